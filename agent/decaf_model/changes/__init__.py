@@ -1,0 +1,1 @@
+"""Runtime changes: each command turns one overrides document into another."""

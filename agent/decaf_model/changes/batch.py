@@ -1,0 +1,101 @@
+"""Read changes, from the command line or a batch document, and apply them as one."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from decaf_model import overrides
+from decaf_model.changes import faults, general, pins
+from decaf_model.changes.edit import ALL, Command, Edit, find_target
+from decaf_model.document import Item
+from decaf_model.errors import DecafError, Warn
+from decaf_model.fields import MAX_GPUS
+from decaf_model.kinds import BOOL, Enum, Kind, Reader, Text, Version
+from decaf_model.schema import Block, Field, List
+from decaf_model.tree import Tree, clone, flatten, get
+
+COMMANDS = {c.name: c for c in (*faults.COMMANDS, *pins.COMMANDS, *general.COMMANDS)}
+MAX_CHANGES = 10_000
+_NAME = Enum.of(" ".join(COMMANDS))
+_STATE = Enum.of("present absent")
+_TARGETS = List(Text(255), MAX_GPUS, loose=True)
+_TARGETS.expects = "an index, all or a UUID"
+
+
+class Change(NamedTuple):
+    command: Command
+    targets: list[str]
+    absent: bool
+    args: Tree
+    where: str
+
+
+class ChangeKind(Kind):
+    expects = "a block with command and gpu"
+
+    def read(self, item: Item, path: str, reader: Reader) -> Change:
+        if not isinstance(item.value, dict):
+            raise self.mismatch(item, path, reader)
+        name = _NAME.read(item.value.get("command", Item(None, item.line)), "command", reader)
+        command = COMMANDS[name]
+        state = Field("state", _STATE)
+        absent = state.read(item.value.get("state", Item(None)), "state", reader) == "absent"
+        params = command.params
+        if absent and name != "set":
+            params = tuple(Field(param.path, param.kind) for param in params)
+        gpu = Field("gpu", _TARGETS, required=name != "reset")
+        args = Block(Field("command", _NAME), gpu, state, *params).read(item, name, reader)
+        targets = [ALL] if args.get("gpu") is None else args["gpu"]
+        return Change(command, targets, absent, args, reader.error(item, "", "").where)
+
+
+class Batch(NamedTuple):
+    """With `exclusive`, every override that the changes do not make is removed."""
+
+    changes: list[Change]
+    exclusive: bool = False
+
+    @classmethod
+    def read(cls, item: Item, source: str = "") -> Batch:
+        if not isinstance(item.value, dict):
+            return cls(_CHANGES.read(item, "", Reader(source)))
+        batch = BATCH.read(item, "", Reader(source))
+        return cls(batch["changes"], bool(batch.get("exclusive")))
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether the outcome does not depend on the overrides in force."""
+        first = self.changes[0] if self.changes else None
+        resets = first is not None and first.command.name == "reset"
+        return self.exclusive or (resets and ALL in map(str.lower, self.changes[0].targets))
+
+    def apply(self, profile: Tree, before: Tree, warn: Warn) -> Tree:
+        document = {} if self.exclusive else clone(before)
+        for change in self.changes:
+            try:
+                for text in change.targets:
+                    edit = Edit(profile, document, find_target(profile, text), warn)
+                    step = change.command.undo if change.absent else change.command.write
+                    step(edit, change.args)
+                    _warn_if_shadowed(edit)
+            except DecafError as error:
+                raise DecafError(error.cause, change.where) from None
+        return overrides.tidy(document)
+
+
+def _warn_if_shadowed(edit: Edit) -> None:
+    if edit.target != ALL or not edit.written:
+        return
+    wanted: dict[str, Any] = flatten({path: get(edit.bucket, path) for path in edit.written})
+    edit.warn_where(
+        lambda gpu: any(get(gpu, path) != value for path, value in wanted.items() if value is not None),
+        "its own override wins over the one for all; `reset --gpu INDEX` removes it",
+    )
+
+
+_CHANGES = List(ChangeKind(), MAX_CHANGES)
+BATCH = Block(
+    Field("version", Version(1)),
+    Field("exclusive", BOOL),
+    Field("changes", _CHANGES, required=True),
+)

@@ -1,0 +1,99 @@
+"""Whole-file reads and writes, and file locks."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+
+from decaf_model.errors import DecafError
+
+MAX_BYTES = 4 << 20
+
+
+def read_bytes(path: str) -> bytes:
+    """At most one byte more than MAX_BYTES, so that the parser can refuse a larger file."""
+    with open(path, "rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+def read_optional(path: str) -> bytes | None:
+    try:
+        return read_bytes(path)
+    except FileNotFoundError:
+        return None
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def make_folder(path: str) -> None:
+    """Create missing folders readable by everyone, whatever the umask."""
+    if path and not os.path.isdir(path):
+        make_folder(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path)
+            os.chmod(path, 0o755)
+
+
+@contextlib.contextmanager
+def replacing(path: str, mode: int = 0o644) -> Iterator[int]:
+    """Yield a descriptor to fill, then rename it to `path`. Callers keep other writers out."""
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.partial")
+    remove(partial)
+    descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        os.fchmod(descriptor, mode)
+        yield descriptor
+        os.rename(partial, path)
+    except BaseException as error:
+        remove(partial)
+        if isinstance(error, OSError):
+            error.filename = error.filename or path
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def write_at(descriptor: int, data: bytes, offset: int) -> None:
+    while data:
+        written = os.pwrite(descriptor, data, offset)
+        data, offset = data[written:], offset + written
+
+
+def write(path: str, data: bytes, mode: int = 0o644) -> None:
+    with replacing(path, mode) as descriptor:
+        write_at(descriptor, data, 0)
+
+
+@contextlib.contextmanager
+def locked(path: str, timeout: float, mode: int = 0o600) -> Iterator[None]:
+    """Hold an exclusive flock. The default mode keeps other users from taking it."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, mode)
+    try:
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except OSError as error:
+                if error.errno != errno.EWOULDBLOCK:
+                    raise
+            if time.monotonic() >= deadline:
+                raise LockTimeoutError(
+                    f"another process has held {path} for {timeout:g} s; find it with lslocks"
+                )
+            time.sleep(0.005)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class LockTimeoutError(DecafError):
+    """Another process kept a lock for too long."""

@@ -1,0 +1,114 @@
+"""The state file's records, and their encoding. cheader.py declares the same records in C.
+
+A record only ever grows at its end: a new slot takes the next REVISION as its `since`. Every span
+carries its stride, so a client that loaded an older library keeps reading a newer file. FORMAT
+changes only when that is no longer possible.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from decaf_model import enums, fields
+from decaf_model.schema import Field
+from decaf_model.tree import Tree
+
+MAGIC = b"DECAFGPU"
+FORMAT = 1
+REVISION = 1
+ABSENT = -(2**63)
+
+# The file: one page that starts with HEADER, then two buffers. The generation's low bit says which
+# buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers only.
+HEADER = struct.Struct("<8sIII")  # magic, format, generation, retired
+GENERATION_AT, RETIRED_AT = 12, 16
+SNAPSHOT = struct.Struct("<IIIIQ")  # size and Adler-32 of the records, the same of the JSON, revision
+PAGE_SIZE = 4096
+BUFFER_SIZE = 4 << 20
+FILE_SIZE = PAGE_SIZE + 2 * BUFFER_SIZE
+
+_FORMATS = {"int": "q", "float": "d", "span": "Q", "accrual": "ddq"}
+_EMPTY = {"int": ABSENT, "float": 0.0, "span": 0, "accrual": (0.0, 0.0, 0)}
+
+
+class Slot(NamedTuple):
+    path: str
+    type: str
+    since: int = 1
+
+
+class Record:
+    def __init__(self, name: str, *slots: Slot) -> None:
+        self.name = name
+        self.slots = sorted(slots, key=lambda slot: slot.since)
+        self.struct = struct.Struct("<" + "".join(_FORMATS[slot.type] for slot in self.slots))
+
+    def pack(self, values: Tree) -> bytes:
+        flat: list[Any] = []
+        for path, slot_type, _ in self.slots:
+            value = values.get(path, _EMPTY[slot_type])
+            if slot_type == "accrual":
+                flat.extend(value)
+            else:
+                flat.append(value)
+        return self.struct.pack(*flat)
+
+
+class Heap:
+    """Text and lists, each stored once. A span is their offset in the buffer, count and stride."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self._offsets: dict[bytes, int] = {}
+
+    def text(self, data: bytes) -> int:
+        return self._add(data, 1)
+
+    def numbers(self, numbers: Sequence[int]) -> int:
+        return self._add(struct.pack(f"<{len(numbers)}Q", *numbers), 8)
+
+    def records(self, record: Record, rows: Iterable[Tree]) -> int:
+        return self._add(b"".join(record.pack(row) for row in rows), record.struct.size)
+
+    def _add(self, data: bytes, stride: int) -> int:
+        if data not in self._offsets:
+            self._offsets[data] = SNAPSHOT.size + NODE.struct.size + len(self.data)
+            self.data += data + bytes(-len(data) % 8)
+        return self._offsets[data] | len(data) // stride << 32 | stride << 48
+
+
+def _stored(table: Iterable[Field]) -> list[Slot]:
+    return [Slot(field.path, field.kind.slot, field.since) for field in table if field.stored]
+
+
+def _slots(slot_type: str, names: str, since: int = 1) -> list[Slot]:
+    return [Slot(name, slot_type, since) for name in names.split()]
+
+
+NODE = Record(
+    "node",
+    *_slots("span", "gpus events driver_version nvml_version"),
+    *_slots("int", "loaded follow_dev origin cuda_version last_event last_dropped_event"),
+    *_slots("int", "nvlink_version nvlink_speed c2c_enabled"),
+)
+GPU = Record(
+    "gpu",
+    *_slots("int", "fault_id noise_key throttle_reasons pci_domain pci_bus pci_slot"),
+    *_slots("int", "root_complex numa_node"),
+    *_slots("span", "cpus links"),
+    *_slots("accrual", "fault_ecc_errors energy_mj"),
+    *(Slot(f"{reason}_us", "accrual") for reason in enums.TIMED_THROTTLE_REASONS),
+    *_stored(fields.DEVICE_ENTRY.fields),
+)
+LINK = Record(
+    "link",
+    *_slots("int", "active peer_type peer_domain peer_bus peer_slot peer_device_id"),
+    *_slots("span", "peer_bus_id"),
+    *_slots("accrual", "errors injected_errors traffic_kib"),
+)
+EVENT = Record("event", *_slots("int", "sequence gpu type data"))
+PROCESS = Record("process", *_stored(fields.PROCESS.fields))
+MEMORY_CLOCK = Record("memory_clock", *_stored(fields.MEMORY_CLOCK.fields))
+RECORDS = (NODE, GPU, LINK, EVENT, PROCESS, MEMORY_CLOCK)
