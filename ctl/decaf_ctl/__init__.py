@@ -1,0 +1,1 @@
+"""nvml-mock-ctl: change a simulated GPU node while its clients run."""

@@ -1,0 +1,56 @@
+"""The nvml-mock-ctl program: its command group, `status`, and how errors end it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from decaf_ctl import change_commands, profile_commands
+from decaf_ctl.session import PROGRAM, Session, changing, on_node
+from decaf_model import __version__, document, overrides
+from decaf_model.errors import DecafError, describe
+
+
+@click.command()
+@click.option("--gpu", metavar="TARGET", default="all", help=change_commands.TARGET_HELP)
+@on_node
+@click.pass_obj
+def status(session: Session, gpu: str) -> None:
+    """Show the overrides in force. With --json, the GPUs too."""
+    found = session.node().status(gpu.split(","))
+    active = found["overrides"]
+    session.show(found, lambda: "no active overrides" if overrides.is_empty(active) else document.dump(active))
+
+
+@click.group(
+    commands=[*change_commands.COMMANDS, status, profile_commands.profile_group, profile_commands.execute],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name=PROGRAM)
+@changing
+def ctl() -> None:
+    """Change this node's simulated GPUs. Running clients see each change at once."""
+
+
+def run(args: Sequence[str]) -> int:
+    """Exit codes: 0 done, 1 the node or a value is wrong, 2 the command line is."""
+    session = Session()
+    try:
+        return int(ctl.main(args, PROGRAM, obj=session, standalone_mode=False) or 0)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else PROGRAM
+        session.fail(DecafError(f"{error.format_message()} See `{command} --help`."))
+        return 2
+    except click.Abort:
+        return 130
+    except DecafError as error:
+        session.fail(error)
+    except OSError as error:
+        session.fail(DecafError(describe(error)))
+    return 1
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

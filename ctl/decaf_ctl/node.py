@@ -1,0 +1,116 @@
+"""Find a node's files, read them, and change them in one locked step."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from decaf_model import document, files, overrides, store
+from decaf_model.changes.batch import Batch
+from decaf_model.changes.edit import ALL, find_target
+from decaf_model.errors import DecafError, Warn
+from decaf_model.tree import Tree, get
+
+DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
+
+
+class Node:
+    def __init__(
+        self, config: str | None, file: str | None, warn: Warn, on_unknown: Warn | None = None
+    ) -> None:
+        """Given one of the two files, the other is the one beside it."""
+        config = config or os.environ.get("MOCK_NVML_CONFIG")
+        file = file or os.environ.get("MOCK_NVML_OVERRIDES")
+        if not config:
+            beside = os.path.join(os.path.dirname(file), store.CONFIG_NAME) if file else ""
+            config = beside if os.path.exists(beside) else f"{DEFAULT_FOLDER}/{store.CONFIG_NAME}"
+        self._nowhere = not file and _is_builtin(config)
+        file = file or os.path.join(os.path.dirname(config), store.OVERRIDES_NAME)
+        self.store = store.Store(config, file, warn)
+        self._warn, self._on_unknown = warn, on_unknown
+
+    def change(self, batch: Batch, *, dry_run: bool = False) -> Tree:
+        """Apply a batch. Clients see it by the time this returns."""
+        if not os.path.exists(self.store.config):
+            self._with_profile({})  # Say that there is no node before leaving a lock file there.
+        with contextlib.nullcontext() if dry_run else self.store.locked():
+            published = self.store.published()
+            node, discarded = self._with_profile(published), False
+            try:
+                node = self.store.read_overrides(node)
+            except DecafError as error:
+                if not batch.starts_afresh:
+                    mend = "correct the file, or discard it with `reset`"
+                    raise DecafError(f"{error.cause} ({mend})", error.where) from None
+                self._warn(f"discarding {error}")
+                node, discarded = {**store.pristine(node), **node}, True
+            before = node["overrides"]
+            after = batch.apply(node["profile"], before, self._warn)
+            changed = discarded or after != before
+            if changed and not dry_run:
+                text = document.dump(after).encode()
+                if len(text) > files.MAX_BYTES:
+                    raise DecafError("the overrides would pass their limit of 4 MiB; set less")
+                self.store.publish(store.with_overrides(node, after, text), {self.store.overrides_path: text})
+            elif node != published and not dry_run:
+                self.store.publish(node, {})
+        return {"changed": changed, "before": before, "after": after}
+
+    def status(self, targets: list[str]) -> Tree:
+        """The targeted GPUs, and the overrides that reach them."""
+        node = self.store.read_overrides(self._with_profile(self.store.published()))
+        profile, active = node["profile"], node["overrides"]
+        found = {find_target(profile, target) for target in targets}
+        indexes = [n for n in range(len(profile["devices"])) if {ALL, str(n)} & found]
+        if ALL not in found:
+            buckets = {index: get(active, f"devices.{index}") for index in found}
+            active = overrides.tidy({**active, "devices": buckets})
+        return {
+            "node": node["name"],
+            "driver_version": profile["system"]["driver_version"],
+            "gpus": [_summary(profile, active, index) for index in indexes],
+            "overrides": active,
+        }
+
+    def _with_profile(self, published: Tree) -> Tree:
+        if self._nowhere:
+            raise DecafError(
+                f"the built-in profile {self.store.config} has no folder for its overrides;"
+                " add --file, or use `exec --profile`"
+            )
+        if self.store.has_config_of(published):
+            return published
+        from decaf_model import profile
+        from decaf_model.host import Host
+        from decaf_model.resolve import resolve
+
+        config = self.store.config
+        if not os.path.exists(config) and os.path.basename(config) == store.CONFIG_NAME:
+            raise DecafError(
+                f"no GPU node here, as {config} is missing; start node-agent, give --config,"
+                " or use `exec --profile NAME`"
+            )
+        host = Host.from_environment(os.environ, os.cpu_count())
+        resolved = resolve(profile.load(config, self._on_unknown), host, config)
+        return store.with_profile(published, host.name, resolved, None)
+
+
+def _is_builtin(config: str) -> bool:
+    if os.sep in config:
+        return False
+    from decaf_model import profile
+
+    return profile.is_builtin(config)
+
+
+def _summary(profile: Tree, active: Tree, index: int) -> Tree:
+    gpu = overrides.effective(profile, active, index)
+    return {
+        "index": index,
+        "uuid": gpu["uuid"],
+        "name": gpu["name"],
+        "bus_id": gpu["pci"]["bus_id"],
+        "failure": get(gpu, "failure.mode", "healthy"),
+        "xid": get(gpu, "failure.xid.code"),
+        "overridden": sorted({*active.get(ALL, ()), *get(active, f"devices.{index}", ())}),
+    }

@@ -1,0 +1,100 @@
+"""The commands that work on a profile, and need no node: `profile` and `exec`."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from decaf_ctl.session import Session, as_json, lenient
+from decaf_model import document
+from decaf_model.errors import DecafError, quote
+from decaf_model.tree import Tree, get
+
+gpus_option = click.option("--gpus", metavar="N", help="How many GPUs, 1 to 72. Default: $GPU_COUNT, else the profile's.")
+
+
+def _resolve(session: Session, name: str, gpus: str | None = None) -> tuple[str, Tree]:
+    from decaf_model import formats, profile
+    from decaf_model.host import Host
+    from decaf_model.kinds import Reader
+    from decaf_model.resolve import resolve
+
+    host = Host.from_environment(os.environ, os.cpu_count())
+    if gpus is not None:
+        host = host._replace(gpu_count=formats.GPU_COUNT.read(document.Item(gpus), "--gpus", Reader()))
+    return host.name, resolve(profile.load(name, session.on_unknown), host, name)
+
+
+@click.group("profile")
+def profile_group() -> None:
+    """List, show and validate profiles."""
+
+
+@profile_group.command("list")
+@as_json
+@click.pass_obj
+def list_profiles(session: Session) -> None:
+    """List the built-in profiles."""
+    from decaf_model import profile
+
+    rows = []
+    for name in profile.builtin_names():
+        loaded = profile.load(name)
+        rows.append(
+            {
+                "profile": name,
+                "gpus": get(loaded, "system.num_devices"),
+                "memory_mib": get(loaded, "device_defaults.memory.total_bytes") >> 20,
+                "driver_version": get(loaded, "system.driver_version"),
+                "name": get(loaded, "device_defaults.name"),
+            }
+        )
+    line = "{profile:8} {gpus:>4} {memory_mib:>10}  {driver_version:14}  {name}"
+    table = [{key: key.upper() for key in rows[0]}, *rows]
+    session.show({"profiles": rows}, lambda: "\n".join(line.format_map(row) for row in table))
+
+
+@profile_group.command()
+@click.argument("name", metavar="PROFILE")
+@gpus_option
+@as_json
+@lenient
+@click.pass_obj
+def show(session: Session, name: str, gpus: str | None) -> None:
+    """Print a profile as it would be on this host, with nothing left to inherit."""
+    _, resolved = _resolve(session, name, gpus)
+    session.show({"profile": resolved}, lambda: document.dump(resolved))
+
+
+@profile_group.command()
+@click.argument("names", metavar="PROFILE...", nargs=-1, required=True)
+@as_json
+@lenient
+@click.pass_obj
+def validate(session: Session, names: tuple[str, ...]) -> None:
+    """Check profiles, and stop at the first mistake."""
+    counts = {name: len(_resolve(session, name)[1]["devices"]) for name in names}
+    lines = [f"{name}: valid, {count} GPU{'s' * (count > 1)}" for name, count in counts.items()]
+    session.show({"valid": True, "gpus": counts}, lambda: "\n".join(lines))
+
+
+@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.option("--profile", "name", metavar="PROFILE", required=True, help="A built-in name or a file.")
+@gpus_option
+@lenient
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.pass_context
+def execute(context: click.Context, name: str, gpus: str | None, command: tuple[str, ...]) -> None:
+    """Run a command on a throwaway node, and pass on its exit code."""
+    from decaf_ctl import throwaway
+
+    session: Session = context.obj
+    with throwaway.throwaway_node(*_resolve(session, name, gpus), session.warn) as environment:
+        session.flush_warnings()
+        try:
+            code = throwaway.run(command, environment)
+        except OSError as error:
+            session.fail(DecafError(f"cannot run {quote(command[0])}: {error.strerror}; check its name and mode"))
+            code = 127 if isinstance(error, FileNotFoundError) else 126
+    context.exit(code)

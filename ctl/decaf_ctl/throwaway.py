@@ -1,0 +1,67 @@
+"""A node in a temporary folder, for one command: no root and no agent."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+
+from decaf_model import document, files, native, store
+from decaf_model.errors import Warn
+from decaf_model.tree import Tree
+
+
+@contextlib.contextmanager
+def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[dict[str, str]]:
+    """Yield the environment in which clients and the ctl find the node."""
+    library, smi = native.path(native.LIBRARY), native.path(native.SMI)
+    with tempfile.TemporaryDirectory(prefix="decaf-") as root:
+        for folder in ("bin", "lib64", "config"):
+            os.mkdir(f"{root}/{folder}")
+        for link in (native.LIBRARY, "lib64/libnvidia-ml.so"):
+            os.symlink(library, f"{root}/{link}")
+        os.symlink(smi, f"{root}/{native.SMI}")
+        files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)
+        here = store.Store.in_folder(f"{root}/config", warn)
+        text = document.dump(profile).encode()
+        here.publish(store.pristine(store.with_profile({}, name, profile, text)), {here.config: text})
+        environment = {**os.environ, "MOCK_NVML_CONFIG": here.config}
+        environment.pop("MOCK_NVML_OVERRIDES", None)
+        for variable, folder, fallback in (("PATH", "bin", os.defpath), ("LD_LIBRARY_PATH", "lib64", "")):
+            folders = (f"{root}/{folder}", environment.get(variable, fallback))
+            environment[variable] = os.pathsep.join(filter(None, folders))
+        yield environment
+
+
+def run(command: Sequence[str], environment: dict[str, str]) -> int:
+    """Run a command to its end, and return its exit code as a shell would."""
+    child = subprocess.Popen(command, env=environment, close_fds=False)
+
+    def forward(number: int, _: object) -> None:
+        # A terminal sends its keys' signals to the child too, which must not get them twice.
+        if number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():
+            child.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, forward)
+    code = child.wait()
+    return code if code >= 0 else 128 - code
+
+
+def _in_foreground() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _launcher() -> str:
+    """This very ctl, however it was installed."""
+    code = f"import sys; sys.path[:] = {sys.path!r}; from decaf_ctl.cli import main; main()"
+    return f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", "-S", "-c", code])} "$@"\n'
