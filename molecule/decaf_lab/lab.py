@@ -1,0 +1,144 @@
+"""Start and stop a named lab: overlay roots booted by systemd-nspawn, on a private bridge."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+from decaf_lab import cgroups
+from decaf_lab.image import USER, ensure_image
+from decaf_lab.shell import LabError, missing_packages, run
+
+STATE = Path("/var/lib/decaf-lab")
+MAX_HOSTS = 250
+# Runs in the host's own mount namespace, so the machine never sees these mounts.
+BOOT = """
+mount -t overlay overlay -o "lowerdir=$1,upperdir=$2/upper,workdir=$2/work" "$2/root"
+mkdir -p /run/systemd/nspawn && mount -t tmpfs tmpfs /run/systemd/nspawn
+exec systemd-nspawn --boot --quiet --directory="$2/root" --machine="$3" --register=no \
+    --keep-unit --resolv-conf=off --timezone=off --link-journal=no --console=read-only
+"""
+NSPAWN_SETTINGS = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"}
+
+
+class Lab:
+    """Hosts gpu-1, gpu-2, ... `ssh -F lab.ssh_config gpu-1` reaches one as an ordinary user."""
+
+    def __init__(self, name: str) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9]{0,19}", name):
+            raise LabError(f"a lab's name is up to 20 lower-case letters and digits, not {name!r}")
+        self.folder = STATE / name
+        self.ssh_config = self.folder / "ssh_config"
+        self._prefix = f"decaf-{name}"
+
+    @property
+    def hosts(self) -> list[str]:
+        return sorted((path.name for path in self.folder.glob("gpu-*")), key=_number)
+
+    def ssh(self, host: str, command: str) -> subprocess.CompletedProcess[str]:
+        words = ["ssh", "-n", "-F", str(self.ssh_config), host, command]
+        return subprocess.run(words, capture_output=True, text=True, check=False)
+
+    def up(self, count: int) -> bool:
+        """Boot `count` hosts, unless they are up already. Returns whether anything changed."""
+        if os.geteuid():
+            raise LabError("the lab needs root, to make namespaces and cgroups")
+        if missing := missing_packages():
+            raise LabError(f"the lab needs more programs: apt-get install {' '.join(missing)}")
+        if not 1 <= count <= MAX_HOSTS:
+            raise LabError(f"a lab has 1 to {MAX_HOSTS} hosts, not {count}")
+        if len(self.hosts) == count and all(self._answers(host) for host in self.hosts):
+            return False
+        image = ensure_image()
+        self.down()
+        try:
+            self.folder.mkdir(mode=0o700, parents=True)
+            self._make_bridge()
+            self._write_ssh_config(count)
+            for number in range(1, count + 1):
+                self._boot(f"gpu-{number}", image)
+            self._wait_for_ssh(time.monotonic() + 60 + 2 * count)
+        except BaseException:
+            self.down()
+            raise
+        return True
+
+    def down(self) -> bool:
+        """Remove everything of this lab. Returns whether there was anything."""
+        if not self.folder.exists():
+            return False
+        cgroups.destroy(self._prefix)
+        for namespace in [*(f"{self._prefix}-{host}" for host in self.hosts), self._prefix]:
+            if Path("/run/netns", namespace).exists():
+                run("ip", "netns", "delete", namespace)
+        shutil.rmtree(self.folder)
+        return True
+
+    def _make_bridge(self) -> None:
+        run("ip", "netns", "add", self._prefix)
+        _ip(self._prefix, "link add br0 up type bridge", "address add 10.77.0.254/24 dev br0")
+
+    def _write_ssh_config(self, count: int) -> None:
+        key = self.folder / "key"
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+        lines = [f"Host gpu-{n}\n  HostName 10.77.0.{n}" for n in range(1, count + 1)]
+        lines += [
+            f"Host *\n  User {USER}\n  IdentityFile {key}\n  IdentitiesOnly yes\n  BatchMode yes",
+            "  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  LogLevel ERROR",
+            f"  ConnectTimeout 10\n  ControlPath {self.folder}/%h",
+            f"  ProxyCommand nsenter --net=/run/netns/{self._prefix} nc %h %p\n",
+        ]
+        self.ssh_config.write_text("\n".join(lines))
+
+    def _boot(self, host: str, image: Path) -> None:
+        home, namespace = self.folder / host, f"{self._prefix}-{host}"
+        for folder in ("upper", "upper/etc", "upper/etc/ssh", "work", "root"):
+            (home / folder).mkdir(parents=True)
+            (home / folder).chmod(0o755)
+        for name, text in {
+            "hostname": f"{host}\n",
+            "hosts": f"127.0.0.1 localhost {host}\n",
+            "ssh/lab_keys": (self.folder / "key.pub").read_text(),
+        }.items():
+            (home / "upper/etc" / name).write_text(text)
+            (home / "upper/etc" / name).chmod(0o644)
+        run("ip", "netns", "add", namespace)
+        veth = f"link add {host} up master br0 type veth peer name eth0 netns {namespace}"
+        _ip(self._prefix, veth)
+        _ip(namespace, f"address add 10.77.0.{_number(host)}/24 dev eth0", "link set eth0 up")
+        enter = ["nsenter", f"--net=/run/netns/{namespace}", "unshare", "--mount"]
+        with (home / "console.log").open("w") as console:
+            subprocess.Popen(
+                [*enter, "sh", "-ec", BOOT, "boot", str(image), str(home), host],
+                env={"PATH": os.environ["PATH"], **NSPAWN_SETTINGS},
+                stdin=subprocess.DEVNULL,
+                stdout=console,
+                stderr=console,
+                start_new_session=True,
+                preexec_fn=partial(cgroups.join, f"{self._prefix}/{host}"),  # noqa: PLW1509
+            )
+
+    def _answers(self, host: str) -> bool:
+        state = self.ssh(host, "systemctl is-system-running").stdout.strip()
+        return state in ("running", "degraded")
+
+    def _wait_for_ssh(self, deadline: float) -> None:
+        for host in self.hosts:
+            while not self._answers(host):
+                if time.monotonic() > deadline:
+                    console = (self.folder / host / "console.log").read_text(errors="replace")
+                    raise LabError(f"{host} did not boot. Its console ends:\n{console[-2000:]}")
+                time.sleep(0.2)
+
+
+def _number(host: str) -> int:
+    return int(host.removeprefix("gpu-"))
+
+
+def _ip(namespace: str, *commands: str) -> None:
+    run("ip", "-n", namespace, "-batch", "-", stdin="\n".join(["link set lo up", *commands, ""]))

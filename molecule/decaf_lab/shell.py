@@ -1,0 +1,31 @@
+"""Run the programs that the lab is made with."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from pathlib import Path
+
+PACKAGE_OF = {
+    "mmdebstrap": "mmdebstrap",
+    "systemd-nspawn": "systemd-container",
+    "ip": "iproute2",
+    "nc": "netcat-openbsd",
+    "ssh": "openssh-client",
+    "nsenter": "util-linux",
+}
+
+
+class LabError(Exception):
+    """The lab could not be built, started or stopped."""
+
+
+def missing_packages() -> list[str]:
+    return [package for program, package in PACKAGE_OF.items() if not shutil.which(program)]
+
+
+def run(*command: str | Path, stdin: str = "") -> None:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, input=stdin, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise LabError(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
