@@ -39,7 +39,9 @@ XID = Int(0, 2**31 - 1)
 SECONDS = Int(0, 10_000_000)
 
 
-def rows(prefix: str, names: str | tuple[str, ...], kind: Kind, doc: str, **how: Any) -> list[Field]:
+def rows(
+    prefix: str, names: str | tuple[str, ...], kind: Kind, doc: str, **how: Any
+) -> list[Field]:
     """Fields that NVML reports, and that may therefore be "N/A"."""
     return each(prefix, names, kind, doc, reading=True, **how)
 
@@ -96,7 +98,9 @@ IDENTITY = (
     *rows("platform", "slot_number tray_index host_id", BYTE, ""),
     *rows("platform", "peer_type", enums.PEER_TYPE, ""),
     *rows("platform", "module_id", BYTE, "The index plus 1 if absent"),
-    *rows("topology", "default_level", enums.TOPOLOGY_LEVEL, "Between GPUs, in place of the tree's"),
+    *rows(
+        "topology", "default_level", enums.TOPOLOGY_LEVEL, "Between GPUs, in place of the tree's"
+    ),
     *each("", "features grace_superchip", Anything(), "Descriptive", reported=False),
 )
 
@@ -122,7 +126,9 @@ READINGS = (
     *rows("memory", "reserved_bytes used_bytes", COUNTER, "", default=0),
     *rows("memory", "free_bytes", COUNTER, "What the profile leaves, if absent", default=0),
     *rows("memory", "memory_bus_width", UINT, "Bits"),
-    *rows("bar1_memory", "total_bytes free_bytes used_bytes", COUNTER, "", identity=True, default=0),
+    *rows(
+        "bar1_memory", "total_bytes free_bytes used_bytes", COUNTER, "", identity=True, default=0
+    ),
     *rows("pcie", "max_link_gen current_link_gen", Int(0, 7), ""),
     *rows("pcie", "max_link_width current_link_width", Int(0, 32), "Lanes"),
     *rows("pcie", "replay_counter tx_throughput_kbps rx_throughput_kbps", UINT, "", default=0),

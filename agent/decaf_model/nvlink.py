@@ -26,7 +26,9 @@ def resolve(nvlink: Tree, addresses: list[str], count: int) -> Tree:
     if "device_links" in nvlink:
         for entry in nvlink["device_links"]:
             if entry["index"] >= len(addresses):
-                raise DecafError(f"nvlink.device_links: index {entry['index']} is no GPU; correct it")
+                raise DecafError(
+                    f"nvlink.device_links: index {entry['index']} is no GPU; correct it"
+                )
         resolved["device_links"] = [
             {"index": entry["index"], "links": [peer_known(x) for x in entry.get("links") or []]}
             for entry in nvlink["device_links"]

@@ -42,7 +42,9 @@ def _resolve(profile: Tree, host: Host, fabric: Tree | None) -> Tree:
     _assign_addresses(devices, defaults)
     _assign_minors(devices)
     for device in devices[:count]:
-        _complete(device, defaults, host.name, generated=bool(listed) and device["index"] not in listed)
+        _complete(
+            device, defaults, host.name, generated=bool(listed) and device["index"] not in listed
+        )
         if fabric:
             device["fabric"] = merge(device.get("fabric") or {}, fabric, keep_nulls=True)
     _require_unique("uuid", [device["uuid"].lower() for device in devices[:count]])

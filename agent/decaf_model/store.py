@@ -34,7 +34,9 @@ class Store:
         self.config, self.overrides_path, self.warn = config, overrides_path, warn
         folder, name = os.path.split(overrides_path)
         # native/nvml/locate.c has the same rule.
-        self.state = os.path.join(folder, "state.bin" if name == OVERRIDES_NAME else f"{name}.state")
+        self.state = os.path.join(
+            folder, "state.bin" if name == OVERRIDES_NAME else f"{name}.state"
+        )
 
     @classmethod
     def in_folder(cls, folder: str, warn: Warn) -> Store:

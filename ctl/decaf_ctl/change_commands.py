@@ -21,7 +21,9 @@ class ChangeCommand(click.Command):
     """Takes -5 for a value, so that the error gives the range, not "no such option"."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, [f" {a}" if a[:1] == "-" and a[1:2].isdigit() else a for a in args])
+        return super().parse_args(
+            ctx, [f" {a}" if a[:1] == "-" and a[1:2].isdigit() else a for a in args]
+        )
 
 
 def _run(session: Session, name: str, items: dict[str, Item]) -> None:
@@ -83,7 +85,9 @@ COMMANDS = (
     _command(
         "fail",
         "Inject a failure, or clear it with mode healthy.",
-        _option("--mode", "MODE", "healthy, lost, fallen_off_bus or ecc_uncorrectable.", required=True),
+        _option(
+            "--mode", "MODE", "healthy, lost, fallen_off_bus or ecc_uncorrectable.", required=True
+        ),
         _option("--after-calls", "N", "Trip in each process at its Nth guarded call, not at once."),
         _option("--xid", "CODE", "Send this Xid to event sets when the GPU fails."),
     ),
@@ -110,7 +114,9 @@ COMMANDS = (
         click.Argument(["count"]),
         _option("--type", "TYPE", "correctable, parity or secded (the default)."),
         _option("--source", "UNIT", "l2, sm, microcontroller, pcie or other (the default)."),
-        click.Option(["--threshold-exceeded"], is_flag=True, help="Say that the GPU needs service."),
+        click.Option(
+            ["--threshold-exceeded"], is_flag=True, help="Say that the GPU needs service."
+        ),
     ),
     _command(
         "fabric-health",

@@ -21,11 +21,19 @@ def status(session: Session, gpu: str) -> None:
     """Show the overrides in force. With --json, the GPUs too."""
     found = session.node().status(gpu.split(","))
     active = found["overrides"]
-    session.show(found, lambda: "no active overrides" if overrides.is_empty(active) else document.dump(active))
+    session.show(
+        found,
+        lambda: "no active overrides" if overrides.is_empty(active) else document.dump(active),
+    )
 
 
 @click.group(
-    commands=[*change_commands.COMMANDS, status, profile_commands.profile_group, profile_commands.execute],
+    commands=[
+        *change_commands.COMMANDS,
+        status,
+        profile_commands.profile_group,
+        profile_commands.execute,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name=PROGRAM)

@@ -51,7 +51,9 @@ class Node:
                 text = document.dump(after).encode()
                 if len(text) > files.MAX_BYTES:
                     raise DecafError("the overrides would pass their limit of 4 MiB; set less")
-                self.store.publish(store.with_overrides(node, after, text), {self.store.overrides_path: text})
+                self.store.publish(
+                    store.with_overrides(node, after, text), {self.store.overrides_path: text}
+                )
             elif node != published and not dry_run:
                 self.store.publish(node, {})
         return {"changed": changed, "before": before, "after": after}

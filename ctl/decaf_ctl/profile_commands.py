@@ -11,7 +11,9 @@ from decaf_model import document
 from decaf_model.errors import DecafError, quote
 from decaf_model.tree import Tree, get
 
-gpus_option = click.option("--gpus", metavar="N", help="How many GPUs, 1 to 72. Default: $GPU_COUNT, else the profile's.")
+gpus_option = click.option(
+    "--gpus", metavar="N", help="How many GPUs, 1 to 72. Default: $GPU_COUNT, else the profile's."
+)
 
 
 def _resolve(session: Session, name: str, gpus: str | None = None) -> tuple[str, Tree]:
@@ -22,7 +24,9 @@ def _resolve(session: Session, name: str, gpus: str | None = None) -> tuple[str,
 
     host = Host.from_environment(os.environ, os.cpu_count())
     if gpus is not None:
-        host = host._replace(gpu_count=formats.GPU_COUNT.read(document.Item(gpus), "--gpus", Reader()))
+        host = host._replace(
+            gpu_count=formats.GPU_COUNT.read(document.Item(gpus), "--gpus", Reader())
+        )
     return host.name, resolve(profile.load(name, session.on_unknown), host, name)
 
 
@@ -80,7 +84,9 @@ def validate(session: Session, names: tuple[str, ...]) -> None:
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@click.option("--profile", "name", metavar="PROFILE", required=True, help="A built-in name or a file.")
+@click.option(
+    "--profile", "name", metavar="PROFILE", required=True, help="A built-in name or a file."
+)
 @gpus_option
 @lenient
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
@@ -95,6 +101,10 @@ def execute(context: click.Context, name: str, gpus: str | None, command: tuple[
         try:
             code = throwaway.run(command, environment)
         except OSError as error:
-            session.fail(DecafError(f"cannot run {quote(command[0])}: {error.strerror}; check its name and mode"))
+            session.fail(
+                DecafError(
+                    f"cannot run {quote(command[0])}: {error.strerror}; check its name and mode"
+                )
+            )
             code = 127 if isinstance(error, FileNotFoundError) else 126
     context.exit(code)

@@ -91,7 +91,9 @@ def as_json(function: Function) -> Function:
 
 
 def lenient(function: Function) -> Function:
-    return _flag("--ignore-unknown-keys", "Warn about a profile's unknown keys, and go on.")(function)
+    return _flag("--ignore-unknown-keys", "Warn about a profile's unknown keys, and go on.")(
+        function
+    )
 
 
 def on_node(function: Function) -> Function:

@@ -29,10 +29,15 @@ def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[dict[str, s
         files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)
         here = store.Store.in_folder(f"{root}/config", warn)
         text = document.dump(profile).encode()
-        here.publish(store.pristine(store.with_profile({}, name, profile, text)), {here.config: text})
+        here.publish(
+            store.pristine(store.with_profile({}, name, profile, text)), {here.config: text}
+        )
         environment = {**os.environ, "MOCK_NVML_CONFIG": here.config}
         environment.pop("MOCK_NVML_OVERRIDES", None)
-        for variable, folder, fallback in (("PATH", "bin", os.defpath), ("LD_LIBRARY_PATH", "lib64", "")):
+        for variable, folder, fallback in (
+            ("PATH", "bin", os.defpath),
+            ("LD_LIBRARY_PATH", "lib64", ""),
+        ):
             folders = (f"{root}/{folder}", environment.get(variable, fallback))
             environment[variable] = os.pathsep.join(filter(None, folders))
         yield environment

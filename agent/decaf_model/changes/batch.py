@@ -88,7 +88,9 @@ def _warn_if_shadowed(edit: Edit) -> None:
         return
     wanted: dict[str, Any] = flatten({path: get(edit.bucket, path) for path in edit.written})
     edit.warn_where(
-        lambda gpu: any(get(gpu, path) != value for path, value in wanted.items() if value is not None),
+        lambda gpu: any(
+            get(gpu, path) != value for path, value in wanted.items() if value is not None
+        ),
         "its own override wins over the one for all; `reset --gpu INDEX` removes it",
     )
 

@@ -114,7 +114,9 @@ def _heal_sram(edit: Edit, _: Tree) -> None:
 def _health_block(conditions: list[str]) -> Tree:
     wrong = sorted(set(conditions) & set(MISCONFIGURATIONS))
     if len(wrong) > 1:
-        raise DecafError(f"fabric-health: a GPU has one misconfiguration; keep one of {', '.join(wrong)}")
+        raise DecafError(
+            f"fabric-health: a GPU has one misconfiguration; keep one of {', '.join(wrong)}"
+        )
     flags: Tree = {name: name in conditions for name in enums.FABRIC_CONDITIONS}
     return {**flags, "incorrect_configuration": wrong[0] if wrong else "none"}
 

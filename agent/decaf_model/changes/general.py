@@ -32,7 +32,11 @@ class Assignments(Kind):
             path = join(prefix, key)
             field = BUCKET.find(path)
             nested = isinstance(item.value, dict) and item.value
-            if isinstance(item.value, dict) and nested and (not field or isinstance(field.kind, Block)):
+            if (
+                isinstance(item.value, dict)
+                and nested
+                and (not field or isinstance(field.kind, Block))
+            ):
                 values.update(self._collect(item.value, path, reader))
                 continue
             if any(f"{identity}.".startswith(f"{path}.") for identity in IDENTITY_PATHS):

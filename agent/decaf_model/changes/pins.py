@@ -54,7 +54,9 @@ def _warn_if_capped(edit: Edit, celsius: int) -> None:
         shutdown = get(gpu, "thermal.shutdown_threshold_c")
         return isinstance(shutdown, int) and 0 < shutdown < celsius
 
-    edit.warn_where(capped, "the reading stops at thermal.shutdown_threshold_c; raise that with `set`")
+    edit.warn_where(
+        capped, "the reading stops at thermal.shutdown_threshold_c; raise that with `set`"
+    )
 
 
 def _warn_if_clamped(edit: Edit, watts: float) -> None:
@@ -63,7 +65,8 @@ def _warn_if_clamped(edit: Edit, watts: float) -> None:
         return power_draw(pinned) != _milliwatts(watts)
 
     edit.warn_where(
-        clamped, "the reading keeps within power.min_limit_mw and max_limit_mw; move those with `set`"
+        clamped,
+        "the reading keeps within power.min_limit_mw and max_limit_mw; move those with `set`",
     )
 
 

@@ -95,7 +95,11 @@ class _Compiler:
         number, root = next((number, root) for number, root in roots if address in root["devices"])
         mask = pcie.cpu_mask(root["cpu_affinity"])
         words = [mask >> bit & 2**64 - 1 for bit in range(0, mask.bit_length(), 64)]
-        return {"root_complex": number, "numa_node": root["numa_node"], "cpus": self.heap.numbers(words)}
+        return {
+            "root_complex": number,
+            "numa_node": root["numa_node"],
+            "cpus": self.heap.numbers(words),
+        }
 
     def _over_time(self, index: int, device: Tree, values: Tree) -> Tree:
         failing = values.get("failure.mode") == "ecc_uncorrectable"
@@ -119,12 +123,16 @@ class _Compiler:
         watch(history.SINGLE_BIT_ECC, f"{volatile}single_bit", f"{sram}correctable", rising=True)
         watch(history.DOUBLE_BIT_ECC, f"{volatile}double_bit", f"{sram}uncorrectable", rising=True)
         watch(history.PSTATE, "performance_state")
-        watch(history.CLOCK, "clocks.graphics_current", "clocks.sm_current", "clocks.memory_current")
+        watch(
+            history.CLOCK, "clocks.graphics_current", "clocks.sm_current", "clocks.memory_current"
+        )
 
     def _links(self, index: int, device: Tree) -> list[Tree]:
         settings, injected = self.profile.get("nvlink", {}), device.get("nvlink_error", {})
         defaults = settings.get("defaults", {})
-        kib = defaults.get("duty_cycle", 0) * settings.get("bandwidth_per_link_mbps", 0) * 1e6 / 1024
+        kib = (
+            defaults.get("duty_cycle", 0) * settings.get("bandwidth_per_link_mbps", 0) * 1e6 / 1024
+        )
         rows = []
         for number, link in enumerate(nvlink.links_of(self.profile, index)):
             active = link["state"] == "active"

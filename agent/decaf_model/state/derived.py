@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from decaf_model import enums
-from decaf_model.kinds import NOT_AVAILABLE
+from decaf_model.kinds import I64, NOT_AVAILABLE
 from decaf_model.tree import Tree, flatten, get
 
 YES, NO = 1, 2  # How a fabric health mask spells a condition. 0 is "not supported".
@@ -24,17 +24,23 @@ def leaves(device: Tree, driver_version: str) -> Tree:
             values.setdefault(f"{dynamic}.{key}", values.get(static, NOT_AVAILABLE))
     if get(device, "dynamic_metrics.utilization") is not None:
         values.setdefault("dynamic_metrics.utilization.pattern", "steady")
+    if get(device, "ecc.errors") or get(device, "ecc.sram"):
+        values.update(_ecc_totals(values))
     if "fabric" in device:
         values.update(_fabric_health(device["fabric"]))
     if "supported_clocks.memory_clocks" in values:
         clocks = values["supported_clocks.memory_clocks"]
-        values["supported_clocks.memory_clocks"] = _clocks(clocks) if isinstance(clocks, list) else clocks
+        values["supported_clocks.memory_clocks"] = (
+            _clocks(clocks) if isinstance(clocks, list) else clocks
+        )
     return values
 
 
 def throttle_mask(device: Tree) -> int:
     reasons = device["clocks_throttle_reasons"]
-    return sum(1 << bit for bit, name in enumerate(enums.THROTTLE_REASONS) if reasons.get(name) is True)
+    return sum(
+        1 << bit for bit, name in enumerate(enums.THROTTLE_REASONS) if reasons.get(name) is True
+    )
 
 
 def power_draw(values: Tree) -> int:
@@ -50,13 +56,32 @@ def power_draw(values: Tree) -> int:
     return min(max(base, number("power.min_limit_mw") or 0), number("power.max_limit_mw") or 2**32)
 
 
+def _ecc_totals(values: Tree) -> Tree:
+    """A total is never below the sum of its parts."""
+    totals = {}
+    for scope in ("volatile", "aggregate"):
+        for bits, sram in (("single_bit", "correctable"), ("double_bit", "uncorrectable")):
+            total = f"ecc.errors.{scope}.{bits}.total"
+            prefixes = (f"ecc.errors.{scope}.{bits}.", f"ecc.sram.{scope}.{sram}")
+            counts = {
+                path: count
+                for path, count in values.items()
+                if path.startswith(prefixes) and isinstance(count, int)
+            }
+            if values.get(total) != NOT_AVAILABLE:
+                totals[total] = min(I64, max(counts.pop(total, 0), sum(counts.values())))
+    return totals
+
+
 def _fabric_health(fabric: Tree) -> Tree:
     mask = fabric.get("health_mask")
     if mask is None:
         health = fabric.get("health", {})
         conditions = [health.get(name, False) for name in enums.FABRIC_CONDITIONS]
         codes = [{True: YES, False: NO}.get(condition, 0) for condition in conditions]
-        codes.append(enums.MISCONFIGURATION.codes.get(health.get("incorrect_configuration", "none"), 0))
+        codes.append(
+            enums.MISCONFIGURATION.codes.get(health.get("incorrect_configuration", "none"), 0)
+        )
         mask = sum(code << 2 * place for place, code in enumerate(codes))
     elif mask == NOT_AVAILABLE:
         mask = 0

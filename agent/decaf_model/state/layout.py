@@ -24,7 +24,9 @@ ABSENT = -(2**63)
 # buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers only.
 HEADER = struct.Struct("<8sIII")  # magic, format, generation, retired
 GENERATION_AT, RETIRED_AT = 12, 16
-SNAPSHOT = struct.Struct("<IIIIQ")  # size and Adler-32 of the records, the same of the JSON, revision
+SNAPSHOT = struct.Struct(
+    "<IIIIQ"
+)  # size and Adler-32 of the records, the same of the JSON, revision
 PAGE_SIZE = 4096
 BUFFER_SIZE = 4 << 20
 FILE_SIZE = PAGE_SIZE + 2 * BUFFER_SIZE

@@ -47,7 +47,9 @@ def snapshot(records: bytes, kept: Tree) -> bytes:
     data = layout.SNAPSHOT.pack(*sums, layout.REVISION) + records + text
     if len(data) > layout.BUFFER_SIZE:
         limit = layout.BUFFER_SIZE >> 20
-        raise DecafError(f"the node's state would pass its limit of {limit} MiB; list fewer processes")
+        raise DecafError(
+            f"the node's state would pass its limit of {limit} MiB; list fewer processes"
+        )
     return data
 
 
@@ -94,7 +96,9 @@ def _buffer_at(generation: int) -> int:
 def _generation(descriptor: int) -> int | None:
     if os.fstat(descriptor).st_size != layout.FILE_SIZE:
         return None
-    magic, version, generation, retired = layout.HEADER.unpack(os.pread(descriptor, layout.HEADER.size, 0))
+    magic, version, generation, retired = layout.HEADER.unpack(
+        os.pread(descriptor, layout.HEADER.size, 0)
+    )
     return generation if (magic, version, retired) == (layout.MAGIC, layout.FORMAT, 0) else None
 
 

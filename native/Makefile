@@ -1,0 +1,34 @@
+# Builds the library and nvidia-smi into OUT. Honours CC, CFLAGS and LDFLAGS.
+OUT ?= ../agent/decaf_model/_native
+PYTHON ?= python3
+CFLAGS ?= -O2
+WARNINGS ?= -Wall -Wextra
+
+FLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -Iinclude $(WARNINGS) $(CFLAGS)
+MODEL = ../agent/decaf_model
+SHARED = Makefile $(wildcard include/*.h)
+LIBRARY = $(OUT)/lib64/libnvidia-ml.so.1
+
+.PHONY: all
+.DELETE_ON_ERROR:
+all: $(LIBRARY) $(OUT)/bin/nvidia-smi
+
+$(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/state/*.py)
+	@mkdir -p $(@D)
+	PYTHONPATH=../agent $(PYTHON) -B -m decaf_model.state.cheader > $@
+
+# nodelete: the mapping and the handles outlive a dlclose, as other threads may hold them.
+$(LIBRARY): $(wildcard nvml/*) $(OUT)/include/decaf_state.h $(SHARED)
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -shared -o $@ $(wildcard nvml/*.c) $(LDFLAGS) \
+	    -Wl,-soname,$(@F),--version-script=nvml/exports.map,-z,nodelete,-z,now,-Bsymbolic
+
+$(OUT)/bin/nvidia-smi: $(wildcard smi/*) $(SHARED)
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -o $@ $(wildcard smi/*.c) $(LDFLAGS) -ldl \
+	    -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../lib64'
+
+# The C tests and the benchmark, such as $(OUT)/tests/bench.
+$(OUT)/tests/%: tests/%.c $(wildcard tests/*.h) $(SHARED)
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -o $@ $< $(LDFLAGS) -pthread -ldl

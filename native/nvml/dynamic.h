@@ -1,0 +1,92 @@
+/* Readings that move. Each is a function of the state and the clock, so all processes agree. */
+#pragma once
+#include "answer.h"
+
+#define SAMPLES_A_SECOND 4
+#define SAMPLE_NS (1000000000 / SAMPLES_A_SECOND)
+
+enum signal { TEMPERATURE, POWER, GPU_LOAD, MEMORY_LOAD };
+
+ALWAYS_INLINE uint64_t mix(uint64_t bits) {
+    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93u;
+    bits = (bits ^ bits >> 32) * 0xD6E8FEB86659FD93u;
+    return bits ^ bits >> 32;
+}
+
+/* Which sample period this is, counted from the driver's start. */
+ALWAYS_INLINE uint32_t sample_now(const struct view *view) {
+    return (uint64_t)since(view->node->origin) / SAMPLE_NS;
+}
+
+/* A number from 0 to `most` that holds for one sample period. */
+ALWAYS_INLINE int64_t noise(gpu_t *gpu, uint32_t sample, enum signal signal, uint64_t most) {
+    uint64_t key = (uint64_t)gpu->noise_key << 32 | sample;
+    return (unsigned __int128)mix(key + signal * 0x9E3779B97F4A7C15u) * (most + 1) >> 64;
+}
+
+/* (1 + sin(2 pi turn)) / 2 to within 0.001, from two parabolas: the library links no libm. */
+ALWAYS_INLINE float wave(float turn) {
+    float x = 1 - 2 * turn, y = 4 * x * (1 - __builtin_fabsf(x));
+    return 0.5f + 0.5f * y * (0.775f + 0.225f * __builtin_fabsf(y));
+}
+
+ALWAYS_INLINE uint32_t period_in_samples(uint32_t seconds, uint32_t fallback) {
+    return seconds * SAMPLES_A_SECOND ?: fallback * SAMPLES_A_SECOND;
+}
+
+ALWAYS_INLINE int64_t temperature(const struct view *view) {
+    gpu_t *gpu = view->gpu;
+    int64_t base = gpu->dynamic_metrics_temperature_base_c;
+    if (base == ABSENT) return gpu->thermal_temperature_gpu_c;
+    int64_t celsius = (uint8_t)base, shutdown = gpu->thermal_shutdown_threshold_c;
+    uint8_t variance = gpu->dynamic_metrics_temperature_variance_c;
+    uint8_t ramp = gpu->dynamic_metrics_temperature_ramp_c;
+    if (variance || ramp) {
+        uint32_t sample = sample_now(view);
+        uint32_t period = period_in_samples(gpu->dynamic_metrics_temperature_ramp_period_sec, 120);
+        celsius += (int)(ramp * wave((float)(sample % period) / period) + 0.5f);
+        celsius += noise(gpu, sample, TEMPERATURE, 2 * variance) - variance;
+    }
+    return shutdown > 0 && celsius > shutdown ? shutdown : celsius < 0 ? 0 : celsius;
+}
+
+ALWAYS_INLINE int64_t power_draw(const struct view *view) {
+    gpu_t *gpu = view->gpu;
+    int64_t base = gpu->dynamic_metrics_power_base_mw;
+    if (base == ABSENT) return gpu->power_current_draw_mw;
+    int64_t draw = (uint32_t)base, variance = (uint32_t)gpu->dynamic_metrics_power_variance_mw;
+    int64_t least = or_else(gpu->power_min_limit_mw, 0);
+    int64_t most = or_else(gpu->power_max_limit_mw, 0) ?: UINT32_MAX;
+    if (variance) draw += noise(gpu, sample_now(view), POWER, 2 * variance) - variance;
+    if (draw < least) draw = least;
+    return draw > most ? most : draw;
+}
+
+ALWAYS_INLINE unsigned load_in_band(gpu_t *gpu, uint32_t sample, enum signal signal, int64_t pattern,
+                                    uint8_t low, uint8_t high) {
+    if (!high) high = 100;
+    if (low > high) low = high;
+    uint8_t quarter = (high - low) / 4;
+    if (pattern == DECAF_PATTERN_IDLE) high = low + quarter;
+    if (pattern == DECAF_PATTERN_BUSY) low = high - quarter;
+    return low + noise(gpu, sample, signal, high - low);
+}
+
+ALWAYS_INLINE nvmlReturn_t put_load(const struct view *view, nvmlUtilization_t *out) {
+    gpu_t *gpu = view->gpu;
+    int64_t pattern = gpu->dynamic_metrics_utilization_pattern;
+    if (pattern == ABSENT)
+        return FILL(gpu->utilization_gpu != ABSENT, out, gpu->utilization_gpu,
+                    or_else(gpu->utilization_memory, 0));
+    uint32_t sample = sample_now(view);
+    if (pattern == DECAF_PATTERN_BURST) {
+        uint32_t period = period_in_samples(gpu->dynamic_metrics_utilization_burst_period_sec, 30);
+        pattern = sample / period % 2 ? DECAF_PATTERN_BUSY : DECAF_PATTERN_IDLE;
+    }
+    out->gpu = load_in_band(gpu, sample, GPU_LOAD, pattern, gpu->dynamic_metrics_utilization_gpu_min,
+                            gpu->dynamic_metrics_utilization_gpu_max);
+    out->memory =
+        load_in_band(gpu, sample, MEMORY_LOAD, pattern, gpu->dynamic_metrics_utilization_memory_min,
+                     gpu->dynamic_metrics_utilization_memory_max);
+    return NVML_SUCCESS;
+}

@@ -1,0 +1,35 @@
+/* A GPU's place in the NVLink fabric, and its health there. */
+#include "answer.h"
+
+static nvmlReturn_t read_fabric(const struct view *view, nvmlGpuFabricInfo_v3_t *fabric) {
+    gpu_t *gpu = view->gpu;
+    struct list uuid = list_at(view, gpu->fabric_cluster_uuid, 1);
+    nvmlReturn_t result = FILL(gpu->fabric_state != ABSENT, fabric, .version = fabric->version,
+                               .status = NVML_SUCCESS, .cliqueId = or_else(gpu->fabric_clique_id, 0),
+                               .state = gpu->fabric_state, .healthMask = gpu->fabric_health_mask,
+                               .healthSummary = gpu->fabric_health_summary);
+    if (uuid.count == sizeof fabric->clusterUuid) memcpy(fabric->clusterUuid, uuid.data, uuid.count);
+    return result;
+}
+
+/* Each version adds members at the end of the last. */
+static nvmlReturn_t put_fabric(const struct view *view, void *out) {
+    nvmlGpuFabricInfo_v3_t fabric = {.version = *(unsigned *)out};
+    bool third = fabric.version == VERSION_OF(nvmlGpuFabricInfo_v3_t, 3);
+    if (!third && fabric.version != VERSION_OF(nvmlGpuFabricInfo_v2_t, 2))
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    nvmlReturn_t result = read_fabric(view, &fabric);
+    if (!result) memcpy(out, &fabric, third ? sizeof fabric : sizeof(nvmlGpuFabricInfo_v2_t));
+    return result;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfo_v3_t *out) {
+    ANSWER(READING, device, out, put_fabric(view, out))
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out) {
+    nvmlGpuFabricInfo_v3_t fabric = {.version = VERSION_OF(fabric, 3)};
+    nvmlReturn_t result = nvmlDeviceGetGpuFabricInfoV(device, out ? &fabric : NULL);
+    if (!result) memcpy(out, (char *)&fabric + sizeof fabric.version, sizeof *out);
+    return result;
+}

@@ -1,0 +1,138 @@
+/* nvmlDeviceGetFieldValues: many readings in one call, each with a result of its own. */
+#include "readings.h"
+
+#define FIELD(name) NVML_FI_DEV_##name
+
+struct field {
+    unsigned type;
+    int64_t value;
+};
+
+#define UINT(value) ((struct field){NVML_VALUE_TYPE_UNSIGNED_INT, value})
+#define INT(value) ((struct field){NVML_VALUE_TYPE_SIGNED_INT, value})
+#define ULL(value) ((struct field){NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, value})
+
+static int64_t link_state(link_t *link) { return link->active; }
+static int64_t link_traffic(link_t *link) { return accrued(&link->traffic_kib); }
+static int64_t link_to_switch(link_t *link) {
+    return link->active && link->peer_type == NVML_NVLINK_DEVICE_TYPE_SWITCH;
+}
+
+/* One link's value, or the sum over all of them. */
+static int64_t of_links(const struct view *view, unsigned scope, int64_t (*value)(link_t *)) {
+    struct list links = links_of(view);
+    if (scope != ALL_LINKS) return scope < links.count ? value(entry(links, scope)) : ABSENT;
+    int64_t total = only_if(links.count, 0);
+    for (unsigned n = 0; n < links.count; n++) total = add(total, value(entry(links, n)));
+    return total;
+}
+
+static struct field link_field(const struct view *view, unsigned id, unsigned scope) {
+    unsigned links = links_of(view).count;
+    switch (id) {
+    case FIELD(NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL):
+    case FIELD(NVLINK_CRC_DATA_ERROR_COUNT_TOTAL):
+    case FIELD(NVLINK_REPLAY_ERROR_COUNT_TOTAL):
+    case FIELD(NVLINK_RECOVERY_ERROR_COUNT_TOTAL):
+        return ULL(of_links(view, ALL_LINKS, decaf_link_errors));
+    case FIELD(NVLINK_ERROR_DL_REPLAY)... FIELD(NVLINK_ERROR_DL_CRC):
+        return ULL(of_links(view, scope, decaf_link_errors));
+    case FIELD(NVLINK_THROUGHPUT_DATA_TX)... FIELD(NVLINK_THROUGHPUT_RAW_RX):
+        return ULL(of_links(view, scope, link_traffic));
+    case FIELD(NVLINK_LINK_COUNT): return UINT(only_if(links, links));
+    case FIELD(NVSWITCH_CONNECTED_LINK_COUNT):
+        return UINT(or_else(of_links(view, ALL_LINKS, link_to_switch), 0));
+    case FIELD(NVLINK_SPEED_MBPS_COMMON): return UINT(only_if(links, view->node->nvlink_speed));
+    case FIELD(NVLINK_GET_SPEED): return UINT(only_if(scope < links, view->node->nvlink_speed));
+    case FIELD(NVLINK_GET_VERSION): return UINT(only_if(scope < links, view->node->nvlink_version));
+    case FIELD(NVLINK_GET_STATE):
+        return UINT(only_if(scope < links, of_links(view, scope, link_state)));
+    default: return ULL(ABSENT);
+    }
+}
+
+/* Scope 0 is the GPU. The module and its memory have no sensors here. */
+static int64_t power_field(const struct view *view, unsigned id) {
+    gpu_t *gpu = view->gpu;
+    switch (id) {
+    case FIELD(POWER_AVERAGE):
+    case FIELD(POWER_INSTANT): return power_draw(view);
+    case FIELD(POWER_MIN_LIMIT): return power_limit(gpu, gpu->power_min_limit_mw);
+    case FIELD(POWER_MAX_LIMIT): return power_limit(gpu, gpu->power_max_limit_mw);
+    case FIELD(POWER_DEFAULT_LIMIT): return power_limit(gpu, gpu->power_default_limit_mw);
+    default: return enforced_limit(gpu);
+    }
+}
+
+static struct field read_field(const struct view *view, unsigned id, unsigned scope) {
+    gpu_t *gpu = view->gpu;
+    unsigned n;
+    switch (id) {
+    case FIELD(ECC_CURRENT): return ULL(gpu->ecc_mode_current);
+    case FIELD(ECC_PENDING): return ULL(or_else(gpu->ecc_mode_pending, gpu->ecc_mode_current));
+    /* ECC fields come in pairs, corrected first, in the order of their scopes or locations. */
+    case FIELD(ECC_SBE_VOL_TOTAL)... FIELD(ECC_DBE_AGG_TOTAL):
+        n = id - FIELD(ECC_SBE_VOL_TOTAL);
+        return ULL(decaf_ecc_count(view, n % 2, n / 2, ECC_TOTAL));
+    case FIELD(ECC_SBE_VOL_L1)... FIELD(ECC_DBE_VOL_TEX):
+        n = id - FIELD(ECC_SBE_VOL_L1);
+        return ULL(decaf_ecc_count(view, n % 2, NVML_VOLATILE_ECC, n / 2));
+    case FIELD(ECC_SBE_AGG_L1)... FIELD(ECC_DBE_AGG_TEX):
+        n = id - FIELD(ECC_SBE_AGG_L1);
+        return ULL(decaf_ecc_count(view, n % 2, NVML_AGGREGATE_ECC, n / 2));
+    case FIELD(RETIRED_SBE):
+    case FIELD(RETIRED_DBE): return ULL(decaf_retired_count(view, id == FIELD(RETIRED_DBE)));
+    case FIELD(RETIRED_PENDING): return ULL(retirement_pending(gpu));
+    case FIELD(REMAPPED_COR): return ULL(gpu->remapped_rows_correctable);
+    case FIELD(REMAPPED_UNC): return ULL(gpu->remapped_rows_uncorrectable);
+    case FIELD(REMAPPED_PENDING): return ULL(gpu->remapped_rows_pending);
+    case FIELD(REMAPPED_FAILURE): return ULL(gpu->remapped_rows_failure_occurred);
+
+    case FIELD(PERF_POLICY_POWER)... FIELD(PERF_POLICY_RELIABILITY):
+        return ULL(decaf_violation_ns(gpu, id - FIELD(PERF_POLICY_POWER)));
+    case FIELD(PERF_POLICY_TOTAL_APP_CLOCKS):
+    case FIELD(PERF_POLICY_TOTAL_BASE_CLOCKS):
+        return ULL(decaf_violation_ns(gpu, NVML_PERF_POLICY_TOTAL_APP_CLOCKS));
+    case FIELD(CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN):
+        return ULL(THROTTLED_NS(gpu, sw_thermal_slowdown));
+    case FIELD(CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN):
+        return ULL(THROTTLED_NS(gpu, hw_thermal_slowdown));
+    case FIELD(CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN):
+        return ULL(THROTTLED_NS(gpu, hw_power_brake_slowdown));
+
+    case FIELD(MEMORY_TEMP): return UINT(gpu->thermal_temperature_memory_c);
+    case FIELD(TEMPERATURE_SHUTDOWN_TLIMIT)... FIELD(TEMPERATURE_GPU_MAX_TLIMIT):
+        n = id - FIELD(TEMPERATURE_SHUTDOWN_TLIMIT);
+        return INT(decaf_below_limit(gpu, decaf_threshold(gpu, n)));
+
+    case FIELD(TOTAL_ENERGY_CONSUMPTION):
+    case FIELD(ENERGY): return ULL(energy(gpu));
+    case FIELD(POWER_AVERAGE)... FIELD(POWER_CURRENT_LIMIT):
+    case FIELD(POWER_REQUESTED_LIMIT): return UINT(only_if(!scope, power_field(view, id)));
+
+    case FIELD(PCIE_REPLAY_COUNTER): return UINT(gpu->pcie_replay_counter);
+    default: return link_field(view, id, scope);
+    }
+}
+
+static nvmlReturn_t put_fields(const struct view *view, int count, nvmlFieldValue_t *out) {
+    int64_t now = wall_clock_us();
+    for (; count--; out++) {
+        struct field field = read_field(view, out->fieldId, out->scopeId);
+        out->timestamp = now;
+        out->latencyUsec = 0;
+        out->valueType = field.type;
+        out->value.ullVal = 0;
+        if (!out->fieldId || out->fieldId >= NVML_FI_MAX)
+            out->nvmlReturn = NVML_ERROR_INVALID_ARGUMENT;
+        else if (field.type == NVML_VALUE_TYPE_UNSIGNED_LONG_LONG)
+            out->nvmlReturn = PUT(&out->value.ullVal, field.value);
+        else
+            out->nvmlReturn = PUT(&out->value.uiVal, field.value);
+    }
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *out) {
+    ANSWER(READING, device, out && count >= 0, put_fields(view, count, out))
+}

@@ -1,0 +1,40 @@
+/* A lock and an error line, made with nothing that the host program would notice. */
+#include <errno.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "view.h"
+
+static pid_t holder;
+
+void decaf_lock(void) {
+    pid_t self = getpid();
+    for (unsigned tries = 0;; tries++) {
+        /* Another pid means a thread of the parent, which the fork left behind. */
+        pid_t seen = LOAD(holder);
+        if (seen != self && __atomic_compare_exchange_n(&holder, &seen, self, false,
+                                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            return;
+        if (tries < 100)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){0, 50000}, NULL);
+    }
+}
+
+void decaf_unlock(void) { STORE(holder, 0); }
+
+void decaf_complain(const char *format, ...) {
+    char line[1024] = "libnvidia-ml (Decaf): ";
+    int start = sizeof "libnvidia-ml (Decaf): " - 1, end;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line + start, sizeof line - start - 1, format, arguments);
+    va_end(arguments);
+    for (end = start; line[end]; end++)
+        if ((unsigned char)line[end] < ' ') line[end] = '?';
+    line[end++] = '\n';
+    while (write(STDERR_FILENO, line, end) < 0 && errno == EINTR) continue;
+}

@@ -1,0 +1,124 @@
+/* Map the state file, and move to its successor when a writer retires it.
+ *
+ * The mapping keeps one address for the life of the process, as other threads may be reading it.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "view.h"
+
+#define REBUILD "; restart node-agent, or run any nvml-mock-ctl change, to rebuild it"
+
+const struct decaf_header *decaf_mapping;
+static void *address;
+static char path[PATH_MAX];
+
+struct verdict {
+    nvmlReturn_t code;
+    const char *cause;
+};
+
+static const struct verdict DAMAGED = {NVML_ERROR_DRIVER_NOT_LOADED, "it is damaged" REBUILD};
+static const struct verdict FOREIGN = {NVML_ERROR_DRIVER_NOT_LOADED, "it is no state file" REBUILD};
+static const struct verdict MISMATCH = {
+    NVML_ERROR_LIB_RM_VERSION_MISMATCH,
+    "another release of Decaf wrote it; restart node-agent, and then this program",
+};
+
+static uint32_t adler32(const unsigned char *data, size_t size) {
+    uint64_t low = 1, high = 0; /* Neither can overflow within a buffer. */
+    for (size_t n = 0; n < size; n++) high += low += data[n];
+    return high % 65521 << 16 | low % 65521;
+}
+
+static struct verdict judge_buffer(const struct view *view, bool starting) {
+    const volatile struct decaf_snapshot *snapshot = (const void *)view->buffer;
+    size_t size = snapshot->size;
+    if (size > DECAF_BUFFER_SIZE - sizeof *snapshot) return DAMAGED;
+    if (adler32((const void *)view->node, size) != snapshot->checksum) return DAMAGED;
+    if (snapshot->revision < DECAF_REVISION) return MISMATCH;
+    if (!gpus_of(view).count || LOAD(view->header->retired)) return DAMAGED;
+    if (starting && !view->node->loaded)
+        return (struct verdict){NVML_ERROR_DRIVER_NOT_LOADED, "node-agent has stopped; start it"};
+    if (starting) decaf_choose_visible(view);
+    return (struct verdict){NVML_SUCCESS, NULL};
+}
+
+static struct verdict from_errno(void) {
+    if (errno == ENOENT)
+        return (struct verdict){NVML_ERROR_DRIVER_NOT_LOADED,
+                                "it is missing; start node-agent, or use `nvml-mock-ctl exec`"};
+    nvmlReturn_t code = errno == EACCES ? NVML_ERROR_NO_PERMISSION : NVML_ERROR_DRIVER_NOT_LOADED;
+    return (struct verdict){code, strerror(errno)};
+}
+
+static struct verdict map_descriptor(int descriptor, bool starting) {
+    struct decaf_header header;
+    struct stat file;
+    struct verdict verdict;
+    struct view view;
+    if (pread(descriptor, &header, sizeof header, 0) != sizeof header) return FOREIGN;
+    if (memcmp(header.magic, DECAF_MAGIC, sizeof header.magic)) return FOREIGN;
+    if (header.format != DECAF_FORMAT) return MISMATCH;
+    if (fstat(descriptor, &file) || file.st_size != DECAF_FILE_SIZE) return DAMAGED;
+
+    void *trial = mmap(NULL, DECAF_FILE_SIZE, PROT_READ, MAP_SHARED, descriptor, 0);
+    if (trial == MAP_FAILED) return from_errno();
+    madvise(trial, DECAF_FILE_SIZE, MADV_RANDOM); /* Most of the file is a hole. */
+    do {
+        look_at(&view, trial);
+        verdict = judge_buffer(&view, starting);
+    } while (!settled(&view));
+    if (!verdict.code && !address) {
+        address = trial;
+        return verdict;
+    }
+    munmap(trial, DECAF_FILE_SIZE);
+    if (!verdict.code &&
+        mmap(address, DECAF_FILE_SIZE, PROT_READ, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED)
+        return from_errno();
+    return verdict;
+}
+
+static nvmlReturn_t map(bool starting) {
+    static const char *last_cause;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct verdict verdict = descriptor < 0 ? from_errno() : map_descriptor(descriptor, starting);
+    if (descriptor >= 0) close(descriptor);
+    /* A client that retries in a loop hears each cause once. */
+    if (verdict.cause && verdict.cause != last_cause)
+        decaf_complain("cannot use %s: %s", path, verdict.cause);
+    last_cause = verdict.cause;
+    return verdict.code;
+}
+
+/* For the first Init. The caller holds the lock. */
+nvmlReturn_t decaf_attach(void) {
+    char found[PATH_MAX];
+    if (!decaf_locate(found, sizeof found)) {
+        decaf_complain("MOCK_NVML_CONFIG or MOCK_NVML_OVERRIDES is longer than a path can be");
+        return NVML_ERROR_DRIVER_NOT_LOADED;
+    }
+    /* Absolute, as the program may change its folder before the file is replaced. */
+    size_t length = found[0] != '/' && getcwd(path, sizeof path - 1) ? strlen(path) : 0;
+    if (length) path[length++] = '/';
+    if ((size_t)snprintf(path + length, sizeof path - length, "%s", found) >= sizeof path - length)
+        strcpy(path, found);
+    nvmlReturn_t result = map(true);
+    if (!result) STORE(decaf_mapping, address);
+    return result;
+}
+
+nvmlReturn_t decaf_follow(void) {
+    decaf_lock();
+    nvmlReturn_t result = LOAD(((struct decaf_header *)address)->retired) ? map(false) : NVML_SUCCESS;
+    decaf_unlock();
+    return result;
+}

@@ -1,0 +1,58 @@
+/* How a GPU works round bad memory: retired pages, and from Ampere on remapped rows. */
+#include "readings.h"
+
+#define MOST_PAGES 1024
+#define RETIREMENT(gpu, cause, part)                                                               \
+    ((cause) ? gpu->retired_pages_double_bit_retirement_##part                                     \
+             : gpu->retired_pages_single_bit_retirement_##part)
+
+int64_t decaf_retired_count(const struct view *view, unsigned cause) {
+    int64_t count = RETIREMENT(view->gpu, cause, count);
+    int64_t listed = list_at(view, RETIREMENT(view->gpu, cause, addresses), 8).count;
+    return only_if(count >= 0 && count <= MOST_PAGES, count > listed ? count : listed);
+}
+
+static nvmlReturn_t put_pages(const struct view *view, unsigned cause, unsigned room, unsigned *count,
+                              unsigned long long *addresses, unsigned long long *times) {
+    struct list listed = list_at(view, RETIREMENT(view->gpu, cause, addresses), 8);
+    int64_t found = decaf_retired_count(view, cause);
+    if (found == ABSENT) return NVML_ERROR_NOT_SUPPORTED;
+    for (unsigned n = 0; n < found && found <= room; n++) {
+        /* Pages that the profile only counts get addresses of their own. */
+        addresses[n] = n < listed.count ? *(const volatile uint64_t *)entry(listed, n)
+                                        : 0x100000 * (cause + 1) + n;
+        if (times) times[n] = 0;
+    }
+    return put_count(count, found, room);
+}
+
+nvmlReturn_t nvmlDeviceGetRetiredPages_v2(nvmlDevice_t device, unsigned cause, unsigned *count,
+                                          unsigned long long *addresses, unsigned long long *times) {
+    unsigned room = room_in(count, addresses);
+    ANSWER(READING, device, count && cause < NVML_PAGE_RETIREMENT_CAUSE_COUNT,
+           put_pages(view, cause, room, count, addresses, times))
+}
+
+nvmlReturn_t nvmlDeviceGetRetiredPages(nvmlDevice_t device, unsigned cause, unsigned *count,
+                                       unsigned long long *addresses) {
+    return nvmlDeviceGetRetiredPages_v2(device, cause, count, addresses, NULL);
+}
+
+GETTER(nvmlDeviceGetRetiredPagesPendingStatus, READING, unsigned, retirement_pending(gpu))
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected,
+                                       unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+    ANSWER(READING, device, corrected && uncorrected && pending && failed,
+           PUT(corrected, gpu->remapped_rows_correctable)
+               ?: PUT(uncorrected, or_else(gpu->remapped_rows_uncorrectable, 0))
+               ?: PUT(pending, or_else(gpu->remapped_rows_pending, 0))
+               ?: PUT(failed, or_else(gpu->remapped_rows_failure_occurred, 0)))
+}
+
+nvmlReturn_t nvmlDeviceGetRowRemapperHistogram(nvmlDevice_t device,
+                                               nvmlRowRemapperHistogramValues_t *out) {
+#define BANKS(level) or_else(gpu->remapped_rows_availability_histogram_##level, 0)
+    ANSWER(READING, device, out,
+           FILL(gpu->remapped_rows_availability_histogram_max != ABSENT, out, BANKS(max),
+                BANKS(high), BANKS(partial), BANKS(low), BANKS(none)))
+}

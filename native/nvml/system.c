@@ -1,0 +1,79 @@
+/* Init, shutdown, versions and error texts. */
+#include "answer.h"
+
+static unsigned references;
+
+nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
+    if (flags & ~(NVML_INIT_FLAG_NO_GPUS | NVML_INIT_FLAG_NO_ATTACH | NVML_INIT_FLAG_FORCE_INIT))
+        return NVML_ERROR_INVALID_ARGUMENT;
+    decaf_lock();
+    nvmlReturn_t result = references ? NVML_SUCCESS : decaf_attach();
+    if (!result) references++;
+    decaf_unlock();
+    return result;
+}
+
+nvmlReturn_t nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
+ALIAS(nvmlInit, nvmlInit_v2)
+
+nvmlReturn_t nvmlShutdown(void) {
+    decaf_lock();
+    nvmlReturn_t result = references ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+    if (references && !--references) {
+        decaf_free_event_sets();
+        STORE(decaf_mapping, NULL);
+    }
+    decaf_unlock();
+    return result;
+}
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *out, unsigned size) {
+    ANSWER_NODE(out, put_text(view, view->node->driver_version, out, size))
+}
+
+nvmlReturn_t nvmlSystemGetNVMLVersion(char *out, unsigned size) {
+    ANSWER_NODE(out, put_text(view, view->node->nvml_version, out, size))
+}
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *out) {
+    ANSWER_NODE(out, PUT(out, view->node->cuda_version))
+}
+ALIAS(nvmlSystemGetCudaDriverVersion_v2, nvmlSystemGetCudaDriverVersion)
+
+/* Clients match on these, so they are the driver's words. */
+const char *nvmlErrorString(nvmlReturn_t code) {
+    static const char *const texts[] = {
+        "Success",
+        "Uninitialized",
+        "Invalid Argument",
+        "Not Supported",
+        "Insufficient Permissions",
+        "Already Initialized",
+        "Not Found",
+        "Insufficient Size",
+        "Insufficient External Power",
+        "Driver Not Loaded",
+        "Timeout",
+        "Interrupt Request Issue",
+        "NVML Shared Library Not Found",
+        "Function Not Found",
+        "Corrupted infoROM",
+        "GPU is lost",
+        "GPU requires reset",
+        "GPU access blocked by the operating system",
+        "Driver/library version mismatch",
+        "In use by another client",
+        "Insufficient Memory",
+        "No data",
+        "vGPU ECC not supported",
+        "Insufficient Resources",
+        "Invalid Frequency",
+        "Argument version mismatch",
+        "Requested functionality has been deprecated",
+        "System is not in ready state",
+        "No supported GPUs were found",
+        "Resource not in correct state to perform requested operation",
+        "Reset type is not supported for given device",
+    };
+    return code < COUNT(texts) ? texts[code] : "Unknown Error";
+}

@@ -1,0 +1,155 @@
+/* A consistent view of the state file, for the length of one call.
+ *
+ * Writers fill the buffer that is not live and then advance the generation. A reader notes the
+ * generation, reads, and starts again if it has moved, so it never waits for a writer. Until then
+ * what it reads may be garbage. So records are volatile, which makes each read a single load, every
+ * span is checked against the buffer, and nothing lasting is changed before `settled`.
+ */
+#pragma once
+#include <nvml_calls.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <time.h>
+
+#include "decaf_state.h"
+
+#define ABSENT DECAF_ABSENT
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
+#define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+typedef const volatile struct decaf_node node_t;
+typedef const volatile struct decaf_gpu gpu_t;
+typedef const volatile struct decaf_link link_t;
+
+struct view {
+    const struct decaf_header *header; /* Null if there was nothing to read. */
+    const char *buffer;
+    node_t *node;
+    gpu_t *gpu;
+    uint32_t generation;
+    bool failed; /* The GPU's failure is in force for this process. */
+};
+
+struct list {
+    const char *data;
+    unsigned count, stride;
+};
+
+/* What a handle points to: this process's progress towards a failure that has a trigger. */
+struct nvmlDevice_st {
+    int64_t armed_fault, calls, tripped_fault;
+    uint64_t dice;
+};
+
+/* A reading counts towards `after_calls`. A fact does not, though a lost GPU refuses it too. */
+enum access { FACT, READING };
+
+#pragma GCC visibility push(hidden)
+extern struct nvmlDevice_st decaf_handles[DECAF_MAX_GPUS];
+extern const struct decaf_header *decaf_mapping; /* Null unless initialised. */
+
+/* Guards all that this process changes. A forked child takes it from its parent. */
+void decaf_lock(void);
+void decaf_unlock(void);
+void decaf_complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+bool decaf_locate(char *path, size_t size);
+nvmlReturn_t decaf_attach(void);
+nvmlReturn_t decaf_follow(void);
+void decaf_choose_visible(const struct view *view);
+bool decaf_is_visible(gpu_t *gpu);
+bool decaf_count_call(struct view view, nvmlDevice_t device);
+void decaf_raise_locally(nvmlDevice_t device, uint64_t type, uint64_t data);
+void decaf_wake_waiters(void);
+void decaf_free_event_sets(void);
+#pragma GCC visibility pop
+
+ALWAYS_INLINE int64_t clock_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* Entries of at least `size` bytes. A span that does not fit the buffer reads as empty. */
+ALWAYS_INLINE struct list list_at(const struct view *view, decaf_span span, size_t size) {
+    uint64_t offset = (uint32_t)span, count = (uint16_t)(span >> 32), stride = span >> 48;
+    uint64_t misaligned = size > 1 ? (offset | stride) % 8 : 0;
+    if (stride < size || misaligned || offset + count * stride > DECAF_BUFFER_SIZE)
+        return (struct list){view->buffer, 0, 0};
+    return (struct list){view->buffer + offset, count, stride};
+}
+
+ALWAYS_INLINE const volatile void *entry(struct list list, size_t index) {
+    return list.data + index * list.stride;
+}
+
+ALWAYS_INLINE struct list gpus_of(const struct view *view) {
+    struct list gpus = list_at(view, view->node->gpus, sizeof(gpu_t));
+    if (gpus.count > DECAF_MAX_GPUS) gpus.count = 0;
+    return gpus;
+}
+
+ALWAYS_INLINE void look_at(struct view *view, const struct decaf_header *header) {
+    view->header = header;
+    view->generation = LOAD(header->generation);
+    view->buffer = (const char *)header + DECAF_PAGE_SIZE + view->generation % 2 * DECAF_BUFFER_SIZE;
+    view->node = (node_t *)(view->buffer + sizeof(struct decaf_snapshot));
+}
+
+ALWAYS_INLINE bool settled(const struct view *view) {
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return !view->header || LOAD(view->header->generation) == view->generation;
+}
+
+ALWAYS_INLINE nvmlReturn_t open_node(struct view *view, bool valid) {
+    const struct decaf_header *header = LOAD(decaf_mapping);
+    view->header = NULL;
+    if (!header) return NVML_ERROR_UNINITIALIZED;
+    if (!valid) return NVML_ERROR_INVALID_ARGUMENT;
+    for (;;) {
+        look_at(view, header);
+        if (__builtin_expect(!LOAD(header->retired) && settled(view), 1)) return NVML_SUCCESS;
+        view->header = NULL;
+        nvmlReturn_t result = LOAD(header->retired) ? decaf_follow() : NVML_SUCCESS;
+        if (result) return result;
+    }
+}
+
+ALWAYS_INLINE bool is_handle(nvmlDevice_t device) {
+    uintptr_t offset = (uintptr_t)device - (uintptr_t)decaf_handles;
+    return offset < sizeof decaf_handles && offset % sizeof *device == 0;
+}
+
+ALWAYS_INLINE bool has_trigger(gpu_t *gpu) {
+    return gpu->failure_after_calls > 0 || gpu->failure_probability > 0;
+}
+
+/* Point an open view at one GPU. A handle whose GPU has left the profile is a lost one. */
+ALWAYS_INLINE nvmlReturn_t select_gpu(struct view *view, nvmlDevice_t device, enum access access) {
+    struct list gpus = gpus_of(view);
+    if ((size_t)(device - decaf_handles) >= gpus.count) return NVML_ERROR_GPU_IS_LOST;
+    gpu_t *gpu = view->gpu = entry(gpus, device - decaf_handles);
+    int64_t fault = gpu->fault_id;
+    view->failed = false;
+    if (__builtin_expect(!fault, 1)) return NVML_SUCCESS;
+    view->failed = !has_trigger(gpu) || LOAD(device->tripped_fault) == fault ||
+                   (access == READING && decaf_count_call(*view, device));
+    bool lost = view->failed && gpu->failure_mode != DECAF_FAILURE_MODE_ECC_UNCORRECTABLE;
+    return lost ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
+}
+
+/* The body of a call: check `valid`, then return `answer`, which may use `view` and may run twice. */
+#define ANSWER_NODE(valid, answer)                                                                 \
+    for (struct view view[1];;) {                                                                  \
+        nvmlReturn_t result_ = open_node(view, valid);                                             \
+        if (result_ == NVML_SUCCESS) result_ = (answer);                                           \
+        if (settled(view)) return result_;                                                         \
+    }
+
+/* The same for one GPU. `answer` may use `gpu` too. */
+#define ANSWER(access, device, valid, answer)                                                      \
+    ANSWER_NODE(is_handle(device) && (valid), select_gpu(view, device, access) ?: ({               \
+                    __attribute__((unused)) gpu_t *gpu = view->gpu;                                \
+                    (nvmlReturn_t)(answer);                                                        \
+                }))
