@@ -38,3 +38,7 @@ def describe(error: OSError) -> str:
     if isinstance(error, PermissionError):
         return f"{text}; run as root or as the owner of that path"
     return text
+
+
+def explain(error: Exception) -> str:
+    return one_line(describe(error) if isinstance(error, OSError) else str(error))

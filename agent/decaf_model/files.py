@@ -42,23 +42,31 @@ def make_folder(path: str) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: str, mode: int = 0o644) -> Iterator[int]:
-    """Yield a descriptor to fill, then rename it to `path`. Callers keep other writers out."""
+def renaming_to(path: str) -> Iterator[str]:
+    """Yield a free name to create, then rename that to `path`. Callers keep other writers out."""
     folder, name = os.path.split(path)
     partial = os.path.join(folder, f".{name}.partial")
     remove(partial)
-    descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
     try:
-        os.fchmod(descriptor, mode)
-        yield descriptor
+        yield partial
         os.rename(partial, path)
     except BaseException as error:
         remove(partial)
-        if isinstance(error, OSError):
-            error.filename = error.filename or path
+        if isinstance(error, OSError) and error.filename in (None, partial):
+            error.filename = path
         raise
-    finally:
-        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def replacing(path: str, mode: int = 0o644) -> Iterator[int]:
+    """Yield a descriptor to fill, whose file then takes the place of `path`."""
+    with renaming_to(path) as partial:
+        descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            os.fchmod(descriptor, mode)
+            yield descriptor
+        finally:
+            os.close(descriptor)
 
 
 def write_at(descriptor: int, data: bytes, offset: int) -> None:

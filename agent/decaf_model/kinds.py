@@ -43,8 +43,10 @@ class Kind:
     def mismatch(self, item: Item, path: str, reader: Reader) -> DecafError:
         if isinstance(item.value, str):
             got = quote(item.value)
+        elif item.value is None:
+            got = "nothing"
         else:
-            got = {dict: "a block of keys", list: "a list"}.get(type(item.value), "nothing")
+            got = "a list" if isinstance(item.value, list) else "a block of keys"
         return reader.error(item, path, f"expected {self.expects}, got {got}")
 
     def parse(self, text: str) -> Any:

@@ -120,7 +120,8 @@ COMMANDS = (
     ),
     _command(
         "fabric-health",
-        f"Degrade NVLink fabric health; healthy clears it.\n\nA condition is {faults.CONDITION.expects}.",
+        "Degrade NVLink fabric health; healthy clears it.\n\n"
+        f"A condition is {faults.CONDITION.expects}.",
         click.Argument(["conditions"], nargs=-1, required=True),
     ),
     _command("reset", "Remove one GPU's overrides, or all of them."),

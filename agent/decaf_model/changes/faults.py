@@ -58,7 +58,7 @@ def _recover(edit: Edit, _: Tree) -> None:
 
 
 def _seal_failures(edit: Edit) -> None:
-    """Blocks merge key by key, so null what a failure would inherit, such as a lower layer's Xid."""
+    """Blocks merge key by key, so null what a failure would inherit, such as an Xid."""
     for layer in (edit, *edit.each_gpu()):
         if get(layer.bucket, "failure.mode"):
             inherited = {key: None for lower in layer.beneath("failure") for key in lower or ()}

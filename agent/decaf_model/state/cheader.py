@@ -1,4 +1,4 @@
-"""Print the C header for the state file. The native build runs this, with the standard library only."""
+"""Print the state file's C header. The native build runs this, on the standard library alone."""
 
 from __future__ import annotations
 

@@ -9,6 +9,7 @@ from decaf_model.tree import Tree, get
 
 RING_SIZE = 1024
 SINGLE_BIT_ECC, DOUBLE_BIT_ECC, PSTATE, XID, CLOCK = 0x1, 0x2, 0x4, 0x8, 0x10
+LOG_ONLY = 0  # An Xid for the kernel log, which no event set takes.
 CLOCK_MONOTONIC_COARSE = 6
 
 
@@ -27,6 +28,7 @@ class History:
         self.last_dropped: int = previous.get("last_dropped", 0)
         # Ids start from the clock, so they keep rising even if the file is lost and made again.
         self.last_id: int = previous.get("last_id", instant)
+        self._loaded_after = previous.get("loaded_after", self.last_id)
         self._kept: Tree = {}
 
     def export(self) -> Tree:
@@ -35,6 +37,7 @@ class History:
             "events": self.events,
             "last_dropped": self.last_dropped,
             "last_id": self.last_id,
+            "loaded_after": self._loaded_after,
             "kept": self._kept,
         }
 
@@ -59,11 +62,11 @@ class History:
         if known != signature:
             fault_id = self._next_id()
             # With a trigger, the library raises these itself, in the process that trips it.
-            if not any(triggers[:2]):
-                if xid:
-                    self._emit(gpu, XID, xid)
-                if failure["mode"] == "ecc_uncorrectable":
-                    self._emit(gpu, DOUBLE_BIT_ECC)
+            at_once = not any(triggers[:2])
+            if xid:
+                self._emit(gpu, XID if at_once else LOG_ONLY, xid)
+            if at_once and failure["mode"] == "ecc_uncorrectable":
+                self._emit(gpu, DOUBLE_BIT_ECC)
         self._kept[key] = [signature, fault_id]
         return int(fault_id)
 

@@ -1,0 +1,63 @@
+"""The node-agent program."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from decaf_agent import settings
+from decaf_model import __version__
+from decaf_model.errors import DecafError, explain
+
+PROGRAM = "node-agent"
+
+
+def _option(name: str, flag: settings.Flag) -> click.Option:
+    default = f", else {flag.default}" if flag.default else ""
+    bare = "true" if flag.default == "false" else None
+    return click.Option(
+        [settings.option_name(name)],
+        metavar="[BOOL]" if bare else "TEXT",
+        help=f"{flag.help} [${flag.variable}{default}]",
+        is_flag=False,
+        flag_value=bare,
+    )
+
+
+@click.command(params=[_option(name, flag) for name, flag in settings.FLAGS.items()])
+def start(**given: str | None) -> None:
+    """Stage a GPU node, and keep it true to its profile until SIGTERM or SIGINT."""
+    chosen = settings.read(given, os.environ)
+    from decaf_agent import service
+
+    service.run(chosen)
+
+
+@click.group(
+    commands=[start],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name=PROGRAM)
+def agent() -> None:
+    """Make this host look like an NVIDIA GPU node."""
+
+
+def run(args: Sequence[str]) -> int:
+    try:
+        return int(agent.main(args, PROGRAM, standalone_mode=False) or 0)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else PROGRAM
+        message = str(DecafError(f"{error.format_message()} See `{command} --help`."))
+    except click.Abort:
+        return 130
+    except (DecafError, OSError) as error:
+        message = explain(error)
+    click.echo(f"{PROGRAM}: {message}", err=True)
+    return 1
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,95 @@
+"""Keep the config folder and the state file true to the profile and to overrides.yaml."""
+
+from __future__ import annotations
+
+import os
+
+from decaf_agent.hostroot import MOCK_ROOT, HostRoot
+from decaf_agent.inputs import Wanted
+from decaf_agent.logs import Problems, log
+from decaf_model import files, store
+from decaf_model.errors import DecafError, explain
+from decaf_model.state import history, statefile
+from decaf_model.tree import Tree
+
+OLD_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
+LOCK_TIMEOUT = 2.0
+
+
+class Keeper:
+    def __init__(self, root: HostRoot, refused: Problems) -> None:
+        self.folder = root.path(f"{store.DRIVER_ROOT}/config")
+        self.store = store.Store.in_folder(self.folder, log.warning)
+        self._topology = os.path.join(self.folder, "topology.yaml")
+        self._root, self._refused = root, refused
+        self._last: Tree = {}
+        self._held: int | None = None
+
+    def staged_before(self) -> Wanted | None:
+        """What an agent that crashed had last staged."""
+        node = self.store.published()
+        if not self.store.has_config_of(node):
+            return None
+        config, topology = files.read_bytes(self.store.config), files.read_optional(self._topology)
+        return Wanted(node["name"], node["profile"], config, topology)
+
+    def sync(self, wanted: Wanted, *, reload_driver: bool) -> Tree:
+        """Publish, if clients see anything else. Reloading the driver clears the overrides."""
+        files.make_folder(self.folder)
+        with self.store.locked(LOCK_TIMEOUT):
+            published = self.store.published()
+            node = store.with_profile(
+                published or self._last, wanted.name, wanted.profile, wanted.config
+            )
+            node["follow_dev"] = self._root.is_live
+            texts = {self.store.config: wanted.config, self._topology: wanted.topology}
+            write = {
+                path: text for path, text in texts.items() if files.read_optional(path) != text
+            }
+            if reload_driver:
+                node = _unloaded(node)
+                write.update(self._without_overrides())
+            else:
+                node = self._with_overrides(node)
+            if node != published or write:
+                node = self.store.publish(node, write)
+            self._hold_state_file()
+        self._last = node
+        return node
+
+    def unload(self, timeout: float) -> None:
+        """The state file stays, so that running clients carry on when the agent comes back."""
+        if not os.path.isdir(self.folder):
+            return
+        with self.store.locked(timeout):
+            gone = {**self._without_overrides(), self.store.config: None, self._topology: None}
+            if node := self.store.published():
+                self.store.publish({**_unloaded(node), "loaded": False}, gone)
+            for path in gone:
+                files.remove(path)
+
+    def _without_overrides(self) -> dict[str, None]:
+        return {self.store.overrides_path: None, self._root.entry(OLD_OVERRIDES): None}
+
+    def _with_overrides(self, node: Tree) -> Tree:
+        try:
+            node = self.store.read_overrides(node)
+        except (DecafError, OSError) as error:
+            self._refused.report("overrides", f"keeping the last good ones: {explain(error)}")
+            return {**store.pristine(node), **node}
+        self._refused.report("overrides", None)
+        return node
+
+    def _hold_state_file(self) -> None:
+        """Clients of a deleted file can be reached only through a descriptor opened before."""
+        if self._held is not None:
+            if os.path.samestat(os.fstat(self._held), os.stat(self.store.state)):
+                return
+            statefile.retire(self._held)
+            os.close(self._held)
+            self._held = None
+        self._held = os.open(self.store.state, os.O_RDWR | os.O_NOFOLLOW)
+
+
+def _unloaded(node: Tree) -> Tree:
+    return {**store.pristine(node), "history": history.after_driver_reload(node.get("history", {}))}

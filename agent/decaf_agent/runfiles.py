@@ -1,0 +1,59 @@
+"""The agent's files under /run: its one-to-a-root lock, its crash mark and its status."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+
+from decaf_agent.hostroot import RUN_FOLDER, HostRoot
+from decaf_agent.logs import log
+from decaf_model import files
+from decaf_model.errors import DecafError, describe
+from decaf_model.tree import Tree
+
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+
+
+class RunFiles:
+    """A status that is still there from this boot, with its driver loaded, marks a crash."""
+
+    def __init__(self, root: HostRoot) -> None:
+        self._root = root
+        self._folder = root.path(RUN_FOLDER)
+        self._status = os.path.join(self._folder, "status.json")
+        self._boot = files.read_bytes(BOOT_ID).decode().strip()
+        self._written: Tree = {}
+
+    @property
+    def crashed(self) -> bool:
+        try:
+            status = json.loads(files.read_bytes(self._status))
+            return bool(status["boot_id"] == self._boot and status["driver_loaded"])
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return False
+
+    @contextlib.contextmanager
+    def sole_agent(self) -> Iterator[None]:
+        files.make_folder(self._folder)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(files.locked(os.path.join(self._folder, "agent.lock"), 0))
+            except files.LockTimeoutError:
+                root = self._root.folder or "/"
+                raise DecafError(f"another node-agent serves {root}; stop it first") from None
+            yield
+
+    def write_status(self, status: Tree) -> None:
+        status = {"version": 1, "pid": os.getpid(), "boot_id": self._boot, **status}
+        if status != self._written or not os.path.exists(self._status):
+            try:
+                files.make_folder(self._folder)
+                files.write(self._status, json.dumps(status, indent=1).encode() + b"\n")
+                self._written = status
+            except OSError as error:
+                log.warning("cannot write the status: %s", describe(error))
+
+    def clear(self) -> None:
+        files.remove(self._status)

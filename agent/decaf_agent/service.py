@@ -1,0 +1,163 @@
+"""The agent's life: check, start, follow changes, and tear down."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+
+import sdnotify
+
+from decaf_agent import logs, probes
+from decaf_agent.hostroot import MOCK_ROOT, HostRoot
+from decaf_agent.inputs import Inputs, Wanted
+from decaf_agent.logs import log
+from decaf_agent.reconciler import STATE, Reconciler
+from decaf_agent.runfiles import RunFiles
+from decaf_agent.settings import Settings
+from decaf_agent.simulators import catalogue
+from decaf_agent.wakeups import STOP_SIGNALS, Wakeups
+from decaf_model import __version__
+from decaf_model.errors import DecafError, explain
+from decaf_model.store import DRIVER_ROOT
+
+POLL_SECONDS = 5.0
+RETRY_SECONDS = 1.0
+
+
+def run(settings: Settings) -> None:
+    logs.configure(settings.log_level, settings.log_format)
+    os.umask(0o022)
+    Service(settings).run()
+
+
+class Service:
+    """Making one checks all that can be checked without changing the host."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._wakeups = Wakeups()
+        self._settings, root = settings, HostRoot(settings.host_root)
+        _check_paths(settings, root)
+        self._inputs, self._files = Inputs(settings), RunFiles(root)
+        self._crashed = self._files.crashed
+        self._reconciler = Reconciler(
+            settings, root, catalogue.build(settings, root), crashed=self._crashed
+        )
+        self._wanted = self._read(
+            self._reconciler.keeper.staged_before() if self._crashed else None
+        )
+        self._notifier = (
+            sdnotify.SystemdNotifier(debug=True) if os.environ.get("NOTIFY_SOCKET") else None
+        )
+        self._said = ""
+
+    def run(self) -> None:
+        with self._files.sole_agent():
+            if self._settings.health_addr:
+                probes.Server(self._settings.health_addr, self._reconciler).start()
+            after = " after a crash, keeping the overrides" if self._crashed else ""
+            log.info("node-agent %s starts%s", __version__, after)
+            self._follow()
+            self._stop()
+
+    def _read(self, last_good: Wanted | None) -> Wanted:
+        try:
+            wanted = self._inputs.read()
+        except (DecafError, OSError) as error:
+            if last_good is None:
+                raise
+            self._reconciler.refused.report(
+                "profile", f"keeping the last good one: {explain(error)}"
+            )
+            return last_good
+        self._reconciler.refused.report("profile", None)
+        if wanted != last_good:
+            count = len(wanted.profile["devices"])
+            log.info("%s has %d GPUs, from %s", wanted.name, count, self._settings.config)
+        return wanted
+
+    def _follow(self) -> None:
+        resync = self._settings.resync_interval or float("inf")
+        watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
+        store = self._reconciler.keeper.store
+        due, thorough, resync_at = True, True, time.monotonic() + resync
+        while True:
+            if due or thorough:
+                self._reconciler.reconcile(self._wanted, thorough=thorough)
+                self._report()
+            watched = [*self._inputs.digests, store.config, store.overrides_path, store.state]
+            # What changed before its folder was watched raised no event.
+            missed = self._wakeups.watch(watched)
+            self._notify("WATCHDOG=1")
+            pause = POLL_SECONDS if self._reconciler.ready else RETRY_SECONDS
+            pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
+            if STATE in self._reconciler.errors.current:
+                self._wakeups.forget()  # A publish that fails touches the state file too.
+            signals, touched = self._wakeups.sleep(pause)
+            if signals & STOP_SIGNALS:
+                return
+            thorough = signal.SIGHUP in signals or time.monotonic() >= resync_at
+            if thorough:
+                resync_at = time.monotonic() + resync
+            # A refused profile may extend a file that has appeared since.
+            retry = thorough and "profile" in self._reconciler.refused.current
+            if edited := retry or self._inputs.changed:
+                self._wanted = self._read(self._wanted)
+            due = missed or touched or edited or not self._reconciler.ready
+
+    def _report(self) -> None:
+        reconciler = self._reconciler
+        trouble = str(reconciler.errors) or reconciler.waiting or str(reconciler.refused)
+        self._files.write_status(
+            {
+                "driver_loaded": reconciler.driver_loaded,
+                "ready": reconciler.ready,
+                "errors": reconciler.errors.current,
+                "refused": reconciler.refused.current,
+                "inputs": self._inputs.digests,
+                "rollout": os.environ.get("DECAF_ROLLOUT"),
+            }
+        )
+        well = f"Simulating {len(self._wanted.profile['devices'])} GPUs"
+        said = f"STATUS={trouble or well}"
+        if said != self._said:
+            self._notify(f"READY=1\n{said}" if reconciler.ready else said)
+            log.info("ready" if reconciler.ready else "not ready")
+        self._said = said
+
+    def _notify(self, message: str) -> None:
+        try:
+            if self._notifier:
+                self._notifier.notify(message.encode("ascii", "backslashreplace").decode())
+        except OSError as error:
+            log.warning("cannot reach systemd: %s", explain(error))
+
+    def _stop(self) -> None:
+        log.info("stopping")
+        self._notify("STOPPING=1")
+        # First, so that a stop which is cut short is not taken for a crash.
+        self._files.clear()
+        problems: list[str] = []
+        worker = threading.Thread(
+            target=lambda: problems.extend(self._reconciler.tear_down()), daemon=True
+        )
+        worker.start()
+        worker.join(self._settings.shutdown_timeout)
+        if worker.is_alive():
+            raise DecafError("teardown ran out of time; raise --shutdown-timeout")
+        if problems:
+            raise DecafError(f"teardown left something behind: {'; '.join(problems)}")
+
+
+def _check_paths(settings: Settings, root: HostRoot) -> None:
+    for flag, path, folder in (
+        ("--staging-lock-path", settings.staging_lock_path, MOCK_ROOT),
+        ("--config", settings.config, DRIVER_ROOT),
+        ("--topology", settings.topology, DRIVER_ROOT),
+        ("--nvidia-smi", settings.nvidia_smi, DRIVER_ROOT),
+    ):
+        if path and root.holds(folder, path):
+            raise DecafError(f"{flag} is inside {root.path(folder)}, which the agent owns; move it")
+    if settings.nvidia_smi and not os.path.isfile(settings.nvidia_smi):
+        raise DecafError(f"--nvidia-smi: {settings.nvidia_smi} is no file; give the program's path")

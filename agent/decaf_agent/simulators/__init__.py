@@ -1,0 +1,1 @@
+"""One small simulator for each surface that a GPU node shows."""

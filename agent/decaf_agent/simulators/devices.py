@@ -1,0 +1,35 @@
+"""The device files. No kernel driver owns their numbers, so opening one gives ENXIO."""
+
+from __future__ import annotations
+
+from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.staging import Device, Entries
+from decaf_model.store import DRIVER_ROOT
+
+GPU_MAJOR, UVM_MAJOR = 195, 510
+CONTROL = {
+    "/dev/nvidiactl": Device(GPU_MAJOR, 255),
+    "/dev/nvidia-uvm": Device(UVM_MAJOR, 0),
+    "/dev/nvidia-uvm-tools": Device(UVM_MAJOR, 1),
+}
+PATTERNS = ("/dev/nvidia[0-9]*", *CONTROL)
+
+
+def gpu_device(minor: int) -> dict[str, Device]:
+    return {f"/dev/nvidia{minor}": Device(GPU_MAJOR, minor)}
+
+
+def all_devices(now: Pass) -> dict[str, Device]:
+    """/dev/nvidiactl comes after the GPUs: once it is there, clients list only those they find."""
+    devices: dict[str, Device] = {}
+    for gpu in now.gpus:
+        devices.update(gpu_device(gpu["minor_number"]))
+    return {**devices, **CONTROL}
+
+
+class Devices(Simulator):
+    name = "dev"
+    owns = tuple(DRIVER_ROOT + pattern for pattern in PATTERNS)
+
+    def staged(self, now: Pass) -> Entries:
+        return {DRIVER_ROOT + path: device for path, device in all_devices(now).items()}

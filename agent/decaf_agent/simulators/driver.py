@@ -1,0 +1,48 @@
+"""The driver's user space: the library and nvidia-smi."""
+
+from __future__ import annotations
+
+import os
+
+from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.staging import Copy, Entries, Link
+from decaf_model import native
+from decaf_model.errors import DecafError
+from decaf_model.store import DRIVER_ROOT
+
+LIBRARY = f"{DRIVER_ROOT}/usr/lib64/libnvidia-ml.so"
+SMI = f"{DRIVER_ROOT}/usr/bin/nvidia-smi"
+OPERATOR_ROOT = "/run/nvidia/driver"
+
+
+class Driver(Simulator):
+    name = "driver"
+    owns = (f"{LIBRARY}*", SMI)
+    owns_outside = (OPERATOR_ROOT,)
+
+    def staged(self, now: Pass) -> Entries:
+        versioned = f"{LIBRARY}.{now.driver_version}"
+        return {
+            versioned: Copy.of(native.path(native.LIBRARY)),
+            f"{LIBRARY}.1": Link(os.path.basename(versioned)),
+            LIBRARY: Link(native.SONAME),
+            SMI: Copy.of(self.settings.nvidia_smi or native.path(native.SMI)),
+        }
+
+    def applied(self, now: Pass) -> Entries:
+        if self._is_foreign():
+            raise DecafError(f"{OPERATOR_ROOT} belongs to another driver; remove that first")
+        return {OPERATOR_ROOT: self._link()}
+
+    def revoke(self) -> None:
+        if not self._is_foreign():
+            super().revoke()
+
+    def _link(self) -> Link:
+        """Relative, so that it holds from inside the host root and from outside."""
+        folder = self.root.path(os.path.dirname(OPERATOR_ROOT))
+        return Link(os.path.relpath(self.root.path(DRIVER_ROOT), folder))
+
+    def _is_foreign(self) -> bool:
+        path = self.root.entry(OPERATOR_ROOT)
+        return os.path.lexists(path) and not self._link().is_at(path, os.lstat(path))
