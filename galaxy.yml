@@ -1,0 +1,18 @@
+---
+namespace: decaf
+name: gpu
+version: 0.1.0
+readme: README.md
+description: Make CPU-only Linux hosts look like NVIDIA GPU nodes, and break those GPUs on command
+authors: [The Decaf contributors]
+license_file: LICENSE
+repository: ""
+tags: [linux, infrastructure, monitoring, gpu, nvidia, testing]
+build_ignore:
+  - .*
+  - "*/__pycache__"
+  - agent/decaf_model/_native
+  - build
+  - dist
+  - playbooks/collections
+  - tests

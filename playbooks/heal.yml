@@ -1,0 +1,10 @@
+---
+- name: Heal GPUs
+  hosts: "{{ decaf_hosts | default('all') }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Remove the overrides of decaf_gpu, or of the whole node
+      decaf.gpu.reset:
+        root: "{{ decaf_root | default('/') }}"
+        gpu: "{{ decaf_gpu | default('all') }}"

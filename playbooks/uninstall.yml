@@ -1,0 +1,17 @@
+---
+- name: Remove Decaf from hosts
+  hosts: "{{ decaf_hosts | default('all') }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Remove the agent
+      ansible.builtin.import_role:
+        name: decaf.gpu.node_agent
+      vars:
+        node_agent_state: absent
+
+    - name: Remove the library and the commands
+      ansible.builtin.import_role:
+        name: decaf.gpu.nvml_mock
+      vars:
+        nvml_mock_state: absent

@@ -1,0 +1,47 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Send a host the payload, unless it has that release already."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..module_utils._host import ROOT_OPTION, STATE_OPTION, Failure, digest_of
+from ..plugin_utils import _payload
+from ..plugin_utils._action import Action, Result
+
+
+class ActionModule(Action):
+    argument_spec = {
+        "host": {"type": "dict"},
+        "src": {"type": "str"},
+        "nvidia_smi": {"type": "str"},
+        **ROOT_OPTION,
+        **STATE_OPTION,
+    }
+
+    def act(self, args: Result, task_vars: Result) -> Result:
+        request = {"root": args["root"], "state": args["state"]}
+        if args["state"] == "present":
+            if not args["host"]:
+                raise Failure("host is missing; give what decaf.gpu.preflight returns")
+            request["wanted"] = self._wanted(args["host"], args["src"], args["nvidia_smi"])
+        return dict(self._execute_module("decaf.gpu.payload", request, task_vars=task_vars))
+
+    def _wanted(self, host: Result, source: str | None, smi: str | None) -> Result:
+        machine, glibc = host["machine"], host["glibc"]
+        smi = self.find(smi) if smi else None
+        if source:
+            archive, release = _payload.prebuilt(Path(self.find(source)), machine, glibc)
+        else:
+            archive, release = None, _payload.release_name(machine)
+        wanted = {"release": release, "smi_digest": digest_of(smi) if smi else None}
+        if self._task.check_mode:
+            return wanted
+        if release not in host["releases"]:
+            wanted["archive"] = self.send(
+                str(archive or _payload.cached(machine, glibc)), "payload"
+            )
+        if smi and wanted["smi_digest"] != host["smi_digest"]:
+            wanted["smi"] = self.send(smi, "nvidia-smi")
+        return wanted

@@ -1,0 +1,40 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  root:
+    description: The folder that holds the node. The default is the host itself.
+    type: str
+    default: /
+attributes:
+  check_mode:
+    description: Predicts whether anything would change, and changes nothing.
+    support: full
+  diff_mode:
+    description: Shows what changed, or would change.
+    support: full
+  idempotent:
+    description: A second run with the same options changes nothing.
+    support: full
+"""
+
+    CHANGE = r"""
+options:
+  gpu:
+    description: An index, a UUID, V(all), or a list of those.
+    type: raw
+    required: true
+  state:
+    description: V(absent) takes this kind of change back, and leaves the GPU's other overrides.
+    type: str
+    choices: [present, absent]
+    default: present
+notes:
+  - Running clients see the change by the time the task ends.
+  - It lasts until it is taken back, the agent is stopped or restarted, or the host reboots.
+"""

@@ -1,0 +1,57 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Turn the options of a module, or of an entry of `faults`, into the ctl's changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _ctl
+from ._host import STATE_OPTION, Failure, Host, Result, run_module
+
+# Module: the ctl's command, and the options that it takes under the same names.
+COMMANDS = {
+    "failure": ("fail", ("mode", "xid", "after_calls")),
+    "nvlink_error": ("nvlink-error", ("rate", "links")),
+    "sram_ecc": ("sram-ecc", ("count", "type", "source", "threshold_exceeded")),
+    "fabric_health": ("fabric-health", ("conditions",)),
+    "override": ("set", ("values",)),
+}
+# An option of `metrics`: the ctl's command, and its one parameter.
+METRICS = {
+    "temperature": ("temp", "celsius"),
+    "power": ("power", "watts"),
+    "fan": ("fan", "percent"),
+    "utilization": ("util", "percent"),
+    "clocks": ("clocks", "mhz"),
+    "throttle": ("throttle", "reasons"),
+    "pstate": ("pstate", "pstate"),
+}
+OPTIONS = {**{kind: names for kind, (_, names) in COMMANDS.items()}, "metrics": tuple(METRICS)}
+
+
+def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[Result]:
+    given = {name: options[name] for name in OPTIONS[kind] if options.get(name) is not None}
+    target = {"gpu": gpu, "state": state}
+    if kind == "failure":
+        given.setdefault("mode", "lost")
+    if kind != "metrics":
+        return [{"command": COMMANDS[kind][0], **target, **given}]
+    if not given and state != "absent":
+        raise Failure(f"metrics: nothing to pin; give any of {', '.join(METRICS)}")
+    return [
+        {"command": command, **target, parameter: given.get(name)}
+        for name, (command, parameter) in METRICS.items()
+        if name in given or not given
+    ]
+
+
+def run_change(kind: str) -> None:
+    """Values are passed on untouched, so that a module and the ctl give the same errors."""
+
+    def work(module: Any, host: Host) -> Result:
+        given = module.params
+        return _ctl.apply(module, host, changes_for(kind, given, given["gpu"], given["state"]))
+
+    options = {name: {"type": "raw"} for name in OPTIONS[kind]}
+    run_module({"gpu": {"type": "raw", "required": True}, **options, **STATE_OPTION}, work)

@@ -1,0 +1,52 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Call the host's nvml-mock-ctl, which alone judges values."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from typing import Any
+
+from ._host import Failure, Host, Result
+
+NOT_INSTALLED = "Decaf is not installed on this host; run the playbook decaf.gpu.site first"
+
+
+def is_installed(host: Host) -> bool:
+    return os.path.exists(host.command("nvml-mock-ctl"))
+
+
+def call(module: Any, host: Host, *words: str, data: object = None) -> Result:
+    if not is_installed(host):
+        raise Failure(NOT_INSTALLED)
+    done = subprocess.run(
+        [host.command("nvml-mock-ctl"), "--json", *words],
+        input=json.dumps(data, ensure_ascii=False, default=str).encode(errors="replace"),
+        # The root alone picks the node, whatever the session's variables say.
+        env={key: value for key, value in os.environ.items() if not key.startswith("MOCK_NVML_")},
+        capture_output=True,
+        check=False,
+    )
+    try:
+        answer: Result = json.loads(done.stdout)
+    except ValueError:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise Failure(f"nvml-mock-ctl ended with {done.returncode}: {cause}") from None
+    if "error" in answer:
+        about_a_file = answer["where"] and not answer["where"].startswith("standard input")
+        raise Failure(f"{answer['where']}: {answer['error']}" if about_a_file else answer["error"])
+    for warning in answer.pop("warnings"):
+        module.warn(warning)
+    return answer
+
+
+def apply(module: Any, host: Host, changes: list[Result], *, exclusive: bool = False) -> Result:
+    if module.check_mode and not is_installed(host):
+        module.warn("Decaf is not installed on this host yet, so the values were not checked")
+        adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
+        return {"changed": adds}
+    batch = {"version": 1, "exclusive": exclusive, "changes": changes}
+    answer = call(module, host, "apply", "-", *["--dry-run"] * module.check_mode, data=batch)
+    return {**answer, "diff": {"before": answer["before"], "after": answer["after"]}}

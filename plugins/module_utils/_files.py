@@ -1,0 +1,78 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Change small text files as one step that can be shown, rehearsed and taken back."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from ._host import Result, read_text
+
+
+class FileChanges:
+    def __init__(self, *, check_mode: bool) -> None:
+        self._check_mode = check_mode
+        self._before: dict[str, tuple[str | None, int]] = {}
+        self.made_folders: list[str] = []
+        self.diff: list[Result] = []
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._before
+
+    def put(self, path: str, text: str | None, mode: int = 0o644) -> None:
+        """None removes the file."""
+        before = read_text(path)
+        old_mode = mode if before is None else os.stat(path).st_mode & 0o7777
+        if before == text and (text is None or old_mode == mode):
+            return
+        self.show(path, before, text)
+        self._before.setdefault(path, (before, old_mode))
+        if not self._check_mode:
+            self._write(path, text, mode)
+
+    def show(self, title: str, before: str | None, after: str | None) -> None:
+        sides = {"before": before or "", "after": after or ""}
+        self.diff.append({"before_header": title, "after_header": title, **sides})
+
+    def make_folder(self, path: str) -> None:
+        if not os.path.isdir(path) and not self._check_mode:
+            self.make_folder(os.path.dirname(path))
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(path)
+                os.chmod(path, 0o755)
+                self.made_folders.append(path)
+
+    def undo(self) -> None:
+        for path, (text, mode) in self._before.items():
+            self._write(path, text, mode)
+        remove_empty(self.made_folders)
+
+    def _write(self, path: str, text: str | None, mode: int) -> None:
+        if text is None:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                os.unlink(path)
+            return
+        self.make_folder(os.path.dirname(path))
+        write(path, text.encode(errors="surrogateescape"), mode)
+
+
+def write(path: str, data: bytes, mode: int) -> None:
+    partial = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.partial")
+    try:
+        with open(
+            os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb"
+        ) as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(data)
+        os.rename(partial, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+def remove_empty(folders: Iterable[str]) -> None:
+    for folder in sorted(folders, reverse=True):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)

@@ -1,0 +1,93 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Where Decaf's files are on a host, and how a module starts and ends."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+MACHINES = ("x86_64", "aarch64")
+HOME = "/opt/decaf"
+COMMANDS_FOLDER = "/usr/local/bin"
+COMMANDS = ("nvml-mock-ctl", "node-agent", "nvidia-smi")
+CONFIG_FOLDER = "/etc/nvml-mock"
+MOCK_ROOT = "/var/lib/nvml-mock"
+RUN_FOLDER = "/run/nvml-mock"
+MARK = "Managed by decaf.gpu."
+
+Result = dict[str, Any]
+ROOT_OPTION: dict[str, Result] = {"root": {"type": "str", "default": "/"}}
+STATE_OPTION: dict[str, Result] = {
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"}
+}
+
+
+class Failure(Exception):
+    """Ends the task with this message."""
+
+
+class Host:
+    """The machine itself, or a node that lives in the folder `root`."""
+
+    def __init__(self, root: str) -> None:
+        if not os.path.isabs(root) or not root.isprintable():
+            raise Failure(f"root: expected an absolute path, got {root!r}")
+        self.root = "/" + os.path.normpath(root).lstrip("/")
+        self.is_whole = self.root == "/"
+
+    def path(self, path: str) -> str:
+        return self.root.rstrip("/") + path
+
+    def command(self, name: str) -> str:
+        return self.path(f"{COMMANDS_FOLDER}/{name}")
+
+    @property
+    def release(self) -> str | None:
+        link = self.path(f"{HOME}/current")
+        return os.path.basename(os.readlink(link)) if os.path.exists(link) else None
+
+    @property
+    def own_smi(self) -> str:
+        """Where NVIDIA's nvidia-smi is, if the user supplied it."""
+        return self.path(f"{HOME}/nvidia-smi")
+
+    @property
+    def agent_status(self) -> Result:
+        return dict(json.loads(read_text(self.path(f"{RUN_FOLDER}/status.json")) or "{}"))
+
+
+def read_text(path: str) -> str | None:
+    try:
+        with open(path, encoding="utf-8", errors="surrogateescape") as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def digest_of(path: str) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.sha256(file.read()).hexdigest()
+    except FileNotFoundError:
+        return None
+
+
+def run_module(options: dict[str, Result], work: Callable[[Any, Host], Result]) -> None:
+    module = AnsibleModule(argument_spec={**options, **ROOT_OPTION}, supports_check_mode=True)
+    try:
+        result = work(module, Host(module.params["root"]))
+    except PermissionError as error:
+        module.fail_json(msg=f"{error.filename}: {error.strerror}; use become")
+    except OSError as error:
+        module.fail_json(
+            msg=f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        )
+    except Failure as error:
+        module.fail_json(msg=str(error))
+    module.exit_json(**result)

@@ -1,0 +1,127 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Two ways to run the agent: under systemd, or as a plain process for a node in a folder."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ._host import RUN_FOLDER, Failure, Host, read_text
+
+UNIT = "node-agent.service"
+UNIT_PATH = f"/etc/systemd/system/{UNIT}"
+
+
+def is_running(host: Host) -> bool:
+    """A running agent holds this lock."""
+    try:
+        with open(host.path(f"{RUN_FOLDER}/agent.lock"), "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def last_complaint(log: str) -> str:
+    """The agent's last error, in either log format."""
+    for line in reversed(log.splitlines()):
+        if line.startswith("node-agent: "):
+            return line
+        if '"level": "ERROR"' in line:
+            return str(json.loads(line)["msg"])
+        if line.split(" ")[1:2] == ["ERROR"]:
+            return line.split(" ", 2)[2]
+    return log.strip().rpartition("\n")[2]
+
+
+class Systemd:
+    def __init__(self, module: Any) -> None:
+        self._module, self._since = module, time.time()
+
+    def _systemctl(self, *words: str) -> bool:
+        return not self._module.run_command(["systemctl", *words])[0]
+
+    @property
+    def enabled(self) -> bool:
+        return os.path.exists(f"/etc/systemd/system/multi-user.target.wants/{UNIT}")
+
+    def enable(self) -> None:
+        code, _, error = self._module.run_command(["systemctl", "enable", UNIT])
+        if code:
+            raise Failure(f"cannot enable {UNIT}: {error.strip()}")
+
+    def restart(self, environment: dict[str, str]) -> bool:
+        self.refresh()
+        return self._systemctl("restart", UNIT)
+
+    def stop(self) -> None:
+        if os.path.exists(UNIT_PATH):
+            self._systemctl("disable", "--now", UNIT)
+
+    def refresh(self) -> None:
+        self._systemctl("daemon-reload")
+        self._systemctl("reset-failed", UNIT)
+
+    def log(self) -> str:
+        words = ["journalctl", "--output=cat", f"--since=@{int(self._since)}", f"--unit={UNIT}"]
+        return str(self._module.run_command(words)[1])
+
+
+class Process:
+    enabled = True
+
+    def __init__(self, host: Host) -> None:
+        self._host, self._log = host, host.path(f"{RUN_FOLDER}/agent.log")
+
+    def enable(self) -> None:
+        """Nothing starts a node in a folder at boot."""
+
+    def restart(self, environment: dict[str, str]) -> bool:
+        self.stop()
+        os.makedirs(os.path.dirname(self._log), exist_ok=True)
+        with open(self._log, "wb") as log:
+            agent = subprocess.Popen(
+                [self._host.command("node-agent"), "start"],
+                env={"PATH": os.defpath, **environment},
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        wait_until(
+            lambda: agent.poll() is not None or self._host.agent_status.get("pid") == agent.pid, 60
+        )
+        return agent.poll() is None
+
+    def stop(self) -> None:
+        if is_running(self._host) and (pid := self._host.agent_status.get("pid")):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        if not wait_until(lambda: not is_running(self._host), 60):
+            raise Failure(f"the agent of {self._host.root} does not stop; see {self._log}")
+
+    def refresh(self) -> None:
+        """There is no unit to read again."""
+
+    def log(self) -> str:
+        return read_text(self._log) or ""

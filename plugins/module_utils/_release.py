@@ -1,0 +1,76 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Unpack a payload into a release folder, and choose which release is current."""
+
+from __future__ import annotations
+
+import compileall
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import zlib
+
+from ._files import write
+from ._host import Failure
+
+MAX_BYTES = 256 << 20
+PYTHON = [sys.executable, "-I", "-S"]
+
+
+def unpack(archive: str, folder: str) -> None:
+    """The folder appears only once it is whole and its programs have run."""
+    partial = os.path.join(os.path.dirname(folder), ".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    umask = os.umask(0o022)
+    try:
+        _extract(archive, partial)
+        compileall.compile_dir(f"{partial}/lib", ddir=f"{folder}/lib", quiet=2)
+        trial = [
+            *PYTHON,
+            f"{partial}/bin/nvml-mock-ctl",
+            "exec",
+            "--profile=t4",
+            "--",
+            "nvidia-smi",
+            "-L",
+        ]
+        done = subprocess.run(
+            trial, capture_output=True, text=True, check=False, env={"TMPDIR": partial}
+        )
+        if done.returncode:
+            cause = (done.stdout + done.stderr).strip().rpartition("\n")[2]
+            raise Failure(f"the payload does not run on this host: {cause}")
+        os.rename(partial, folder)
+    finally:
+        os.umask(umask)
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _extract(archive: str, folder: str) -> None:
+    room = MAX_BYTES
+    try:
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                room -= member.size
+                inside = not member.name.startswith("/") and ".." not in member.name.split("/")
+                if not inside or room < 0 or not (member.isfile() or member.isdir()):
+                    raise Failure(f"the payload is refused at {member.name!r}; build it again")
+                if file := tar.extractfile(member):
+                    path = os.path.join(folder, member.name)
+                    os.makedirs(os.path.dirname(path), exist_ok=True)
+                    write(path, file.read(), 0o755 if member.mode & 0o100 else 0o644)
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        raise Failure(f"the payload is damaged ({error}); build it again") from None
+
+
+def switch(home: str, release: str, previous: str | None) -> None:
+    """The previous release stays, as an agent may still be running from it."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{home}/.current")
+    os.symlink(f"releases/{release}", f"{home}/.current")
+    os.rename(f"{home}/.current", f"{home}/current")
+    for name in set(os.listdir(f"{home}/releases")) - {release, previous}:
+        shutil.rmtree(f"{home}/releases/{name}")

@@ -1,0 +1,62 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: agent_config
+short_description: Check and render the agent's configuration
+description: >-
+  Runs on the controller alone, so a wrong profile or setting is refused before any host
+  changes. Use it through role C(node_agent).
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node]
+options:
+  profile:
+    description: A built-in name, or a profile's path on the controller.
+    type: str
+    required: true
+  gpu_count:
+    description: How many GPUs, in place of the profile's count.
+    type: raw
+  driver_version:
+    description: The driver's version, in place of the profile's.
+    type: raw
+  overlay:
+    description: A partial profile to lay over it.
+    type: dict
+    default: {}
+  ignore_unknown_keys:
+    description: Warn about unknown keys, and go on.
+    type: bool
+    default: false
+  node_name:
+    description: The name from which UUIDs are generated.
+    type: str
+    required: true
+  flags:
+    description: Flags of C(node-agent start), by name.
+    type: dict
+    default: {}
+"""
+
+EXAMPLES = r"""
+- name: Render the configuration
+  decaf.gpu.agent_config:
+    profile: h100
+    node_name: "{{ inventory_hostname }}"
+  register: rendered
+"""
+
+RETURN = r"""
+files:
+  description: The text of each file, by name.
+  returned: success
+  type: dict
+environment:
+  description: The agent's variables.
+  returned: success
+  type: dict
+"""

@@ -1,0 +1,62 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: failure
+short_description: Make a GPU fail, or recover it
+description: >-
+  Loses a GPU or gives it uncorrectable ECC errors, and sends an Xid to the clients that wait
+  for events. The same failure again is no new event. Another Xid is, and so is the same one
+  after a recovery.
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
+options:
+  mode:
+    description: >-
+      V(lost), which is the default, V(fallen_off_bus), V(ecc_uncorrectable) or V(healthy).
+    type: raw
+  xid:
+    description: The Xid to send. With none there is no Xid event.
+    type: raw
+  after_calls:
+    description: >-
+      Fail in each process at its Nth reading of the GPU, not for the whole node at once.
+    type: raw
+"""
+
+EXAMPLES = r"""
+- name: Lose GPU 3 with Xid 79
+  decaf.gpu.failure:
+    gpu: 3
+    xid: 79
+
+- name: Recover it
+  decaf.gpu.failure:
+    gpu: 3
+    state: absent
+"""
+
+RETURN = r"""
+before:
+  description: The node's overrides before the task, as C(overrides.yaml) has them.
+  returned: when Decaf is installed
+  type: dict
+after:
+  description: The same after it.
+  returned: when Decaf is installed
+  type: dict
+"""
+
+from ..module_utils._changes import run_change
+
+
+def main() -> None:
+    run_change("failure")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_info
+short_description: Describe a simulated node
+description: >-
+  Reports the GPUs, the overrides in force and the state of the agent. It needs no privileges,
+  and does not fail on a host that has no Decaf.
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node]
+options:
+  gpu:
+    description: An index, a UUID, V(all), or a list of those.
+    type: raw
+    default: all
+"""
+
+EXAMPLES = r"""
+- name: Look at the node
+  decaf.gpu.node_info:
+  register: node
+
+- name: Expect no failed GPU
+  ansible.builtin.assert:
+    that: node.gpus | rejectattr('failure', 'eq', 'healthy') | length == 0
+"""
+
+RETURN = r"""
+installed:
+  description: Whether the host has Decaf.
+  returned: always
+  type: bool
+agent:
+  description: C(running), C(ready), and a list of C(problems), such as a refused edit.
+  returned: always
+  type: dict
+gpus:
+  description: Each has C(index), C(uuid), C(name), C(bus_id), C(failure), C(xid) and C(overridden).
+  returned: always
+  type: list
+node:
+  description: The node's name.
+  returned: when the node is up
+  type: str
+driver_version:
+  description: The driver's version.
+  returned: when the node is up
+  type: str
+overrides:
+  description: The overrides that reach those GPUs.
+  returned: when the node is up
+  type: dict
+"""
+
+import os
+from typing import Any
+
+from ..module_utils import _ctl
+from ..module_utils._host import MOCK_ROOT, Host, Result, run_module
+
+
+def describe(module: Any, host: Host) -> Result:
+    status, gpu = host.agent_status, module.params["gpu"]
+    running = os.path.exists(f"/proc/{status.get('pid')}")
+    problems = [*status.get("errors", {}).values(), *status.get("refused", {}).values()]
+    info = {
+        "changed": False,
+        "installed": _ctl.is_installed(host),
+        "agent": {"running": running, "ready": running and status["ready"], "problems": problems},
+        "gpus": [],
+    }
+    if info["installed"] and os.path.exists(host.path(f"{MOCK_ROOT}/driver/config/config.yaml")):
+        targets = ",".join(map(str, gpu if isinstance(gpu, list) else [gpu]))
+        info.update(_ctl.call(module, host, "status", f"--gpu={targets}"))
+    return info
+
+
+def main() -> None:
+    run_module({"gpu": {"type": "raw", "default": "all"}}, describe)
+
+
+if __name__ == "__main__":
+    main()

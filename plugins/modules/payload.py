@@ -1,0 +1,165 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: payload
+short_description: Install Decaf's programs and library
+description: >-
+  Builds the payload on the controller, sends it if the host lacks it, and makes it the current
+  release. It also writes the commands, the loader's entry and the local fact. Use it through
+  role C(nvml_mock).
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node]
+options:
+  host:
+    description: What M(decaf.gpu.preflight) returned. Required unless O(state=absent).
+    type: dict
+  src:
+    description: A prebuilt payload on the controller, or a folder of them.
+    type: str
+  nvidia_smi:
+    description: NVIDIA's nvidia-smi on the controller, to use in place of Decaf's.
+    type: str
+  state:
+    description: Whether the host has it.
+    type: str
+    choices: [present, absent]
+    default: present
+"""
+
+EXAMPLES = r"""
+- name: Install the payload
+  decaf.gpu.payload:
+    host: "{{ checked.host }}"
+"""
+
+RETURN = r"""
+release:
+  description: The current release's name.
+  returned: success
+  type: str
+"""
+
+import json
+import os
+import shlex
+import shutil
+from typing import Any
+
+from ..module_utils import _release
+from ..module_utils._files import FileChanges, remove_empty, write
+from ..module_utils._host import (
+    COMMANDS,
+    HOME,
+    MARK,
+    MOCK_ROOT,
+    STATE_OPTION,
+    Failure,
+    Host,
+    Result,
+    digest_of,
+    read_text,
+    run_module,
+)
+from ..module_utils._managers import is_running
+
+LOADER_ENTRY = "/etc/ld.so.conf.d/decaf.conf"
+FACT = "/etc/ansible/facts.d/decaf.fact"
+MADE_FOLDERS = f"{HOME}/folders.json"
+
+
+def launcher(host: Host, name: str, *, own_smi: bool) -> str:
+    current, driver = host.path(f"{HOME}/current"), host.path(f"{MOCK_ROOT}/driver")
+    if name != "nvidia-smi":
+        command = [*_release.PYTHON, f"{current}/bin/{name}"]
+    else:
+        command = [host.own_smi if own_smi else f"{current}/lib/decaf_model/_native/bin/{name}"]
+    lines = ["#!/bin/sh", f"# {MARK}"]
+    if not host.is_whole:
+        lines.append(f"export MOCK_NVML_CONFIG={shlex.quote(f'{driver}/config/config.yaml')}")
+        if name == "nvidia-smi":
+            lines.append(f"export LD_LIBRARY_PATH={shlex.quote(f'{driver}/usr/lib64')}")
+    return "\n".join([*lines, f'exec {shlex.join(command)} "$@"\n'])
+
+
+def made_folders(host: Host) -> list[str]:
+    return list(json.loads(read_text(host.path(MADE_FOLDERS)) or "[]"))
+
+
+def put_files(host: Host, files: FileChanges, wanted: Result) -> None:
+    for name in COMMANDS:
+        files.put(
+            host.command(name), launcher(host, name, own_smi=bool(wanted["smi_digest"])), 0o755
+        )
+    files.put(host.path(LOADER_ENTRY), f"# {MARK}\n{MOCK_ROOT}/driver/usr/lib64\n")
+    files.put(host.path(FACT), json.dumps({"simulated": True, "release": wanted["release"]}) + "\n")
+    if files.made_folders:
+        files.put(host.path(MADE_FOLDERS), json.dumps(made_folders(host) + files.made_folders))
+
+
+def put_smi(module: Any, host: Host, files: FileChanges, wanted: Result) -> None:
+    if (before := digest_of(host.own_smi)) == wanted["smi_digest"]:
+        return
+    files.show(host.own_smi, before, wanted["smi_digest"])
+    if wanted.get("smi"):
+        with open(wanted["smi"], "rb") as file:
+            write(host.own_smi, file.read(), 0o755)
+    elif not module.check_mode:
+        os.unlink(host.own_smi)
+
+
+def install(module: Any, host: Host, files: FileChanges) -> None:
+    wanted, home, previous = module.params["wanted"], host.path(HOME), host.release
+    release, unpacked = wanted["release"], None
+    try:
+        if wanted.get("archive"):
+            files.make_folder(f"{home}/releases")
+            _release.unpack(wanted["archive"], unpacked := f"{home}/releases/{release}")
+        put_files(host, files, wanted)
+        put_smi(module, host, files, wanted)
+    except (Failure, OSError):
+        if unpacked:
+            shutil.rmtree(unpacked, ignore_errors=True)
+        files.undo()
+        raise
+    if release != previous:
+        files.show(f"{home}/current", previous and f"{previous}\n", f"{release}\n")
+        if not module.check_mode:
+            _release.switch(home, release, previous)
+
+
+def uninstall(module: Any, host: Host, files: FileChanges) -> None:
+    if is_running(host) and not module.check_mode:
+        raise Failure("node-agent is running; remove it first, as decaf.gpu.uninstall does")
+    folders, home = made_folders(host), host.path(HOME)
+    for path in map(host.command, COMMANDS):
+        if MARK in (read_text(path) or ""):
+            files.put(path, None)
+    files.put(host.path(LOADER_ENTRY), None)
+    files.put(host.path(FACT), None)
+    if os.path.isdir(home):
+        files.show(f"{home}/current", f"{host.release}\n", None)
+        if not module.check_mode:
+            shutil.rmtree(home)
+            remove_empty(folders)
+
+
+def converge(module: Any, host: Host) -> Result:
+    files = FileChanges(check_mode=module.check_mode)
+    (install if module.params["state"] == "present" else uninstall)(module, host, files)
+    if host.is_whole and LOADER_ENTRY in files and not module.check_mode:
+        module.run_command([module.get_bin_path("ldconfig", required=True)], check_rc=True)
+    return {"changed": bool(files.diff), "diff": files.diff, "release": host.release}
+
+
+def main() -> None:
+    # The action plugin turns the documented options into `wanted`.
+    run_module({"wanted": {"type": "dict"}, **STATE_OPTION}, converge)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: preflight
+short_description: Refuse a host that Decaf must not touch
+description: >-
+  Fails on a host that has a real NVIDIA GPU, driver or library, or that cannot run Decaf. It
+  changes nothing. Role C(nvml_mock) runs it first.
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node]
+"""
+
+EXAMPLES = r"""
+- name: Check the host
+  decaf.gpu.preflight:
+  register: checked
+"""
+
+RETURN = r"""
+host:
+  description: What M(decaf.gpu.payload) needs to know of the host.
+  returned: success
+  type: dict
+"""
+
+import glob
+import os
+import platform
+from collections.abc import Iterator
+from typing import Any
+
+from ..module_utils._host import (
+    COMMANDS,
+    HOME,
+    MACHINES,
+    MARK,
+    MOCK_ROOT,
+    Failure,
+    Host,
+    Result,
+    digest_of,
+    read_text,
+    run_module,
+)
+
+NVIDIA = "0x10de"
+DISPLAY_CLASS = "0x03"
+DRIVER_FILES = (
+    "/sys/module/nvidia",
+    "/usr/lib*/libnvidia-ml.so*",
+    "/usr/lib/*-linux-gnu/libnvidia-ml.so*",
+    "/usr/lib/modules/*/updates/dkms/nvidia*.ko*",
+    "/usr/lib/modules/*/extra/nvidia*.ko*",
+)
+
+
+def real_hardware(host: Host) -> Iterator[str]:
+    def foreign(pattern: str) -> list[str]:
+        """What the agent shows at the real paths leads into its own tree."""
+        found = sorted(glob.glob(glob.escape(host.path("")) + pattern))
+        own = os.path.realpath(host.path(MOCK_ROOT))
+        return [path for path in found if not os.path.realpath(path).startswith(f"{own}/")]
+
+    for device in foreign("/sys/bus/pci/devices/*"):
+        vendor, kind = (read_text(f"{device}/{name}") or "" for name in ("vendor", "class"))
+        if vendor.strip() == NVIDIA and kind.startswith(DISPLAY_CLASS):
+            yield f"GPU ({os.path.basename(device)})"
+    for path in foreign("/proc/driver/nvidia/version"):
+        if "(decaf@" not in (read_text(path) or ""):
+            yield f"driver ({path})"
+    for pattern in DRIVER_FILES:
+        yield from (f"driver ({path})" for path in foreign(pattern))
+
+
+def check(module: Any, host: Host) -> Result:
+    for found in real_hardware(host):
+        raise Failure(f"this host has a real NVIDIA {found}; take it out of the play")
+    for path in map(host.command, COMMANDS):
+        if os.path.lexists(path) and MARK not in (read_text(path) or ""):
+            raise Failure(f"{path} is not Decaf's, and would be replaced; move it first")
+    library, glibc = platform.libc_ver()
+    if platform.machine() not in MACHINES or library != "glibc":
+        raise Failure(f"Decaf needs Linux with glibc, on {' or '.join(MACHINES)}")
+    if host.is_whole and not os.path.isdir("/run/systemd/system"):
+        raise Failure("this host does not run systemd; set decaf_root to keep a node in a folder")
+    releases = glob.glob(glob.escape(host.path(f"{HOME}/releases")) + "/*")
+    facts = {
+        "machine": platform.machine(),
+        "glibc": glibc,
+        "releases": sorted(map(os.path.basename, releases)),
+        "smi_digest": digest_of(host.own_smi),
+    }
+    return {"changed": False, "host": facts}
+
+
+def main() -> None:
+    run_module({}, check)
+
+
+if __name__ == "__main__":
+    main()

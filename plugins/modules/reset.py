@@ -1,0 +1,53 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: reset
+short_description: Remove overrides
+description: >-
+  Returns one GPU, or the whole node, to its profile.
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node]
+options:
+  gpu:
+    description: An index, a UUID, or a list of those. V(all) clears every override on the node.
+    type: raw
+    default: all
+"""
+
+EXAMPLES = r"""
+- name: Heal the node
+  decaf.gpu.reset:
+"""
+
+RETURN = r"""
+before:
+  description: The node's overrides before the task, as C(overrides.yaml) has them.
+  returned: when Decaf is installed
+  type: dict
+after:
+  description: The same after it.
+  returned: when Decaf is installed
+  type: dict
+"""
+
+from typing import Any
+
+from ..module_utils import _ctl
+from ..module_utils._host import Host, Result, run_module
+
+
+def reset(module: Any, host: Host) -> Result:
+    return _ctl.apply(module, host, [{"command": "reset", "gpu": module.params["gpu"]}])
+
+
+def main() -> None:
+    run_module({"gpu": {"type": "raw", "default": "all"}}, reset)
+
+
+if __name__ == "__main__":
+    main()

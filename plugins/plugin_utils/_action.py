@@ -1,0 +1,46 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""What Decaf's action plugins share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._host import Failure
+
+Result = dict[str, Any]
+
+
+class Action(ActionBase):
+    argument_spec: dict[str, Result]
+
+    def act(self, args: Result, task_vars: Result) -> Result:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:
+        super().run(tmp, task_vars)
+        _, args = self.validate_argument_spec(self.argument_spec)
+        try:
+            return self.act(args, task_vars or {})
+        except (Failure, OSError) as error:
+            return {"failed": True, "changed": False, "msg": str(error)}
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def find(self, name: str, mend: str = "give a path on the controller") -> str:
+        """A file or folder on the controller, looked for as `copy` looks for its source."""
+        try:
+            return str(self._find_needle("files", name))
+        except AnsibleError:
+            raise Failure(f"cannot find {name!r}; {mend}") from None
+
+    def send(self, path: str, name: str) -> str:
+        """Copy a file to the host for this task only, and return its path there."""
+        folder = self._connection._shell.tmpdir or self._make_tmp_path()
+        there = str(self._connection._shell.join_path(folder, name))
+        self._transfer_file(path, there)
+        self._fixup_perms2((folder, there))
+        return there

@@ -1,0 +1,203 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Build the archive that hosts get: Decaf, its pinned dependencies and the native build.
+
+`python -m plugins.plugin_utils._payload FOLDER` builds one for each CPU, for an offline controller.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import importlib.util
+import json
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..module_utils._host import MACHINES, Failure
+from ._source import PACKAGES, ROOT
+
+REQUIREMENTS = Path(__file__).resolve().with_name("payload-requirements.txt")
+OLDEST_GLIBC = "2.17"
+MANIFEST = "payload.json"
+PROGRAMS = {"node-agent": "decaf_agent", "nvml-mock-ctl": "decaf_ctl"}
+PROGRAM = """\
+import os, sys
+sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + "/lib")
+from {package}.cli import main
+main()
+"""
+
+
+class Compiler(NamedTuple):
+    command: str
+    glibc: str
+
+
+def release_name(machine: str) -> str:
+    """It follows from the sources alone, so an unchanged host needs no build and no transfer."""
+    digest = hashlib.sha256()
+    native = [path for path in (ROOT / "native").rglob("*") if "tests" not in path.parts[-2:]]
+    for path in sorted([*_package_files(), *native, REQUIREMENTS, Path(__file__).resolve()]):
+        if path.is_file():
+            digest.update(f"{path.relative_to(ROOT)}\0".encode() + path.read_bytes())
+    return f"{machine}-{digest.hexdigest()[:16]}"
+
+
+def cached(machine: str, glibc: str) -> Path:
+    """A payload for such a host. Of the forks that want the same one, the first builds it."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "decaf"
+    compiler = _compiler(machine, glibc)
+    archive = cache / f"{release_name(machine)}-glibc{compiler.glibc}.tar.gz"
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not archive.exists():
+            _build(machine, compiler, archive)
+    return archive
+
+
+def prebuilt(place: Path, machine: str, glibc: str) -> tuple[Path, str]:
+    """The archive in a file or folder that fits such a host, and its release's name."""
+    for archive in sorted(place.glob("*.tar.gz")) if place.is_dir() else [place]:
+        manifest = _read_manifest(archive)
+        if manifest["machine"] == machine and _version(manifest["glibc"]) <= _version(glibc):
+            return archive, manifest["release"]
+    raise Failure(f"{place} has no payload for {machine} with glibc {glibc}; run `make payload`")
+
+
+def _read_manifest(archive: Path) -> dict[str, Any]:
+    try:
+        with tarfile.open(archive) as tar:
+            member = tar.extractfile(MANIFEST)
+            manifest = json.load(member) if member else {}
+        return {key: manifest[key] for key in ("release", "machine", "glibc")}
+    except (tarfile.TarError, EOFError, LookupError, ValueError):
+        raise Failure(f"{archive} is damaged or no Decaf payload; run `make payload`") from None
+
+
+def _version(text: str) -> list[int]:
+    return [int(part) for part in text.split(".")]
+
+
+def _package_files() -> Iterator[Path]:
+    for name, folder in PACKAGES.items():
+        for path in (package := ROOT / folder / name).rglob("*"):
+            skipped = {"__pycache__", "_native"} & set(path.relative_to(package).parts)
+            if path.is_file() and not skipped:
+                yield path
+
+
+def _compiler(machine: str, glibc: str) -> Compiler:
+    library, own = platform.libc_ver()
+    fits = library == "glibc" and platform.machine() == machine and _version(own) <= _version(glibc)
+    if fits and shutil.which("cc"):
+        return Compiler("cc", own)
+    if importlib.util.find_spec("ziglang"):
+        target = f"{machine}-linux-gnu.{OLDEST_GLIBC}"
+        return Compiler(
+            shlex.join([sys.executable, "-m", "ziglang", "cc", "-target", target]), OLDEST_GLIBC
+        )
+    raise Failure(
+        f"the controller has no C compiler for {machine} with glibc {glibc};"
+        f" run `{sys.executable} -m pip install ziglang==0.14.1`, or set nvml_mock_payload"
+    )
+
+
+def _run(doing: str, *command: str) -> None:
+    # A make that started Ansible must not lend its flags or its jobs to this one.
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
+    try:
+        subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = " ".join((getattr(error, "stderr", "") or str(error)).split())[-500:]
+        raise Failure(f"the controller cannot {doing}: {cause}; or set nvml_mock_payload") from None
+
+
+def _add_dependencies(machine: str, cache: Path, lib: Path) -> None:
+    wheels = (
+        cache / f"wheels-{machine}-{hashlib.sha256(REQUIREMENTS.read_bytes()).hexdigest()[:16]}"
+    )
+    if not wheels.exists():
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            _run(
+                "download the hosts' Python packages",
+                *(
+                    sys.executable,
+                    "-m",
+                    "pip",
+                    "download",
+                    "--disable-pip-version-check",
+                    "--quiet",
+                ),
+                *("--no-deps", "--require-hashes", "--python-version=3.9", "--implementation=cp"),
+                *(f"--platform=manylinux{year}_{machine}" for year in (2014, 2010)),
+                *(f"--requirement={REQUIREMENTS}", f"--dest={scratch}/wheels"),
+            )
+            os.rename(f"{scratch}/wheels", wheels)
+    for path in wheels.glob("*.whl"):
+        with zipfile.ZipFile(path) as wheel:
+            # Without the extensions for one Python version, the rest serves every version.
+            wheel.extractall(lib, [name for name in wheel.namelist() if ".cpython-" not in name])
+    with tarfile.open(next(wheels.glob("sdnotify-*"))) as source:
+        for member in source:
+            name = member.name.partition("/")[2]
+            if name in ("sdnotify/__init__.py", "LICENSE.txt") and (
+                file := source.extractfile(member)
+            ):
+                (lib / "sdnotify").mkdir(exist_ok=True)
+                (lib / "sdnotify" / Path(name).name).write_bytes(file.read())
+
+
+def _build(machine: str, compiler: Compiler, archive: Path) -> None:
+    with tempfile.TemporaryDirectory(prefix="decaf-") as scratch:
+        top = Path(scratch)
+        for path in _package_files():
+            copy = top.joinpath("lib", *path.relative_to(ROOT).parts[1:])
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+        _add_dependencies(machine, archive.parent, top / "lib")
+        native = top / "lib/decaf_model/_native"
+        settings = {"OUT": native, "CC": compiler.command, "PYTHON": shlex.quote(sys.executable)}
+        words = [
+            f"{name}={value}"
+            for name, value in {**settings, "CFLAGS": "-O2", "LDFLAGS": "-s"}.items()
+        ]
+        _run("build the library", "make", "-C", str(ROOT / "native"), *words)
+        shutil.rmtree(native / "include")
+        (top / "bin").mkdir()
+        for name, package in PROGRAMS.items():
+            (top / "bin" / name).write_text(PROGRAM.format(package=package))
+        manifest = {"release": release_name(machine), "machine": machine, "glibc": compiler.glibc}
+        (top / MANIFEST).write_text(json.dumps({"version": 1, **manifest}))
+        partial = archive.with_suffix(".partial")
+        with tarfile.open(partial, "w:gz") as tar:
+            for name in (MANIFEST, "bin", "lib"):
+                tar.add(top / name, name)
+        partial.rename(archive)
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        for machine in MACHINES:
+            print(
+                shutil.copyfile(cached(machine, OLDEST_GLIBC), folder / f"decaf-{machine}.tar.gz")
+            )
+    except Failure as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

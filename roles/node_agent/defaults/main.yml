@@ -1,0 +1,18 @@
+---
+node_agent_state: present
+node_agent_root: "{{ decaf_root | default('/') }}"
+
+node_agent_profile: h100
+node_agent_gpu_count: ""
+node_agent_driver_version: ""
+node_agent_profile_overlay: {}
+node_agent_ignore_unknown_keys: false
+node_agent_node_name: "{{ inventory_hostname }}"
+
+node_agent_health_addr: "{{ '127.0.0.1:9091' if node_agent_root == '/' else '' }}"
+node_agent_kernel_log: "{{ '/dev/kmsg' if node_agent_root == '/' else '' }}"
+node_agent_log_level: info
+node_agent_log_format: plain
+node_agent_feature_gates: {}
+node_agent_flags: {}
+node_agent_ready_timeout: 60

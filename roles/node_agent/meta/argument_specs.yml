@@ -1,0 +1,65 @@
+---
+argument_specs:
+  main:
+    short_description: Configure and run node-agent
+    options: &options
+      node_agent_state:
+        description: Whether the host has the agent, and so its GPUs.
+        type: str
+        choices: [present, absent]
+        default: present
+      node_agent_root:
+        description: The folder that holds the node. It follows `decaf_root`, and else is `/`.
+        type: str
+      node_agent_profile:
+        description: A built-in name, or a profile's path on the controller.
+        type: str
+        default: h100
+      node_agent_gpu_count:
+        description: How many GPUs, 1 to 72. Empty takes the profile's count.
+        type: raw
+        default: ""
+      node_agent_driver_version:
+        description: The driver's version, in quotes. Empty takes the profile's.
+        type: raw
+        default: ""
+      node_agent_profile_overlay:
+        description: A partial profile to lay over the profile.
+        type: dict
+        default: {}
+      node_agent_ignore_unknown_keys:
+        description: Warn about a profile's unknown keys, and go on.
+        type: bool
+        default: false
+      node_agent_node_name:
+        description: The name from which UUIDs and serials are generated. The inventory's by default.
+        type: str
+      node_agent_health_addr:
+        description: Where the probes listen. `127.0.0.1:9091`, and nowhere for a node in a folder.
+        type: str
+      node_agent_kernel_log:
+        description: Where Xids are announced. `/dev/kmsg`, and nowhere for a node in a folder.
+        type: str
+      node_agent_log_level:
+        description: One of debug, info, warn and error.
+        type: str
+        default: info
+      node_agent_log_format:
+        description: Either plain or json.
+        type: str
+        default: plain
+      node_agent_feature_gates:
+        description: Feature gates, each true or false.
+        type: dict
+        default: {}
+      node_agent_flags:
+        description: Any other flags of `node-agent start`, by name.
+        type: dict
+        default: {}
+      node_agent_ready_timeout:
+        description: Seconds to wait for the agent to take up a change.
+        type: int
+        default: 60
+  render:
+    short_description: Only check the profile and the settings, on the controller
+    options: *options

@@ -1,0 +1,13 @@
+---
+- name: Check the profile and the settings, on the controller
+  decaf.gpu.agent_config:
+    root: "{{ node_agent_root }}"
+    profile: "{{ node_agent_profile }}"
+    gpu_count: "{{ node_agent_gpu_count }}"
+    driver_version: "{{ node_agent_driver_version }}"
+    overlay: "{{ node_agent_profile_overlay }}"
+    ignore_unknown_keys: "{{ node_agent_ignore_unknown_keys }}"
+    node_name: "{{ node_agent_node_name }}"
+    flags: "{{ node_agent_named_flags | combine(node_agent_flags) }}"
+  register: node_agent_rendered
+  when: node_agent_state == 'present'

@@ -1,0 +1,21 @@
+---
+argument_specs:
+  main:
+    short_description: Install the mock NVML library and Decaf's commands
+    options:
+      nvml_mock_state:
+        description: Whether the host has Decaf.
+        type: str
+        choices: [present, absent]
+        default: present
+      nvml_mock_root:
+        description: The folder that holds the node. It follows `decaf_root`, and else is `/`.
+        type: str
+      nvml_mock_payload:
+        description: A prebuilt payload on the controller, or the folder that `make payload` fills.
+        type: str
+        default: ""
+      nvml_mock_nvidia_smi:
+        description: NVIDIA's nvidia-smi on the controller, to install in place of Decaf's.
+        type: str
+        default: ""
