@@ -27,4 +27,5 @@
           gpu: "{{ decaf_gpu | default(none) }}"
           mode: "{{ decaf_mode | default('lost') }}"
           xid: "{{ decaf_xid | default(0) }}"
+      register: decaf_injected
       when: decaf_faults is defined or decaf_gpu is defined

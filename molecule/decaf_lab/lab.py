@@ -58,6 +58,9 @@ class Lab:
         self.down()
         try:
             self.folder.mkdir(mode=0o700, parents=True)
+        except FileExistsError:
+            raise LabError(f"another run is starting {self.folder}; wait for it") from None
+        try:
             self._make_bridge()
             self._write_ssh_config(count)
             for number in range(1, count + 1):

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+export LC_ALL := C.UTF-8
+export PYTHONWARNINGS := ignore:DSA is deprecated
+
+.PHONY: build demo test lint bench payload docs clean
+
+build: .venv/.installed
+	@$(MAKE) --no-print-directory -s -C native PYTHON="$(BIN)/python"
+
+demo: build .venv/.with-demo
+	examples/demo/run
+
+# TESTS passes arguments to pytest, such as TESTS='-m "not lab"'.
+test: build .venv/.with-dev
+	pytest -n 2 --dist loadgroup $(TESTS) </dev/null
+
+lint: build .venv/.with-dev
+	ruff check .
+	ruff format --check .
+	mypy
+	ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/playbooks/collections" ansible-lint --offline </dev/null
+	$(MAKE) -s -B -C native OUT=../build/strict WARNINGS="-Wall -Wextra -Werror"
+
+# PEER=path/to/libnvidia-ml.so.1 times that library too. PARTS picks some, such as PARTS=library.
+bench: build .venv/.with-dev
+	PYTHONPATH=molecule:tests python -m bench $(if $(PEER),--peer "$(PEER)") $(PARTS) </dev/null
+
+payload: .venv/.with-dev
+	python -m plugins.plugin_utils._payload dist
+
+docs: build
+	python tools/reference.py
+
+clean:
+	rm -rf .venv build dist agent/decaf_model/_native
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/.with-%: .venv/.installed
+	"$(BIN)/pip" install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@

@@ -1,0 +1,24 @@
+---
+# Three nodes in folders on this machine: no root, no systemd and no SSH.
+all:
+  vars:
+    ansible_connection: local
+    ansible_become: false
+    ansible_pipelining: true
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+    decaf_root: "{{ lookup('ansible.builtin.env', 'DECAF_DEMO', default=undef()) }}/{{ inventory_hostname }}"
+    node_agent_feature_gates: {IMEXDownload: false}
+  hosts:
+    node-1:
+      node_agent_profile: h100
+      node_agent_gpu_count: 4
+      decaf_faults:
+        - {kind: failure, gpu: 1, mode: fallen_off_bus, xid: 79}
+    node-2:
+      node_agent_profile: gb200
+      decaf_faults:
+        - {kind: metrics, gpu: 0, temperature: 91, clocks: 600, throttle: [thermal]}
+        - {kind: failure, gpu: 2, mode: ecc_uncorrectable, xid: 48}
+    node-3:
+      node_agent_profile: t4
+      node_agent_gpu_count: 2

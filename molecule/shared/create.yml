@@ -1,0 +1,9 @@
+---
+- name: Start the lab
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Start the hosts
+      ansible.builtin.import_tasks: lab.yml
+      vars:
+        lab_action: up

@@ -1,0 +1,9 @@
+---
+- name: Stop the lab
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Stop the hosts
+      ansible.builtin.import_tasks: lab.yml
+      vars:
+        lab_action: down
