@@ -34,7 +34,8 @@ def _rows(table: Iterable[Field], prefix: str = "") -> Iterator[str]:
         notes += ["Accepted, but nothing reports it"] * (not field.reported)
         default = "" if field.default is None else f"`{json.dumps(field.default)}`"
         expects = expects.replace(str(2**63 - 1), "2^63-1").replace(str(2**32 - 1), "2^32-1")
-        yield f"| `{prefix}{field.path}` | {expects} | {default} | {'. '.join(filter(None, notes))} |"
+        note = ". ".join(filter(None, notes))
+        yield f"| `{prefix}{field.path}` | {expects} | {default} | {note} |"
         is_device = inner in (fields.DEVICE, fields.DEVICE_ENTRY)
         if isinstance(inner, Block) and not is_device and not isinstance(kind, Map):
             yield from _rows(inner.fields, f"{prefix}{field.path}{'[]' * (inner is not kind)}.")
@@ -54,17 +55,25 @@ def _fields_page() -> str:
 
 def _flags_page() -> str:
     lines = [f"# Flags of `node-agent start`\n\n{GENERATED}\n"]
-    lines += ["A flag beats its variable. Empty text means the default, unless it says otherwise.\n"]
+    lines += [
+        "A flag beats its variable. Empty text means the default, unless it says otherwise.\n"
+    ]
     lines += ["| Flag | Variable | Default | Meaning |\n|---|---|---|---|"]
     for name, flag in settings.FLAGS.items():
         default, meaning = flag.default and f"`{flag.default}`", flag.help.replace("|", "\\|")
-        lines.append(f"| `{settings.option_name(name)}` | `{flag.variable}` | {default} | {meaning} |")
+        lines.append(
+            f"| `{settings.option_name(name)}` | `{flag.variable}` | {default} | {meaning} |"
+        )
     return "\n".join(lines) + "\n"
 
 
 def pages() -> dict[Path, str]:
     found = {DOCS / "fields.md": _fields_page(), DOCS / "agent-flags.md": _flags_page()}
-    blocks = {"profile": formats.PROFILE, "overrides": overrides.OVERRIDES, "topology": formats.TOPOLOGY}
+    blocks = {
+        "profile": formats.PROFILE,
+        "overrides": overrides.OVERRIDES,
+        "topology": formats.TOPOLOGY,
+    }
     for name, block in blocks.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **block.schema()}
         found[DOCS / f"schemas/{name}.json"] = json.dumps(schema, separators=(",", ":")) + "\n"

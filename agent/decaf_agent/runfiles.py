@@ -23,7 +23,8 @@ class RunFiles:
         self._root = root
         self._folder = root.path(RUN_FOLDER)
         self._status = os.path.join(self._folder, "status.json")
-        self._boot = files.read_bytes(BOOT_ID).decode().strip()
+        with open(BOOT_ID) as file:
+            self._boot = file.read().strip()
         self._written: Tree = {}
 
     @property

@@ -72,9 +72,8 @@ class Service:
             )
             return last_good
         self._reconciler.refused.report("profile", None)
-        if wanted != last_good:
-            count = len(wanted.profile["devices"])
-            log.info("%s has %d GPUs, from %s", wanted.name, count, self._settings.config)
+        if last_good and wanted != last_good:
+            log.info("the profile or the topology has changed")
         return wanted
 
     def _follow(self) -> None:
@@ -123,7 +122,7 @@ class Service:
         said = f"STATUS={trouble or well}"
         if said != self._said:
             self._notify(f"READY=1\n{said}" if reconciler.ready else said)
-            log.info("ready" if reconciler.ready else "not ready")
+            log.info("%s: %s", "ready" if reconciler.ready else "not ready", well)
         self._said = said
 
     def _notify(self, message: str) -> None:

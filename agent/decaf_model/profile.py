@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from decaf_model import document, files
-from decaf_model.errors import DecafError, Warn, quote
+from decaf_model.errors import DecafError, Warn
 from decaf_model.formats import PROFILE
 from decaf_model.kinds import Reader
 from decaf_model.tree import Tree, merge
@@ -30,7 +30,7 @@ def locate(name: str, folder: str = "") -> str:
     path = os.path.join(folder, name)
     if not os.path.exists(path):
         names = ", ".join(builtin_names())
-        raise DecafError(f"no profile {quote(path)}; give a file's path or one of {names}")
+        raise DecafError(f"no profile {path!r}; give a file's path or one of {names}")
     return path
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
@@ -27,7 +28,10 @@ NSPAWN_SETTINGS = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK
 
 
 class Lab:
-    """Hosts gpu-1, gpu-2, ... `ssh -F lab.ssh_config gpu-1` reaches one as an ordinary user."""
+    """Hosts gpu-1, gpu-2, ... `ssh -F lab.ssh_config gpu-1` reaches one as an ordinary user.
+
+    Labs share names and addresses, so give Ansible `lab.folder` as its control_path_dir.
+    """
 
     def __init__(self, name: str) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9]{0,19}", name):
@@ -38,7 +42,7 @@ class Lab:
 
     @property
     def hosts(self) -> list[str]:
-        return sorted((path.name for path in self.folder.glob("gpu-*")), key=_number)
+        return sorted((path.name for path in self.folder.glob("gpu-*[0-9]")), key=_number)
 
     def ssh(self, host: str, command: str) -> subprocess.CompletedProcess[str]:
         words = ["ssh", "-n", "-F", str(self.ssh_config), host, command]
@@ -75,6 +79,9 @@ class Lab:
         """Remove everything of this lab. Returns whether there was anything."""
         if not self.folder.exists():
             return False
+        for shared in filter(Path.is_socket, self.folder.iterdir()):
+            with contextlib.suppress(LabError):
+                run("ssh", "-F", "none", "-O", "exit", "-S", shared, "lab")
         cgroups.destroy(self._prefix)
         for namespace in [*(f"{self._prefix}-{host}" for host in self.hosts), self._prefix]:
             if Path("/run/netns", namespace).exists():
@@ -93,7 +100,7 @@ class Lab:
         lines += [
             f"Host *\n  User {USER}\n  IdentityFile {key}\n  IdentitiesOnly yes\n  BatchMode yes",
             "  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  LogLevel ERROR",
-            f"  ConnectTimeout 10\n  ControlPath {self.folder}/%h",
+            f"  ConnectTimeout 10\n  ServerAliveInterval 15\n  ControlPath {self.folder}/%h.ssh",
             f"  ProxyCommand nsenter --net=/run/netns/{self._prefix} nc %h %p\n",
         ]
         self.ssh_config.write_text("\n".join(lines))

@@ -2,6 +2,7 @@
 all:
   vars:
     ansible_ssh_common_args: -F /var/lib/decaf-lab/default/ssh_config
+    ansible_control_path_dir: /var/lib/decaf-lab/default
     node_agent_feature_gates: {IMEXDownload: false}
   hosts:
     gpu-1:

@@ -1,0 +1,175 @@
+"""The fault modules, in real plays on a node in a folder."""
+
+import importlib
+import json
+import sys
+
+import pytest
+import yaml
+
+from support.node import Node
+from support.plays import Fleet
+from support.tools import BIN, REPO, run
+
+pytestmark = pytest.mark.xdist_group("modules")
+
+SRAM = "ecc.errors.uncorrected.aggregate.sram"
+CASES = {
+    "failure": ({"mode": "ecc_uncorrectable", "xid": 48}, "failure"),
+    "metrics": (
+        {
+            "temperature": 88,
+            "power": 300.5,
+            "fan": 60,
+            "utilization": 0,
+            "clocks": 600,
+            "throttle": ["thermal"],
+            "pstate": 8,
+        },
+        "thermal",
+    ),
+    "nvlink_error": ({"rate": 250, "links": [0, 3]}, "nvlink_error"),
+    "sram_ecc": ({"count": 4, "source": "sm", "threshold_exceeded": True}, "ecc"),
+    "fabric_health": ({"conditions": ["route_unhealthy"]}, "fabric"),
+    "override": (
+        {"values": {"pcie.current_link_width": 4, "remapped_rows": {"pending": True}}},
+        "pcie",
+    ),
+}
+MODULES = sorted(path.stem for path in (REPO / "plugins/modules").glob("*.py"))
+
+
+def task(module, options=None, **keywords):
+    return {f"decaf.gpu.{module}": options or {}, **keywords}
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    fleet = Fleet.in_folders(tmp_path_factory.mktemp("modules"), one={})
+    fleet.play("site")
+    yield fleet
+    fleet.play("uninstall")
+
+
+@pytest.fixture
+def node(installed):
+    node = Node(installed.folder / "one/var/lib/nvml-mock/driver/config")
+    node.do("reset")
+    return node
+
+
+@pytest.mark.parametrize("module", CASES)
+def test_check_diff_idempotence_and_absent(installed, node, module):
+    options, block = CASES[module]
+    present, absent = {"gpu": 1, **options}, {"gpu": 1, **options, "state": "absent"}
+    kept = node.do("set --gpu 1 compute_mode=prohibited")["after"]
+    results = installed.tasks(
+        *(
+            task(module, x, check_mode=c, diff=True)
+            for x in (present, absent)
+            for c in (True, False, False)
+        )
+    )
+    assert [result["changed"] for result in results] == [True, True, False] * 2
+    assert (
+        results[0]["diff"] == results[1]["diff"] == {"before": kept, "after": results[1]["after"]}
+    )
+    assert block in results[1]["after"]["devices"]["1"]
+    assert results[-1]["after"] == kept
+
+
+def test_faults_converges_on_a_list_and_reset_clears_it(installed, node):
+    faults = [{"kind": kind, "gpu": 0, **options} for kind, (options, _) in CASES.items()]
+    node.do("temp --gpu 5 70")
+    steps = [{"faults": faults}, {"faults": faults}, *[{"faults": faults, "exclusive": True}] * 2]
+    results = installed.tasks(
+        *(task("faults", step) for step in steps), task("node_info", {"gpu": 0})
+    )
+    assert [result["changed"] for result in results] == [True, False, True, False, False]
+    assert (results[-1]["gpus"][0]["xid"], results[-1]["agent"]["ready"]) == (48, True)
+    shown = node.query(
+        f"temperature.gpu,power.draw,fan.speed,pstate,{SRAM}.sm,pcie.link.width.current"
+    )
+    assert (shown, node.query("temperature.gpu", 5)) == ("88, 300.50, 60, P8, 4, 4", "29")
+    results = installed.tasks(
+        task("metrics", {"gpu": 0, "state": "absent"}), task("reset"), task("reset")
+    )
+    assert "thermal" not in results[0]["after"]["devices"]["0"]
+    assert [result["changed"] for result in results] == [True, True, False]
+
+
+def test_a_module_fails_with_the_ctl_s_message_and_changes_nothing(installed, node):
+    mistakes = {
+        "temp --gpu 0 999": task("metrics", {"gpu": 0, "fan": 5, "temperature": 999}),
+        "fail --gpu 8 --mode lost": task("faults", {"faults": [{"gpu": 0}, {"gpu": 8}]}),
+        "fail --gpu 0 --mode gone": task("failure", {"gpu": 0, "mode": "gone"}),
+        "set --gpu 0 name=x": task("override", {"gpu": 0, "values": {"name": "x"}}),
+    }
+    typo = task("faults", {"faults": [{"gpu": 0, "xdi": 79}]})
+    *results, last = installed.tasks(
+        *({**x, "ignore_errors": True} for x in (*mistakes.values(), typo))
+    )
+    assert [f"nvml-mock-ctl: {x['msg']}\n" for x in results] == [
+        node.attempt(x).err for x in mistakes
+    ]
+    assert "faults[0].xdi: unknown key" in last["msg"]
+    assert node.do("status")["overrides"] == {"version": 1}
+
+
+def test_inject_status_and_heal(installed, node):
+    assert "Nothing to inject" in installed.refusal("inject")
+    assert installed.changes("inject", decaf_gpu="3", decaf_xid="79") == {"one"}
+    assert installed.play("status")[-1]["msg"][1].split("  ")[-1] == "GPU 3: lost (Xid 79)"
+    assert installed.changes("heal") == {"one"}
+    assert node.smi("-L").returncode == 0
+
+
+def test_on_a_host_with_nothing_installed(fleet):
+    checked, real, info = fleet.tasks(
+        task("failure", {"gpu": 0}, check_mode=True),
+        task("failure", {"gpu": 0}, ignore_errors=True),
+        task("node_info"),
+    )
+    assert checked["changed"]
+    assert "decaf.gpu.site" in real["msg"]
+    assert (info["installed"], info["gpus"]) == (False, [])
+
+
+def test_the_docs_match_the_argument_specs(fleet, monkeypatch):
+    names = [f"decaf.gpu.{name}" for name in MODULES]
+    docs = json.loads(run(BIN / "ansible-doc", "--json", *names, env=fleet.environment).stdout)
+    monkeypatch.setattr(sys, "path", [str(REPO), *sys.path])
+
+    def capture(argument_spec, supports_check_mode):
+        assert supports_check_mode
+        raise LookupError(argument_spec)
+
+    def essentials(options):
+        keys = ("type", "required", "default", "choices", "elements")
+        return {name: {key: option.get(key) for key in keys} for name, option in options.items()}
+
+    monkeypatch.setattr("plugins.module_utils._host.AnsibleModule", capture)
+    for name in MODULES:
+        if (REPO / f"plugins/action/{name}.py").exists():
+            spec = importlib.import_module(f"plugins.action.{name}").ActionModule.argument_spec
+        else:
+            with pytest.raises(LookupError) as caught:
+                importlib.import_module(f"plugins.modules.{name}").main()
+            spec = caught.value.args[0]
+        assert essentials(docs[f"decaf.gpu.{name}"]["doc"]["options"]) == essentials(spec), name
+        assert yaml.safe_load(docs[f"decaf.gpu.{name}"]["examples"])
+
+
+@pytest.mark.parametrize("role", sorted(path.name for path in (REPO / "roles").iterdir()))
+def test_each_role_variable_is_specified_and_documented(role):
+    folder = REPO / "roles" / role
+    defaults = yaml.safe_load((folder / "defaults/main.yml").read_text())
+    specs = yaml.safe_load((folder / "meta/argument_specs.yml").read_text())
+    options = specs["argument_specs"]["main"]["options"]
+    assert set(options) == set(defaults)
+    assert all(
+        option.get("default", defaults[name]) == defaults[name] for name, option in options.items()
+    )
+    assert [
+        name for name in defaults if f"`{name}`" not in (folder / "README.md").read_text()
+    ] == []

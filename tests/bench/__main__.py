@@ -1,0 +1,25 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+from bench import fleet, library, programs
+
+PARTS = {
+    "library": library.measure,
+    "ctl": programs.ctl,
+    "agent": programs.agent,
+    "fleet": fleet.measure,
+}
+
+parser = argparse.ArgumentParser(prog="make bench")
+parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. Default: all.")
+parser.add_argument("--peer", type=lambda path: Path(path).resolve(strict=True))
+parser.add_argument("--hosts", type=int, default=32)
+args = parser.parse_args()
+if unknown := set(args.parts) - set(PARTS):
+    parser.error(f"no part {unknown.pop()}; use any of {', '.join(PARTS)}")
+for name in args.parts or PARTS:
+    print(f"\n{name}")
+    with tempfile.TemporaryDirectory(prefix="decaf-bench-") as folder:
+        for label, figure in PARTS[name](Path(folder), args):
+            print(f"  {label:44}{figure}", flush=True)

@@ -1,0 +1,69 @@
+import os
+import socket
+import time
+from statistics import median
+
+import psutil
+
+from support.agent import Agent
+from support.plays import Fleet
+from support.tools import BIN, run
+
+IDLE_SECONDS = 65  # Long enough for one resync.
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def ctl(folder, args):
+    fleet = Fleet.in_folders(folder, one={})
+    fleet.play("site")
+    try:
+        config = folder / "one/var/lib/nvml-mock/driver/config/config.yaml"
+        for where, program in (("on a host", folder / "one/usr/local/bin"), ("in .venv", BIN)):
+            command = [program / "nvml-mock-ctl", "--config", config, "temp", "--gpu", "0"]
+            times = [seconds(lambda: run(*command, 40 + n)) for n in range(31)]  # noqa: B023
+            yield f"one change, {where}", f"{median(times) * 1000:.0f} ms"
+    finally:
+        fleet.play("uninstall")
+
+
+def agent(folder, args):
+    node, times = Agent(folder), []
+    node.write("extends: h100")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0decaf-bench-{os.getpid()}")
+        systemd.settimeout(30)
+
+        def start():
+            node.spawn(NOTIFY_SOCKET=f"@decaf-bench-{os.getpid()}", WATCHDOG_USEC=30_000_000)
+            while b"READY" not in systemd.recv(999):
+                pass
+
+        try:
+            for _ in range(7):
+                if node.process:
+                    node.stop()
+                times.append(seconds(start))
+            yield "ready", f"{median(times):.2f} s"
+            systemd.close()
+            node.stop()
+            process = psutil.Process(node.start(WATCHDOG_USEC=30_000_000).process.pid)
+            time.sleep(1)
+
+            def cpu_ns():
+                tasks = (
+                    f"/proc/{process.pid}/task/{thread.id}/schedstat"
+                    for thread in process.threads()
+                )
+                return sum(int(open(path).read().split()[0]) for path in tasks)  # noqa: SIM115
+
+            before = cpu_ns()
+            time.sleep(IDLE_SECONDS)
+            share = (cpu_ns() - before) / 1e9 / IDLE_SECONDS
+            yield "idle", f"{process.memory_info().rss / 1e6:.1f} MB, {share:.3%} CPU"
+        finally:
+            node.close()

@@ -1,0 +1,63 @@
+import ctypes
+import os
+import re
+
+import pynvml
+import pytest
+
+from decaf_lab.shell import missing_packages
+from decaf_model import native
+from support.agent import Agent
+from support.node import Node
+from support.tools import GO_NVML, go_module, require
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    for name in ("MOCK_NVML_CONFIG", "MOCK_NVML_OVERRIDES", "GPU_COUNT", "DRIVER_VERSION"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("NODE_NAME", "node-a")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("lab"):
+        require(os.geteuid() == 0, "the lab needs root")
+        require(not missing_packages(), f"the lab needs {' '.join(missing_packages())}")
+
+
+@pytest.fixture
+def node(tmp_path):
+    (tmp_path / "node").mkdir()
+    return Node(tmp_path / "node").load()
+
+
+@pytest.fixture
+def nvml(node, monkeypatch):
+    """nvidia-ml-py, running in this process from before the test changes anything."""
+    ctypes.CDLL(native.path(native.LIBRARY))
+    monkeypatch.setenv("MOCK_NVML_CONFIG", str(node.config))
+    pynvml.nvmlInit()
+    yield pynvml
+    pynvml.nvmlShutdown()
+
+
+@pytest.fixture
+def gpu(nvml):
+    return nvml.nvmlDeviceGetHandleByIndex(0)
+
+
+@pytest.fixture
+def agent(tmp_path):
+    agent = Agent(tmp_path)
+    yield agent
+    agent.close()
+
+
+@pytest.fixture(scope="session")
+def nvidia_header(tmp_path_factory):
+    """go-nvml's nvml.h. It wraps each handle in a struct for cgo's sake, which this undoes."""
+    text = (go_module(GO_NVML) / "pkg/nvml/nvml.h").read_text()
+    text = re.sub(r"typedef struct\s*\{\s*(struct \w+\s*\*)\s*handle;\s*\}", r"typedef \1", text)
+    path = tmp_path_factory.mktemp("header") / "nvml.h"
+    path.write_text(f"#define NVML_NO_UNVERSIONED_FUNC_DEFS\n{text}")
+    return path

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+
+from decaf_lab.lab import Lab
+from support.tools import BIN, REPO, run
+
+pytestmark = pytest.mark.lab
+SCENARIOS = sorted(path.parent.name for path in REPO.glob("molecule/*/molecule.yml"))
+
+
+def molecule(*words, **variables):
+    environment = {
+        **os.environ,
+        "PATH": f"{BIN}:{os.environ['PATH']}",
+        "LC_ALL": "C.UTF-8",
+        "MOLECULE_GLOB": "molecule/*/molecule.yml",
+        **variables,
+    }
+    done = run(
+        BIN / "molecule", "-c", ".config/molecule/config.yml", *words, cwd=REPO, env=environment
+    )
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    "scenario", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in SCENARIOS]
+)
+def test_scenario(scenario):
+    assert "Compare it with the first" in molecule("test", "-s", scenario)
+
+
+@pytest.mark.xdist_group("default")
+def test_the_default_scenario_takes_a_user_s_own_hosts(tmp_path):
+    lab = Lab("own")
+    (inventory := tmp_path / "hosts.ini").write_text(
+        f"mine ansible_host=gpu-1 node_agent_profile=a100 ansible_control_path_dir={lab.folder}"
+        f" ansible_ssh_common_args='-F {lab.ssh_config}'"
+    )
+    try:
+        lab.up(1)
+        assert "ok: [mine]" in molecule("test", DECAF_INVENTORY=str(inventory))
+        assert lab.ssh("gpu-1", "true").returncode == 0
+    finally:
+        lab.down()

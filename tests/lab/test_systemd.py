@@ -1,0 +1,65 @@
+"""The unit, on a real systemd host."""
+
+import pytest
+
+from decaf_lab.lab import Lab
+from support.plays import Fleet, remote_tasks
+from support.tools import eventually
+
+pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("systemd")]
+
+
+@pytest.fixture(scope="module")
+def lab():
+    lab = Lab("systemd")
+    lab.up(1)
+    yield lab
+    lab.down()
+
+
+@pytest.fixture
+def fleet(lab, tmp_path):
+    fleet = Fleet.in_lab(tmp_path, lab)
+    fleet.first = fleet.play("site")
+    fleet.play("inject", decaf_gpu=0)
+    return fleet
+
+
+@pytest.fixture
+def shell(lab):
+    def shell(command):
+        done = lab.ssh("gpu-1", command)
+        return (done.stdout + done.stderr).strip()
+
+    return shell
+
+
+def test_an_unchanged_rollout_restarts_nothing(fleet, shell):
+    assert len(remote_tasks(fleet.first)) <= 20
+    assert len(remote_tasks(fleet.play("site"))) <= 10
+    assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
+    assert shell("systemctl show -P StatusText node-agent") == "Simulating 8 GPUs"
+    assert "run as root" in shell("nvml-mock-ctl reset")
+
+
+def test_reload_keeps_faults_and_restart_clears_them(fleet, shell):
+    assert shell("sudo systemctl reload node-agent; nvidia-smi -i 0 >/dev/null; echo $?") == "15"
+    assert shell("sudo systemctl stop node-agent; nvidia-smi >/dev/null 2>&1; echo $?") == "9"
+    assert fleet.changes("site") == {"gpu-1"}
+    assert shell("nvidia-smi >/dev/null; echo $?") == "0"
+
+
+def test_the_watchdog_restarts_a_stuck_agent_and_the_fault_holds(fleet, shell):
+    pid = shell("systemctl show -P MainPID node-agent")
+    shell(f"sudo kill -STOP {pid}")
+    eventually(lambda: shell("systemctl show -P MainPID node-agent") not in ("0", pid), 120)
+    eventually(lambda: shell("systemctl is-active node-agent") == "active")
+    assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
+
+
+def test_a_failed_start_is_rolled_back_and_text_stays_text(fleet, shell):
+    assert "Address already in use" in fleet.refusal("site", node_agent_health_addr="127.0.0.1:22")
+    assert not fleet.changes("site")
+    name = "a\"b\\c $HOME `id` %n 'é"
+    fleet.play("site", node_agent_node_name=name)
+    assert fleet.play("status")[0]["node"] == name

@@ -1,0 +1,35 @@
+"""Decaf's own declarations against the nvml.h in NVIDIA's go-nvml."""
+
+from decaf_model import native
+from support import header
+from support.tools import REPO, run
+
+OWN = REPO / "native/include/nvml_types.h"
+
+
+def evaluate(expressions, include, folder):
+    lines = "".join(f'printf("%lld\\n", (long long)({text}));\n' for text in expressions)
+    program = (
+        f'#include <stddef.h>\n#include <stdio.h>\n#include "{include}"\nint main() {{{lines}}}'
+    )
+    run("cc", "-w", "-x", "c", "-", "-o", folder / "print", input=program)
+    return dict(zip(expressions, run(folder / "print").stdout.split()))
+
+
+def test_every_size_offset_and_constant(nvidia_header, tmp_path):
+    expressions = header.constants(OWN)
+    for name, members in header.structs(OWN).items():
+        expressions.append(f"sizeof({name})")
+        for member in members:
+            expressions += [f"offsetof({name}, {member})", f"sizeof((({name} *)0)->{member})"]
+    assert len(expressions) > 300
+    assert evaluate(expressions, OWN, tmp_path) == evaluate(expressions, nvidia_header, tmp_path)
+
+
+def test_every_signature(nvidia_header, tmp_path):
+    """Compiled against NVIDIA's prototypes, a function that differs is an error."""
+    (tmp_path / "nvml_types.h").symlink_to(nvidia_header)
+    includes = [f"-I{folder}" for folder in (tmp_path, OWN.parent, f"{native.FOLDER}/include")]
+    sources = (REPO / "native/nvml").glob("*.c")
+    run("cc", "-fsyntax-only", "-w", "-D_GNU_SOURCE", *includes, *sources)
+    assert set(header.exported()) - set(header.prototypes(nvidia_header)) == {"nvmlErrorString"}

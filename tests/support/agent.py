@@ -1,0 +1,111 @@
+"""A real node-agent on a temporary host root."""
+
+import http.client
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+from support.node import Node
+from support.tools import BIN, eventually, run
+
+
+class Agent:
+    def __init__(self, folder):
+        self.root, self.profile = folder / "root", folder / "profile.yaml"
+        self.kernel_log, self.log = folder / "kmsg", folder / "agent.log"
+        self.driver = self.root / "var/lib/nvml-mock/driver"
+        self.node = Node(self.driver / "config")
+        self.process = None
+        self.kernel_log.touch()
+        self.write("extends: h100\nsystem: {num_devices: 2}\n")
+
+    def write(self, text, path=None):
+        path = path or self.profile
+        path.with_suffix(".new").write_text(text)
+        path.with_suffix(".new").rename(path)
+
+    def spawn(self, *flags, prefix=(), **variables):
+        environment = {
+            "PATH": os.environ["PATH"],
+            "NODE_NAME": "node-a",
+            "MOKKA_AGENT_CONFIG": self.profile,
+            "MOKKA_AGENT_HOST_ROOT": self.root,
+            "MOKKA_AGENT_HEALTH_ADDR": "127.0.0.1:0",
+            "MOKKA_FEATURE_GATES": "IMEXDownload=false",
+            "MOCK_NVML_KMSG": self.kernel_log,
+            **variables,
+        }
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*prefix, BIN / "node-agent", "start", *map(str, flags)],
+                env={name: str(value) for name, value in environment.items()},
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+            )
+        return self
+
+    def start(self, *flags, **how):
+        self.spawn(*flags, **how)
+        eventually(lambda: self.process.poll() is not None or self.status.get("ready"))
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    def refusal(self, *flags, **how):
+        assert self.spawn(*flags, **how).process.wait(30) == 1
+        (line,) = self.log.read_text().splitlines()
+        assert line.startswith("node-agent: ")
+        return line
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+    def close(self):
+        if self.process and self.process.poll() is None:
+            self.stop(signal.SIGKILL)
+
+    @property
+    def status(self):
+        try:
+            status = json.loads((self.root / "run/nvml-mock/status.json").read_text())
+        except FileNotFoundError:
+            return {}
+        return status if status["pid"] == self.process.pid else {}
+
+    @property
+    def port(self):
+        return int(eventually(lambda: re.search(r"listen on port (\d+)", self.log.read_text()))[1])
+
+    def get(self, path):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+    def probe(self, path):
+        status, body = self.get(path)
+        return status, json.loads(body)
+
+    def smi(self, *words):
+        """The staged binary, with no environment."""
+        return run(self.driver / "usr/bin/nvidia-smi", *words, env={}, check=False)
+
+    def client(self, code):
+        """A client that says nothing until it is sent a line, and then runs `code`."""
+        program = (
+            f"import ctypes; ctypes.CDLL({str(self.driver / 'usr/lib64/libnvidia-ml.so.1')!r})\n"
+            "from pynvml import *\nnvmlInit(); gpu = nvmlDeviceGetHandleByIndex(0)\n"
+            "events = nvmlEventSetCreate(); nvmlDeviceRegisterEvents(gpu, 8, events)\n"
+            f"print(flush=True); input()\n{code}"
+        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        client = subprocess.Popen([sys.executable, "-c", program], env={}, **pipes)
+        assert client.stdout.readline() == "\n"
+        return client
+
+    def files(self):
+        found = (path for path in self.root.rglob("*") if not path.is_dir() or path.is_symlink())
+        return sorted(str(path.relative_to(self.root)) for path in found)

@@ -1,0 +1,66 @@
+"""A node in a folder, with the ctl run in this process and real clients pointed at it."""
+
+import contextlib
+import io
+import json
+import os
+import sys
+from typing import NamedTuple
+
+from decaf_ctl import cli
+from decaf_model import document, native
+from support.tools import run
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def ctl(*words):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        code = cli.run([str(word) for word in words])
+    return Outcome(code, out.getvalue(), err.getvalue())
+
+
+class Node:
+    def __init__(self, folder):
+        self.folder = folder
+        self.config, self.overrides = folder / "config.yaml", folder / "overrides.yaml"
+        self.state = folder / "state.bin"
+
+    def load(self, extends="h100", gpus=None, **keys):
+        profile = {"extends": extends, **keys}
+        if gpus:
+            profile["system"] = {"num_devices": gpus}
+        self.config.write_text(document.dump(profile))
+        self.do("reset")
+        return self
+
+    def attempt(self, line, *words):
+        return ctl("--config", self.config, *line.split(), *words)
+
+    def do(self, line, *words):
+        outcome = self.attempt(f"--json {line}", *words)
+        assert outcome.code == 0, outcome.err
+        return json.loads(outcome.out)
+
+    @property
+    def environment(self):
+        library = os.path.dirname(native.path(native.LIBRARY))
+        return {"MOCK_NVML_CONFIG": str(self.config), "LD_LIBRARY_PATH": library}
+
+    def smi(self, *words):
+        return run(native.path(native.SMI), *words, env=self.environment, check=False)
+
+    def query(self, fields, gpu=0):
+        done = self.smi(f"--id={gpu}", f"--query-gpu={fields}", "--format=csv,noheader,nounits")
+        assert done.returncode == 0, done.stdout
+        return done.stdout.strip()
+
+    def python(self, code, **how):
+        """Run a client of its own, with nvidia-ml-py's names at hand."""
+        program = f"from pynvml import *\n{code}"
+        return run(sys.executable, "-c", program, env=self.environment, **how)

@@ -1,0 +1,197 @@
+import json
+import re
+
+import jsonschema
+import pytest
+
+import reference
+from decaf_model import document, overrides, profile, topology
+from decaf_model.errors import DecafError
+from decaf_model.host import Host
+from decaf_model.resolve import resolve
+from support.node import ctl
+
+CLEAN = """\
+version: "1.0"
+system:
+  driver_version: "535.10"
+  num_devices: 2
+device_defaults:
+  name: Café GPU
+  architecture: hopper
+  persistence_mode: enabled
+  power: {management_supported: true, min_limit_mw: 100000, max_limit_mw: 100000}
+devices:
+  - index: 0
+    pci: {bus_id: "0000:07:00.0"}
+"""
+
+
+def resolved(name, node="node-a", **host):
+    return resolve(profile.load(str(name)), Host(node, 4, **host), "test")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, **host):
+        path = tmp_path / "profile.yaml"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return resolved(path, **host)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.replace("\n", "\r\n"),
+        f"---\n{CLEAN}...\n",
+        CLEAN.replace('"', ""),
+        CLEAN.replace("hopper", "HOPPER").replace("enabled", "Enabled"),
+        CLEAN.replace("enabled", "on").replace("true", "yes"),
+        CLEAN.replace("100000", '"100000"'),
+        CLEAN.replace("100000,", "&limit 100000,").replace("100000}", "*limit}"),
+        CLEAN.replace("0000:07", "00000000:07"),
+        b"# caf\xe9\n" + CLEAN.encode(),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(load, saved):
+    assert load(saved) == load(CLEAN)
+
+
+def test_json_is_a_profile_too(load):
+    assert load(json.dumps(load(CLEAN), indent="\t")) == load(CLEAN)
+
+
+def test_what_was_typed_is_kept(load):
+    found = load(CLEAN.replace('"', ""))
+    assert found["system"]["driver_version"] == "535.10"
+    assert found["devices"][0]["pci"]["bus_id"] == "0000:07:00.0"
+
+
+BOMB = "features:\n a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f" a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            CLEAN.replace("architecture", "archtecture"),
+            r":7: device_defaults.archtecture: .*'architecture'",
+        ),
+        (
+            CLEAN.replace("num_devices: 2", "num_devices: two"),
+            r":4: system.num_devices: expected a whole",
+        ),
+        (CLEAN.replace("num_devices: 2", "num_devices: 73"), "0 to 72"),
+        (CLEAN + "system: {}\n", r":13: duplicate key 'system'; line 2"),
+        (CLEAN + "  - index: 0\n", "index 0 is listed twice"),
+        (CLEAN + "  - {index: 1, pci: {bus_id: '0000:07:00.0'}}\n", "share pci.bus_id"),
+        (CLEAN.replace('"1.0"', "2"), "the newest version that this release"),
+        (CLEAN.replace("  name", "\tname"), "use spaces"),
+        (f"{CLEAN}---\n{CLEAN}", "a second document"),
+        (
+            CLEAN
+            + "pcie_topology: {root_complexes: [{id: 'pci0000:00', devices: ['0000:99:00.0']}]}",
+            "is no GPU",
+        ),
+        ("device_defaults: {name: x}", "driver_version: missing"),
+        ("extends: h999", "no profile .*h100"),
+        ("extends: profile.yaml", "in a circle"),
+        ("", "is empty"),
+        pytest.param("a: " + "[" * 40 + "]" * 40, "more than 32 deep", id="deep"),
+        pytest.param(BOMB, "counting aliases", id="bomb"),
+        pytest.param("#" * (4 << 20) + "\n", "4 MiB", id="large"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "not a text file"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line(load, text, message):
+    with pytest.raises(DecafError, match=message) as caught:
+        load(text)
+    assert "\n" not in str(caught.value)
+
+
+def test_unknown_keys_can_be_warnings(tmp_path):
+    (path := tmp_path / "p.yaml").write_text("extends: t4\ncolour: green\n")
+    assert ctl("profile", "validate", path).code == 1
+    outcome = ctl("profile", "validate", "--ignore-unknown-keys", path)
+    assert (outcome.code, outcome.err.count("warning")) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "host", "count"),
+    [
+        ("system: {driver_version: '1.0', num_devices: 3}", {"gpu_count": 72}, 72),
+        ("system: {driver_version: '1.0', num_devices: 3}\ndevices: [{index: 0}]", {}, 3),
+        ("system: {driver_version: '1.0'}\ndevices: [{index: 0}, {index: 1}]", {}, 2),
+        ("system: {driver_version: '1.0'}", {}, 8),
+    ],
+)
+def test_the_gpu_count(load, text, host, count):
+    devices = load(f"{text}\ndevice_defaults: {{name: x}}", **host)["devices"]
+    for key in ("uuid", "serial", "minor_number", "pci"):
+        assert len({str(device[key]) for device in devices}) == count
+
+
+def test_generated_uuids_follow_the_node_and_explicit_ones_are_kept(load):
+    def uuids(node):
+        return {device["uuid"] for device in resolved("h100", node)["devices"]}
+
+    assert uuids("a") == uuids("a")
+    assert not uuids("a") & uuids("b")
+    assert all(
+        re.fullmatch(r"GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", x) for x in uuids("a")
+    )
+    assert load(CLEAN + "    uuid: GPU-not-HEX\n")["devices"][0]["uuid"] == "GPU-not-HEX"
+
+
+def test_layers_merge_in_order(load):
+    found = load(
+        "extends: h100\ndevice_defaults: {thermal: {temperature_gpu_c: 1}, fabric: null}\n"
+        "devices: [{index: 1, thermal: {temperature_gpu_c: 2}}]\n",
+        driver_version="600.1",
+    )
+
+    def temperatures(text):
+        layers = overrides.parse(text.encode(), "test")
+        return [
+            overrides.effective(found, layers, n)["thermal"]["temperature_gpu_c"] for n in range(3)
+        ]
+
+    shared = "all: {thermal: {temperature_gpu_c: 3}}\n"
+    assert temperatures("") == [1, 2, 1]
+    assert temperatures(shared) == [3, 3, 3]
+    assert temperatures(shared + "devices: {2: {thermal: {temperature_gpu_c: 4}}}") == [3, 3, 4]
+    assert "fabric" not in found["device_defaults"]
+    assert found["devices"][1]["pci"]["bus_id"] == "0000:64:00.0"
+    assert found["system"]["driver_version"] == "600.1"
+
+
+@pytest.mark.parametrize("name", profile.builtin_names())
+def test_a_resolved_profile_is_a_profile_and_fits_the_schema(load, name):
+    assert load(document.dump(resolved(name))) == resolved(name)
+    schema = json.loads((reference.DOCS / "schemas/profile.json").read_text())
+    jsonschema.validate(resolved(name), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"system": {"num_devices": 73}}, schema)
+
+
+def test_generated_docs_are_current():
+    stale = [path.name for path, text in reference.pages().items() if path.read_text() != text]
+    assert not stale, "run `make docs`"
+
+
+def test_topology_in_both_spellings():
+    uuid = "00000000-0000-0000-0000-0000000000ab"
+    domains = f"domains: [{{uuid: {uuid}, cliques: [{{id: 7, nodes: [a]}}]}}]"
+    place = {"a": {"cluster_uuid": uuid, "clique_id": 7}}
+    assert topology.placements(domains.encode(), "t") == place
+    assert topology.placements(f"topology: {{enabled: yes, {domains}}}".encode(), "t") == place
+    assert topology.placements(f"topology: {{enabled: no, {domains}}}".encode(), "t") == {}
+    with pytest.raises(DecafError, match="two cliques"):
+        topology.placements(domains.replace("[a]}", "[a]}, {id: 8, nodes: [a]}").encode(), "t")
