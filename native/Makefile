@@ -1,4 +1,4 @@
-# Builds the library and nvidia-smi into OUT. Honours CC, CFLAGS and LDFLAGS.
+# Builds the library and the small programs into OUT. Honours CC, CFLAGS and LDFLAGS.
 OUT ?= ../agent/decaf_model/_native
 PYTHON ?= python3
 CFLAGS ?= -O2
@@ -11,7 +11,7 @@ LIBRARY = $(OUT)/lib64/libnvidia-ml.so.1
 
 .PHONY: all
 .DELETE_ON_ERROR:
-all: $(LIBRARY) $(OUT)/bin/nvidia-smi
+all: $(LIBRARY) $(OUT)/bin/nvidia-smi $(OUT)/bin/nvidia-imex
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/state/*.py)
 	@mkdir -p $(@D)
@@ -27,6 +27,10 @@ $(OUT)/bin/nvidia-smi: $(wildcard smi/*) $(SHARED)
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -o $@ $(wildcard smi/*.c) $(LDFLAGS) -ldl \
 	    -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../lib64'
+
+$(OUT)/bin/nvidia-imex: imex/nvidia-imex.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -o $@ $< $(LDFLAGS)
 
 # The C tests and the benchmark, such as $(OUT)/tests/bench.
 $(OUT)/tests/%: tests/%.c $(wildcard tests/*.h) $(SHARED)

@@ -190,7 +190,9 @@ HEALTH = (
     *rows("remapped_rows.availability_histogram", "max high partial low none", UINT, "", default=0),
     *rows("fabric", "cluster_uuid", UUID, "The topology document replaces it"),
     *rows("fabric", "clique_id", UINT, "The topology document replaces it", default=0),
-    *rows("fabric", "state", enums.FABRIC_STATE, "`auto` reads as completed", default="auto"),
+    *rows(
+        "fabric", "state", enums.FABRIC_STATE, "`auto` follows the fabric manager", default="auto"
+    ),
     *rows("fabric", "health_summary", enums.HEALTH_SUMMARY, "`auto` follows the mask"),
     *rows("fabric", "health_mask", UINT, "Replaces the mask that `health` makes"),
     *rows("fabric.health", enums.FABRIC_CONDITIONS, BOOL, "", stored=False),

@@ -10,6 +10,7 @@ FOLDER = os.path.join(os.path.dirname(os.path.realpath(__file__)), "_native")
 SONAME = "libnvidia-ml.so.1"
 LIBRARY = f"lib64/{SONAME}"
 SMI = "bin/nvidia-smi"
+IMEX = "bin/nvidia-imex"
 
 
 def path(name: str) -> str:

@@ -8,6 +8,7 @@ The state file also carries a `node` for the next writer, so that it need not pa
     overrides_stamp   the same for overrides.yaml
     loaded            False once the agent has stopped, so that new clients find no driver
     follow_dev        whether clients list only the GPUs that their /dev has
+    fabric_ready      False until the fabric manager's init delay is over
     history           see state/history.py
 """
 

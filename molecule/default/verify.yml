@@ -37,7 +37,7 @@
       register: watcher_pid
 
     - name: Expect healthy GPUs
-      ansible.builtin.import_tasks: expect.yml
+      ansible.builtin.import_tasks: tasks/expect.yml
       vars: {lost: [], xids: []}
 
     - name: Ask the node, with no privileges
@@ -68,7 +68,7 @@
   gather_facts: false
   tasks:
     - name: Expect one Xid and one lost GPU
-      ansible.builtin.import_tasks: expect.yml
+      ansible.builtin.import_tasks: tasks/expect.yml
       vars: {lost: [0], xids: [79]}
 
 - name: Inject the same again
@@ -105,7 +105,7 @@
       failed_when: listed.rc != (15 if inventory_hostname in victims else 0)
 
     - name: Expect the fault to hold, with no second Xid
-      ansible.builtin.import_tasks: expect.yml
+      ansible.builtin.import_tasks: tasks/expect.yml
       vars: {lost: [0], xids: [79]}
 
 - name: Heal
@@ -117,7 +117,7 @@
   become: true
   tasks:
     - name: Expect no lost GPU
-      ansible.builtin.import_tasks: expect.yml
+      ansible.builtin.import_tasks: tasks/expect.yml
       vars: {lost: [], xids: [79]}
 
     - name: Stop the client

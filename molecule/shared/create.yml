@@ -4,6 +4,6 @@
   gather_facts: false
   tasks:
     - name: Start the hosts
-      ansible.builtin.import_tasks: lab.yml
+      ansible.builtin.import_tasks: tasks/lab.yml
       vars:
         lab_action: up

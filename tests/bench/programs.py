@@ -59,7 +59,7 @@ def agent(folder, args):
                     f"/proc/{process.pid}/task/{thread.id}/schedstat"
                     for thread in process.threads()
                 )
-                return sum(int(open(path).read().split()[0]) for path in tasks)  # noqa: SIM115
+                return sum(int(open(path).read().split()[0]) for path in tasks)
 
             before = cpu_ns()
             time.sleep(IDLE_SECONDS)

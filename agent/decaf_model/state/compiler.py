@@ -58,6 +58,9 @@ class _Compiler:
         if device.get("architecture") in _BEFORE_AMPERE:
             device.pop("remapped_rows", None)
         values = derived.leaves(device, self.profile["system"]["driver_version"])
+        follows_manager = "fabric" in device and values.get("fabric.state", "auto") == "auto"
+        if follows_manager and not self.node.get("fabric_ready", True):
+            values["fabric.state"] = "in_progress"
         row = self._encode(fields.DEVICE_ENTRY, values, device)
         seed = f"{values.get('dynamic_metrics.seed', 0)}/{self.node['name']}/{index}"
         row["noise_key"] = zlib.crc32(seed.encode())
