@@ -60,10 +60,9 @@ def _flags_page() -> str:
     ]
     lines += ["| Flag | Variable | Default | Meaning |\n|---|---|---|---|"]
     for name, flag in settings.FLAGS.items():
+        option = f"`{settings.option_name(name)}`" * flag.has_option
         default, meaning = flag.default and f"`{flag.default}`", flag.help.replace("|", "\\|")
-        lines.append(
-            f"| `{settings.option_name(name)}` | `{flag.variable}` | {default} | {meaning} |"
-        )
+        lines.append(f"| {option} | `{flag.variable}` | {default} | {meaning} |")
     return "\n".join(lines) + "\n"
 
 

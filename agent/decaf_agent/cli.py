@@ -27,17 +27,33 @@ def _option(name: str, flag: settings.Flag) -> click.Option:
     )
 
 
-@click.command(params=[_option(name, flag) for name, flag in settings.FLAGS.items()])
+def _options(*names: str) -> list[click.Parameter]:
+    return [
+        _option(name, settings.FLAGS[name]) for name in names if settings.FLAGS[name].has_option
+    ]
+
+
+@click.command(params=_options(*settings.FLAGS))
 def start(**given: str | None) -> None:
     """Stage a GPU node, and keep it true to its profile until SIGTERM or SIGINT."""
     chosen = settings.read(given, os.environ)
+    if not chosen.config:
+        raise DecafError("--config is required")
     from decaf_agent import service
 
     service.run(chosen)
 
 
+@click.command(params=_options("host_root", "host_fs", "shutdown_timeout", "staging_lock_path"))
+def teardown(**given: str | None) -> None:
+    """Remove what an agent that was killed has left behind."""
+    from decaf_agent import service
+
+    service.clear_up(settings.read(given, os.environ))
+
+
 @click.group(
-    commands=[start],
+    commands=[start, teardown],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name=PROGRAM)

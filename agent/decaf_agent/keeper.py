@@ -33,7 +33,7 @@ class Keeper:
         config, topology = files.read_bytes(self.store.config), files.read_optional(self._topology)
         return Wanted(node["name"], node["profile"], config, topology)
 
-    def sync(self, wanted: Wanted, *, reload_driver: bool) -> Tree:
+    def sync(self, wanted: Wanted, facts: Tree, *, reload_driver: bool) -> Tree:
         """Publish, if clients see anything else. Reloading the driver clears the overrides."""
         files.make_folder(self.folder)
         with self.store.locked(LOCK_TIMEOUT):
@@ -41,7 +41,7 @@ class Keeper:
             node = store.with_profile(
                 published or self._last, wanted.name, wanted.profile, wanted.config
             )
-            node["follow_dev"] = self._root.is_live
+            node.update(facts, follow_dev=self._root.is_live)
             texts = {self.store.config: wanted.config, self._topology: wanted.topology}
             write = {
                 path: text for path, text in texts.items() if files.read_optional(path) != text

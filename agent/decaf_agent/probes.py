@@ -32,8 +32,9 @@ def _verdict(problems: Mapping[str, str | None], note: str = "") -> Tree:
 
 
 def answer(reconciler: Reconciler, path: str) -> Tree | None:
-    errors = {name: reconciler.errors.current.get(name) for name in reconciler.names}
-    unready = {name: error or reconciler.waiting for name, error in errors.items()}
+    pending = reconciler.pending
+    errors = {**dict.fromkeys(pending), **reconciler.errors.current}
+    unready = {name: error or pending.get(name) for name, error in errors.items()}
     if path == "/healthz":
         return _verdict(errors, str(reconciler.refused))
     if path == "/readyz":

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
-from decaf_agent.hostroot import HostRoot
 from decaf_agent.inputs import Wanted
 from decaf_agent.keeper import Keeper
 from decaf_agent.logs import Problems, log
-from decaf_agent.settings import Settings
-from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.simulators import catalogue
+from decaf_agent.simulators.base import Context, Pass
 from decaf_model import files
 from decaf_model.errors import DecafError, explain
 
@@ -23,21 +22,29 @@ LOCK_WAIT = 1.0
 class Reconciler:
     """`errors` are those of the last pass. `refused` are edits that left the last good state."""
 
-    def __init__(
-        self, settings: Settings, root: HostRoot, simulators: Sequence[Simulator], *, crashed: bool
-    ) -> None:
+    def __init__(self, context: Context) -> None:
         self.errors, self.refused = Problems(), Problems()
-        self.keeper = Keeper(root, self.refused)
-        self.names = [STATE, *(simulator.name for simulator in simulators)]
+        self.keeper = Keeper(context.root, self.refused)
+        self._settings, self._all = context.settings, catalogue.build(context)
+        self.simulators = [simulator for simulator in self._all if simulator.is_on]
         self.waiting: str | None = "starting"
         self.staged = False
-        self.driver_loaded = crashed
-        self._settings, self._simulators = settings, simulators
+        self.driver_loaded = context.crashed
         self._thorough = True
 
     @property
+    def pending(self) -> dict[str, str | None]:
+        """Every component, with why it is not ready yet though nothing is wrong with it."""
+        own = {x.name: self.waiting or x.pending for x in self.simulators}
+        return {STATE: self.waiting, **own}
+
+    @property
     def ready(self) -> bool:
-        return not self.waiting and not self.errors.current
+        return not any(self.pending.values()) and not self.errors.current
+
+    @property
+    def warnings(self) -> list[str]:
+        return [str(x.warnings) for x in self.simulators if x.warnings.current]
 
     def reconcile(self, wanted: Wanted, *, thorough: bool) -> None:
         """Stage collects every error, and apply runs only when there was none."""
@@ -55,8 +62,9 @@ class Reconciler:
         self.waiting, self._thorough = None, any(outcomes.values())
 
     def _converge(self, wanted: Wanted) -> dict[str, str | None]:
+        facts = {key: value for x in self._all for key, value in x.facts().items()}
         try:
-            node = self.keeper.sync(wanted, reload_driver=not self.driver_loaded)
+            node = self.keeper.sync(wanted, facts, reload_driver=not self.driver_loaded)
         except files.LockTimeoutError:
             raise
         except (DecafError, OSError) as error:
@@ -64,18 +72,20 @@ class Reconciler:
             return {STATE: explain(error)}
         self.driver_loaded = True
         now = Pass(node, thorough=self._thorough)
-        outcomes = {x.name: _attempt(partial(x.stage, now)) for x in self._simulators}
+        off = [x for x in reversed(self._all) if now.thorough and not x.is_on]
+        outcomes = {x.name: _attempt(x.revoke) or _attempt(x.discard) for x in off}
+        outcomes.update({x.name: _attempt(partial(x.stage, now)) for x in self.simulators})
         self.staged = not any(outcomes.values())
         if self.staged:
-            outcomes = {x.name: _attempt(partial(x.apply, now)) for x in self._simulators}
+            outcomes.update({x.name: _attempt(partial(x.apply, now)) for x in self.simulators})
         return {STATE: None, **outcomes}
 
     def tear_down(self) -> list[str]:
         """Revoke and then discard, as far as each can. Returns what went wrong."""
         self.waiting, self.staged = "stopping", False
         budget = self._settings.shutdown_timeout
-        steps: list[Callable[[], object]] = [x.revoke for x in reversed(self._simulators)]
-        steps += [x.discard for x in reversed(self._simulators)]
+        steps: list[Callable[[], object]] = [x.revoke for x in reversed(self._all)]
+        steps += [x.discard for x in reversed(self._all)]
         steps.append(partial(self.keeper.unload, budget / 4))
         with contextlib.ExitStack() as stack:
             if problem := _attempt(lambda: stack.enter_context(self._staging_lock(budget / 2))):

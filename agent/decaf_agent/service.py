@@ -16,14 +16,14 @@ from decaf_agent.logs import log
 from decaf_agent.reconciler import STATE, Reconciler
 from decaf_agent.runfiles import RunFiles
 from decaf_agent.settings import Settings
-from decaf_agent.simulators import catalogue
+from decaf_agent.simulators.base import Context
 from decaf_agent.wakeups import STOP_SIGNALS, Wakeups
 from decaf_model import __version__
 from decaf_model.errors import DecafError, explain
 from decaf_model.store import DRIVER_ROOT
 
 POLL_SECONDS = 5.0
-RETRY_SECONDS = 1.0
+RETRY_SECONDS = 0.25
 
 
 def run(settings: Settings) -> None:
@@ -41,9 +41,7 @@ class Service:
         _check_paths(settings, root)
         self._inputs, self._files = Inputs(settings), RunFiles(root)
         self._crashed = self._files.crashed
-        self._reconciler = Reconciler(
-            settings, root, catalogue.build(settings, root), crashed=self._crashed
-        )
+        self._reconciler = Reconciler(Context(settings, root, self._crashed, self._wakeups.wake))
         self._wanted = self._read(
             self._reconciler.keeper.staged_before() if self._crashed else None
         )
@@ -81,15 +79,19 @@ class Service:
         watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
         store = self._reconciler.keeper.store
         due, thorough, resync_at = True, True, time.monotonic() + resync
+        backoff = RETRY_SECONDS
         while True:
             if due or thorough:
                 self._reconciler.reconcile(self._wanted, thorough=thorough)
                 self._report()
             watched = [*self._inputs.digests, store.config, store.overrides_path, store.state]
+            watched += [path for x in self._reconciler.simulators for path in x.watched]
             # What changed before its folder was watched raised no event.
             missed = self._wakeups.watch(watched)
             self._notify("WATCHDOG=1")
-            pause = POLL_SECONDS if self._reconciler.ready else RETRY_SECONDS
+            stuck = bool(self._reconciler.errors.current or self._reconciler.waiting)
+            backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
+            pause = backoff if stuck else POLL_SECONDS
             pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
             if STATE in self._reconciler.errors.current:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
@@ -103,16 +105,20 @@ class Service:
             retry = thorough and "profile" in self._reconciler.refused.current
             if edited := retry or self._inputs.changed:
                 self._wanted = self._read(self._wanted)
-            due = missed or touched or edited or not self._reconciler.ready
+            due = missed or touched or edited or stuck
 
     def _report(self) -> None:
         reconciler = self._reconciler
-        trouble = str(reconciler.errors) or reconciler.waiting or str(reconciler.refused)
+        pending = {name: why for name, why in reconciler.pending.items() if why}
+        waiting = next((f"{name}: {why}" for name, why in pending.items()), "")
+        trouble = str(reconciler.errors) or waiting or str(reconciler.refused)
         self._files.write_status(
             {
                 "driver_loaded": reconciler.driver_loaded,
                 "ready": reconciler.ready,
                 "errors": reconciler.errors.current,
+                "pending": pending,
+                "warnings": reconciler.warnings,
                 "refused": reconciler.refused.current,
                 "inputs": self._inputs.digests,
                 "rollout": os.environ.get("DECAF_ROLLOUT"),
@@ -121,8 +127,9 @@ class Service:
         well = f"Simulating {len(self._wanted.profile['devices'])} GPUs"
         said = f"STATUS={trouble or well}"
         if said != self._said:
-            self._notify(f"READY=1\n{said}" if reconciler.ready else said)
-            log.info("%s: %s", "ready" if reconciler.ready else "not ready", well)
+            # Once staged, and no later: containerd, whose restart may be pending, waits for this.
+            self._notify(f"READY=1\n{said}" if reconciler.staged else said)
+            log.info("%s: %s", "ready" if reconciler.ready else "not ready", waiting or well)
         self._said = said
 
     def _notify(self, message: str) -> None:
@@ -135,18 +142,27 @@ class Service:
     def _stop(self) -> None:
         log.info("stopping")
         self._notify("STOPPING=1")
-        # First, so that a stop which is cut short is not taken for a crash.
-        self._files.clear()
-        problems: list[str] = []
-        worker = threading.Thread(
-            target=lambda: problems.extend(self._reconciler.tear_down()), daemon=True
-        )
-        worker.start()
-        worker.join(self._settings.shutdown_timeout)
-        if worker.is_alive():
-            raise DecafError("teardown ran out of time; raise --shutdown-timeout")
-        if problems:
-            raise DecafError(f"teardown left something behind: {'; '.join(problems)}")
+        _tear_down(self._settings, self._files, self._reconciler)
+
+
+def clear_up(settings: Settings) -> None:
+    logs.configure(settings.log_level, settings.log_format)
+    root = HostRoot(settings.host_root)
+    with (run_files := RunFiles(root)).sole_agent():
+        _tear_down(settings, run_files, Reconciler(Context(settings, root)))
+
+
+def _tear_down(settings: Settings, run_files: RunFiles, reconciler: Reconciler) -> None:
+    # First, so that a stop which is cut short is not taken for a crash.
+    run_files.clear()
+    problems: list[str] = []
+    worker = threading.Thread(target=lambda: problems.extend(reconciler.tear_down()), daemon=True)
+    worker.start()
+    worker.join(settings.shutdown_timeout)
+    if worker.is_alive():
+        raise DecafError("teardown ran out of time; raise --shutdown-timeout")
+    if problems:
+        raise DecafError(f"teardown left something behind: {'; '.join(problems)}")
 
 
 def _check_paths(settings: Settings, root: HostRoot) -> None:

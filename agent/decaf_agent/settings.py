@@ -13,16 +13,23 @@ from decaf_model.durations import parse_duration
 from decaf_model.errors import DecafError, quote
 from decaf_model.kinds import BOOL
 
+SURFACES = ("dev", "procfs", "pci", "modules")
+SIMULATORS = (
+    *("driver", *SURFACES, "kernel-log", "cdi", "container-runtime"),
+    *("fabric-manager", "imex", "imex-channels", "node-features"),
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Flag:
-    """Empty text means the default, unless `empty_is_off`."""
+    """Empty text means the default, unless `empty_is_off`. Some settings have only a variable."""
 
     variable: str
     default: str
     help: str
     parse: Callable[[str], Any] = str
     empty_is_off: bool = False
+    has_option: bool = True
 
 
 def _flag(*args: Any, **how: Any) -> Any:
@@ -37,6 +44,34 @@ def _choice(*names: str, **aliases: str) -> Callable[[str], str]:
         return name
 
     return parse
+
+
+def _some_of(*names: str) -> Callable[[str], frozenset[str]]:
+    def parse(text: str) -> frozenset[str]:
+        words = filter(None, map(str.strip, text.split(",")))
+        return frozenset(map(_choice(*names, "none"), words)) - {"none"}
+
+    return parse
+
+
+def _matching(pattern: str, expects: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text and not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"expected {expects}, got {quote(text)}")
+        return text
+
+    return parse
+
+
+def _absolute(text: str) -> str:
+    """These end up in containerd's config, where it would take * and its kin for a pattern."""
+    return _matching(r"/[^\x00-\x1f*?\[\\]*", "an absolute path")(text) and os.path.normpath(text)
+
+
+def _major(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,3}", text) or int(text) > 4095:
+        raise ValueError(f"expected a major number from 1 to 4095, got {quote(text)}")
+    return int(text)
 
 
 def _address(text: str) -> tuple[str, int] | None:
@@ -115,6 +150,106 @@ class Settings:
     nvidia_smi: str = _flag(
         "DECAF_NVIDIA_SMI", "", "NVIDIA's nvidia-smi, to stage in place of Decaf's."
     )
+    expose: frozenset[str] = _flag(
+        "DECAF_EXPOSE",
+        "none",
+        f"Surfaces to put at the real paths: {', '.join(SURFACES)}.",
+        _some_of(*SURFACES),
+    )
+    disable: frozenset[str] = _flag(
+        "DECAF_DISABLE",
+        "none",
+        f"Simulators to switch off: {', '.join(SIMULATORS)}.",
+        _some_of(*SIMULATORS),
+    )
+    fabricmanager_init_delay: float = _flag(
+        "MOCK_FABRICMANAGER_INIT_DELAY",
+        "0",
+        "How long the fabric stays in progress.",
+        parse_duration,
+    )
+    fabricmanager_state_dir: str = _flag(
+        "MOCK_FABRICMANAGER_STATE_DIR",
+        "/var/lib/nvml-mock/fabric-state",
+        "Where on the host fabricmanager.ready appears.",
+        _absolute,
+        has_option=False,
+    )
+    imex_provided_dir: str = _flag(
+        "MOKKA_IMEX_PROVIDED_DIR",
+        "/opt/mokka/imex",
+        "A folder with the IMEX archive. It is not under the host root.",
+    )
+    imex_download_timeout: float = _flag(
+        "MOKKA_IMEX_DOWNLOAD_TIMEOUT",
+        "1m",
+        "How long one attempt to download it may take.",
+        _timeout,
+    )
+    imex_url: str = _flag(
+        "DECAF_IMEX_URL",
+        "",
+        "A mirror's URL for it, in place of NVIDIA's.",
+        _matching(r"https?://\S+", "an http or https URL"),
+    )
+    imex_sha256: str = _flag(
+        "DECAF_IMEX_SHA256",
+        "",
+        "Its hash, in place of the pinned one.",
+        _matching(r"[0-9a-fA-F]{64}", "64 hex digits"),
+    )
+    imex_channel_major: int = _flag(
+        "IMEX_CHANNEL_MAJOR",
+        "235",
+        "The major number of the IMEX channels.",
+        _major,
+        has_option=False,
+    )
+    imex_caps_major: int = _flag(
+        "IMEX_CAPS_MAJOR", "236", "The major number of nvidia-caps.", _major, has_option=False
+    )
+    container_runtime: str = _flag(
+        "MOKKA_AGENT_CONTAINER_RUNTIME",
+        "",
+        "containerd, to make nvidia its default handler.",
+        _choice("", "containerd"),
+    )
+    container_runtime_restart: str = _flag(
+        "MOKKA_AGENT_CONTAINER_RUNTIME_RESTART",
+        "systemd",
+        "systemd, or none to leave restarting it to you.",
+        _choice("systemd", "none"),
+    )
+    container_runtime_config: str = _flag(
+        "MOKKA_AGENT_CONTAINER_RUNTIME_CONFIG",
+        "/etc/containerd/config.toml",
+        "Its main config file on the host.",
+        _absolute,
+    )
+    container_runtime_config_dir: str = _flag(
+        "MOKKA_AGENT_CONTAINER_RUNTIME_CONFIG_DIR",
+        "/etc/containerd/conf.d",
+        "Where Decaf's file goes, under the main one's folder.",
+        _absolute,
+    )
+    container_runtime_systemd_unit: str = _flag(
+        "MOKKA_AGENT_CONTAINER_RUNTIME_SYSTEMD_UNIT",
+        "containerd",
+        "Its unit.",
+        _matching(r"[\w:.@\\-]+", "a unit's name"),
+    )
+    container_runtime_nri_socket: str = _flag(
+        "MOKKA_AGENT_CONTAINER_RUNTIME_NRI_SOCKET",
+        "",
+        "Turns NRI on, at this socket on the host.",
+        _absolute,
+    )
+    host_fs: str = _flag(
+        "MOKKA_AGENT_HOST_FS",
+        "/host",
+        "Where containerd and systemctl run, unless the host root is /.",
+        os.path.realpath,
+    )
 
 
 FLAGS: dict[str, Flag] = {
@@ -138,6 +273,8 @@ def read(given: Mapping[str, str | None], environ: Mapping[str, str]) -> Setting
             values[name] = flag.parse(text)
         except ValueError as error:
             raise DecafError(str(error), source) from None
-    if not values["config"]:
-        raise DecafError("--config is required")
-    return Settings(**values)
+    chosen = Settings(**values)
+    folder = os.path.join(os.path.dirname(chosen.container_runtime_config), "")
+    if not chosen.container_runtime_config_dir.startswith(folder):
+        raise DecafError(f"expected a folder under {folder}", "--container-runtime-config-dir")
+    return chosen

@@ -13,8 +13,9 @@ from typing import NamedTuple, Union
 from decaf_agent.hostroot import HostRoot
 from decaf_model import files
 
-# Folders that the host would have without Decaf. Other folders go when they are left empty.
-SYSTEM_FOLDERS = ("/", "/dev", "/etc", "/run", "/var", "/var/lib", "/var/run", "/usr/local/bin")
+FEATURES_FOLDER = "/etc/kubernetes/node-feature-discovery/features.d"
+# Folders that others rely on. The rest go when they are left empty.
+SYSTEM_FOLDERS = ("/", "/dev", "/etc", "/run", "/var", "/var/lib", "/var/run", FEATURES_FOLDER)
 
 
 class File(NamedTuple):
@@ -64,6 +65,19 @@ class Link(NamedTuple):
             os.symlink(self.target, partial)
 
 
+class Folder(NamedTuple):
+    """One that stays though it is empty."""
+
+    mode: int = 0o755
+
+    def is_at(self, path: str, found: os.stat_result) -> bool:
+        return stat.S_ISDIR(found.st_mode)
+
+    def put(self, path: str) -> None:
+        files.remove(path)
+        os.mkdir(path, self.mode)
+
+
 class Device(NamedTuple):
     major: int
     minor: int
@@ -86,8 +100,15 @@ class NoDevicesError(Exception):
     """This process may not make device files."""
 
 
-Entry = Union[File, Copy, Link, Device]
+Entry = Union[File, Copy, Link, Folder, Device]
 Entries = Mapping[str, Entry]
+
+
+def attributes(folder: str, **values: object) -> dict[str, Entry]:
+    """Files as sysfs has them: read-only, with one value each."""
+    return {
+        f"{folder}/{name}": File(f"{value}\n".encode(), 0o444) for name, value in values.items()
+    }
 
 
 def converge(root: HostRoot, owned: Sequence[str], wanted: Entries) -> None:

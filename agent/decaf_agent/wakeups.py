@@ -16,13 +16,14 @@ from decaf_agent.logs import log
 CHANGES = flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE
 # An editor that writes in place leaves the file empty for a moment, and empty overrides heal.
 SETTLE_SECONDS = 0.01
+NO_SIGNAL = 0
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
 class Wakeups:
     def __init__(self) -> None:
-        self._signals, sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
+        self._signals, self._sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(self._sink, warn_on_full_buffer=False)
         for number in (*STOP_SIGNALS, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
         self._names: dict[int, set[str]] = {}
@@ -31,6 +32,11 @@ class Wakeups:
         except OSError as error:
             self._inotify = None
             log.warning("no inotify (%s), so edits show only at the next poll", error.strerror)
+
+    def wake(self) -> None:
+        """End the sleep, from any thread, as if a watched file had changed."""
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._sink, bytes([NO_SIGNAL]))
 
     def watch(self, paths: Iterable[str]) -> bool:
         """Watch the files' folders, as editors replace a file. Says whether any is new."""
@@ -56,7 +62,7 @@ class Wakeups:
         if touched:
             time.sleep(SETTLE_SECONDS)
             self.forget()
-        return signals, touched
+        return signals, touched or NO_SIGNAL in signals
 
     def forget(self) -> None:
         """Drop the file events so far."""

@@ -8,7 +8,6 @@ import click
 
 from decaf_ctl.session import Session, as_json, lenient
 from decaf_model import document
-from decaf_model.errors import DecafError, quote
 from decaf_model.tree import Tree, get
 
 gpus_option = click.option(
@@ -88,23 +87,27 @@ def validate(session: Session, names: tuple[str, ...]) -> None:
     "--profile", "name", metavar="PROFILE", required=True, help="A built-in name or a file."
 )
 @gpus_option
+@click.option(
+    "--expose",
+    metavar="SURFACES",
+    default="dev,procfs,pci",
+    show_default=True,
+    help="What to show at the kernel's paths, in a private namespace; modules too, or none.",
+)
 @lenient
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.pass_context
-def execute(context: click.Context, name: str, gpus: str | None, command: tuple[str, ...]) -> None:
+def execute(
+    context: click.Context, name: str, gpus: str | None, expose: str, command: tuple[str, ...]
+) -> None:
     """Run a command on a throwaway node, and pass on its exit code."""
     from decaf_ctl import throwaway
 
     session: Session = context.obj
-    with throwaway.throwaway_node(*_resolve(session, name, gpus), session.warn) as environment:
+    with throwaway.throwaway_node(*_resolve(session, name, gpus), session.warn) as (
+        root,
+        environment,
+    ):
         session.flush_warnings()
-        try:
-            code = throwaway.run(command, environment)
-        except OSError as error:
-            session.fail(
-                DecafError(
-                    f"cannot run {quote(command[0])}: {error.strerror}; check its name and mode"
-                )
-            )
-            code = 127 if isinstance(error, FileNotFoundError) else 126
+        code = throwaway.run(throwaway.in_private_view(root, expose, command), environment)
     context.exit(code)

@@ -17,8 +17,8 @@ from decaf_model.tree import Tree
 
 
 @contextlib.contextmanager
-def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[dict[str, str]]:
-    """Yield the environment in which clients and the ctl find the node."""
+def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield its folder, and the environment in which clients and the ctl find it."""
     library, smi = native.path(native.LIBRARY), native.path(native.SMI)
     with tempfile.TemporaryDirectory(prefix="decaf-") as root:
         for folder in ("bin", "lib64", "config"):
@@ -40,7 +40,7 @@ def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[dict[str, s
         ):
             folders = (f"{root}/{folder}", environment.get(variable, fallback))
             environment[variable] = os.pathsep.join(filter(None, folders))
-        yield environment
+        yield root, environment
 
 
 def run(command: Sequence[str], environment: dict[str, str]) -> int:
@@ -66,7 +66,16 @@ def _in_foreground() -> bool:
         return False
 
 
+def in_private_view(root: str, surfaces: str, command: Sequence[str]) -> list[str]:
+    """The agent's simulators make the kernel paths, in a process that then becomes the command."""
+    return [*_program("decaf_agent.private_view"), root, surfaces, *command]
+
+
+def _program(module: str) -> list[str]:
+    """From this very installation, however it was made."""
+    code = f"import sys; sys.path[:] = {sys.path!r}; from {module} import main; main()"
+    return [sys.executable, "-I", "-S", "-c", code]
+
+
 def _launcher() -> str:
-    """This very ctl, however it was installed."""
-    code = f"import sys; sys.path[:] = {sys.path!r}; from decaf_ctl.cli import main; main()"
-    return f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", "-S", "-c", code])} "$@"\n'
+    return f'#!/bin/sh\nexec {shlex.join(_program("decaf_ctl.cli"))} "$@"\n'

@@ -1,18 +1,29 @@
-"""Every simulator, in the order in which they stage."""
+"""Every simulator, in the order in which they stage and apply."""
 
 from __future__ import annotations
 
-from decaf_agent.hostroot import HostRoot
-from decaf_agent.settings import Settings
-from decaf_agent.simulators.base import Simulator
+from decaf_agent.simulators import exposure
+from decaf_agent.simulators.base import Context, Simulator
+from decaf_agent.simulators.cdi import Cdi
+from decaf_agent.simulators.container_runtime import ContainerRuntime
 from decaf_agent.simulators.devices import Devices
 from decaf_agent.simulators.driver import Driver
+from decaf_agent.simulators.fabric_manager import FabricManager
+from decaf_agent.simulators.imex import Imex
+from decaf_agent.simulators.imex_channels import ImexChannels
 from decaf_agent.simulators.kernel_log import KernelLog
+from decaf_agent.simulators.modules import Modules
+from decaf_agent.simulators.node_features import NodeFeatures
+from decaf_agent.simulators.pci import Pci
 from decaf_agent.simulators.procfs import Procfs
 
-# The kernel log is first, so that an Xid never waits for the others.
-SIMULATORS = (KernelLog, Driver, Devices, Procfs)
+# The kernel log is first, so that an Xid never waits for the others. The runtime comes before the
+# CDI spec, which uses its hook.
+SIMULATORS = (
+    *(KernelLog, Driver, Devices, Procfs, Pci, Modules, FabricManager, ImexChannels, Imex),
+    *(exposure.RealDevices, exposure.RealKernelPaths, NodeFeatures, ContainerRuntime, Cdi),
+)
 
 
-def build(settings: Settings, root: HostRoot) -> list[Simulator]:
-    return [simulator(settings, root) for simulator in SIMULATORS]
+def build(context: Context) -> list[Simulator]:
+    return [simulator(context) for simulator in SIMULATORS]

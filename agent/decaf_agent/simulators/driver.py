@@ -9,6 +9,7 @@ from decaf_agent.staging import Copy, Entries, Link
 from decaf_model import native
 from decaf_model.errors import DecafError
 from decaf_model.store import DRIVER_ROOT
+from decaf_model.tree import Tree
 
 LIBRARY = f"{DRIVER_ROOT}/usr/lib64/libnvidia-ml.so"
 SMI = f"{DRIVER_ROOT}/usr/bin/nvidia-smi"
@@ -19,6 +20,9 @@ class Driver(Simulator):
     name = "driver"
     owns = (f"{LIBRARY}*", SMI)
     owns_outside = (OPERATOR_ROOT,)
+
+    def facts(self) -> Tree:
+        return {"loaded": self.is_on}
 
     def staged(self, now: Pass) -> Entries:
         versioned = f"{LIBRARY}.{now.driver_version}"

@@ -1,0 +1,109 @@
+"""The CDI spec, from which container runtimes give a container its GPUs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from decaf_agent.containerd import toolkit
+from decaf_agent.simulators import devices, driver, imex
+from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.staging import Device, Entries, File
+from decaf_model import document, files
+from decaf_model.errors import DecafError
+from decaf_model.store import DRIVER_ROOT
+from decaf_model.tree import Tree
+
+PATH = "/var/run/cdi/nvidia.yaml"
+HEADING = b"# Written by Decaf's node-agent.\n"
+LIBRARIES = "/usr/lib64"
+NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_-.:")
+
+
+def _mount(host_path: str, container_path: str) -> Tree:
+    options = ["ro", "nosuid", "nodev", "bind"]
+    return {"hostPath": host_path, "containerPath": container_path, "options": options}
+
+
+def _hook(program: str, *args: str) -> Tree:
+    return {"hookName": "createContainer", "path": program, "args": [toolkit.HOOK, *args]}
+
+
+def _is_cdi_name(name: str) -> bool:
+    """A profile's UUID may be any text, and one bad name would void the whole spec."""
+    return NAME_CHARACTERS.issuperset(name.lower()) and (name[0] + name[-1]).isalnum()
+
+
+class Cdi(Simulator):
+    name = "cdi"
+    owns_outside = (PATH,)
+    _spec: Tree | None = None
+    _text = b""
+
+    def applied(self, now: Pass) -> Entries:
+        if self._is_foreign():
+            raise DecafError(f"{PATH} belongs to another driver; remove it, or disable cdi")
+        spec = {
+            "cdiVersion": "0.6.0",
+            "kind": "nvidia.com/gpu",
+            "devices": [
+                {"name": name, "containerEdits": {"deviceNodes": self._nodes(wanted)}}
+                for name, wanted in self._devices(now).items()
+            ],
+            "containerEdits": {"deviceNodes": self._nodes(devices.CONTROL), **self._programs(now)},
+        }
+        if spec != self._spec:
+            self._spec, self._text = spec, HEADING + document.dump(spec).encode()
+        return {PATH: File(self._text)}
+
+    def revoke(self) -> None:
+        if not self._is_foreign():
+            super().revoke()
+
+    def _is_foreign(self) -> bool:
+        return not (files.read_optional(self.root.entry(PATH)) or HEADING).startswith(HEADING)
+
+    def _devices(self, now: Pass) -> dict[str, dict[str, Device]]:
+        named: dict[str, dict[str, Device]] = {"all": {}}
+        for gpu in now.gpus:
+            own = devices.gpu_device(gpu["minor_number"])
+            named["all"].update(own)
+            named[str(gpu["index"])] = own
+            if _is_cdi_name(gpu["uuid"]):
+                named.setdefault(gpu["uuid"], own)
+            else:
+                self.warnings.report(gpu["uuid"], "CDI cannot have this name; use the GPU's index")
+        return named
+
+    def _nodes(self, wanted: Mapping[str, Device]) -> list[Tree]:
+        nodes = []
+        for path, device in wanted.items():
+            node = {"path": path, "type": "c", "major": device.major, "minor": device.minor}
+            staged = os.path.exists(self.root.entry(DRIVER_ROOT + path))
+            nodes.append({**node, "hostPath": DRIVER_ROOT + path} if staged else node)
+        return nodes
+
+    def _programs(self, now: Pass) -> Tree:
+        """Only what is staged, as a missing source fails the container. The config folder is
+        mounted whole, so that a container follows a state file that is replaced.
+        """
+        config, library = f"{DRIVER_ROOT}/config", f"{driver.LIBRARY}.{now.driver_version}"
+        programs = [path for path in (driver.SMI, *imex.PROGRAMS) if path in now.staged]
+        mounts = [
+            _mount(config, config),
+            *(_mount(x, x.removeprefix(DRIVER_ROOT)) for x in programs),
+        ]
+        if library not in now.staged:
+            return {"mounts": mounts}
+        name, soname = os.path.basename(library), "libnvidia-ml.so.1"
+        mounts.append(_mount(library, f"{LIBRARIES}/{name}"))
+        if hook := toolkit.find(self.root, toolkit.HOOK):
+            links = f"{name}::{LIBRARIES}/{soname}", f"{soname}::{LIBRARIES}/libnvidia-ml.so"
+            hooks = [
+                _hook(hook, "create-symlinks", *(f"--link={link}" for link in links)),
+                _hook(hook, "update-ldcache", f"--folder={LIBRARIES}"),
+            ]
+            return {"mounts": mounts, "hooks": hooks}
+        # With no hook to update the loader's cache, go where each family's loader looks anyway.
+        folders = LIBRARIES, f"/usr/lib/{os.uname().machine}-linux-gnu"
+        return {"mounts": mounts + [_mount(library, f"{folder}/{soname}") for folder in folders]}

@@ -1,0 +1,38 @@
+"""A stand-in for the fabric manager: GPUs join the fabric once its init delay is over."""
+
+from __future__ import annotations
+
+import os
+import threading
+
+from decaf_agent.simulators.base import Context, Pass, Simulator
+from decaf_agent.staging import Entries, File
+from decaf_model.tree import Tree, get
+
+
+class FabricManager(Simulator):
+    name = "fabric-manager"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._marker = f"{self.settings.fabricmanager_state_dir}/fabricmanager.ready"
+        self.owns = (self._marker,)
+        was_up = context.crashed and os.path.exists(self.root.entry(self._marker))
+        self._is_up = self._published_up = was_up or not self.settings.fabricmanager_init_delay
+        if not self._is_up:
+            timer = threading.Timer(self.settings.fabricmanager_init_delay, self._come_up)
+            timer.daemon = True
+            timer.start()
+
+    def _come_up(self) -> None:
+        self._is_up = True
+        self.context.wake()
+
+    def facts(self) -> Tree:
+        self._published_up = self._is_up
+        return {"fabric_ready": self.is_on and self._published_up}
+
+    def staged(self, now: Pass) -> Entries:
+        needed = get(now.profile, "nvlink.switches") or any("fabric" in gpu for gpu in now.gpus)
+        self.pending = "in its init delay" if needed and not self._published_up else None
+        return {self._marker: File(b"")} if needed and self._published_up else {}

@@ -1,0 +1,19 @@
+"""The label that Node Feature Discovery would give a node with NVIDIA devices."""
+
+from __future__ import annotations
+
+import os
+
+from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.staging import FEATURES_FOLDER, Entries, File
+
+PATH = f"{FEATURES_FOLDER}/nvml-mock.features"
+
+
+class NodeFeatures(Simulator):
+    name = "node-features"
+    owns_outside = (PATH,)
+
+    def applied(self, now: Pass) -> Entries:
+        has_kubernetes = os.path.isdir(self.root.path("/etc/kubernetes"))
+        return {PATH: File(b"pci-10de.present=true\n")} if has_kubernetes else {}
