@@ -1,20 +1,53 @@
 ---
+# decaf_containerd and decaf_imex add those roles when true, and take their settings back when false.
 - name: Turn hosts into GPU nodes
   hosts: "{{ decaf_hosts | default('all') }}"
   gather_facts: false
   become: true
   tasks:
-    # First, so that a wrong profile stops a host before anything on it changes.
+    # These three come first, so that bad input stops a host before anything on it changes.
     - name: Render the agent's configuration
       ansible.builtin.import_role:
         name: decaf.gpu.node_agent
         tasks_from: render
 
+    - name: Check that the toolkit can be had
+      ansible.builtin.import_role:
+        name: decaf.gpu.containerd_nvidia
+        tasks_from: files
+      check_mode: true
+      when: decaf_containerd | default(false) | bool
+
+    - name: Check that the IMEX archive can be had
+      ansible.builtin.import_role:
+        name: decaf.gpu.imex
+        tasks_from: files
+      check_mode: true
+      when: decaf_imex | default(false) | bool
+
     - name: Install the library and the commands
       ansible.builtin.import_role:
         name: decaf.gpu.nvml_mock
+
+    - name: Supply the toolkit
+      ansible.builtin.import_role:
+        name: decaf.gpu.containerd_nvidia
+        tasks_from: files
+      when: decaf_containerd | default(false) | bool
+
+    - name: Supply the IMEX archive
+      ansible.builtin.import_role:
+        name: decaf.gpu.imex
+        tasks_from: files
+      when: decaf_imex | default(false) | bool
 
     - name: Run the agent
       ansible.builtin.import_role:
         name: decaf.gpu.node_agent
         tasks_from: service
+      vars:
+        node_agent_other_settings: >-
+          {{ {} | combine(
+               {'containerd_nvidia': containerd_nvidia_supplied.settings | default(none)}
+                 if decaf_containerd is defined else {},
+               {'imex': imex_supplied.settings | default(none)} if decaf_imex is defined else {}) }}

@@ -10,6 +10,20 @@
       vars:
         node_agent_state: absent
 
+    - name: Remove the toolkit
+      ansible.builtin.import_role:
+        name: decaf.gpu.containerd_nvidia
+        tasks_from: files
+      vars:
+        containerd_nvidia_state: absent
+
+    - name: Remove the IMEX archive
+      ansible.builtin.import_role:
+        name: decaf.gpu.imex
+        tasks_from: files
+      vars:
+        imex_state: absent
+
     - name: Remove the library and the commands
       ansible.builtin.import_role:
         name: decaf.gpu.nvml_mock

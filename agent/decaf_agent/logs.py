@@ -47,7 +47,7 @@ class Problems:
         self._level = level
 
     def report(self, topic: str, problem: str | None) -> None:
-        if problem == self.current.get(topic):
+        if (problem or None) == self.current.get(topic):
             return
         # A new dictionary each time, as the probes read it from other threads.
         others = {name: text for name, text in self.current.items() if name != topic}

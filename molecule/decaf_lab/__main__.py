@@ -14,10 +14,13 @@ def main() -> None:
     parser.add_argument("action", choices=["up", "down"])
     parser.add_argument("name")
     parser.add_argument("--hosts", type=int, default=3)
+    parser.add_argument("--kind", choices=["container", "vm"], default="container")
     args = parser.parse_args()
     try:
         lab = Lab(args.name)
-        changed = lab.up(args.hosts) if args.action == "up" else lab.down()
+        changed = (
+            lab.up(args.hosts, as_vms=args.kind == "vm") if args.action == "up" else lab.down()
+        )
     except LabError as error:
         sys.exit(f"decaf_lab: {error}")
     print("changed" if changed else "ok")

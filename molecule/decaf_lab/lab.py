@@ -1,4 +1,4 @@
-"""Start and stop a named lab: overlay roots booted by systemd-nspawn, on a private bridge."""
+"""Start and stop a named lab: overlay roots, booted as containers or VMs, on a private bridge."""
 
 from __future__ import annotations
 
@@ -11,20 +11,12 @@ import time
 from functools import partial
 from pathlib import Path
 
-from decaf_lab import cgroups
+from decaf_lab import boot, cgroups
 from decaf_lab.image import USER, ensure_image
 from decaf_lab.shell import LabError, missing_packages, run
 
 STATE = Path("/var/lib/decaf-lab")
 MAX_HOSTS = 250
-# Runs in the host's own mount namespace, so the machine never sees these mounts.
-BOOT = """
-mount -t overlay overlay -o "lowerdir=$1,upperdir=$2/upper,workdir=$2/work" "$2/root"
-mkdir -p /run/systemd/nspawn && mount -t tmpfs tmpfs /run/systemd/nspawn
-exec systemd-nspawn --boot --quiet --directory="$2/root" --machine="$3" --register=no \
-    --keep-unit --resolv-conf=off --timezone=off --link-journal=no --console=read-only
-"""
-NSPAWN_SETTINGS = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"}
 
 
 class Lab:
@@ -48,11 +40,11 @@ class Lab:
         words = ["ssh", "-n", "-F", str(self.ssh_config), host, command]
         return subprocess.run(words, capture_output=True, text=True, check=False)
 
-    def up(self, count: int) -> bool:
+    def up(self, count: int, *, as_vms: bool = False) -> bool:
         """Boot `count` hosts, unless they are up already. Returns whether anything changed."""
         if os.geteuid():
             raise LabError("the lab needs root, to make namespaces and cgroups")
-        if missing := missing_packages():
+        if missing := missing_packages(for_vms=as_vms):
             raise LabError(f"the lab needs more programs: apt-get install {' '.join(missing)}")
         if not 1 <= count <= MAX_HOSTS:
             raise LabError(f"a lab has 1 to {MAX_HOSTS} hosts, not {count}")
@@ -68,8 +60,8 @@ class Lab:
             self._make_bridge()
             self._write_ssh_config(count)
             for number in range(1, count + 1):
-                self._boot(f"gpu-{number}", image)
-            self._wait_for_ssh(time.monotonic() + 60 + 2 * count)
+                self._boot(f"gpu-{number}", image, as_vm=as_vms)
+            self._wait_for_ssh(time.monotonic() + (600 if as_vms else 120) + 2 * count)
         except BaseException:
             self.down()
             raise
@@ -105,9 +97,17 @@ class Lab:
         ]
         self.ssh_config.write_text("\n".join(lines))
 
-    def _boot(self, host: str, image: Path) -> None:
+    def _boot(self, host: str, image: Path, *, as_vm: bool) -> None:
         home, namespace = self.folder / host, f"{self._prefix}-{host}"
-        for folder in ("upper", "upper/etc", "upper/etc/ssh", "work", "root"):
+        for folder in (
+            "upper",
+            "upper/etc",
+            "upper/etc/ssh",
+            "work",
+            "root",
+            "containerd",
+            "containers",
+        ):
             (home / folder).mkdir(parents=True)
             (home / folder).chmod(0o755)
         for name, text in {
@@ -124,8 +124,17 @@ class Lab:
         enter = ["nsenter", f"--net=/run/netns/{namespace}", "unshare", "--mount"]
         with (home / "console.log").open("w") as console:
             subprocess.Popen(
-                [*enter, "sh", "-ec", BOOT, "boot", str(image), str(home), host],
-                env={"PATH": os.environ["PATH"], **NSPAWN_SETTINGS},
+                [
+                    *enter,
+                    "sh",
+                    "-ec",
+                    boot.AS_VM if as_vm else boot.AS_CONTAINER,
+                    "boot",
+                    str(image),
+                    str(home),
+                    host,
+                ],
+                env={"PATH": os.environ["PATH"], **boot.SETTINGS},
                 stdin=subprocess.DEVNULL,
                 stdout=console,
                 stderr=console,

@@ -14,14 +14,16 @@ PACKAGE_OF = {
     "ssh": "openssh-client",
     "nsenter": "util-linux",
 }
+VM_PACKAGE_OF = {"qemu-system-x86_64": "qemu-system-x86", "mkfs.ext4": "e2fsprogs"}
 
 
 class LabError(Exception):
     """The lab could not be built, started or stopped."""
 
 
-def missing_packages() -> list[str]:
-    return [package for program, package in PACKAGE_OF.items() if not shutil.which(program)]
+def missing_packages(*, for_vms: bool = False) -> list[str]:
+    needed = {**PACKAGE_OF, **(VM_PACKAGE_OF if for_vms else {})}
+    return [package for program, package in needed.items() if not shutil.which(program)]
 
 
 def run(*command: str | Path, stdin: str = "") -> None:

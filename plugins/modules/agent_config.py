@@ -51,11 +51,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-files:
-  description: The text of each file, by name.
+profile:
+  description: The profile's text, with all that it extends.
   returned: success
-  type: dict
-environment:
+  type: str
+settings:
   description: The agent's variables.
   returned: success
   type: dict

@@ -16,15 +16,16 @@ version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node]
 options:
   files:
-    description: As M(decaf.gpu.agent_config) returns it.
+    description: The text of C(config.yaml) and of C(topology.yaml). Without it they are left alone.
     type: dict
-    default: {}
-  environment:
-    description: As M(decaf.gpu.agent_config) returns it.
+  settings:
+    description: >-
+      The agent's variables, by the role that owns them. Null removes a role's. Those of the roles
+      that are not named stay as they are.
     type: dict
     default: {}
   unit:
-    description: The text of the systemd unit.
+    description: The text of the systemd unit. Without it the unit is left alone.
     type: str
   timeout:
     description: Seconds to wait for the agent.
@@ -85,6 +86,8 @@ from ..module_utils._managers import (
 Manager = Union[Systemd, Process]
 DOCUMENTS = ("config.yaml", "topology.yaml")
 ENVIRONMENT = f"{CONFIG_FOLDER}/agent.env"
+SETTINGS = f"{CONFIG_FOLDER}/settings.json"
+MAIN_ROLE = "node_agent"
 
 
 def environment_file(environment: dict[str, str]) -> str:
@@ -98,14 +101,19 @@ def read_environment(text: str) -> dict[str, str]:
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in pairs}
 
 
-def wanted_environment(module: Any, host: Host) -> dict[str, str]:
+def wanted_settings(module: Any, host: Host) -> Result:
+    stored = json.loads(read_text(host.path(SETTINGS)) or "{}").get("roles", {})
+    return {role: own for role, own in {**stored, **module.params["settings"]}.items() if own}
+
+
+def wanted_environment(host: Host, settings: Result, unit: str | None) -> dict[str, str]:
     """The agent reports DECAF_ROLLOUT, so a restart that a failed run missed is made up for."""
-    environment = dict(module.params["environment"])
+    environment = dict(settings[MAIN_ROLE])
+    for role in sorted(set(settings) - {MAIN_ROLE}):
+        environment.update(settings[role])
     if smi := digest_of(host.own_smi):
         environment["DECAF_NVIDIA_SMI"] = host.own_smi
-    needs_a_restart = json.dumps(
-        [host.release, smi, module.params["unit"], environment], sort_keys=True
-    )
+    needs_a_restart = json.dumps([host.release, smi, unit, environment], sort_keys=True)
     return {
         **environment,
         "DECAF_ROLLOUT": hashlib.sha256(needs_a_restart.encode()).hexdigest()[:16],
@@ -118,29 +126,41 @@ def wait_for_agent(module: Any, host: Host, manager: Manager) -> None:
         read = all(
             digest_of(path) in (seen, None) for path, seen in status.get("inputs", {}).items()
         )
-        return bool(read and (status.get("ready") or status.get("errors")))
+        # The fabric's init delay is something to observe, so the task does not sit it out.
+        settled = status and not set(status["pending"]) - {"fabric-manager"}
+        return bool(read and (settled or status.get("errors")))
 
     in_time = wait_until(has_read_its_files, module.params["timeout"])
     status = host.agent_status
     problems = [*status.get("errors", {}).values(), status.get("refused", {}).get("profile")]
     if any(problems) or not in_time:
-        cause = "; ".join(filter(None, problems)) or last_complaint(manager.log())
+        cause = "; ".join(filter(None, problems)) or "; ".join(status.get("pending", {}).values())
+        cause = cause or last_complaint(manager.log())
         raise Failure(f"node-agent is not ready: {cause}")
+    for warning in status["warnings"]:
+        module.warn(warning)
 
 
 def install(module: Any, host: Host, manager: Manager, files: FileChanges) -> bool:
+    settings = wanted_settings(module, host)
+    stored = json.dumps({"version": 1, "roles": settings}, sort_keys=True) if settings else None
+    if MAIN_ROLE not in settings:  # Another role came first. Its settings wait for the agent.
+        files.put(host.path(SETTINGS), stored, 0o600)
+        return False
     if not host.release and not module.check_mode:
         raise Failure(NOT_INSTALLED)
-    environment, old = wanted_environment(module, host), read_text(host.path(ENVIRONMENT))
+    unit = (module.params["unit"] or read_text(UNIT_PATH)) if host.is_whole else None
+    environment, old = wanted_environment(host, settings, unit), read_text(host.path(ENVIRONMENT))
     restart = (
         not is_running(host) or host.agent_status.get("rollout") != environment["DECAF_ROLLOUT"]
     )
     try:
-        for name in DOCUMENTS:
+        files.put(host.path(SETTINGS), stored, 0o600)
+        for name in DOCUMENTS if module.params["files"] else ():
             files.put(host.path(f"{CONFIG_FOLDER}/{name}"), module.params["files"].get(name))
         files.put(host.path(ENVIRONMENT), environment_file(environment), 0o600)
         if host.is_whole:
-            files.put(UNIT_PATH, module.params["unit"])
+            files.put(UNIT_PATH, unit)
         if not manager.enabled:
             files.show(UNIT, "disabled\n", "enabled\n")
         if module.check_mode:
@@ -170,12 +190,22 @@ def roll_back(
         manager.restart(read_environment(old))
 
 
+def clear_up(module: Any, host: Host) -> None:
+    """An agent that was killed has left its mounts, its devices and containerd's config."""
+    if host.release and os.path.isdir(host.path(MOCK_ROOT)):
+        places = [f"--host-root={host.root}", f"--host-fs={host.root}"]
+        code, _, error = module.run_command([host.command("node-agent"), "teardown", *places])
+        if code:
+            raise Failure(last_complaint(error))
+
+
 def uninstall(module: Any, host: Host, manager: Manager, files: FileChanges) -> bool:
     if not module.check_mode:
         manager.stop()
         if is_running(host):
             raise Failure("a node-agent that this role did not start is running; stop it first")
-    for name in (*DOCUMENTS, os.path.basename(ENVIRONMENT)):
+        clear_up(module, host)
+    for name in (*DOCUMENTS, *map(os.path.basename, (ENVIRONMENT, SETTINGS))):
         files.put(host.path(f"{CONFIG_FOLDER}/{name}"), None)
     if host.is_whole:
         files.put(UNIT_PATH, None)
@@ -200,8 +230,8 @@ def converge(module: Any, host: Host) -> Result:
 
 def main() -> None:
     options: dict[str, Result] = {
-        "files": {"type": "dict", "default": {}},
-        "environment": {"type": "dict", "default": {}},
+        "files": {"type": "dict"},
+        "settings": {"type": "dict", "default": {}},
         "unit": {"type": "str"},
         "timeout": {"type": "int", "default": 60},
     }

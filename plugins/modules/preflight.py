@@ -50,8 +50,8 @@ from ..module_utils._host import (
 
 NVIDIA = "0x10de"
 DISPLAY_CLASS = "0x03"
+MARKED_FILES = {"/proc/driver/nvidia/version": "(decaf@", "/sys/module/nvidia/srcversion": "DECAF"}
 DRIVER_FILES = (
-    "/sys/module/nvidia",
     "/usr/lib*/libnvidia-ml.so*",
     "/usr/lib/*-linux-gnu/libnvidia-ml.so*",
     "/usr/lib/modules/*/updates/dkms/nvidia*.ko*",
@@ -70,9 +70,10 @@ def real_hardware(host: Host) -> Iterator[str]:
         vendor, kind = (read_text(f"{device}/{name}") or "" for name in ("vendor", "class"))
         if vendor.strip() == NVIDIA and kind.startswith(DISPLAY_CLASS):
             yield f"GPU ({os.path.basename(device)})"
-    for path in foreign("/proc/driver/nvidia/version"):
-        if "(decaf@" not in (read_text(path) or ""):
-            yield f"driver ({path})"
+    for name, own_mark in MARKED_FILES.items():
+        for path in foreign(name):
+            if own_mark not in (read_text(path) or ""):
+                yield f"driver ({path})"
     for pattern in DRIVER_FILES:
         yield from (f"driver ({path})" for path in foreign(pattern))
 

@@ -7,15 +7,12 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import importlib.util
 import json
 import os
-import platform
 import shlex
 import shutil
-import subprocess
 import sys
 import tarfile
 import tempfile
@@ -25,6 +22,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..module_utils._host import MACHINES, Failure
+from . import _controller
+from ._controller import version
 from ._source import PACKAGES, ROOT
 
 REQUIREMENTS = Path(__file__).resolve().with_name("payload-requirements.txt")
@@ -56,12 +55,9 @@ def release_name(machine: str) -> str:
 
 def cached(machine: str, glibc: str) -> Path:
     """A payload for such a host. Of the forks that want the same one, the first builds it."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "decaf"
     compiler = _compiler(machine, glibc)
-    archive = cache / f"{release_name(machine)}-glibc{compiler.glibc}.tar.gz"
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _controller.cache("payloads") as cache:
+        archive = cache / f"{release_name(machine)}-glibc{compiler.glibc}.tar.gz"
         if not archive.exists():
             _build(machine, compiler, archive)
     return archive
@@ -71,7 +67,7 @@ def prebuilt(place: Path, machine: str, glibc: str) -> tuple[Path, str]:
     """The archive in a file or folder that fits such a host, and its release's name."""
     for archive in sorted(place.glob("*.tar.gz")) if place.is_dir() else [place]:
         manifest = _read_manifest(archive)
-        if manifest["machine"] == machine and _version(manifest["glibc"]) <= _version(glibc):
+        if manifest["machine"] == machine and version(manifest["glibc"]) <= version(glibc):
             return archive, manifest["release"]
     raise Failure(f"{place} has no payload for {machine} with glibc {glibc}; run `make payload`")
 
@@ -86,10 +82,6 @@ def _read_manifest(archive: Path) -> dict[str, Any]:
         raise Failure(f"{archive} is damaged or no Decaf payload; run `make payload`") from None
 
 
-def _version(text: str) -> list[int]:
-    return [int(part) for part in text.split(".")]
-
-
 def _package_files() -> Iterator[Path]:
     for name, folder in PACKAGES.items():
         for path in (package := ROOT / folder / name).rglob("*"):
@@ -99,9 +91,7 @@ def _package_files() -> Iterator[Path]:
 
 
 def _compiler(machine: str, glibc: str) -> Compiler:
-    library, own = platform.libc_ver()
-    fits = library == "glibc" and platform.machine() == machine and _version(own) <= _version(glibc)
-    if fits and shutil.which("cc"):
+    if (own := _controller.own_glibc_for(machine, glibc)) and shutil.which("cc"):
         return Compiler("cc", own)
     if importlib.util.find_spec("ziglang"):
         target = f"{machine}-linux-gnu.{OLDEST_GLIBC}"
@@ -115,13 +105,7 @@ def _compiler(machine: str, glibc: str) -> Compiler:
 
 
 def _run(doing: str, *command: str) -> None:
-    # A make that started Ansible must not lend its flags or its jobs to this one.
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    try:
-        subprocess.run(command, capture_output=True, text=True, check=True, env=environment)
-    except (OSError, subprocess.CalledProcessError) as error:
-        cause = " ".join((getattr(error, "stderr", "") or str(error)).split())[-500:]
-        raise Failure(f"the controller cannot {doing}: {cause}; or set nvml_mock_payload") from None
+    _controller.run(doing, "nvml_mock_payload", *command)
 
 
 def _add_dependencies(machine: str, cache: Path, lib: Path) -> None:

@@ -8,6 +8,7 @@
       - "{{ lab_action }}"
       - "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') }}"
       - --hosts={{ groups.all | length }}
+      - --kind={{ hostvars[groups.all[0]].lab_kind | default('container') }}
     chdir: "{{ playbook_dir }}/.."
   register: lab
   changed_when: lab.stdout == 'changed'

@@ -34,6 +34,35 @@ argument_specs:
       node_agent_node_name:
         description: The name from which UUIDs and serials are generated. The inventory's by default.
         type: str
+      node_agent_expose:
+        description: The surfaces to put at the real paths, of dev, procfs, pci and modules.
+        type: list
+        elements: str
+      node_agent_disable:
+        description: Simulators to switch off.
+        type: list
+        elements: str
+        default: []
+      node_agent_fabricmanager_init_delay:
+        description: How long the fabric stays in progress after the agent starts.
+        type: str
+        default: 0s
+      node_agent_domain:
+        description: The name of the host's NVLink domain.
+        type: str
+        default: ""
+      node_agent_domain_uuid:
+        description: That domain's cluster UUID. Empty makes one from its name.
+        type: str
+        default: ""
+      node_agent_clique:
+        description: The host's clique within the domain. Empty is 0.
+        type: raw
+        default: ""
+      node_agent_topology:
+        description: A topology document on the controller, in place of those three variables.
+        type: str
+        default: ""
       node_agent_health_addr:
         description: Where the probes listen. `127.0.0.1:9091`, and nowhere for a node in a folder.
         type: str

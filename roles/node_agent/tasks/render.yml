@@ -11,3 +11,9 @@
     flags: "{{ node_agent_named_flags | combine(node_agent_flags) }}"
   register: node_agent_rendered
   when: node_agent_state == 'present'
+
+- name: Build the topology, once for the fleet
+  decaf.gpu.topology:
+    src: "{{ node_agent_topology if node_agent_state == 'present' else '' }}"
+  register: node_agent_placed
+  run_once: true  # noqa: run-once[task]

@@ -3,7 +3,12 @@
   decaf.gpu.agent_service:
     root: "{{ node_agent_root }}"
     state: "{{ node_agent_state }}"
-    files: "{{ node_agent_rendered.files | default(omit) }}"
-    environment: "{{ node_agent_rendered.environment | default(omit) }}"
+    files:
+      config.yaml: "{{ node_agent_rendered.profile | default(none) }}"
+      topology.yaml: "{{ node_agent_placed.text }}"
+    # With those of the other roles that have run, so that the agent restarts once for them all.
+    settings: >-
+      {{ {'node_agent': node_agent_rendered.settings | default(none)}
+         | combine(node_agent_other_settings | default({})) }}
     unit: "{{ lookup('ansible.builtin.file', 'node-agent.service', rstrip=false) }}"
     timeout: "{{ node_agent_ready_timeout }}"

@@ -5,3 +5,6 @@ node_agent_named_flags:
   log-level: "{{ node_agent_log_level }}"
   log-format: "{{ node_agent_log_format }}"
   feature-gates: "{{ node_agent_feature_gates }}"
+  expose: "{{ node_agent_expose }}"
+  disable: "{{ node_agent_disable }}"
+  fabricmanager-init-delay: "{{ node_agent_fabricmanager_init_delay }}"

@@ -1,0 +1,60 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Build the fleet's topology document from its hosts' variables, or check a given one."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+
+from ..module_utils._host import Failure
+from ..plugin_utils._action import Action, Result
+from ..plugin_utils._agent import failing_plainly
+
+# isort: split
+from decaf_model import document, files, formats, topology
+from decaf_model.kinds import Reader
+
+
+class ActionModule(Action):
+    _requires_connection = False
+    argument_spec = {"src": {"type": "str"}}
+
+    def act(self, args: Result, task_vars: Result) -> Result:
+        source = self.find(args["src"]) if args["src"] else "the inventory's topology"
+        with failing_plainly():
+            if args["src"]:
+                item = document.parse(files.read_bytes(source), source)
+            else:
+                item = document.wrap({"version": 1, "domains": _domains(task_vars["hostvars"])})
+            read = formats.TOPOLOGY.read(item, "", Reader(source)) if item.value else {}
+            text = document.dump(read)
+            placed = topology.placements(text.encode(), source)
+        return {"changed": False, "text": text if placed else None}
+
+
+def _domains(hostvars: Mapping[str, Result]) -> list[Result]:
+    uuids: dict[str, str] = {}
+    nodes: dict[str, dict[str, list[str]]] = {}
+    for host in sorted(hostvars):
+        own = hostvars[host]
+        name, clique = own.get("node_agent_domain"), own.get("node_agent_clique")
+        if name in (None, ""):
+            if clique not in (None, ""):
+                raise Failure(f"{host} has node_agent_clique but no node_agent_domain; set both")
+            continue
+        chosen = str(own.get("node_agent_domain_uuid") or uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}"))
+        if uuids.setdefault(f"{name}", chosen) != chosen:
+            raise Failure(
+                f"{host} gives domain {name} another node_agent_domain_uuid than others do"
+            )
+        members = nodes.setdefault(f"{name}", {}).setdefault(f"{clique or 0}", [])
+        members.append(own.get("node_agent_node_name", host))
+    return [
+        {
+            "name": name,
+            "uuid": uuids[name],
+            "cliques": [{"id": n, "nodes": x} for n, x in cliques.items()],
+        }
+        for name, cliques in nodes.items()
+    ]

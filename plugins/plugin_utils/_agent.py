@@ -1,0 +1,47 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""Judge the agent's settings and documents on the controller, with the agent's own code."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+from ..module_utils._host import Failure
+from ._source import make_importable
+
+make_importable()
+
+from decaf_agent import settings
+from decaf_model.errors import DecafError, explain
+
+
+@contextlib.contextmanager
+def failing_plainly() -> Iterator[None]:
+    try:
+        yield
+    except (DecafError, OSError) as error:
+        raise Failure(explain(error)) from None
+
+
+def environment_of(flags: Mapping[str, object]) -> dict[str, str]:
+    """Flags become the agent's variables, which need no quoting for a command line."""
+    given = {}
+    for key, value in flags.items():
+        name = key.lstrip("-").replace("-", "_")
+        if name not in settings.FLAGS:
+            raise Failure(f"node-agent has no flag {key!r}; see `node-agent start --help`")
+        if not (text := _spell(value)).isprintable():
+            raise Failure(f"{settings.option_name(name)}: expected one line of text, got {text!r}")
+        given[name] = text
+    with failing_plainly():
+        settings.read(given, {})
+    return {settings.FLAGS[name].variable: text for name, text in given.items()}
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{name}={_spell(entry)}" for name, entry in value.items())
+    if isinstance(value, list):
+        return ",".join(map(_spell, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else f"{value}"

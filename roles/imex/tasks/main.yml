@@ -1,0 +1,14 @@
+---
+- name: Supply the files
+  ansible.builtin.import_tasks: files.yml
+  when: imex_state == 'present'
+
+- name: Converge the agent, and wait until it is ready
+  decaf.gpu.agent_service:
+    root: "{{ imex_root }}"
+    settings:
+      imex: "{{ imex_supplied.settings | default(none) }}"
+
+- name: Remove the files
+  ansible.builtin.import_tasks: files.yml
+  when: imex_state == 'absent'
