@@ -26,6 +26,7 @@ exec qemu-system-x86_64 -accel {_ACCELERATOR} -m 1024 -nodefaults -display none 
     -append "root=/dev/vda rw console=ttyS0 mitigations=off fsck.mode=skip \\
 systemd.wants=systemd-networkd.service" \\
     -drive "file=$2/disk,format=raw,if=virtio,cache=unsafe" -device virtio-rng-pci \\
-    -netdev user,id=lab,restrict=on,hostfwd=tcp::22-:22 -device virtio-net-pci,netdev=lab,romfile=
+    -netdev user,id=lab,restrict=on,hostfwd=tcp:127.0.0.1:22-:22 \\
+    -device virtio-net-pci,netdev=lab,romfile=
 """
 SETTINGS = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"}

@@ -58,7 +58,7 @@ class Lab:
             raise LabError(f"another run is starting {self.folder}; wait for it") from None
         try:
             self._make_bridge()
-            self._write_ssh_config(count)
+            self._write_ssh_config(count, as_vms=as_vms)
             for number in range(1, count + 1):
                 self._boot(f"gpu-{number}", image, as_vm=as_vms)
             self._wait_for_ssh(time.monotonic() + (600 if as_vms else 120) + 2 * count)
@@ -85,15 +85,17 @@ class Lab:
         run("ip", "netns", "add", self._prefix)
         _ip(self._prefix, "link add br0 up type bridge", "address add 10.77.0.254/24 dev br0")
 
-    def _write_ssh_config(self, count: int) -> None:
+    def _write_ssh_config(self, count: int, *, as_vms: bool) -> None:
         key = self.folder / "key"
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
         lines = [f"Host gpu-{n}\n  HostName 10.77.0.{n}" for n in range(1, count + 1)]
+        # A VM answers only on the loopback of the namespace that its emulator is in.
+        way_in = "-%n nc 127.0.0.1 %p" if as_vms else " nc %h %p"
         lines += [
             f"Host *\n  User {USER}\n  IdentityFile {key}\n  IdentitiesOnly yes\n  BatchMode yes",
             "  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  LogLevel ERROR",
             f"  ConnectTimeout 10\n  ServerAliveInterval 15\n  ControlPath {self.folder}/%h.ssh",
-            f"  ProxyCommand nsenter --net=/run/netns/{self._prefix} nc %h %p\n",
+            f"  ProxyCommand nsenter --net=/run/netns/{self._prefix}{way_in}\n",
         ]
         self.ssh_config.write_text("\n".join(lines))
 

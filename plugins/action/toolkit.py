@@ -86,7 +86,7 @@ def _built(host: Result, *, may_build: bool) -> Path:
         )
     if not (glibc := _controller.own_glibc_for(host["machine"], host["glibc"])):
         raise Failure(
-            f"the controller cannot build for {host['machine']} with glibc {host['glibc']}; {SUPPLY}"
+            f"cannot build here for {host['machine']} with glibc {host['glibc']}; {SUPPLY}"
         )
     with _controller.cache("toolkit") as cache:
         folder = cache / f"{VERSION}-{host['machine']}-glibc{glibc}"

@@ -8,6 +8,7 @@ PARTS = {
     "library": library.measure,
     "ctl": programs.ctl,
     "agent": programs.agent,
+    "kernel-log": programs.kernel_log,
     "fleet": fleet.measure,
 }
 

@@ -31,6 +31,24 @@ def ctl(folder, args):
         fleet.play("uninstall")
 
 
+def kernel_log(folder, args):
+    """From before the change is made, so the figure holds the ctl's own work too."""
+    node, times = Agent(folder), []
+    node.write("extends: gb200")
+    try:
+        node.start()
+        for xid in range(1, 31):
+            time.sleep(0.2)
+            size, start = node.kernel_log.stat().st_size, time.perf_counter()
+            node.node.do(f"fail --gpu 0 --mode lost --xid {xid}")
+            while node.kernel_log.stat().st_size == size:
+                time.sleep(0.0005)
+            times.append((time.perf_counter() - start) * 1000)
+        yield "an Xid is announced", f"median {median(times):.0f} ms, worst {max(times):.0f} ms"
+    finally:
+        node.close()
+
+
 def agent(folder, args):
     node, times = Agent(folder), []
     node.write("extends: h100")

@@ -2,19 +2,10 @@
 
 import pytest
 
-from decaf_lab.lab import Lab
 from support.plays import Fleet, remote_tasks
 from support.tools import eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("systemd")]
-
-
-@pytest.fixture(scope="module")
-def lab():
-    lab = Lab("systemd")
-    lab.up(1)
-    yield lab
-    lab.down()
 
 
 @pytest.fixture
@@ -23,15 +14,6 @@ def fleet(lab, tmp_path):
     fleet.first = fleet.play("site")
     fleet.play("inject", decaf_gpu=0)
     return fleet
-
-
-@pytest.fixture
-def shell(lab):
-    def shell(command):
-        done = lab.ssh("gpu-1", command)
-        return (done.stdout + done.stderr).strip()
-
-    return shell
 
 
 def test_an_unchanged_rollout_restarts_nothing(fleet, shell):
@@ -63,3 +45,23 @@ def test_a_failed_start_is_rolled_back_and_text_stays_text(fleet, shell):
     name = "a\"b\\c $HOME `id` %n 'é"
     fleet.play("site", node_agent_node_name=name)
     assert fleet.play("status")[0]["node"] == name
+
+
+def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
+    mounts = "awk '$2 ~ /^.(proc.driver|sys.bus.pci|sys.module|run.decaf)/ {print $2}' /proc/mounts | sort"
+    fleet.play("site", node_agent_expose=["dev", "procfs", "pci", "modules"])
+    first = shell(mounts)
+    assert {"/proc/driver/nvidia", "/sys/bus/pci/devices", "/sys/module/nvidia"} <= set(
+        first.split()
+    )
+    for _ in range(2):
+        pid = shell("systemctl show -P MainPID node-agent")
+        shell(f"sudo kill -9 {pid}")
+        eventually(lambda: shell("systemctl show -P MainPID node-agent") not in ("0", pid))  # noqa: B023
+        eventually(lambda: shell("systemctl is-active node-agent") == "active")
+        assert shell(mounts) == first
+    assert "Permission denied" in shell("ls /run/decaf/pristine")
+    shell("sudo sh -c 'pkill -9 -f bin/node-[a]gent; systemctl stop node-agent'")
+    assert shell(mounts) == first
+    fleet.play("uninstall")
+    assert shell(f"{mounts}; ls -d /dev/nvidia* /run/decaf /run/cdi 2>/dev/null") == ""

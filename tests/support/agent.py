@@ -35,6 +35,7 @@ class Agent:
             "MOKKA_AGENT_HOST_ROOT": self.root,
             "MOKKA_AGENT_HEALTH_ADDR": "127.0.0.1:0",
             "MOKKA_FEATURE_GATES": "IMEXDownload=false",
+            "MOKKA_IMEX_PROVIDED_DIR": self.root / "opt/mokka/imex",
             "MOCK_NVML_KMSG": self.kernel_log,
             **variables,
         }
@@ -107,5 +108,6 @@ class Agent:
         return client
 
     def files(self):
-        found = (path for path in self.root.rglob("*") if not path.is_dir() or path.is_symlink())
-        return sorted(str(path.relative_to(self.root)) for path in found)
+        """os.walk skips a folder that the agent removes meanwhile."""
+        paths = (f"{top}/{name}" for top, folders, names in os.walk(self.root) for name in folders + names)
+        return sorted(os.path.relpath(x, self.root) for x in paths if os.path.islink(x) or not os.path.isdir(x))

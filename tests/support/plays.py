@@ -9,7 +9,11 @@ from support.tools import BIN, REPO, run
 
 
 def remote_tasks(results):
-    local = ("ansible.builtin.validate_argument_spec", "decaf.gpu.agent_config")
+    local = (
+        "ansible.builtin.validate_argument_spec",
+        "decaf.gpu.agent_config",
+        "decaf.gpu.topology",
+    )
     return [result for result in results if result["action"] not in local]
 
 

@@ -90,7 +90,7 @@ def _files(function: Function, root: Tree, folder: str) -> dict[str, Entry]:
 
 class Pci(Simulator):
     name = "pci"
-    owns = (f"{SYS}/devices/pci*", BUS)
+    owns = (BUS, f"{SYS}/devices/pci*")  # The links go first, so that none dangles.
 
     def staged(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = {}

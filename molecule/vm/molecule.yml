@@ -1,0 +1,4 @@
+---
+# A real kernel: the PCI bus, modules, the kernel log and a reboot.
+scenario:
+  name: vm

@@ -1,0 +1,77 @@
+---
+- name: Look at a node with a real kernel
+  hosts: all
+  gather_facts: false
+  become: true
+  vars:
+    probe: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/probe"
+    xid: "NVRM: Xid (PCI:0000:64:00): 79, GPU has fallen off the bus."
+    look: |
+      set -eux
+      lspci -nn >/tmp/lspci
+      test "$(grep -c '3D controller .0302.: NVIDIA .*.10de:2330. (rev a1)' /tmp/lspci)" = 2
+      grep Virtio /tmp/lspci
+      lsmod >/tmp/lsmod
+      grep '^nvidia  *[0-9]*  *2 nvidia_' /tmp/lsmod
+      grep ^virtio_blk /tmp/lsmod
+      test -r /proc/driver/rtc
+      nvidia-smi -L
+      runuser -u lab -- unshare --user --map-root-user --pid --net --fork --mount-proc mount -t sysfs none /sys
+  tasks:
+    - name: Expect the GPUs beside the real devices and modules, and rootless containers to work
+      ansible.builtin.shell: "{{ look }}"  # noqa: command-instead-of-shell
+      changed_when: false
+
+    - name: Build a static Go program
+      ansible.builtin.command: go build -ldflags=-s -o {{ probe | quote }} {{ playbook_dir | quote }}/files/probe.go
+      environment: {CGO_ENABLED: "0"}
+      delegate_to: localhost
+      become: false
+      changed_when: false
+
+    - name: Copy it
+      ansible.builtin.copy:
+        src: "{{ probe }}"
+        dest: /run/decaf-probe/
+        mode: "0644"
+
+    - name: Lose a GPU
+      decaf.gpu.failure:
+        gpu: 1
+        xid: 79
+
+    - name: Expect the Xid once in each log, and the Go program to see it all
+      ansible.builtin.shell: |
+        set -eux
+        for _ in $(seq 60); do journalctl -k --grep=Xid >/tmp/journal && break; sleep 1; done
+        dmesg >/tmp/dmesg
+        install /run/decaf-probe/probe /tmp/probe
+        /tmp/probe >/tmp/seen
+        for log in journal dmesg seen; do test "$(grep -cF '{{ xid }}' /tmp/$log)" = 1; done
+        grep -F 'NVRM: GPU at PCI:0000:64:00: GPU-' /tmp/dmesg
+        grep -x '/sys/bus/pci/devices/0000:53:00.0/class 0x030200' /tmp/seen
+        test "$(grep -c 'information Model:.*NVIDIA H100' /tmp/seen)" = 2
+        grep '^/proc/modules nvidia ' /tmp/seen
+        grep -xF '[/dev/nvidia0 /dev/nvidia1]' /tmp/seen
+        for _ in $(seq 60); do lspci -s 64: >/tmp/lspci; grep 'rev ff' /tmp/lspci && break; sleep 1; done
+        grep 'rev ff' /tmp/lspci
+      changed_when: false
+
+    - name: Expect a module that is loaded later to show after a resync
+      ansible.builtin.shell: |
+        set -eux
+        modprobe dummy
+        systemctl reload node-agent
+        for _ in $(seq 60); do grep ^dummy /proc/modules && break; sleep 1; done
+        grep ^dummy /proc/modules
+        grep -x live /sys/module/dummy/initstate
+      changed_when: true
+
+    - name: Reboot
+      ansible.builtin.reboot:
+        reboot_timeout: 900
+        test_command: systemctl is-active node-agent
+
+    - name: Expect the node to have come back by itself, healthy
+      ansible.builtin.shell: "{{ look }}"  # noqa: command-instead-of-shell
+      changed_when: false
