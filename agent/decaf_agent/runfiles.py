@@ -40,7 +40,8 @@ class RunFiles:
         files.make_folder(self._folder)
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(files.locked(os.path.join(self._folder, "agent.lock"), 0))
+                # It waits a moment, as the role takes this lock to see whether an agent runs.
+                stack.enter_context(files.locked(os.path.join(self._folder, "agent.lock"), 0.5))
             except files.LockTimeoutError:
                 root = self._root.folder or "/"
                 raise DecafError(f"another node-agent serves {root}; stop it first") from None

@@ -35,13 +35,13 @@
         mode: "0640"
       when: config_version is defined
 
-    - name: Start containerd
+    - name: Start containerd  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -eu
         echo 'runtime-endpoint: unix:///run/containerd/containerd.sock' >/etc/crictl.yaml
         printf 'version = {{ config_version | default(2) }}\n[debug]\nlevel = "warn"\n' >/etc/containerd/site.toml
         {{ '' if config_version is defined else 'rm -r /etc/containerd' }}
-        sed "s|^ExecStart=.*|ExecStart=$(command -v containerd)|" /usr/lib/systemd/system/containerd.service \
+        sed "s,^ExecStart=.*,ExecStart=$(command -v containerd)," /usr/lib/systemd/system/containerd.service \
             >/etc/systemd/system/containerd.service
         systemctl daemon-reload
         systemctl start containerd

@@ -75,7 +75,7 @@
         crictl exec --sync {{ started.results[2].stdout }} sh -c '! command -v nvidia-smi && ! test -e /dev/nvidiactl'
       changed_when: false
 
-    - name: Expect the first to see faults while it runs, across a restart of the agent
+    - name: Expect the first to see faults while it runs, across a restart of the agent  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -eu
         inside() { crictl exec --sync {{ started.results[0].stdout }} sh -c "$1; echo exit \$?"; }
@@ -89,7 +89,7 @@
         crictl info | grep '"defaultRuntimeName": "nvidia"'
       changed_when: true
 
-    - name: Remove them after the agent has stopped, which needs the runtime to have stayed
+    - name: Remove them after the agent has stopped, which needs the runtime to have stayed  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -eu
         systemctl stop node-agent

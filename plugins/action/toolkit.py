@@ -17,7 +17,8 @@ from ..plugin_utils._supply import Supplier
 # isort: split
 from decaf_agent.containerd.toolkit import FOLDERS, HOME, LAUNCHER, PROGRAMS, RUNTIME
 
-MODULE, VERSION = "github.com/NVIDIA/nvidia-container-toolkit", "v1.20.2"
+MODULE = "github.com/NVIDIA/nvidia-container-toolkit"
+VERSION = "v1.20.2"
 # The programs load NVML only if they need it, so its symbols must stay unresolved until then.
 LINKING = (
     "-s -w -extldflags=-Wl,--export-dynamic,-z,lazy,--unresolved-symbols=ignore-in-object-files"

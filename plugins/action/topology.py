@@ -22,6 +22,10 @@ class ActionModule(Action):
 
     def act(self, args: Result, task_vars: Result) -> Result:
         source = self.find(args["src"]) if args["src"] else "the inventory's topology"
+        own = task_vars["hostvars"][task_vars["inventory_hostname"]]
+        for name in ("node_agent_domain", "node_agent_domain_uuid", "node_agent_clique"):
+            if task_vars.get(name, "") != "" and name not in own:
+                raise Failure(f"{name} is set for the play alone; set it in the inventory")
         with failing_plainly():
             if args["src"]:
                 item = document.parse(files.read_bytes(source), source)

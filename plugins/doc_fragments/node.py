@@ -23,6 +23,15 @@ attributes:
     support: full
 """
 
+    STATE = r"""
+options:
+  state:
+    description: Whether the host has it.
+    type: str
+    choices: [present, absent]
+    default: present
+"""
+
     CHANGE = r"""
 options:
   gpu:

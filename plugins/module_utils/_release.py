@@ -33,6 +33,7 @@ def unpack(archive: str, folder: str) -> None:
             f"{partial}/bin/nvml-mock-ctl",
             "exec",
             "--profile=t4",
+            "--expose=none",
             "--",
             "nvidia-smi",
             "-L",

@@ -13,7 +13,7 @@ description: >-
   back. Use it through role C(node_agent).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
-extends_documentation_fragment: [decaf.gpu.node]
+extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   files:
     description: The text of C(config.yaml) and of C(topology.yaml). Without it they are left alone.
@@ -31,11 +31,6 @@ options:
     description: Seconds to wait for the agent.
     type: int
     default: 60
-  state:
-    description: Whether the host has it.
-    type: str
-    choices: [present, absent]
-    default: present
 """
 
 EXAMPLES = r"""

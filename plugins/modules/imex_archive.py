@@ -12,7 +12,7 @@ description: >-
   sent. Use it through role C(imex).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
-extends_documentation_fragment: [decaf.gpu.node]
+extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   src:
     description: The archive on the controller, or a folder that has it under NVIDIA's name.
@@ -33,11 +33,6 @@ options:
     description: Seconds that the download may take.
     type: int
     default: 60
-  state:
-    description: Whether the host has it.
-    type: str
-    choices: [present, absent]
-    default: present
 """
 
 EXAMPLES = r"""

@@ -12,7 +12,7 @@ description: >-
   controller from the pinned Go module. Use it through role C(containerd_nvidia).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
-extends_documentation_fragment: [decaf.gpu.node]
+extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   src:
     description: A folder on the controller that has the three programs.
@@ -25,11 +25,6 @@ options:
     description: The container runtime flags of C(node-agent start), by name.
     type: dict
     default: {}
-  state:
-    description: Whether the host has it.
-    type: str
-    choices: [present, absent]
-    default: present
 """
 
 EXAMPLES = r"""

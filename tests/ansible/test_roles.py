@@ -6,10 +6,11 @@ import os
 import socket
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
-from support.tools import REPO, run
+from support.tools import BIN, REPO, run
 
 
 def query(fleet, fields):
@@ -157,6 +158,13 @@ def test_prebuilt_payloads_upgrades_and_a_supplied_nvidia_smi(fleet, tmp_path):
         == run(tmp_path / "one/run/nvidia/driver/usr/bin/nvidia-smi").stdout.strip()
         == "supplied"
     )
+
+
+def test_the_installed_collection_has_its_playbooks_by_name(fleet, tmp_path):
+    fleet.environment["ANSIBLE_COLLECTIONS_PATH"] = str(tmp_path / "collections")
+    run(BIN / "ansible-galaxy", "collection", "install", REPO, env=fleet.environment)
+    fleet.play(Path("decaf.gpu.site"))
+    assert "H100" in query(fleet, "name")
 
 
 def test_the_demo(fleet):

@@ -3,9 +3,10 @@ import os
 import pytest
 
 from decaf_lab.lab import Lab
-from support.tools import BIN, REPO, run
+from support.tools import BIN, REPO, need, run
 
 pytestmark = pytest.mark.lab
+NEEDS = {"containers": ["go"], "vm": ["go", "qemu-system-x86_64"], "fabric": ["xz"]}
 SCENARIOS = sorted(path.parent.name for path in REPO.glob("molecule/*/molecule.yml"))
 
 
@@ -27,6 +28,8 @@ def molecule(*words, **variables):
     "scenario", [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in SCENARIOS]
 )
 def test_scenario(scenario):
+    for program in NEEDS.get(scenario, ()):
+        need(program)
     assert "Compare it with the first" in molecule("test", "-s", scenario)
 
 

@@ -109,5 +109,13 @@ class Agent:
 
     def files(self):
         """os.walk skips a folder that the agent removes meanwhile."""
-        paths = (f"{top}/{name}" for top, folders, names in os.walk(self.root) for name in folders + names)
-        return sorted(os.path.relpath(x, self.root) for x in paths if os.path.islink(x) or not os.path.isdir(x))
+        paths = (
+            f"{top}/{name}"
+            for top, folders, names in os.walk(self.root)
+            for name in folders + names
+        )
+        return sorted(
+            os.path.relpath(x, self.root)
+            for x in paths
+            if os.path.islink(x) or not os.path.isdir(x)
+        )

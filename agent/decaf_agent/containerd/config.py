@@ -70,7 +70,7 @@ def plan(
     version = main.get("version")
     if not isinstance(version, int) or version < 2:
         raise DecafError(
-            "config version 1 cannot be extended; move it to version 2 or 3", paths.main
+            "needs `version = 2` or later; config version 1 cannot be extended", paths.main
         )
     if {OLD_CRI, NEW_CRI} & set(_texts(main, "disabled_plugins", paths.main)):
         raise DecafError("disabled_plugins has the CRI; take it out", paths.main)
