@@ -6,7 +6,9 @@ all:
     ansible_become: false
     ansible_pipelining: true
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
-    decaf_root: "{{ lookup('ansible.builtin.env', 'DECAF_DEMO', default=undef()) }}/{{ inventory_hostname }}"
+    demo_folder: "{{ lookup('ansible.builtin.env', 'DECAF_DEMO', default=undef()) }}"
+    ansible_remote_tmp: "{{ demo_folder }}/tmp"
+    decaf_root: "{{ demo_folder }}/{{ inventory_hostname }}"
     node_agent_feature_gates: {IMEXDownload: false}
   hosts:
     node-1:

@@ -37,6 +37,7 @@ class Fleet:
             {name: {"decaf_root": str(folder / name), **own} for name, own in hosts.items()},
             ansible_connection="local",
             ansible_become=False,
+            ansible_remote_tmp=str(folder / "tmp"),
             ansible_python_interpreter=str(BIN / "python"),
             node_agent_feature_gates={"IMEXDownload": False},
         )
