@@ -3,7 +3,7 @@
 import pytest
 
 from support.plays import Fleet, remote_tasks
-from support.tools import eventually
+from support.tools import REPO, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("systemd")]
 
@@ -65,3 +65,11 @@ def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
     assert shell(mounts) == first
     fleet.play("uninstall")
     assert shell(f"{mounts}; ls -d /dev/nvidia* /run/decaf /run/cdi 2>/dev/null") == ""
+
+
+def test_podman_needs_no_toolkit(fleet, shell):
+    script = (REPO / "molecule/containers/files/make-image.sh").read_text()
+    shell(f"sudo systemctl start containerd; sudo sh <<'END'\n{script}\nEND")
+    run = "sudo podman run --rm --network=none --pids-limit=0 --device nvidia.com/gpu=1 localhost/tiny:1"
+    uuid = shell("nvidia-smi -i 1 --query-gpu=uuid --format=noheader")
+    assert shell(f"{run} nvidia-smi --query-gpu=index,uuid --format=noheader") == f"0, {uuid}"
