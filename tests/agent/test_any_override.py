@@ -1,0 +1,51 @@
+"""A crash keeps the overrides, so one that crashed a simulator would do so for ever."""
+
+import pytest
+
+from decaf_agent import settings
+from decaf_agent.hostroot import HostRoot
+from decaf_agent.simulators import catalogue
+from decaf_agent.simulators.base import Context, Pass
+from decaf_model import document, overrides, profile, store, xids
+from decaf_model.host import Host
+from decaf_model.kinds import Int
+from decaf_model.resolve import resolve
+from decaf_model.tree import put
+
+
+def extremes(field):
+    yield None
+    if field.reading:
+        yield "N/A"
+    if isinstance(field.kind, Int):
+        yield from (field.kind.low, field.kind.high)
+
+
+def buckets():
+    for field in overrides.BUCKET.fields:
+        for value in extremes(field):
+            put(bucket := {}, field.path, value)
+            yield bucket
+    yield from ({block: None} for block in overrides.BUCKET.keys if block != "pci")
+
+
+@pytest.mark.parametrize(
+    "text", ["extends: h100", "system: {driver_version: '1.0'}\ndevice_defaults: {name: x}"]
+)
+def test_every_simulator_copes_with_every_extreme(tmp_path, text):
+    (path := tmp_path / "profile.yaml").write_text(text)
+    resolved = resolve(profile.load(str(path)), Host("node-a", 2, gpu_count=1), "test")
+    chosen = settings.read(
+        {"host_root": str(tmp_path), "kernel_log": "", "feature_gates": "IMEXDownload=false"}, {}
+    )
+    simulators = catalogue.build(Context(chosen, HostRoot(chosen.host_root)))
+    here = store.Store.in_folder(str(tmp_path), print)
+    for bucket in buckets():
+        layers = overrides.parse(document.dump({"all": bucket}).encode(), "test")
+        node = store.with_overrides(store.with_profile({}, "node-a", resolved, None), layers, b"")
+        now = Pass(here.publish(node, {}), thorough=True)
+        for simulator in simulators:
+            now.staged.update(simulator.staged(now))
+        applied = {path for simulator in simulators for path in simulator.applied(now)}
+        assert {"/dev/nvidia0", "/var/run/cdi/nvidia.yaml"} <= applied, bucket
+        assert "None" not in "".join(xids.introduction(now.gpus[0])), bucket
