@@ -64,16 +64,17 @@ def parse(data: bytes, source: str) -> Item:
 
     if len(data) > MAX_BYTES:
         raise DecafError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", source)
-    text = _decode(data)
+    text = decode(data)
     if text.lstrip()[:1] in ("{", "["):
         text = text.replace("\t", " ")  # JSON may be indented with tabs. YAML may not.
     try:
         events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         return _Builder(iter(events), source).document()
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
-        mend = "; use spaces, not tabs" if tabbed else ""
+        line, lines = error.problem_mark.line if error.problem_mark else 0, text.split("\n")
+        mend = "; use spaces, not tabs" if "\t" in "".join(lines[line : line + 1]) else ""
+        if "\u00a0" in "".join(lines[max(0, line - 1) : line + 1]):
+            mend = "; there is a no-break space here, so type a plain one"
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise DecafError(f"not valid YAML: {problem}{mend}", f"{source}:{line + 1}") from None
     except (yaml.YAMLError, ValueError):
@@ -96,7 +97,7 @@ def dump(data: Any) -> str:
     return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
-def _decode(data: bytes) -> str:
+def decode(data: bytes) -> str:
     encoding = next((name for bom, name in BOMS if data.startswith(bom)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in data[:2]:
         encoding = "utf-16-le" if data[0] else "utf-16-be"

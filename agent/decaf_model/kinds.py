@@ -13,6 +13,8 @@ NOT_AVAILABLE = "N/A"
 U32, I64 = 2**32 - 1, 2**63 - 1
 TRUE = ("true", "yes", "y", "on", "1", "enabled")
 FALSE = ("false", "no", "n", "off", "0", "disabled")
+# No-break spaces and joiners are part of ordinary text, though Python calls them unprintable.
+_TYPOGRAPHY = dict.fromkeys(map(ord, "\u00a0\u202f\u200c\u200d\u3000"))
 
 
 class Reader:
@@ -152,7 +154,7 @@ class Text(Kind):
         return super().read(item, path, reader)
 
     def parse(self, text: str) -> str:
-        if not text.isprintable() or len(text.encode()) > self.limit:
+        if not text.translate(_TYPOGRAPHY).isprintable() or len(text.encode()) > self.limit:
             raise ValueError
         if self.pattern and not re.fullmatch(self.pattern, text, re.ASCII):
             raise ValueError
