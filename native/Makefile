@@ -8,6 +8,9 @@ FLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -Iinclude $(WARNINGS) $(CF
 MODEL = ../agent/decaf_model
 SHARED = Makefile $(wildcard include/*.h)
 LIBRARY = $(OUT)/lib64/libnvidia-ml.so.1
+# What Init runs is linked side by side, so that a client maps few pages of code to start.
+STARTUP = $(addprefix nvml/,system.c guest.c locate.c mapping.c view.c enumerate.c)
+SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*.c))
 
 .PHONY: all
 .DELETE_ON_ERROR:
@@ -20,7 +23,7 @@ $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/state/*.py)
 # nodelete: the mapping and the handles outlive a dlclose, as other threads may hold them.
 $(LIBRARY): $(wildcard nvml/*) $(OUT)/include/decaf_state.h $(SHARED)
 	@mkdir -p $(@D)
-	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -shared -o $@ $(wildcard nvml/*.c) $(LDFLAGS) \
+	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -shared -o $@ $(SOURCES) $(LDFLAGS) \
 	    -Wl,-soname,$(@F),--version-script=nvml/exports.map,-z,nodelete,-z,now,-Bsymbolic
 
 $(OUT)/bin/nvidia-smi: $(wildcard smi/*) $(SHARED)

@@ -15,6 +15,7 @@ from decaf_agent.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.simulators import exposure
 from decaf_agent.simulators.base import Context, Pass
 from decaf_agent.simulators.devices import all_devices
+from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules
 from decaf_agent.simulators.pci import Pci
 from decaf_agent.simulators.procfs import Procfs
@@ -81,7 +82,7 @@ def _show(folder: str, chosen: settings.Settings) -> None:
     _unshare()
     root = HostRoot(chosen.host_root)
     now = Pass(Store.in_folder(f"{folder}/config", _say).published(), thorough=True)
-    for simulator in (Procfs, Pci, Modules):
+    for simulator in (Procfs, MigCaps, Pci, Modules):
         simulator(Context(chosen, root)).stage(now)
     for path, own in exposure.staged_for(root, chosen.expose).items():
         if os.path.isdir(path):

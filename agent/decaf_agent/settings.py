@@ -16,7 +16,7 @@ from decaf_model.kinds import BOOL
 SURFACES = ("dev", "procfs", "pci", "modules")
 SIMULATORS = (
     *("driver", *SURFACES, "kernel-log", "cdi", "container-runtime"),
-    *("fabric-manager", "imex", "imex-channels", "node-features"),
+    *("fabric-manager", "imex", "imex-channels", "mig", "node-features"),
 )
 
 

@@ -35,6 +35,10 @@ HOST_VGPU_MODE = Enum.of("non_sriov sriov", aliases={"sr_iov": "sriov", "non_sr_
 TOPOLOGY_LEVEL = Enum(
     {"internal": 0, "single": 10, "multiple": 20, "hostbridge": 30, "node": 40, "system": 50}
 )
+ADDRESSING_MODE = Enum.of("none hmm ats")
+POWER_SOURCE = Enum.of("ac battery undersized")
+MIZER_MODE = Enum.of("adaptive maximum_performance auto consistent_performance")
+RECOVERY_ACTION = Enum.of("none gpu_reset node_reboot drain_p2p drain_and_reset")
 PROCESS_TYPE = Enum.of("C G C+G", 1)
 PATTERN = Enum.of("steady idle busy burst")
 FAILURE_MODE = Enum.of("healthy lost fallen_off_bus ecc_uncorrectable")
@@ -74,6 +78,8 @@ FABRIC_CONDITIONS = (
     "route_unhealthy",
     "access_timeout_recovery",
 )
+
+PCIE_ATOMICS = ("FETCHADD_32", "FETCHADD_64", "SWAP_32", "SWAP_64", "CAS_32", "CAS_64", "CAS_128")
 
 TIMED_THROTTLE_REASONS = THROTTLE_REASONS[2:3] + THROTTLE_REASONS[4:8]
 SRAM_COUNTERS = ("correctable", "uncorrectable_parity", "uncorrectable_secded")

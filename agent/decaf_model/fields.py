@@ -6,6 +6,7 @@ A new field is one row here, with `since` set to the next layout revision, plus 
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from decaf_model import enums
@@ -27,6 +28,7 @@ from decaf_model.schema import Anything, Block, Field, List, each
 
 MAX_GPUS = 72
 MAX_LINKS = 36
+MAX_PROCESSES = 256
 
 INDEX = Int(0, MAX_GPUS - 1)
 LINK = Int(0, MAX_LINKS - 1)
@@ -52,6 +54,9 @@ PROCESS = Block(
     Field("name", Text(255)),
     Field("used_memory_mib", UINT, default=0),
     *each("", "sm_util mem_util enc_util dec_util", PERCENT, "Percent", default=0),
+    *each(
+        "", "gpu_instance_id compute_instance_id", Int(0, 14), "Under MIG; else the first device"
+    ),
 )
 MEMORY_CLOCK = Block(
     Field("freq_mhz", MHZ, required=True),
@@ -68,9 +73,11 @@ MEMORY_CLOCK = Block(
 )
 GPU_INSTANCE = Block(
     Field("profile", Text(31), "Such as 1g.10gb"),
-    *each("", "profile_id count", UINT, ""),
-    Field("compute_instances", Anything()),
+    Field("profile_id", UINT, "In place of `profile`"),
+    Field("count", UINT, "1 if absent"),
+    Field("compute_instances", Anything(), "Such as [2c, 1c]. If absent, one that fills it"),
 )
+GPU_INSTANCES = List(GPU_INSTANCE, 16)
 
 # Keys of one entry of `devices` only.
 ENTRY_FIELDS = (
@@ -88,10 +95,14 @@ IDENTITY = (
     Field("pci.bus_id", BUS_ID, "Generated if absent", identity=True),
     *rows("pci", "device_id subsystem_id", UINT, "Device, then vendor: 0x233010DE", default=0),
     *rows("", "serial", Text(29), "Generated if absent"),
-    *rows("", "board_part_number", Text(79), ""),
+    *rows("", "board_part_number gpu_part_number", Text(79), ""),
     *rows("", "vbios_version", Text(31), ""),
     *rows("", "num_gpu_cores", UINT, ""),
     *rows("inforom", "image_version oem_object ecc_object pwr_object", Text(15), ""),
+    *rows("inforom", "checksum", UINT, "Of its configuration", default=0),
+    *rows("inforom", "corrupted", BOOL, "", default=False),
+    *rows("inforom", "bbx_flush_duration_us", UINT, "Of the last flush, at the driver's start"),
+    *rows("inforom", "bbx_run_seconds", UINT, "Climbs from here", default=0),
     *rows("gsp_firmware", "mode", MODE, ""),
     *rows("gsp_firmware", "version", Text(63), "The driver's version if absent"),
     *rows("platform", "chassis_serial_number", Text(15), ""),
@@ -110,7 +121,18 @@ MODES = (
     *rows("display", "mode active", MODE, ""),
     *rows("mig", "mode_current mode_pending", MODE, ""),
     *rows("mig", "max_gpu_instances", BYTE, "", default=0),
-    Field("mig.gpu_instances", List(GPU_INSTANCE, 16), reported=False),
+    Field("mig.gpu_instances", GPU_INSTANCES, "While MIG is enabled", stored=False),
+    *rows("", "addressing_mode", enums.ADDRESSING_MODE, ""),
+    *rows("", "sparse_operation_mode", MODE, ""),
+    *rows("", "egm", MODE, "Extended GPU memory", default="disabled"),
+    *rows("", "draining", MODE, "", default="disabled"),
+    *rows("dram_encryption", "mode_current mode_pending", MODE, ""),
+    *rows("conf_compute", "mode ready", MODE, "GPU 0's hold for the node"),
+    *rows("conf_compute", "attacker_advantage", Int(50, 65), "60 if absent"),
+    *rows("conf_compute", "unprotected_kib", COUNTER, "While `mode` is enabled; 0 if absent"),
+    *rows("nvlink_settings", "bandwidth_mode", Int(0, 4), "0, which is full, if absent"),
+    *rows("nvlink_settings", "low_power_threshold", Int(1, 0x1FFF), "In 100 us; 50 if absent"),
+    *rows("nvlink_settings", "counter0_control counter1_control", UINT, "Filter * 4 + units"),
     *rows("gpu_operation_mode", "current pending", enums.OPERATION_MODE, ""),
     *rows("driver_model", "current pending", enums.DRIVER_MODEL, ""),
     *rows("accounting", "mode", MODE, ""),
@@ -118,7 +140,8 @@ MODES = (
     *rows("virtualization", "mode", enums.VIRTUALIZATION, ""),
     *rows("virtualization", "host_vgpu_mode", enums.HOST_VGPU_MODE, ""),
     *rows("gpm", "supported", BOOL, ""),
-    *rows("gpm", "pcie_tx_mib_per_sec pcie_rx_mib_per_sec", COUNTER, "", reported=False),
+    *rows("gpm", "pcie_tx_mib_per_sec pcie_rx_mib_per_sec", COUNTER, "Else `pcie`'s throughput"),
+    *rows("gpm", "streaming", MODE, ""),
 )
 
 READINGS = (
@@ -130,12 +153,22 @@ READINGS = (
         "bar1_memory", "total_bytes free_bytes used_bytes", COUNTER, "", identity=True, default=0
     ),
     *rows("pcie", "max_link_gen current_link_gen", Int(0, 7), ""),
+    *rows("pcie", "device_max_link_gen", Int(0, 7), "`max_link_gen` if absent"),
+    *rows("pcie", "host_max_link_gen", Int(0, 7), ""),
+    *rows("pcie", "atomics_inbound atomics_outbound", Int(0, 127), "NVML's mask", default=0),
+    *rows("pcie", "replay_rollover_counter", UINT, "", default=0),
     *rows("pcie", "max_link_width current_link_width", Int(0, 32), "Lanes"),
     *rows("pcie", "replay_counter tx_throughput_kbps rx_throughput_kbps", UINT, "", default=0),
     *rows("power", "management_supported", BOOL, "False hides the limits", default=True),
     *rows("power", "management_mode", MODE, "", default="enabled"),
     *rows("power", "default_limit_mw enforced_limit_mw min_limit_mw max_limit_mw", UINT, ""),
-    *rows("power", "current_draw_mw", UINT, ""),
+    *rows("power", "current_draw_mw memory_draw_mw", UINT, ""),
+    *rows("power.module", "draw_mw default_limit_mw enforced_limit_mw", UINT, "With its CPU"),
+    *rows("power.module", "min_limit_mw max_limit_mw", UINT, ""),
+    *rows("power", "source", enums.POWER_SOURCE, "", default="ac"),
+    *rows("power", "mizer_mode", enums.MIZER_MODE, ""),
+    *rows("power", "adaptive_tgp smoothing", MODE, ""),
+    *rows("power.workload_profiles", "supported requested", COUNTER, "A mask of profile ids"),
     *rows("power", "power_state", enums.PSTATE, "`performance_state` if absent"),
     *rows("power", "total_energy_consumption_mj", COUNTER, "Climbs from here", default=0),
     *rows("thermal", "temperature_gpu_c temperature_memory_c target_temperature_c", CELSIUS, ""),
@@ -143,10 +176,19 @@ READINGS = (
     *rows("thermal", "max_operating_c max_memory_c", CELSIUS, ""),
     *rows("fan", "count", Int(0, 16), "With 0, speeds are not supported", default=0),
     *rows("fan", "speed_percent target_speed_percent", PERCENT, ""),
+    *rows("fan", "manual", BOOL, "Whether the fans run at the target speed", default=False),
+    *rows("fan", "min_percent", PERCENT, "", default=30),
+    *rows("fan", "max_rpm", Int(0, 100_000), "", default=3000),
     *rows("", "performance_state", enums.PSTATE, ""),
     *rows("clocks", "graphics_current graphics_max graphics_app graphics_app_default", MHZ, "MHz"),
     *rows("clocks", "memory_current memory_max memory_app memory_app_default", MHZ, "MHz"),
     *rows("clocks", "sm_current sm_max video_current video_max", MHZ, "MHz"),
+    *rows("clocks", "graphics_locked_min graphics_locked_max", MHZ, "MHz"),
+    *rows("clocks", "memory_locked_min memory_locked_max", MHZ, "MHz"),
+    *rows("clocks", "graphics_offset memory_offset", Int(-10_000, 10_000), "MHz", default=0),
+    *rows("clocks", "max_offset", Int(0, 10_000), "MHz, up or down", default=0),
+    *rows("clocks", "auto_boost auto_boost_default", MODE, ""),
+    *rows("clocks", "adaptive app_restricted auto_boost_restricted", MODE, "", default="enabled"),
     *rows("clocks_throttle_reasons", enums.THROTTLE_REASONS, BOOL, "", stored=False),
     *rows(
         "clocks_throttle_reasons.counters",
@@ -159,7 +201,7 @@ READINGS = (
     *rows("utilization", "gpu memory encoder decoder jpeg ofa", PERCENT, "Percent", default=0),
     *rows("encoder_stats", "session_count average_fps average_latency_us", UINT, "", default=0),
     *rows("fbc_stats", "session_count average_fps average_latency_us", UINT, "", default=0),
-    Field("processes", List(PROCESS, 256, unique="pid")),
+    Field("processes", List(PROCESS, MAX_PROCESSES, unique="pid")),
 )
 
 HEALTH = (
@@ -176,6 +218,9 @@ HEALTH = (
             default=0,
         )
     ),
+    *rows("ecc", "channel_repair_pending tpc_repair_pending", BOOL, "", default=False),
+    *rows("ecc", "unrepairable_memory", BOOL, "", default=False),
+    *rows("", "recovery_action", enums.RECOVERY_ACTION, "", default="none"),
     *rows("ecc.sram.volatile", enums.SRAM_COUNTERS, COUNTER, "", default=0),
     *rows("ecc.sram.aggregate", enums.SRAM_COUNTERS, COUNTER, "", default=0),
     *rows("ecc.sram.uncorrectable_sources", enums.SRAM_SOURCES, COUNTER, "", default=0),
@@ -227,6 +272,36 @@ SIMULATION = (
 DEVICE_FIELDS = (*IDENTITY, *MODES, *READINGS, *HEALTH, *SIMULATION)
 DEVICE = Block(*DEVICE_FIELDS)
 DEVICE_ENTRY = Block(*ENTRY_FIELDS, *DEVICE_FIELDS)
+
+# What NVML's setters can change. Each has a second slot, which holds the value while it is set.
+SETTABLE = tuple(
+    f"{block}.{key}".lstrip(".")
+    for block, keys in {
+        "": "persistence_mode compute_mode draining",
+        "accounting": "mode",
+        "clocks": "graphics_app memory_app graphics_locked_min graphics_locked_max"
+        " memory_locked_min memory_locked_max graphics_offset memory_offset"
+        " auto_boost auto_boost_default app_restricted auto_boost_restricted",
+        "conf_compute": "ready attacker_advantage unprotected_kib",
+        "dram_encryption": "mode_current mode_pending",
+        "ecc": "mode_current mode_pending",
+        "fan": "manual target_speed_percent",
+        "gpm": "streaming",
+        "gpu_operation_mode": "current pending",
+        "mig": "mode_current mode_pending",
+        "nvlink_settings": "bandwidth_mode low_power_threshold counter0_control counter1_control",
+        "power": "enforced_limit_mw module.enforced_limit_mw mizer_mode adaptive_tgp smoothing"
+        " workload_profiles.requested",
+        "thermal": "target_temperature_c",
+    }.items()
+    for key in keys.split()
+)
+
+
+@functools.cache
+def paths_under(prefixes: tuple[str, ...]) -> list[str]:
+    return [field.path for field in DEVICE_FIELDS if field.path.startswith(prefixes)]
+
 
 # The static readings that each dynamic block hides.
 MASKED_BY = {

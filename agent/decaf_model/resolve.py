@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 
-from decaf_model import nvlink, pcie
+from decaf_model import nvlink, pcie, settings
 from decaf_model.errors import DecafError
 from decaf_model.host import Host
 from decaf_model.tree import Tree, clone, drop, get, merge, put
@@ -53,6 +53,7 @@ def _resolve(profile: Tree, host: Host, fabric: Tree | None) -> Tree:
     resolved["pcie_topology"] = pcie.resolve(profile, addresses, count, host.cpus)
     if "nvlink" in profile:
         resolved["nvlink"] = nvlink.resolve(profile["nvlink"], addresses, count)
+    settings.check_layouts(resolved, {})
     return resolved
 
 

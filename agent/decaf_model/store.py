@@ -9,6 +9,8 @@ The state file also carries a `node` for the next writer, so that it need not pa
     loaded            False once the agent has stopped, so that new clients find no driver
     follow_dev        whether clients list only the GPUs that their /dev has
     fabric_ready      False until the fabric manager's init delay is over
+    driver            what NVML setters have set; see settings.py
+    unsaved           a setter has cleared something, and overrides.yaml does not say so yet
     history           see state/history.py
 """
 
@@ -19,8 +21,8 @@ import os
 import zlib
 from collections.abc import Mapping
 
-from decaf_model import files, overrides
-from decaf_model.errors import Warn
+from decaf_model import document, files, overrides, settings
+from decaf_model.errors import DecafError, Warn
 from decaf_model.state import compiler, history, statefile
 from decaf_model.tree import Tree
 
@@ -61,12 +63,23 @@ class Store:
     def read_overrides(self, node: Tree) -> Tree:
         """The node with the overrides that the file has now."""
         text = files.read_optional(self.overrides_path) or b""
-        if node.get("overrides_stamp") == _stamp(text):
+        if node.get("overrides_stamp") != _stamp(text):
+            buckets = overrides.parse(text, self.overrides_path)
+            try:
+                settings.check_layouts(node["profile"], buckets)
+            except DecafError as error:
+                raise DecafError(error.cause, self.overrides_path) from None
+            return with_overrides(node, buckets, text)
+        if not node.get("unsaved"):
             return node
-        return with_overrides(node, overrides.parse(text, self.overrides_path), text)
+        saved = document.dump(node["overrides"])
+        return {**with_overrides(node, node["overrides"], saved.encode()), "to_save": saved}
 
     def publish(self, node: Tree, write: Mapping[str, bytes | None]) -> Tree:
         """Show `node` to clients, and write or (for None) delete the files that go with it."""
+        node = settings.current(node)
+        if "to_save" in node:
+            write = {self.overrides_path: node.pop("to_save").encode(), **write}
         past = history.History(node.get("history", {}), history.now())
         records = compiler.compile_node(node, past)
         node = {**node, "history": past.export()}
@@ -91,11 +104,13 @@ def with_profile(node: Tree, name: str, profile: Tree, staged: bytes | None) -> 
 
 
 def with_overrides(node: Tree, buckets: Tree, text: bytes) -> Tree:
-    return {**node, "overrides": buckets, "overrides_stamp": _stamp(text)}
+    rest = {key: value for key, value in node.items() if key not in ("unsaved", "to_save")}
+    return {**rest, "overrides": buckets, "overrides_stamp": _stamp(text)}
 
 
 def pristine(node: Tree) -> Tree:
-    return with_overrides(node, overrides.tidy({}), b"")
+    """The node as a driver reload leaves it."""
+    return settings.after_driver_reload(with_overrides(node, overrides.tidy({}), b""))
 
 
 def _stamp(text: bytes) -> str:

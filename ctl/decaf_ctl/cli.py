@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import click
 
-from decaf_ctl import change_commands, profile_commands
+from decaf_ctl import capture_commands, change_commands, load_commands, profile_commands
 from decaf_ctl.session import PROGRAM, Session, changing, on_node
 from decaf_model import __version__, document, overrides
 from decaf_model.errors import DecafError, describe
+from decaf_model.tree import Tree
 
 
 @click.command()
@@ -18,18 +19,30 @@ from decaf_model.errors import DecafError, describe
 @on_node
 @click.pass_obj
 def status(session: Session, gpu: str) -> None:
-    """Show the overrides in force. With --json, the GPUs too."""
+    """Show the overrides in force, and what NVML setters have set. With --json, the GPUs too."""
     found = session.node().status(gpu.split(","))
-    active = found["overrides"]
-    session.show(
-        found,
-        lambda: "no active overrides" if overrides.is_empty(active) else document.dump(active),
-    )
+    session.show(found, lambda: _describe(found))
+
+
+def _describe(found: Tree) -> str:
+    active, driver = found["overrides"], {}
+    for gpu in found["gpus"]:
+        parts = [f"{x['name']} {x['uuid']}" for x in gpu["mig_devices"]]
+        if own := {**gpu["settings"], **({"mig_devices": parts} if parts else {})}:
+            driver[gpu["index"]] = own
+    text = "no active overrides\n" if overrides.is_empty(active) else document.dump(active)
+    return text + (document.dump({"settings": driver}) if driver else "")
+
+
+profile_commands.profile_group.add_command(capture_commands.import_capture)
+profile_commands.profile_group.add_command(capture_commands.compare)
 
 
 @click.group(
     commands=[
         *change_commands.COMMANDS,
+        load_commands.process,
+        load_commands.mig,
         status,
         profile_commands.profile_group,
         profile_commands.execute,

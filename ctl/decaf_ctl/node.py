@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-from decaf_model import document, files, overrides, store
+from decaf_model import document, files, overrides, settings, store
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import ALL, find_target
 from decaf_model.errors import DecafError, Warn
@@ -45,7 +45,7 @@ class Node:
                 self._warn(f"discarding {error}")
                 node, discarded = {**store.pristine(node), **node}, True
             before = node["overrides"]
-            after = batch.apply(node["profile"], before, self._warn)
+            after = batch.apply(node["profile"], before, self._warn, node.get("driver"))
             changed = discarded or after != before
             if changed and not dry_run:
                 text = document.dump(after).encode()
@@ -58,19 +58,38 @@ class Node:
                 self.store.publish(node, {})
         return {"changed": changed, "before": before, "after": after}
 
+    def partition(self, targets: list[str], entries: list[Tree] | None, *, dry_run: bool) -> Tree:
+        """Give GPUs a MIG layout, or with None turn MIG off: all of them, or none."""
+        from decaf_model.changes import partition
+
+        if not os.path.exists(self.store.config):
+            self._with_profile({})
+        with contextlib.nullcontext() if dry_run else self.store.locked():
+            published = self.store.published()
+            node = old = self._current(published)
+            indexes = _indexes(node["profile"], targets)
+            for index in indexes:
+                node = partition.converge(node, index, entries)
+            if node != published and not dry_run:
+                self.store.publish(node, {})
+        before, after = ({str(n): partition.state_of(x, n) for n in indexes} for x in (old, node))
+        return {"changed": node != old, "before": before, "after": after}
+
+    def _current(self, published: Tree) -> Tree:
+        return settings.current(self.store.read_overrides(self._with_profile(published)))
+
     def status(self, targets: list[str]) -> Tree:
         """The targeted GPUs, and the overrides that reach them."""
-        node = self.store.read_overrides(self._with_profile(self.store.published()))
+        node = self._current(self.store.published())
         profile, active = node["profile"], node["overrides"]
         found = {find_target(profile, target) for target in targets}
-        indexes = [n for n in range(len(profile["devices"])) if {ALL, str(n)} & found]
         if ALL not in found:
             buckets = {index: get(active, f"devices.{index}") for index in found}
             active = overrides.tidy({**active, "devices": buckets})
         return {
             "node": node["name"],
             "driver_version": profile["system"]["driver_version"],
-            "gpus": [_summary(profile, active, index) for index in indexes],
+            "gpus": [_summary(node, active, index) for index in _indexes(profile, targets)],
             "overrides": active,
         }
 
@@ -105,8 +124,13 @@ def _is_builtin(config: str) -> bool:
     return profile.is_builtin(config)
 
 
-def _summary(profile: Tree, active: Tree, index: int) -> Tree:
-    gpu = overrides.effective(profile, active, index)
+def _indexes(profile: Tree, targets: list[str]) -> list[int]:
+    found = {find_target(profile, target) for target in targets}
+    return [n for n in range(len(profile["devices"])) if {ALL, str(n)} & found]
+
+
+def _summary(node: Tree, active: Tree, index: int) -> Tree:
+    gpu = overrides.effective(node["profile"], active, index)
     return {
         "index": index,
         "uuid": gpu["uuid"],
@@ -114,5 +138,7 @@ def _summary(profile: Tree, active: Tree, index: int) -> Tree:
         "bus_id": gpu["pci"]["bus_id"],
         "failure": get(gpu, "failure.mode", "healthy"),
         "xid": get(gpu, "failure.xid.code"),
+        "settings": settings.shown(node, index),
+        "mig_devices": settings.mig_devices(node, gpu),
         "overridden": sorted({*active.get(ALL, ()), *get(active, f"devices.{index}", ())}),
     }

@@ -21,6 +21,7 @@ nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *);
 nvmlReturn_t nvmlSystemGetProcessName(unsigned, char *, unsigned);
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *);
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned, nvmlDevice_t *);
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t, unsigned, nvmlDevice_t *);
 handle_finder nvmlDeviceGetHandleByUUID, nvmlDeviceGetHandleBySerial;
 handle_finder nvmlDeviceGetHandleByPciBusId_v2;
 

@@ -18,6 +18,9 @@
     ((present) ? (*(out) = (__typeof__(*(out))){__VA_ARGS__}, NVML_SUCCESS)                        \
                : NVML_ERROR_NOT_SUPPORTED)
 
+#define NEEDS(condition) ((condition) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED)
+#define CHECK(condition) ((condition) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT)
+
 #define IF_VERSION(out, number, answer)                                                            \
     ((out)->version == VERSION_OF(*(out), number) ? (answer) : NVML_ERROR_ARGUMENT_VERSION_MISMATCH)
 
@@ -51,6 +54,11 @@ ALWAYS_INLINE int64_t or_else(int64_t value, int64_t fallback) {
 }
 
 ALWAYS_INLINE int64_t only_if(bool condition, int64_t value) { return condition ? value : ABSENT; }
+
+ALWAYS_INLINE int64_t clamp(int64_t value, int64_t least, int64_t most) {
+    if (value < least) value = least;
+    return value > most ? most : value;
+}
 
 /* Counters stop at the top, and stay absent if the first is. */
 ALWAYS_INLINE int64_t add(int64_t counter, int64_t more) {

@@ -3,31 +3,17 @@
 
 #define EVERY_THROTTLE_REASON 0x1FF
 
-typedef const volatile struct decaf_memory_clock memory_clock_t;
-
-/* The graphics and SM domains are one clock, so either stands in for the other. */
-#define BY_TYPE(type, graphics, sm, memory, video)                                                 \
-    ((type) == NVML_CLOCK_GRAPHICS ? or_else(graphics, sm)                                         \
-     : (type) == NVML_CLOCK_SM     ? or_else(sm, graphics)                                         \
-     : (type) == NVML_CLOCK_MEM    ? (memory)                                                      \
-                                   : (video))
-
-ALWAYS_INLINE int64_t highest(gpu_t *gpu, unsigned type) {
-    return BY_TYPE(type, gpu->clocks_graphics_max, gpu->clocks_sm_max, gpu->clocks_memory_max,
-                   gpu->clocks_video_max);
-}
-
 ALWAYS_INLINE int64_t clock_mhz(gpu_t *gpu, unsigned type, unsigned id) {
     switch (id) {
     case NVML_CLOCK_ID_CURRENT:
-        return BY_TYPE(type, gpu->clocks_graphics_current, gpu->clocks_sm_current,
-                       gpu->clocks_memory_current, gpu->clocks_video_current);
+        return running_clock(gpu, type);
     case NVML_CLOCK_ID_APP_CLOCK_TARGET:
         return BY_TYPE(type, gpu->clocks_graphics_app, ABSENT, gpu->clocks_memory_app, ABSENT);
     case NVML_CLOCK_ID_APP_CLOCK_DEFAULT:
         return BY_TYPE(type, gpu->clocks_graphics_app_default, ABSENT,
                        gpu->clocks_memory_app_default, ABSENT);
-    default: return only_if(type <= NVML_CLOCK_SM, highest(gpu, type));
+    default:
+        return only_if(type <= NVML_CLOCK_SM, highest(gpu, type));
     }
 }
 
@@ -46,19 +32,17 @@ nvmlReturn_t nvmlDeviceGetClock(nvmlDevice_t device, unsigned type, unsigned id,
            PUT(out, clock_mhz(gpu, type, id)))
 }
 
-static struct list memory_clocks(const struct view *view) {
-    return list_at(view, view->gpu->supported_clocks_memory_clocks, sizeof(memory_clock_t));
-}
-
 /* Each entry starts with its frequency. */
-static nvmlReturn_t put_frequencies(struct list list, unsigned room, unsigned *count, unsigned *out) {
+static nvmlReturn_t put_frequencies(struct list list, unsigned room, unsigned *count,
+                                    unsigned *out) {
     if (!list.count) return NVML_ERROR_NOT_SUPPORTED;
     for (unsigned n = 0; n < list.count && list.count <= room; n++)
         out[n] = *(const volatile int64_t *)entry(list, n);
     return put_count(count, list.count, room);
 }
 
-nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count, unsigned *out) {
+nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count,
+                                                unsigned *out) {
     unsigned room = room_in(count, out);
     ANSWER(FACT, device, count, put_frequencies(memory_clocks(view), room, count, out))
 }
@@ -88,11 +72,14 @@ ALIAS(nvmlDeviceGetSupportedClocksThrottleReasons, nvmlDeviceGetSupportedClocksE
 
 int64_t decaf_violation_ns(gpu_t *gpu, unsigned policy) {
     switch (policy) {
-    case NVML_PERF_POLICY_POWER: return THROTTLED_NS(gpu, sw_power_cap);
+    case NVML_PERF_POLICY_POWER:
+        return THROTTLED_NS(gpu, sw_power_cap);
     case NVML_PERF_POLICY_THERMAL:
         return add(THROTTLED_NS(gpu, sw_thermal_slowdown), THROTTLED_NS(gpu, hw_thermal_slowdown));
-    case NVML_PERF_POLICY_SYNC_BOOST: return THROTTLED_NS(gpu, sync_boost);
-    case NVML_PERF_POLICY_BOARD_LIMIT: return THROTTLED_NS(gpu, hw_power_brake_slowdown);
+    case NVML_PERF_POLICY_SYNC_BOOST:
+        return THROTTLED_NS(gpu, sync_boost);
+    case NVML_PERF_POLICY_BOARD_LIMIT:
+        return THROTTLED_NS(gpu, hw_power_brake_slowdown);
     case NVML_PERF_POLICY_TOTAL_APP_CLOCKS:
     case NVML_PERF_POLICY_TOTAL_BASE_CLOCKS: {
         int64_t total = only_if(gpu->throttle_reasons != ABSENT, 0);
@@ -100,7 +87,8 @@ int64_t decaf_violation_ns(gpu_t *gpu, unsigned policy) {
             total = add(total, decaf_violation_ns(gpu, each));
         return total;
     }
-    default: return only_if(gpu->throttle_reasons != ABSENT, 0);
+    default:
+        return only_if(gpu->throttle_reasons != ABSENT, 0);
     }
 }
 

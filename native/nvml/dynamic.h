@@ -50,17 +50,29 @@ ALWAYS_INLINE int64_t temperature(const struct view *view) {
     return shutdown > 0 && celsius > shutdown ? shutdown : celsius < 0 ? 0 : celsius;
 }
 
-ALWAYS_INLINE int64_t power_draw(const struct view *view) {
+/* A limit that a setter made caps the draw. */
+ALWAYS_INLINE int64_t capped(gpu_t *gpu, int64_t draw) {
+    return clamp(draw, ABSENT, or_else(gpu->set_power_enforced_limit_mw, INT64_MAX));
+}
+
+ALWAYS_INLINE int64_t within_limits(gpu_t *gpu, int64_t draw) {
+    return capped(gpu, clamp(draw, or_else(gpu->power_min_limit_mw, 0),
+                             or_else(gpu->power_max_limit_mw, 0) ?: UINT32_MAX));
+}
+
+#define NOW (-1)
+#define SAMPLE(sample) ((sample) == NOW ? sample_now(view) : (uint32_t)(sample))
+
+ALWAYS_INLINE int64_t power_at(const struct view *view, int64_t sample) {
     gpu_t *gpu = view->gpu;
     int64_t base = gpu->dynamic_metrics_power_base_mw;
-    if (base == ABSENT) return gpu->power_current_draw_mw;
+    if (base == ABSENT) return capped(gpu, gpu->power_current_draw_mw);
     int64_t draw = (uint32_t)base, variance = (uint32_t)gpu->dynamic_metrics_power_variance_mw;
-    int64_t least = or_else(gpu->power_min_limit_mw, 0);
-    int64_t most = or_else(gpu->power_max_limit_mw, 0) ?: UINT32_MAX;
-    if (variance) draw += noise(gpu, sample_now(view), POWER, 2 * variance) - variance;
-    if (draw < least) draw = least;
-    return draw > most ? most : draw;
+    if (variance) draw += noise(gpu, SAMPLE(sample), POWER, 2 * variance) - variance;
+    return within_limits(gpu, draw);
 }
+
+ALWAYS_INLINE int64_t power_draw(const struct view *view) { return power_at(view, NOW); }
 
 ALWAYS_INLINE unsigned load_in_band(gpu_t *gpu, uint32_t sample, enum signal signal, int64_t pattern,
                                     uint8_t low, uint8_t high) {
@@ -72,13 +84,14 @@ ALWAYS_INLINE unsigned load_in_band(gpu_t *gpu, uint32_t sample, enum signal sig
     return low + noise(gpu, sample, signal, high - low);
 }
 
-ALWAYS_INLINE nvmlReturn_t put_load(const struct view *view, nvmlUtilization_t *out) {
+ALWAYS_INLINE nvmlReturn_t put_load_at(const struct view *view, int64_t when,
+                                       nvmlUtilization_t *out) {
     gpu_t *gpu = view->gpu;
     int64_t pattern = gpu->dynamic_metrics_utilization_pattern;
     if (pattern == ABSENT)
         return FILL(gpu->utilization_gpu != ABSENT, out, gpu->utilization_gpu,
                     or_else(gpu->utilization_memory, 0));
-    uint32_t sample = sample_now(view);
+    uint32_t sample = SAMPLE(when);
     if (pattern == DECAF_PATTERN_BURST) {
         uint32_t period = period_in_samples(gpu->dynamic_metrics_utilization_burst_period_sec, 30);
         pattern = sample / period % 2 ? DECAF_PATTERN_BUSY : DECAF_PATTERN_IDLE;

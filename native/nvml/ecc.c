@@ -1,28 +1,40 @@
 /* ECC modes and error counts. */
+#include "change.h"
 #include "readings.h"
 
 PAIR_GETTER(nvmlDeviceGetEccMode, FACT, unsigned, gpu->ecc_mode_current, gpu->ecc_mode_pending)
 GETTER(nvmlDeviceGetDefaultEccMode, FACT, unsigned, gpu->ecc_default_mode)
 
+nvmlReturn_t nvmlDeviceSetEccMode(nvmlDevice_t device, unsigned mode) {
+    CHANGE(device, mode <= 1, NEEDS(gpu->ecc_mode_current != ABSENT) ?: SET(ecc_mode_pending, mode))
+}
+
 #define COUNTER(place)                                                                             \
-    (aggregate ? uncorrected ? gpu->ecc_errors_aggregate_double_bit_##place                        \
-                             : gpu->ecc_errors_aggregate_single_bit_##place                        \
+    (aggregate     ? uncorrected ? gpu->ecc_errors_aggregate_double_bit_##place                    \
+                                 : gpu->ecc_errors_aggregate_single_bit_##place                    \
      : uncorrected ? gpu->ecc_errors_volatile_double_bit_##place                                   \
                    : gpu->ecc_errors_volatile_single_bit_##place)
 #define SRAM(kind) (aggregate ? gpu->ecc_sram_aggregate_##kind : gpu->ecc_sram_volatile_##kind)
 
 ALWAYS_INLINE int64_t recorded(gpu_t *gpu, bool uncorrected, bool aggregate, unsigned location) {
     switch (location) {
-    case NVML_MEMORY_LOCATION_L1_CACHE: return COUNTER(l1_cache);
-    case NVML_MEMORY_LOCATION_L2_CACHE: return COUNTER(l2_cache);
-    case NVML_MEMORY_LOCATION_DRAM: return COUNTER(device_memory);
-    case NVML_MEMORY_LOCATION_REGISTER_FILE: return COUNTER(register_file);
-    case NVML_MEMORY_LOCATION_TEXTURE_MEMORY: return COUNTER(texture_memory);
+    case NVML_MEMORY_LOCATION_L1_CACHE:
+        return COUNTER(l1_cache);
+    case NVML_MEMORY_LOCATION_L2_CACHE:
+        return COUNTER(l2_cache);
+    case NVML_MEMORY_LOCATION_DRAM:
+        return COUNTER(device_memory);
+    case NVML_MEMORY_LOCATION_REGISTER_FILE:
+        return COUNTER(register_file);
+    case NVML_MEMORY_LOCATION_TEXTURE_MEMORY:
+        return COUNTER(texture_memory);
     case NVML_MEMORY_LOCATION_SRAM:
         return uncorrected ? add(SRAM(uncorrectable_parity), SRAM(uncorrectable_secded))
                            : SRAM(correctable);
-    case ECC_TOTAL: return COUNTER(total);
-    default: return ABSENT;
+    case ECC_TOTAL:
+        return COUNTER(total);
+    default:
+        return ABSENT;
     }
 }
 
@@ -32,8 +44,10 @@ int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned 
     if (gpu->ecc_mode_current != 1) return ABSENT;
     int64_t count = recorded(gpu, uncorrected, aggregate, location);
     /* The error that failed the GPU, and those since. They are in its DRAM. */
-    if (view->failed && uncorrected && (location == NVML_MEMORY_LOCATION_DRAM || location == ECC_TOTAL))
-        return add(add(count, 1), accrued(&gpu->fault_ecc_errors));
+    if (view->failed && uncorrected &&
+        (location == NVML_MEMORY_LOCATION_DRAM || location == ECC_TOTAL))
+        return add(add(count, 1),
+                   accrued(aggregate ? &gpu->fault_ecc_lifetime : &gpu->fault_ecc_errors));
     return count;
 }
 
@@ -43,20 +57,20 @@ static bool is_counter(unsigned type, unsigned scope) {
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, unsigned type, unsigned scope,
                                          unsigned long long *out) {
-    ANSWER(READING, device, out && is_counter(type, scope),
+    ANSWER(SHARE, device, out && is_counter(type, scope),
            PUT(out, decaf_ecc_count(view, type, scope, ECC_TOTAL)))
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryErrorCounter(nvmlDevice_t device, unsigned type, unsigned scope,
                                              unsigned location, unsigned long long *out) {
-    ANSWER(READING, device, out && is_counter(type, scope) && location < NVML_MEMORY_LOCATION_COUNT,
+    ANSWER(SHARE, device, out && is_counter(type, scope) && location < NVML_MEMORY_LOCATION_COUNT,
            PUT(out, decaf_ecc_count(view, type, scope, location)))
 }
 
 nvmlReturn_t nvmlDeviceGetDetailedEccErrors(nvmlDevice_t device, unsigned type, unsigned scope,
                                             nvmlEccErrorCounts_t *out) {
 #define AT(place) or_else(decaf_ecc_count(view, type, scope, NVML_MEMORY_LOCATION_##place), 0)
-    ANSWER(READING, device, out && is_counter(type, scope),
+    ANSWER(SHARE, device, out && is_counter(type, scope),
            FILL(gpu->ecc_mode_current == 1, out, AT(L1_CACHE), AT(L2_CACHE), AT(DRAM),
                 AT(REGISTER_FILE)))
 }
@@ -64,8 +78,7 @@ nvmlReturn_t nvmlDeviceGetDetailedEccErrors(nvmlDevice_t device, unsigned type, 
 static nvmlReturn_t put_sram(gpu_t *gpu, nvmlEccSramErrorStatus_v1_t *out) {
 #define OF(field) or_else(gpu->ecc_sram_##field, 0)
     return FILL(gpu->ecc_mode_current == 1 && gpu->ecc_sram_volatile_correctable != ABSENT, out,
-                .version = out->version,
-                .aggregateUncParity = OF(aggregate_uncorrectable_parity),
+                .version = out->version, .aggregateUncParity = OF(aggregate_uncorrectable_parity),
                 .aggregateUncSecDed = OF(aggregate_uncorrectable_secded),
                 .aggregateCor = OF(aggregate_correctable),
                 .volatileUncParity = OF(volatile_uncorrectable_parity),
@@ -80,5 +93,5 @@ static nvmlReturn_t put_sram(gpu_t *gpu, nvmlEccSramErrorStatus_v1_t *out) {
 }
 
 nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t device, nvmlEccSramErrorStatus_v1_t *out) {
-    ANSWER(READING, device, out, IF_VERSION(out, 1, put_sram(gpu, out)))
+    ANSWER(SHARE, device, out, IF_VERSION(out, 1, put_sram(gpu, out)))
 }

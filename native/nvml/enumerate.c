@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "answer.h"
+#include "change.h"
+#include "mig.h"
 
 struct nvmlDevice_st decaf_handles[DECAF_MAX_GPUS];
 static bool hidden_minors[256];
@@ -39,7 +40,7 @@ static nvmlReturn_t find(struct view *view, matcher matches, const void *key, nv
     for (unsigned n = 0, index = 0; n < gpus.count; n++) {
         gpu_t *gpu = entry(gpus, n);
         if (decaf_is_visible(gpu) && matches(view, gpu, index++, key))
-            return select_gpu(view, &decaf_handles[n], FACT) ?: FILL(true, out, &decaf_handles[n]);
+            return decaf_select_gpu(view, &decaf_handles[n]) ?: FILL(true, out, &decaf_handles[n]);
     }
     return otherwise;
 }
@@ -82,7 +83,9 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *out) {
 }
 ALIAS(nvmlDeviceGetCount, nvmlDeviceGetCount_v2)
 
-GETTER(nvmlDeviceGetIndex, FACT, unsigned, visible_before(view, device - decaf_handles))
+GETTER(nvmlDeviceGetIndex, FACT, unsigned,
+       is_handle(device) ? visible_before(view, device - decaf_handles)
+                         : decaf_mig_index(view, device))
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out) {
     ANSWER_NODE(out, find(view, has_index, &index, out, NVML_ERROR_INVALID_ARGUMENT))
@@ -90,7 +93,26 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out) {
 ALIAS(nvmlDeviceGetHandleByIndex, nvmlDeviceGetHandleByIndex_v2)
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *out) {
-    ANSWER_NODE(uuid && out, find(view, has_uuid, uuid, out, NVML_ERROR_NOT_FOUND))
+    ANSWER_NODE(uuid && out, strncmp(uuid, "MIG-", 4)
+                                 ? find(view, has_uuid, uuid, out, NVML_ERROR_NOT_FOUND)
+                                 : decaf_find_mig_device(view, uuid, out))
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUIDV(const nvmlUUID_v1_t *uuid, nvmlDevice_t *out) {
+    char text[48] = "GPU-", *end = text + 4;
+    if (!uuid || !out) return nvmlDeviceGetHandleByUUID(NULL, out);
+    if (uuid->version != VERSION_OF(*uuid, 1)) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    if (uuid->type == NVML_UUID_TYPE_ASCII) {
+        memcpy(text, uuid->value.str, sizeof uuid->value.str);
+        return nvmlDeviceGetHandleByUUID(text, out);
+    }
+    if (uuid->type != NVML_UUID_TYPE_BINARY) return NVML_ERROR_INVALID_ARGUMENT;
+    for (unsigned n = 0; n < 16; n++)
+        end += sprintf(end, "%s%02x", n >= 4 && n <= 10 && n % 2 == 0 ? "-" : "",
+                       uuid->value.bytes[n]);
+    nvmlReturn_t result = nvmlDeviceGetHandleByUUID(text, out);
+    return result == NVML_ERROR_NOT_FOUND ? nvmlDeviceGetHandleByUUID(memcpy(text, "MIG", 3), out)
+                                          : result;
 }
 
 nvmlReturn_t nvmlDeviceGetHandleBySerial(const char *serial, nvmlDevice_t *out) {
@@ -103,3 +125,27 @@ nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *text, nvmlDevice_t *ou
     ANSWER_NODE(valid, find(view, has_address, address, out, NVML_ERROR_NOT_FOUND))
 }
 ALIAS(nvmlDeviceGetHandleByPciBusId, nvmlDeviceGetHandleByPciBusId_v2)
+
+static nvmlReturn_t at_address(const nvmlPciInfo_t *pci, nvmlDevice_t *out) {
+    char text[40] = "";
+    if (pci) snprintf(text, sizeof text, "%X:%X:%X.0", pci->domain, pci->bus, pci->device);
+    return nvmlDeviceGetHandleByPciBusId_v2(text, out);
+}
+
+static GETTER(is_draining, FACT, unsigned, gpu->draining)
+
+/* As in the driver, persistence mode holds the GPU. */
+static nvmlReturn_t drain(nvmlDevice_t device, unsigned state) {
+    CHANGE(device, state <= 1,
+           state && gpu->persistence_mode == 1 ? NVML_ERROR_IN_USE : SET(draining, state))
+}
+
+nvmlReturn_t nvmlDeviceQueryDrainState(nvmlPciInfo_t *pci, unsigned *out) {
+    nvmlDevice_t device;
+    return at_address(out ? pci : NULL, &device) ?: is_draining(device, out);
+}
+
+nvmlReturn_t nvmlDeviceModifyDrainState(nvmlPciInfo_t *pci, unsigned state) {
+    nvmlDevice_t device;
+    return at_address(pci, &device) ?: drain(device, state);
+}

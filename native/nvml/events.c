@@ -49,12 +49,14 @@ void decaf_wake_waiters(void) {
 
 void decaf_raise_locally(nvmlDevice_t device, uint64_t type, uint64_t data) {
     own_last++;
-    own_ring[own_last % LOCAL_RING] = (struct decaf_event){own_last, device - decaf_handles, type, data};
+    own_ring[own_last % LOCAL_RING] =
+        (struct decaf_event){own_last, device - decaf_handles, type, data};
 }
 
 void decaf_free_event_sets(void) {
     bool any = false;
-    for (unsigned n = 0; n < MOST_SETS; n++) any |= __atomic_exchange_n(&in_use[n], false, __ATOMIC_RELEASE);
+    for (unsigned n = 0; n < MOST_SETS; n++)
+        any |= __atomic_exchange_n(&in_use[n], false, __ATOMIC_RELEASE);
     if (any) decaf_wake_waiters();
 }
 
@@ -103,7 +105,7 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
     int64_t last = 0;
     nvmlReturn_t result = may_register(device, types, is_set(set), &last);
     if (result) return result;
-    size_t gpu = device - decaf_handles;
+    size_t gpu = whole(device) - decaf_handles;
     decaf_lock();
     for (unsigned bit = 0; bit < TYPE_BITS; bit++) {
         if (!((types & ~set->types[gpu]) >> bit & 1)) continue;
@@ -153,7 +155,7 @@ static struct news gather(struct view *view, nvmlEventSet_t set) {
     }
     for (unsigned n = 0; n < DECAF_MAX_GPUS; n++) {
         if (!set->types[n]) continue;
-        if (select_gpu(view, &decaf_handles[n], FACT))
+        if (decaf_select_gpu(view, &decaf_handles[n]))
             news.lost = true;
         else if (view->gpu->fault_id && !view->failed)
             news.armed = true;
@@ -202,3 +204,21 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsig
     }
 }
 ALIAS(nvmlEventSetWait, nvmlEventSetWait_v2)
+
+nvmlReturn_t nvmlEventSetWait_v3(nvmlEventSet_t set, nvmlEventSetWait_v3_t *out) {
+    nvmlEventData_t event;
+    nvmlReturn_t result = nvmlEventSetWait_v2(set, out ? &event : NULL, out ? out->timeoutMs : 0);
+    if (result) return result;
+    *out = (nvmlEventSetWait_v3_t){.timeoutMs = out->timeoutMs,
+                                   .eventType = event.eventType,
+                                   .eventData = event.eventData,
+                                   .gpuInstanceId = event.gpuInstanceId,
+                                   .computeInstanceId = event.computeInstanceId};
+    /* The GPU may be lost, and its event must still name it. */
+    size_t index = event.device - decaf_handles;
+    struct list gpus;
+    ANSWER_NODE(true, index >= (gpus = gpus_of(view)).count
+                          ? NVML_SUCCESS
+                          : put_text(view, ((gpu_t *)entry(gpus, index))->uuid, out->uuid,
+                                     sizeof out->uuid))
+}

@@ -4,11 +4,12 @@
 static nvmlReturn_t read_fabric(const struct view *view, nvmlGpuFabricInfo_v3_t *fabric) {
     gpu_t *gpu = view->gpu;
     struct list uuid = list_at(view, gpu->fabric_cluster_uuid, 1);
-    nvmlReturn_t result = FILL(gpu->fabric_state != ABSENT, fabric, .version = fabric->version,
-                               .status = NVML_SUCCESS, .cliqueId = or_else(gpu->fabric_clique_id, 0),
-                               .state = gpu->fabric_state, .healthMask = gpu->fabric_health_mask,
-                               .healthSummary = gpu->fabric_health_summary);
-    if (uuid.count == sizeof fabric->clusterUuid) memcpy(fabric->clusterUuid, uuid.data, uuid.count);
+    nvmlReturn_t result = FILL(
+        gpu->fabric_state != ABSENT, fabric, .version = fabric->version, .status = NVML_SUCCESS,
+        .cliqueId = or_else(gpu->fabric_clique_id, 0), .state = gpu->fabric_state,
+        .healthMask = gpu->fabric_health_mask, .healthSummary = gpu->fabric_health_summary);
+    if (uuid.count == sizeof fabric->clusterUuid)
+        memcpy(fabric->clusterUuid, uuid.data, uuid.count);
     return result;
 }
 
@@ -32,4 +33,18 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t
     nvmlReturn_t result = nvmlDeviceGetGpuFabricInfoV(device, out ? &fabric : NULL);
     if (!result) memcpy(out, (char *)&fabric + sizeof fabric.version, sizeof *out);
     return result;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo_v4(nvmlDevice_t device, nvmlGpuFabricInfo_v4_t *out) {
+    nvmlGpuFabricInfo_v3_t fabric = {.version = VERSION_OF(fabric, 3)};
+    nvmlReturn_t result = nvmlDeviceGetGpuFabricInfoV(device, out ? &fabric : NULL);
+    if (result) return result;
+    *out = (nvmlGpuFabricInfo_v4_t){.status = fabric.status,
+                                    .cliques = {{0, fabric.cliqueId}},
+                                    .numCliques = 1,
+                                    .state = fabric.state,
+                                    .healthMask = fabric.healthMask,
+                                    .healthSummary = fabric.healthSummary};
+    memcpy(out->clusterUuid, fabric.clusterUuid, sizeof out->clusterUuid);
+    return NVML_SUCCESS;
 }

@@ -2,6 +2,8 @@
 #include "readings.h"
 
 #define FIELD(name) NVML_FI_DEV_##name
+#define C2C_LINKS 10 /* Grace's 900 GB/s, counting both ways. */
+#define C2C_MB_A_SECOND 45000
 
 struct field {
     unsigned type;
@@ -29,6 +31,8 @@ static int64_t of_links(const struct view *view, unsigned scope, int64_t (*value
 
 static struct field link_field(const struct view *view, unsigned id, unsigned scope) {
     unsigned links = links_of(view).count;
+    bool fifth = view->gpu->architecture >= DECAF_ARCHITECTURE_BLACKWELL,
+         c2c = view->node->c2c_enabled == 1;
     switch (id) {
     case FIELD(NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL):
     case FIELD(NVLINK_CRC_DATA_ERROR_COUNT_TOTAL):
@@ -39,28 +43,95 @@ static struct field link_field(const struct view *view, unsigned id, unsigned sc
         return ULL(of_links(view, scope, decaf_link_errors));
     case FIELD(NVLINK_THROUGHPUT_DATA_TX)... FIELD(NVLINK_THROUGHPUT_RAW_RX):
         return ULL(of_links(view, scope, link_traffic));
-    case FIELD(NVLINK_LINK_COUNT): return UINT(only_if(links, links));
+    case FIELD(NVLINK_LINK_COUNT):
+        return UINT(only_if(links, links));
     case FIELD(NVSWITCH_CONNECTED_LINK_COUNT):
         return UINT(or_else(of_links(view, ALL_LINKS, link_to_switch), 0));
-    case FIELD(NVLINK_SPEED_MBPS_COMMON): return UINT(only_if(links, view->node->nvlink_speed));
-    case FIELD(NVLINK_GET_SPEED): return UINT(only_if(scope < links, view->node->nvlink_speed));
-    case FIELD(NVLINK_GET_VERSION): return UINT(only_if(scope < links, view->node->nvlink_version));
+    case FIELD(NVLINK_SPEED_MBPS_COMMON):
+        return UINT(only_if(links, view->node->nvlink_speed));
+    case FIELD(NVLINK_GET_SPEED):
+        return UINT(only_if(scope < links, view->node->nvlink_speed));
+    case FIELD(NVLINK_GET_VERSION):
+        return UINT(only_if(scope < links, view->node->nvlink_version));
     case FIELD(NVLINK_GET_STATE):
         return UINT(only_if(scope < links, of_links(view, scope, link_state)));
-    default: return ULL(ABSENT);
+    case FIELD(NVLINK_SPEED_MBPS_L0)... FIELD(NVLINK_SPEED_MBPS_L5):
+        return UINT(only_if(id - FIELD(NVLINK_SPEED_MBPS_L0) < links, view->node->nvlink_speed));
+    case FIELD(NVLINK_SPEED_MBPS_L6)... FIELD(NVLINK_SPEED_MBPS_L11):
+        return UINT(only_if(id - FIELD(NVLINK_SPEED_MBPS_L6) + 6 < links, view->node->nvlink_speed));
+    case FIELD(NVLINK_CRC_FLIT_ERROR_COUNT_L6)... FIELD(NVLINK_RECOVERY_ERROR_COUNT_L11):
+        return ULL(of_links(view, 6 + (id - FIELD(NVLINK_CRC_FLIT_ERROR_COUNT_L6)) % 6,
+                            decaf_link_errors));
+    case FIELD(NVLINK_ECC_DATA_ERROR_COUNT_L0)... FIELD(NVLINK_ECC_DATA_ERROR_COUNT_L11):
+        return ULL(of_links(view, id - FIELD(NVLINK_ECC_DATA_ERROR_COUNT_L0), decaf_link_errors));
+    case FIELD(NVLINK_ECC_DATA_ERROR_COUNT_TOTAL):
+        return ULL(of_links(view, ALL_LINKS, decaf_link_errors));
+    case FIELD(NVLINK_COUNT_XMIT_BYTES):
+    case FIELD(NVLINK_COUNT_RCV_BYTES):
+        return ULL(only_if(fifth, scale(of_links(view, scope, link_traffic), 1024)));
+    case FIELD(NVLINK_COUNT_MALFORMED_PACKET_ERRORS)... FIELD(NVLINK_COUNT_LINK_RECOVERY_EVENTS):
+    case FIELD(NVLINK_COUNT_EFFECTIVE_ERRORS):
+    case FIELD(NVLINK_COUNT_SYMBOL_ERRORS):
+        return ULL(only_if(fifth, of_links(view, scope, decaf_link_errors)));
+    case FIELD(NVLINK_REMOTE_NVLINK_ID):
+        return UINT(only_if(scope < links, scope));
+    case FIELD(NVLINK_GET_POWER_STATE):
+        return UINT(only_if(scope < links, 0));
+    case FIELD(NVLINK_GET_POWER_THRESHOLD):
+        return UINT(only_if(links, or_else(view->gpu->nvlink_settings_low_power_threshold, 50)));
+    case FIELD(C2C_LINK_COUNT):
+        return UINT(only_if(c2c, C2C_LINKS));
+    case FIELD(C2C_LINK_GET_STATUS):
+        return UINT(only_if(c2c && scope < C2C_LINKS, true));
+    case FIELD(C2C_LINK_GET_MAX_BW):
+        return UINT(only_if(c2c && scope < C2C_LINKS, C2C_MB_A_SECOND));
+    default:
+        /* Four kinds of error, each for links 0 to 5 and then in total. */
+        id -= FIELD(NVLINK_CRC_FLIT_ERROR_COUNT_L0);
+        return ULL(only_if(id < 4 * 7, of_links(view, id % 7, decaf_link_errors)));
     }
 }
 
-/* Scope 0 is the GPU. The module and its memory have no sensors here. */
-static int64_t power_field(const struct view *view, unsigned id) {
-    gpu_t *gpu = view->gpu;
+static int64_t module_power(gpu_t *gpu, unsigned id) {
     switch (id) {
     case FIELD(POWER_AVERAGE):
-    case FIELD(POWER_INSTANT): return power_draw(view);
-    case FIELD(POWER_MIN_LIMIT): return power_limit(gpu, gpu->power_min_limit_mw);
-    case FIELD(POWER_MAX_LIMIT): return power_limit(gpu, gpu->power_max_limit_mw);
-    case FIELD(POWER_DEFAULT_LIMIT): return power_limit(gpu, gpu->power_default_limit_mw);
-    default: return enforced_limit(gpu);
+    case FIELD(POWER_INSTANT):
+        return gpu->power_module_draw_mw;
+    case FIELD(POWER_MIN_LIMIT):
+        return gpu->power_module_min_limit_mw;
+    case FIELD(POWER_MAX_LIMIT):
+        return gpu->power_module_max_limit_mw;
+    case FIELD(POWER_DEFAULT_LIMIT):
+        return gpu->power_module_default_limit_mw;
+    default:
+        return or_else(gpu->power_module_enforced_limit_mw, gpu->power_module_default_limit_mw);
+    }
+}
+
+/* A 32-bit count of bytes, which wraps. */
+static int64_t pcie_bytes(const struct view *view, int64_t kilobytes_a_second) {
+    return only_if(kilobytes_a_second != ABSENT, (uint32_t)((uint64_t)kilobytes_a_second *
+                                                            (since(view->node->origin) / 1000000)));
+}
+
+static int64_t power_field(const struct view *view, unsigned id, unsigned scope) {
+    gpu_t *gpu = view->gpu;
+    if (scope == NVML_POWER_SCOPE_MODULE) return module_power(gpu, id);
+    if (scope)
+        return only_if(scope == NVML_POWER_SCOPE_MEMORY && id == FIELD(POWER_AVERAGE),
+                       gpu->power_memory_draw_mw);
+    switch (id) {
+    case FIELD(POWER_AVERAGE):
+    case FIELD(POWER_INSTANT):
+        return power_draw(view);
+    case FIELD(POWER_MIN_LIMIT):
+        return power_limit(gpu, gpu->power_min_limit_mw);
+    case FIELD(POWER_MAX_LIMIT):
+        return power_limit(gpu, gpu->power_max_limit_mw);
+    case FIELD(POWER_DEFAULT_LIMIT):
+        return power_limit(gpu, gpu->power_default_limit_mw);
+    default:
+        return enforced_limit(gpu);
     }
 }
 
@@ -68,8 +139,10 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
     gpu_t *gpu = view->gpu;
     unsigned n;
     switch (id) {
-    case FIELD(ECC_CURRENT): return ULL(gpu->ecc_mode_current);
-    case FIELD(ECC_PENDING): return ULL(or_else(gpu->ecc_mode_pending, gpu->ecc_mode_current));
+    case FIELD(ECC_CURRENT):
+        return ULL(gpu->ecc_mode_current);
+    case FIELD(ECC_PENDING):
+        return ULL(or_else(gpu->ecc_mode_pending, gpu->ecc_mode_current));
     /* ECC fields come in pairs, corrected first, in the order of their scopes or locations. */
     case FIELD(ECC_SBE_VOL_TOTAL)... FIELD(ECC_DBE_AGG_TOTAL):
         n = id - FIELD(ECC_SBE_VOL_TOTAL);
@@ -81,12 +154,20 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
         n = id - FIELD(ECC_SBE_AGG_L1);
         return ULL(decaf_ecc_count(view, n % 2, NVML_AGGREGATE_ECC, n / 2));
     case FIELD(RETIRED_SBE):
-    case FIELD(RETIRED_DBE): return ULL(decaf_retired_count(view, id == FIELD(RETIRED_DBE)));
-    case FIELD(RETIRED_PENDING): return ULL(retirement_pending(gpu));
-    case FIELD(REMAPPED_COR): return ULL(gpu->remapped_rows_correctable);
-    case FIELD(REMAPPED_UNC): return ULL(gpu->remapped_rows_uncorrectable);
-    case FIELD(REMAPPED_PENDING): return ULL(gpu->remapped_rows_pending);
-    case FIELD(REMAPPED_FAILURE): return ULL(gpu->remapped_rows_failure_occurred);
+    case FIELD(RETIRED_DBE):
+        return ULL(decaf_retired_count(view, id == FIELD(RETIRED_DBE)));
+    case FIELD(RETIRED_PENDING_SBE):
+    case FIELD(RETIRED_PENDING_DBE):
+    case FIELD(RETIRED_PENDING):
+        return ULL(retirement_pending(gpu));
+    case FIELD(REMAPPED_COR):
+        return ULL(gpu->remapped_rows_correctable);
+    case FIELD(REMAPPED_UNC):
+        return ULL(gpu->remapped_rows_uncorrectable);
+    case FIELD(REMAPPED_PENDING):
+        return ULL(gpu->remapped_rows_pending);
+    case FIELD(REMAPPED_FAILURE):
+        return ULL(gpu->remapped_rows_failure_occurred);
 
     case FIELD(PERF_POLICY_POWER)... FIELD(PERF_POLICY_RELIABILITY):
         return ULL(decaf_violation_ns(gpu, id - FIELD(PERF_POLICY_POWER)));
@@ -100,18 +181,56 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
     case FIELD(CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN):
         return ULL(THROTTLED_NS(gpu, hw_power_brake_slowdown));
 
-    case FIELD(MEMORY_TEMP): return UINT(gpu->thermal_temperature_memory_c);
+    case FIELD(MEMORY_TEMP):
+        return UINT(gpu->thermal_temperature_memory_c);
     case FIELD(TEMPERATURE_SHUTDOWN_TLIMIT)... FIELD(TEMPERATURE_GPU_MAX_TLIMIT):
         n = id - FIELD(TEMPERATURE_SHUTDOWN_TLIMIT);
         return INT(decaf_below_limit(gpu, decaf_threshold(gpu, n)));
 
     case FIELD(TOTAL_ENERGY_CONSUMPTION):
-    case FIELD(ENERGY): return ULL(energy(gpu));
+    case FIELD(ENERGY):
+        return ULL(energy(gpu));
     case FIELD(POWER_AVERAGE)... FIELD(POWER_CURRENT_LIMIT):
-    case FIELD(POWER_REQUESTED_LIMIT): return UINT(only_if(!scope, power_field(view, id)));
+    case FIELD(POWER_REQUESTED_LIMIT):
+        return UINT(power_field(view, id, scope));
 
-    case FIELD(PCIE_REPLAY_COUNTER): return UINT(gpu->pcie_replay_counter);
-    default: return link_field(view, id, scope);
+    case NVML_FI_PWR_SMOOTHING_ENABLED:
+        return UINT(gpu->power_smoothing);
+    case FIELD(GPU_TEMP):
+        return INT(temperature(view));
+
+    /* Each replay follows one refused packet, which is a correctable error. */
+    case FIELD(PCIE_COUNT_CORRECTABLE_ERRORS):
+    case FIELD(PCIE_COUNT_NAKS_RECEIVED):
+    case FIELD(PCIE_REPLAY_COUNTER):
+        return UINT(gpu->pcie_replay_counter);
+    case FIELD(PCIE_L0_TO_RECOVERY_COUNTER):
+    case FIELD(PCIE_REPLAY_ROLLOVER_COUNTER):
+        return UINT(gpu->pcie_replay_rollover_counter);
+    case FIELD(PCIE_COUNT_RECEIVER_ERROR)... FIELD(PCIE_COUNT_LANE_ERROR):
+        return UINT(only_if(gpu->pcie_replay_counter != ABSENT, 0));
+    case FIELD(PCIE_COUNT_TX_BYTES):
+        return UINT(pcie_bytes(view, gpu->pcie_tx_throughput_kbps));
+    case FIELD(PCIE_COUNT_RX_BYTES):
+        return UINT(pcie_bytes(view, gpu->pcie_rx_throughput_kbps));
+    case FIELD(PCIE_OUTBOUND_ATOMICS_MASK):
+        return UINT(gpu->pcie_atomics_outbound);
+    case FIELD(PCIE_INBOUND_ATOMICS_MASK):
+        return UINT(gpu->pcie_atomics_inbound);
+
+    case FIELD(IS_RESETLESS_MIG_SUPPORTED):
+        return UINT(only_if(gpu->mig_mode_current != ABSENT,
+                            gpu->architecture >= DECAF_ARCHITECTURE_HOPPER));
+    case FIELD(IS_MIG_MODE_INDEPENDENT_MIG_QUERY_CAPABLE):
+        return UINT(only_if(gpu->mig_mode_current != ABSENT, true));
+    case FIELD(GET_GPU_RECOVERY_ACTION):
+        return UINT(gpu->recovery_action);
+    case FIELD(RESET_STATUS):
+        return UINT(gpu->recovery_action == NVML_GPU_RECOVERY_ACTION_GPU_RESET);
+    case FIELD(DRAIN_AND_RESET_STATUS):
+        return UINT(gpu->recovery_action == NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET);
+    default:
+        return link_field(view, id, scope);
     }
 }
 

@@ -1,10 +1,22 @@
 /* What a GPU is. */
-#include "answer.h"
+#include "dynamic.h"
+#include "mig.h"
 
+#define FIRST_IRQ 128 /* As in decaf_agent/simulators/procfs.py. */
 #define GSP_VERSION_SIZE 64
 
-TEXT_GETTER(nvmlDeviceGetName, gpu->name)
-TEXT_GETTER(nvmlDeviceGetUUID, gpu->uuid)
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *out, unsigned size) {
+    ANSWER(FACT, device, out,
+           is_handle(device) ? put_text(view, gpu->name, out, size)
+                             : decaf_put_mig_name(view, device, out, size))
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, unsigned size) {
+    ANSWER(FACT, device, out,
+           is_handle(device) ? put_text(view, gpu->uuid, out, size)
+                             : decaf_put_mig_uuid(view, device, out, size))
+}
+
 TEXT_GETTER(nvmlDeviceGetSerial, gpu->serial)
 TEXT_GETTER(nvmlDeviceGetBoardPartNumber, gpu->board_part_number)
 TEXT_GETTER(nvmlDeviceGetVbiosVersion, gpu->vbios_version)
@@ -29,10 +41,14 @@ nvmlReturn_t nvmlDeviceGetGspFirmwareVersion(nvmlDevice_t device, char *out) {
 
 static decaf_span inforom(gpu_t *gpu, unsigned object) {
     switch (object) {
-    case NVML_INFOROM_OEM: return gpu->inforom_oem_object;
-    case NVML_INFOROM_ECC: return gpu->inforom_ecc_object;
-    case NVML_INFOROM_POWER: return gpu->inforom_pwr_object;
-    default: return 0;
+    case NVML_INFOROM_OEM:
+        return gpu->inforom_oem_object;
+    case NVML_INFOROM_ECC:
+        return gpu->inforom_ecc_object;
+    case NVML_INFOROM_POWER:
+        return gpu->inforom_pwr_object;
+    default:
+        return 0;
     }
 }
 
@@ -58,7 +74,8 @@ static nvmlReturn_t put_platform(const struct view *view, nvmlPlatformInfo_v2_t 
     bool described = gpu->platform_chassis_serial_number || gpu->platform_slot_number != ABSENT ||
                      gpu->platform_tray_index != ABSENT || gpu->platform_host_id != ABSENT ||
                      gpu->platform_peer_type != ABSENT;
-    if (!described && gpu->architecture < DECAF_ARCHITECTURE_HOPPER) return NVML_ERROR_NOT_SUPPORTED;
+    if (!described && gpu->architecture < DECAF_ARCHITECTURE_HOPPER)
+        return NVML_ERROR_NOT_SUPPORTED;
     put_text(view, gpu->platform_chassis_serial_number, (char *)platform.chassisSerialNumber,
              sizeof platform.chassisSerialNumber);
     *out = platform;
@@ -69,10 +86,37 @@ nvmlReturn_t nvmlDeviceGetPlatformInfo(nvmlDevice_t device, nvmlPlatformInfo_v2_
     ANSWER(FACT, device, out, put_platform(view, out))
 }
 
-nvmlReturn_t nvmlGpmQueryDeviceSupport(nvmlDevice_t device, nvmlGpmSupport_t *out) {
+GETTER(nvmlDeviceGetIrqNum, FACT, unsigned, FIRST_IRQ + (whole(device) - decaf_handles))
+GETTER(nvmlDeviceGetInforomConfigurationChecksum, FACT, unsigned, gpu->inforom_checksum)
+
+nvmlReturn_t nvmlDeviceValidateInforom(nvmlDevice_t device) {
+    ANSWER(FACT, device, true,
+           gpu->inforom_corrupted == 1 ? NVML_ERROR_CORRUPTED_INFOROM
+                                       : NEEDS(gpu->inforom_corrupted != ABSENT))
+}
+
+#define UPTIME_NS since(view->node->origin)
+
+nvmlReturn_t nvmlDeviceGetLastBBXFlushTime(nvmlDevice_t device, unsigned long long *when,
+                                           unsigned long *duration) {
+    ANSWER(FACT, device, when && duration,
+           PUT(duration, gpu->inforom_bbx_flush_duration_us)
+               ?: PUT(when, view->node->origin_wall_us))
+}
+
+nvmlReturn_t nvmlDeviceGetBBXTimeData_v1(nvmlDevice_t device, nvmlBBXTimeData_v1_t *out) {
     ANSWER(FACT, device, out,
-           out->version != 1
-               ? NVML_ERROR_ARGUMENT_VERSION_MISMATCH
-               : PUT(&out->isSupportedDevice,
-                     or_else(gpu->gpm_supported, gpu->architecture >= DECAF_ARCHITECTURE_HOPPER)))
+           PUT(&out->timeRun, add(gpu->inforom_bbx_run_seconds, UPTIME_NS / 1000000000)))
+}
+
+nvmlReturn_t nvmlDeviceGetGpuUptime_v1(nvmlDevice_t device, nvmlGpuUptime_v1_t *out) {
+    ANSWER(FACT, device, out, PUT(&out->uptime, UPTIME_NS / 1000000000))
+}
+
+nvmlReturn_t nvmlDeviceGetPdi(nvmlDevice_t device, nvmlPdi_v1_t *out) {
+    ANSWER(FACT, device, out, IF_VERSION(out, 1, FILL(true, out, out->version, mix(gpu->uuid_key))))
+}
+
+nvmlReturn_t nvmlDeviceGetCapabilities(nvmlDevice_t device, nvmlDeviceCapabilities_v1_t *out) {
+    ANSWER(FACT, device, out, IF_VERSION(out, 1, PUT(&out->capMask, gpu->egm)))
 }

@@ -32,7 +32,9 @@ static const struct verdict MISMATCH = {
     "another release of Decaf wrote it; restart node-agent, and then this program",
 };
 
-static uint32_t adler32(const unsigned char *data, size_t size) {
+const char *decaf_state_path(void) { return path; }
+
+uint32_t decaf_adler32(const unsigned char *data, size_t size) {
     uint64_t low = 1, high = 0; /* Neither can overflow within a buffer. */
     for (size_t n = 0; n < size; n++) high += low += data[n];
     return high % 65521 << 16 | low % 65521;
@@ -42,13 +44,18 @@ static struct verdict judge_buffer(const struct view *view, bool starting) {
     const volatile struct decaf_snapshot *snapshot = (const void *)view->buffer;
     size_t size = snapshot->size;
     if (size > DECAF_BUFFER_SIZE - sizeof *snapshot) return DAMAGED;
-    if (adler32((const void *)view->node, size) != snapshot->checksum) return DAMAGED;
+    if (decaf_adler32((const void *)view->node, size) != snapshot->checksum) return DAMAGED;
     if (snapshot->revision < DECAF_REVISION) return MISMATCH;
     if (!gpus_of(view).count || LOAD(view->header->retired)) return DAMAGED;
     if (starting && !view->node->loaded)
         return (struct verdict){NVML_ERROR_DRIVER_NOT_LOADED, "node-agent has stopped; start it"};
     if (starting) decaf_choose_visible(view);
     return (struct verdict){NVML_SUCCESS, NULL};
+}
+
+nvmlReturn_t decaf_judge(const struct view *view) {
+    if (memcmp(view->header->magic, DECAF_MAGIC, sizeof view->header->magic)) return FOREIGN.code;
+    return view->header->format != DECAF_FORMAT ? MISMATCH.code : judge_buffer(view, false).code;
 }
 
 static struct verdict from_errno(void) {
@@ -81,8 +88,8 @@ static struct verdict map_descriptor(int descriptor, bool starting) {
         return verdict;
     }
     munmap(trial, DECAF_FILE_SIZE);
-    if (!verdict.code &&
-        mmap(address, DECAF_FILE_SIZE, PROT_READ, MAP_SHARED | MAP_FIXED, descriptor, 0) == MAP_FAILED)
+    if (!verdict.code && mmap(address, DECAF_FILE_SIZE, PROT_READ, MAP_SHARED | MAP_FIXED,
+                              descriptor, 0) == MAP_FAILED)
         return from_errno();
     return verdict;
 }
@@ -118,7 +125,8 @@ nvmlReturn_t decaf_attach(void) {
 
 nvmlReturn_t decaf_follow(void) {
     decaf_lock();
-    nvmlReturn_t result = LOAD(((struct decaf_header *)address)->retired) ? map(false) : NVML_SUCCESS;
+    nvmlReturn_t result =
+        LOAD(((struct decaf_header *)address)->retired) ? map(false) : NVML_SUCCESS;
     decaf_unlock();
     return result;
 }

@@ -1,26 +1,52 @@
 /* Frame buffer and BAR1 sizes. */
-#include "answer.h"
+#include "mig.h"
 
 GETTER(nvmlDeviceGetMemoryBusWidth, FACT, unsigned, gpu->memory_memory_bus_width)
 
+/* A MIG device has the memory of its GPU instance. */
+static nvmlReturn_t put_share(struct view view, nvmlDevice_t device, nvmlMemory_t *out) {
+    mig_profile_t *profile = decaf_part_of(&view, device).profile;
+    uint64_t total = profile ? (uint64_t)profile->memory_mib << 20 : 0;
+    uint64_t used = clamp(decaf_instance_used_bytes(&view, instance_id_in(device)), 0, total);
+    return FILL(profile, out, total, total - used, used);
+}
+
 /* Version 1 has no `reserved`, and the driver counts that memory as used. */
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out) {
-    ANSWER(READING, device, out,
-           FILL(gpu->memory_total_bytes != ABSENT, out, gpu->memory_total_bytes,
-                or_else(gpu->memory_free_bytes, 0),
-                add(or_else(gpu->memory_used_bytes, 0), gpu->memory_reserved_bytes)))
+    ANSWER(SHARE, device, out,
+           !is_handle(device)
+               ? put_share(*view, device, out)
+               : FILL(gpu->memory_total_bytes != ABSENT, out, gpu->memory_total_bytes,
+                      or_else(gpu->memory_free_bytes, 0),
+                      add(or_else(gpu->memory_used_bytes, 0), gpu->memory_reserved_bytes)))
+}
+
+ALWAYS_INLINE nvmlReturn_t put_memory(const struct view *view, nvmlDevice_t device,
+                                      nvmlMemory_v2_t *out) {
+    gpu_t *gpu = view->gpu;
+    nvmlMemory_t share;
+    if (!is_handle(device))
+        return put_share(*view, device, &share)
+                   ?: FILL(true, out, out->version, share.total, 0, share.free, share.used);
+    return FILL(gpu->memory_total_bytes != ABSENT, out, out->version, gpu->memory_total_bytes,
+                or_else(gpu->memory_reserved_bytes, 0), or_else(gpu->memory_free_bytes, 0),
+                or_else(gpu->memory_used_bytes, 0));
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *out) {
-    ANSWER(READING, device, out,
-           IF_VERSION(out, 2,
-                      FILL(gpu->memory_total_bytes != ABSENT, out, out->version,
-                           gpu->memory_total_bytes, or_else(gpu->memory_reserved_bytes, 0),
-                           or_else(gpu->memory_free_bytes, 0), or_else(gpu->memory_used_bytes, 0))))
+    ANSWER(SHARE, device, out, IF_VERSION(out, 2, put_memory(view, device, out)))
+}
+
+static nvmlReturn_t put_bar1(struct view view, nvmlDevice_t device, nvmlBAR1Memory_t *out) {
+    gpu_t *gpu = view.gpu;
+    mig_profile_t *profile = is_handle(device) ? NULL : decaf_part_of(&view, device).profile;
+    int64_t total = gpu->bar1_memory_total_bytes;
+    uint64_t share = profile ? (uint64_t)total / PLACES * profile->size : 0;
+    if (profile) return FILL(total != ABSENT, out, share, share, 0);
+    return FILL(total != ABSENT, out, total, or_else(gpu->bar1_memory_free_bytes, 0),
+                or_else(gpu->bar1_memory_used_bytes, 0));
 }
 
 nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t *out) {
-    ANSWER(READING, device, out,
-           FILL(gpu->bar1_memory_total_bytes != ABSENT, out, gpu->bar1_memory_total_bytes,
-                or_else(gpu->bar1_memory_free_bytes, 0), or_else(gpu->bar1_memory_used_bytes, 0)))
+    ANSWER(SHARE, device, out, put_bar1(*view, device, out))
 }

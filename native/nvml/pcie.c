@@ -37,7 +37,8 @@ static int64_t megatransfers(int64_t generation) {
 
 GETTER(nvmlDeviceGetBusType, FACT, unsigned, NVML_BUS_TYPE_PCIE)
 GETTER(nvmlDeviceGetMaxPcieLinkGeneration, FACT, unsigned, gpu->pcie_max_link_gen)
-ALIAS(nvmlDeviceGetGpuMaxPcieLinkGeneration, nvmlDeviceGetMaxPcieLinkGeneration)
+GETTER(nvmlDeviceGetGpuMaxPcieLinkGeneration, FACT, unsigned,
+       or_else(gpu->pcie_device_max_link_gen, gpu->pcie_max_link_gen))
 /* NVML numbers the speeds as the generations are numbered. */
 ALIAS(nvmlDeviceGetPcieLinkMaxSpeed, nvmlDeviceGetMaxPcieLinkGeneration)
 GETTER(nvmlDeviceGetMaxPcieLinkWidth, FACT, unsigned, gpu->pcie_max_link_width)

@@ -13,6 +13,9 @@ int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned 
                         unsigned location);
 int64_t decaf_retired_count(const struct view *view, unsigned cause);
 int64_t decaf_link_errors(link_t *link);
+nvmlReturn_t decaf_put_processes(const struct view *view, nvmlDevice_t device, int64_t type,
+                                 size_t size, unsigned room, unsigned *count, void *out);
+nvmlReturn_t decaf_put_process_name(const struct view *view, unsigned pid, char *out, unsigned size);
 #pragma GCC visibility pop
 
 #define THROTTLED_NS(gpu, reason)                                                                  \
@@ -32,9 +35,44 @@ ALWAYS_INLINE int64_t energy(gpu_t *gpu) {
 
 ALWAYS_INLINE int64_t retirement_pending(gpu_t *gpu) {
     return only_if(gpu->retired_pages_pending_retirement != ABSENT,
-                   gpu->retired_pages_pending_retirement || gpu->retired_pages_pending_blacklist == 1);
+                   gpu->retired_pages_pending_retirement ||
+                       gpu->retired_pages_pending_blacklist == 1);
 }
 
 ALWAYS_INLINE struct list links_of(const struct view *view) {
     return list_at(view, view->gpu->links, sizeof(link_t));
+}
+
+typedef const volatile struct decaf_memory_clock memory_clock_t;
+
+/* The graphics and SM domains are one clock, so either stands in for the other. */
+#define BY_TYPE(type, graphics, sm, memory, video)                                                 \
+    ((type) == NVML_CLOCK_GRAPHICS ? or_else(graphics, sm)                                         \
+     : (type) == NVML_CLOCK_SM     ? or_else(sm, graphics)                                         \
+     : (type) == NVML_CLOCK_MEM    ? (memory)                                                      \
+                                   : (video))
+
+ALWAYS_INLINE int64_t highest(gpu_t *gpu, unsigned type) {
+    return BY_TYPE(type, gpu->clocks_graphics_max, gpu->clocks_sm_max, gpu->clocks_memory_max,
+                   gpu->clocks_video_max);
+}
+
+ALWAYS_INLINE struct list memory_clocks(const struct view *view) {
+    return list_at(view, view->gpu->supported_clocks_memory_clocks, sizeof(memory_clock_t));
+}
+
+ALWAYS_INLINE int64_t running_clock(gpu_t *gpu, unsigned type) {
+    int64_t mhz = BY_TYPE(type, gpu->clocks_graphics_current, gpu->clocks_sm_current,
+                          gpu->clocks_memory_current, gpu->clocks_video_current);
+    if (mhz == ABSENT || type == NVML_CLOCK_VIDEO) return mhz;
+    return type == NVML_CLOCK_MEM ? clamp(mhz, gpu->clocks_memory_locked_min,
+                                          or_else(gpu->clocks_memory_locked_max, INT64_MAX))
+                                  : clamp(mhz, gpu->clocks_graphics_locked_min,
+                                          or_else(gpu->clocks_graphics_locked_max, INT64_MAX));
+}
+
+typedef const volatile struct decaf_process process_t;
+
+ALWAYS_INLINE struct list processes_of(const struct view *view, gpu_t *gpu) {
+    return list_at(view, gpu->processes, sizeof(process_t));
 }

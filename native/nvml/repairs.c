@@ -12,8 +12,9 @@ int64_t decaf_retired_count(const struct view *view, unsigned cause) {
     return only_if(count >= 0 && count <= MOST_PAGES, count > listed ? count : listed);
 }
 
-static nvmlReturn_t put_pages(const struct view *view, unsigned cause, unsigned room, unsigned *count,
-                              unsigned long long *addresses, unsigned long long *times) {
+static nvmlReturn_t put_pages(const struct view *view, unsigned cause, unsigned room,
+                              unsigned *count, unsigned long long *addresses,
+                              unsigned long long *times) {
     struct list listed = list_at(view, RETIREMENT(view->gpu, cause, addresses), 8);
     int64_t found = decaf_retired_count(view, cause);
     if (found == ABSENT) return NVML_ERROR_NOT_SUPPORTED;
@@ -55,4 +56,27 @@ nvmlReturn_t nvmlDeviceGetRowRemapperHistogram(nvmlDevice_t device,
     ANSWER(READING, device, out,
            FILL(gpu->remapped_rows_availability_histogram_max != ABSENT, out, BANKS(max),
                 BANKS(high), BANKS(partial), BANKS(low), BANKS(none)))
+}
+
+/* A remapping that waits for a reset is not active yet. */
+nvmlReturn_t nvmlDeviceGetRemappedRows_v2(nvmlDevice_t device, nvmlRemappedRowsInfo_v2_t *out) {
+    unsigned corrected, uncorrected, pending, failed;
+    return nvmlDeviceGetRemappedRows(device, out ? &corrected : NULL, &uncorrected, &pending,
+                                     &failed)
+               ?: FILL(true, out, corrected, 0, uncorrected - (pending && uncorrected),
+                       pending && uncorrected, pending, failed);
+}
+
+#define REPAIRS(field) only_if(gpu->architecture >= DECAF_ARCHITECTURE_AMPERE, gpu->field)
+
+nvmlReturn_t nvmlDeviceGetRepairStatus(nvmlDevice_t device, nvmlRepairStatus_v1_t *out) {
+    ANSWER(READING, device, out,
+           IF_VERSION(out, 1,
+                      PUT(&out->bChannelRepairPending, REPAIRS(ecc_channel_repair_pending))
+                          ?: PUT(&out->bTpcRepairPending, gpu->ecc_tpc_repair_pending)))
+}
+
+nvmlReturn_t nvmlDeviceGetUnrepairableMemoryFlag_v1(nvmlDevice_t device,
+                                                    nvmlUnrepairableMemoryStatus_v1_t *out) {
+    ANSWER(READING, device, out, PUT(&out->bUnrepairableMemory, REPAIRS(ecc_unrepairable_memory)))
 }

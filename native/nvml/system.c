@@ -1,4 +1,6 @@
 /* Init, shutdown, versions and error texts. */
+#include <stdio.h>
+
 #include "answer.h"
 
 static unsigned references;
@@ -39,6 +41,20 @@ nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *out) {
     ANSWER_NODE(out, PUT(out, view->node->cuda_version))
 }
 ALIAS(nvmlSystemGetCudaDriverVersion_v2, nvmlSystemGetCudaDriverVersion)
+
+static nvmlReturn_t put_branch(const struct view *view, nvmlSystemDriverBranchInfo_v1_t *out,
+                               unsigned size) {
+    char version[32] = "", branch[48];
+    put_text(view, view->node->driver_version, version, sizeof version);
+    if ((unsigned)sprintf(branch, "r%.*s_00", (int)strcspn(version, "."), version) >= size)
+        return NVML_ERROR_INSUFFICIENT_SIZE;
+    strcpy(out->branch, branch);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetDriverBranch(nvmlSystemDriverBranchInfo_v1_t *out, unsigned size) {
+    ANSWER_NODE(out, IF_VERSION(out, 1, put_branch(view, out, size)))
+}
 
 /* Clients match on these, so they are the driver's words. */
 const char *nvmlErrorString(nvmlReturn_t code) {

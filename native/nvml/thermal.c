@@ -1,21 +1,29 @@
-/* Temperatures, their thresholds, and fans. */
+/* Temperatures and their thresholds. */
+#include "change.h"
 #include "readings.h"
 
 int64_t decaf_threshold(gpu_t *gpu, unsigned threshold) {
     switch (threshold) {
-    case NVML_TEMPERATURE_THRESHOLD_SHUTDOWN: return gpu->thermal_shutdown_threshold_c;
-    case NVML_TEMPERATURE_THRESHOLD_SLOWDOWN: return gpu->thermal_slowdown_threshold_c;
-    case NVML_TEMPERATURE_THRESHOLD_MEM_MAX: return gpu->thermal_max_memory_c;
-    case NVML_TEMPERATURE_THRESHOLD_GPU_MAX: return gpu->thermal_max_operating_c;
-    case NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR: return gpu->thermal_target_temperature_c;
-    default: return ABSENT;
+    case NVML_TEMPERATURE_THRESHOLD_SHUTDOWN:
+        return gpu->thermal_shutdown_threshold_c;
+    case NVML_TEMPERATURE_THRESHOLD_SLOWDOWN:
+        return gpu->thermal_slowdown_threshold_c;
+    case NVML_TEMPERATURE_THRESHOLD_MEM_MAX:
+        return gpu->thermal_max_memory_c;
+    case NVML_TEMPERATURE_THRESHOLD_GPU_MAX:
+        return gpu->thermal_max_operating_c;
+    case NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR:
+        return gpu->thermal_target_temperature_c;
+    default:
+        return ABSENT;
     }
 }
 
 /* "T.Limit", from Ada on: how many degrees below the highest operating temperature. */
 int64_t decaf_below_limit(gpu_t *gpu, int64_t celsius) {
     int64_t limit = gpu->thermal_max_operating_c;
-    bool known = gpu->architecture >= DECAF_ARCHITECTURE_ADA && limit != ABSENT && celsius != ABSENT;
+    bool known =
+        gpu->architecture >= DECAF_ARCHITECTURE_ADA && limit != ABSENT && celsius != ABSENT;
     return only_if(known, (uint8_t)limit - (uint8_t)celsius);
 }
 
@@ -33,17 +41,26 @@ nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_v1_t
 
 nvmlReturn_t nvmlDeviceGetMarginTemperature(nvmlDevice_t device, nvmlMarginTemperature_v1_t *out) {
     ANSWER(READING, device, out,
-           IF_VERSION(out, 1, PUT(&out->marginTemperature, decaf_below_limit(gpu, temperature(view)))))
+           IF_VERSION(out, 1,
+                      PUT(&out->marginTemperature, decaf_below_limit(gpu, temperature(view)))))
 }
 
-GETTER(nvmlDeviceGetNumFans, FACT, unsigned, or_else(gpu->fan_count, 0))
-GETTER(nvmlDeviceGetFanSpeed, READING, unsigned, only_if(gpu->fan_count > 0, gpu->fan_speed_percent))
+nvmlReturn_t nvmlDeviceGetThermalSettings(nvmlDevice_t device, unsigned sensor,
+                                          nvmlGpuThermalSettings_t *out) {
+    int celsius;
+    ANSWER(READING, device, out && (!sensor || sensor == NVML_THERMAL_TARGET_ALL),
+           PUT(&celsius, temperature(view))
+               ?: FILL(true, out, 1,
+                       {{NVML_THERMAL_CONTROLLER_GPU_INTERNAL, 0,
+                         or_else(gpu->thermal_shutdown_threshold_c, 0), celsius,
+                         NVML_THERMAL_TARGET_GPU}}))
+}
 
-#define FAN_GETTER(name, value)                                                                    \
-    nvmlReturn_t name(nvmlDevice_t device, unsigned fan, unsigned *out) {                          \
-        ANSWER(READING, device, out,                                                               \
-               fan < gpu->fan_count ? PUT(out, value) : NVML_ERROR_INVALID_ARGUMENT)               \
-    }
-
-FAN_GETTER(nvmlDeviceGetFanSpeed_v2, gpu->fan_speed_percent)
-FAN_GETTER(nvmlDeviceGetTargetFanSpeed, or_else(gpu->fan_target_speed_percent, gpu->fan_speed_percent))
+/* Only the target temperature can be set. */
+nvmlReturn_t nvmlDeviceSetTemperatureThreshold(nvmlDevice_t device, unsigned threshold,
+                                               int *celsius) {
+    CHANGE(device, celsius && threshold < NVML_TEMPERATURE_THRESHOLD_COUNT,
+           NEEDS(threshold == NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR && gpu->thermal_target_temperature_c != ABSENT)
+               ?: CHECK(*celsius > 0 && *celsius <= or_else(gpu->thermal_max_operating_c, 200))
+               ?: SET(thermal_target_temperature_c, *celsius))
+}

@@ -43,11 +43,17 @@ struct nvmlDevice_st {
     uint64_t dice;
 };
 
-/* A reading counts towards `after_calls`. A fact does not, though a lost GPU refuses it too. */
-enum access { FACT, READING };
+/* A reading counts towards `after_calls`. A fact does not, though a lost GPU refuses it too.
+ * A MIG device has its GPU's facts, but for those of the WHOLE GPU, and of readings only its SHARE.
+ */
+enum access { FACT, WHOLE, READING, SHARE };
+
+/* The handles of MIG point into one array, by kind, GPU, GPU instance id and compute instance id. */
+enum part_kind { MIG_DEVICE, GPU_INSTANCE, COMPUTE_INSTANCE, PART_KINDS };
 
 #pragma GCC visibility push(hidden)
 extern struct nvmlDevice_st decaf_handles[DECAF_MAX_GPUS];
+extern uint64_t decaf_parts[PART_KINDS][DECAF_MAX_GPUS][16][8];
 extern const struct decaf_header *decaf_mapping; /* Null unless initialised. */
 
 /* Guards all that this process changes. A forked child takes it from its parent. */
@@ -57,6 +63,13 @@ void decaf_complain(const char *format, ...) __attribute__((format(printf, 1, 2)
 bool decaf_locate(char *path, size_t size);
 nvmlReturn_t decaf_attach(void);
 nvmlReturn_t decaf_follow(void);
+const char *decaf_state_path(void);
+uint32_t decaf_adler32(const unsigned char *data, size_t size);
+nvmlReturn_t decaf_judge(const struct view *view);
+bool decaf_part_exists(struct view view, nvmlDevice_t device);
+nvmlReturn_t decaf_open_node(struct view *view, bool valid);
+nvmlReturn_t decaf_open_gpu(struct view *view, nvmlDevice_t device, enum access access, bool valid);
+nvmlReturn_t decaf_select_gpu(struct view *view, nvmlDevice_t device);
 void decaf_choose_visible(const struct view *view);
 bool decaf_is_visible(gpu_t *gpu);
 bool decaf_count_call(struct view view, nvmlDevice_t device);
@@ -121,35 +134,66 @@ ALWAYS_INLINE bool is_handle(nvmlDevice_t device) {
     return offset < sizeof decaf_handles && offset % sizeof *device == 0;
 }
 
+ALWAYS_INLINE size_t part_number(const void *handle) {
+    return ((uintptr_t)handle - (uintptr_t)decaf_parts) / sizeof(uint64_t);
+}
+
+/* The GPU of a MIG handle, or null if it is no handle of that kind. */
+ALWAYS_INLINE nvmlDevice_t owner_of(enum part_kind kind, const void *handle) {
+    uintptr_t offset = (uintptr_t)handle - (uintptr_t)decaf_parts[kind];
+    bool valid = offset < sizeof *decaf_parts && offset % sizeof(uint64_t) == 0;
+    return valid ? &decaf_handles[offset / sizeof **decaf_parts] : NULL;
+}
+
+ALWAYS_INLINE nvmlDevice_t whole(nvmlDevice_t device) {
+    return __builtin_expect(is_handle(device), 1) ? device : owner_of(MIG_DEVICE, device);
+}
+
+ALWAYS_INLINE bool is_device(nvmlDevice_t device) { return whole(device); }
+
 ALWAYS_INLINE bool has_trigger(gpu_t *gpu) {
     return gpu->failure_after_calls > 0 || gpu->failure_probability > 0;
 }
 
 /* Point an open view at one GPU. A handle whose GPU has left the profile is a lost one. */
-ALWAYS_INLINE nvmlReturn_t select_gpu(struct view *view, nvmlDevice_t device, enum access access) {
+ALWAYS_INLINE nvmlReturn_t select_gpu(struct view *view, nvmlDevice_t handle, enum access access) {
+    nvmlDevice_t device = whole(handle);
     struct list gpus = gpus_of(view);
     if ((size_t)(device - decaf_handles) >= gpus.count) return NVML_ERROR_GPU_IS_LOST;
     gpu_t *gpu = view->gpu = entry(gpus, device - decaf_handles);
     int64_t fault = gpu->fault_id;
     view->failed = false;
+    if (__builtin_expect(device != handle, 0) &&
+        (access == WHOLE || access == READING || !decaf_part_exists(*view, handle)))
+        return NVML_ERROR_INVALID_ARGUMENT;
     if (__builtin_expect(!fault, 1)) return NVML_SUCCESS;
     view->failed = !has_trigger(gpu) || LOAD(device->tripped_fault) == fault ||
-                   (access == READING && decaf_count_call(*view, device));
+                   (access >= READING && decaf_count_call(*view, device));
     bool lost = view->failed && gpu->failure_mode != DECAF_FAILURE_MODE_ECC_UNCORRECTABLE;
     return lost ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
 }
 
+ALWAYS_INLINE nvmlReturn_t open_gpu(struct view *view, nvmlDevice_t device, enum access access,
+                                    bool valid) {
+    return open_node(view, valid && is_device(device)) ?: select_gpu(view, device, access);
+}
+
 /* The body of a call: check `valid`, then return `answer`, which may use `view` and may run twice. */
-#define ANSWER_NODE(valid, answer)                                                                 \
+#define ANSWER_NODE(valid, answer) ANSWER_ONCE_OPEN(decaf_open_node(view, valid), answer)
+
+/* The same for one GPU. `answer` may use `gpu` too. Only readings, which clients poll, get their
+ * own copy of the opening: each page of code counts towards every client's memory. */
+#define ANSWER(access, device, valid, answer)                                                      \
+    ANSWER_ONCE_OPEN((access) >= READING ? open_gpu(view, device, access, valid)                   \
+                                         : decaf_open_gpu(view, device, access, valid),            \
+                     ({                                                                            \
+                         __attribute__((unused)) gpu_t *gpu = view->gpu;                           \
+                         (nvmlReturn_t)(answer);                                                   \
+                     }))
+
+#define ANSWER_ONCE_OPEN(open, answer)                                                             \
     for (struct view view[1];;) {                                                                  \
-        nvmlReturn_t result_ = open_node(view, valid);                                             \
+        nvmlReturn_t result_ = (open);                                                             \
         if (result_ == NVML_SUCCESS) result_ = (answer);                                           \
         if (settled(view)) return result_;                                                         \
     }
-
-/* The same for one GPU. `answer` may use `gpu` too. */
-#define ANSWER(access, device, valid, answer)                                                      \
-    ANSWER_NODE(is_handle(device) && (valid), select_gpu(view, device, access) ?: ({               \
-                    __attribute__((unused)) gpu_t *gpu = view->gpu;                                \
-                    (nvmlReturn_t)(answer);                                                        \
-                }))

@@ -22,8 +22,8 @@ static struct cell cell(const char *name, struct gpu gpu, const char *suffix) {
     if (result)
         strcpy(cell.text, result == NVML_ERROR_NOT_SUPPORTED ? "N/A" : "ERR!");
     else if (field->style && field->style->divisor)
-        snprintf(cell.text, sizeof cell.text, "%lld%s", (long long)(value.number / field->style->divisor),
-                 suffix);
+        snprintf(cell.text, sizeof cell.text, "%lld%s",
+                 (long long)(value.number / field->style->divisor), suffix);
     else
         snprintf(cell.text, sizeof cell.text, "%s%s", value.text, suffix);
     return cell;
@@ -106,10 +106,11 @@ void print_table(const struct gpu *gpus, unsigned count) {
 
     printf("%-31s\n", date);
     rule('+', '-', '-');
-    printf("| NVIDIA-SMI %-22s Driver Version: %-14s CUDA Version: %-8s |\n", driver.text, driver.text,
-           cuda);
+    printf("| NVIDIA-SMI %-22s Driver Version: %-14s CUDA Version: %-8s |\n", driver.text,
+           driver.text, cuda);
     rule('+', '-', '+');
-    columns("GPU  Name                 Persistence-M", "Bus-Id          Disp.A", "Volatile Uncorr. ECC");
+    columns("GPU  Name                 Persistence-M", "Bus-Id          Disp.A",
+            "Volatile Uncorr. ECC");
     columns("Fan  Temp   Perf          Pwr:Usage/Cap", "Memory-Usage", "GPU-Util  Compute M.");
     columns("", "", "MIG M.");
     rule('|', '=', '+');
@@ -118,8 +119,19 @@ void print_table(const struct gpu *gpus, unsigned count) {
     print_processes(gpus, count);
 }
 
+static void print_mig_devices(nvmlDevice_t gpu) {
+    char name[TEXT_SIZE], uuid[TEXT_SIZE];
+    nvmlDevice_t device;
+    for (unsigned n = 0; !CALL(nvmlDeviceGetMigDeviceHandleByIndex, gpu, n, &device); n++)
+        if (!CALL(nvmlDeviceGetName, device, name, sizeof name) &&
+            !CALL(nvmlDeviceGetUUID, device, uuid, sizeof uuid))
+            printf("  %-15s Device %2u: (UUID: %s)\n", strstr(name, "MIG ") ?: name, n, uuid);
+}
+
 void print_list(const struct gpu *gpus, unsigned count) {
-    for (const struct gpu *gpu = gpus; gpu < gpus + count; gpu++)
+    for (const struct gpu *gpu = gpus; gpu < gpus + count; gpu++) {
         printf("GPU %u: %s (UUID: %s)\n", gpu->index, cell("name", *gpu, "").text,
                cell("uuid", *gpu, "").text);
+        print_mig_devices(gpu->handle);
+    }
 }

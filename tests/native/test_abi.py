@@ -1,5 +1,10 @@
 """Decaf's own declarations against the nvml.h in NVIDIA's go-nvml."""
 
+import re
+from pathlib import Path
+
+import pynvml
+
 from decaf_model import native
 from support import header
 from support.tools import REPO, run
@@ -32,4 +37,28 @@ def test_every_signature(nvidia_header, tmp_path):
     includes = [f"-I{folder}" for folder in (tmp_path, OWN.parent, f"{native.FOLDER}/include")]
     sources = (REPO / "native/nvml").glob("*.c")
     run("cc", "-fsyntax-only", "-w", "-D_GNU_SOURCE", *includes, *sources)
-    assert set(header.exported()) - set(header.prototypes(nvidia_header)) == {"nvmlErrorString"}
+    assert set(header.exported()) - set(header.prototypes(nvidia_header)) == {
+        "nvmlErrorString",
+        "nvmlInternalGetExportTable",
+    }
+
+
+def test_every_function_of_the_header_and_of_nvidia_ml_py_is_exported(nvidia_header):
+    bound = re.findall(r'GetFunctionPointer\("(\w+)"\)', Path(pynvml.__file__).read_text())
+    assert len(bound) > 400
+    assert {*header.prototypes(nvidia_header), *bound} - set(header.exported()) == set()
+
+
+def test_each_unanswered_function_knows_its_arguments(nvidia_header):
+    """They are defined by a letter an argument, which the compiler cannot check."""
+    prototypes, letters = (
+        header.prototypes(nvidia_header),
+        {"nvmlDevice_t": "d", "nvmlGpuInstance_t": "i"},
+    )
+    calls = re.findall(r'CALL\((\w+), "(.*)"', (REPO / "native/nvml/unanswered.def").read_text())
+    assert {name: re.sub("[opzZ]", "*", shape) for name, shape in calls} == {
+        name: "".join(
+            "*" if "*" in kind else letters.get(kind, "-") for kind, _ in prototypes[name]
+        )
+        for name, _ in calls
+    }

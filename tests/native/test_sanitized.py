@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import reference
 from decaf_model import native
 from support import header
 from support.tools import REPO, run
@@ -15,11 +16,45 @@ pytestmark = pytest.mark.xdist_group("sanitized")
 
 SANITIZE = "-O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 # These would end the sweep's own session or event set.
-NOT_SWEPT = re.compile(r"nvml(Init|Shutdown|ErrorString|EventSetFree)")
+NOT_SWEPT = re.compile(r"nvml(Init|Shutdown|ErrorString|EventSetFree|GpmSampleFree|InternalGet)")
+# Structs with members that the caller fills in. Zeros are valid there, or null pointers.
+WITH_INPUTS = [
+    f"nvml{name}_t"
+    for name in [
+        "ProcessDetailList",
+        "ProcessesUtilizationInfo",
+        "EventSetWait_v3",
+        "ClockOffset",
+        "FanSpeedInfo",
+        "CoolerInfo",
+        "DramEncryptionInfo",
+        "DevicePowerMizerModes_v1",
+        "PowerSmoothingState",
+        "NvlinkSetBwMode",
+        "NvLinkUtilizationControl",
+        "WorkloadPowerProfileRequestedProfiles",
+        "WorkloadPowerProfileUpdateProfiles_v1",
+    ]
+]
 RICH = """\
 - {command: fan, gpu: 0, percent: 50}
 - {command: fail, gpu: 0, mode: ecc_uncorrectable, xid: 48, after_calls: 100}
 - {command: nvlink-error, gpu: 0, rate: 1000000000}
+- {command: set, gpu: 1, values: {mig: {mode_current: on, gpu_instances: [{profile_id: 9, compute_instances: [1c, 1c]}]}}}
+- command: set
+  gpu: all
+  values:
+    accounting.mode: on
+    dram_encryption.mode_current: off
+    conf_compute.mode: on
+    driver_model.current: wddm
+    gpu_operation_mode.current: compute
+    virtualization.host_vgpu_mode: sriov
+    clocks: {auto_boost: on, max_offset: 100}
+    thermal.target_temperature_c: 80
+    power: {mizer_mode: auto, adaptive_tgp: on, workload_profiles.supported: 6}
+    encoder_stats.session_count: 2
+    fbc_stats.session_count: 2
 - command: set
   gpu: 0
   values:
@@ -55,13 +90,22 @@ def argument(place, kind, name, parameters, structs):
         if re.search(r"(?i)length$|size$|^valuesCount", name):
             return "trial.room"
         named = {"nvmlDevice_t": "trial.gpu", "nvmlEventSet_t": "trial.set"}
+        named.update(nvmlGpuInstance_t="trial.instance", nvmlComputeInstance_t="trial.compute")
+        named.update(nvmlGpmSample_t="trial.sample")
         return "0" if name == "timeoutms" else named.get(base, "trial.choice")
     if kind.startswith("const char"):
         return f'trial.nulls >> {place} & 1 ? NULL : "0000:29:00.0"'
     count = "64" if base == "char" and len(parameters) == 2 and place == 1 else "trial.room"
-    filled = (
-        "v" if "version" in structs.get(base, ())[:1] else "n" if base == "unsigned int" else "-"
-    )
+    if re.search("Instance(Placement)?_t", base) and parameters[-1][1] == "count":
+        count = "7"  # The caller makes room for as many as the profile allows.
+    if name == "pstates":  # Its size is in bytes.
+        return f"block({place}, 1, trial.room, '-')"
+    members = structs.get(base, ())
+    if members and "FieldValue" not in base and not any("int *" in k for k, _ in parameters):
+        count = "1"
+    filled = "v" if "version" in members[:1] else "n" if base == "unsigned int" else "-"
+    if base in WITH_INPUTS:
+        filled = "V" if filled == "v" else "0"
     return f"block({place}, sizeof({base}), {count}, '{'f' if 'FieldValue' in base else filled}')"
 
 
@@ -74,7 +118,10 @@ def sweep(built, nvidia_header):
         given = prototypes[name]
         arguments = ", ".join(argument(n, *each, given, structs) for n, each in enumerate(given))
         kinds = [kind for kind, _ in given]
-        facts = int("nvmlDevice_t" in kinds), int(any("*" in kind for kind in kinds))
+        facts = (
+            int(bool({"nvmlDevice_t", "nvmlGpuInstance_t", "nvmlComputeInstance_t"} & set(kinds))),
+            int(any("*" in kind for kind in kinds)),
+        )
         calls.append(
             f'judge("{name}", {name}({arguments}), {facts[0]}, {facts[1]}, &answered[{number}]);'
         )
@@ -113,7 +160,9 @@ def rich(node, tmp_path):
 
 def test_every_function_with_good_and_bad_arguments(sweep, rich):
     answered = run(sweep, env=rich).stdout.split()
-    assert len(answered) > 0.85 * len(header.exported())
+    modelled = set(header.exported()) - set(reference.unanswered())
+    assert len(modelled) > 300
+    assert len(modelled & set(answered)) > 0.85 * len(modelled), sorted(modelled - set(answered))
 
 
 def test_every_function_on_a_damaged_state(sweep, rich, node):

@@ -12,6 +12,7 @@ from decaf_agent.simulators.fabric_manager import FabricManager
 from decaf_agent.simulators.imex import Imex
 from decaf_agent.simulators.imex_channels import ImexChannels
 from decaf_agent.simulators.kernel_log import KernelLog
+from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules
 from decaf_agent.simulators.node_features import NodeFeatures
 from decaf_agent.simulators.pci import Pci
@@ -20,7 +21,7 @@ from decaf_agent.simulators.procfs import Procfs
 # The kernel log is first, so that an Xid never waits for the others. The runtime comes before the
 # CDI spec, which uses its hook.
 SIMULATORS = (
-    *(KernelLog, Driver, Devices, Procfs, Pci, Modules, FabricManager, ImexChannels, Imex),
+    *(KernelLog, Driver, Devices, Procfs, MigCaps, Pci, Modules, FabricManager, ImexChannels, Imex),
     *(exposure.RealDevices, exposure.RealKernelPaths, NodeFeatures, ContainerRuntime, Cdi),
 )
 

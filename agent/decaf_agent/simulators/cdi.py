@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 
 from decaf_agent.containerd import toolkit
-from decaf_agent.simulators import devices, driver, imex
+from decaf_agent.simulators import devices, driver, imex, mig_caps
 from decaf_agent.simulators.base import Pass, Simulator
 from decaf_agent.staging import Device, Entries, File
 from decaf_model import document, files
@@ -68,6 +68,10 @@ class Cdi(Simulator):
         for gpu in now.gpus:
             own = devices.gpu_device(gpu["minor_number"])
             named["all"].update(own)
+            parts = mig_caps.cdi_devices(now.node, gpu, self.settings.imex_caps_major)
+            for place, (uuid, needed) in enumerate(parts):
+                named[f"{gpu['index']}:{place}"] = named[uuid] = needed
+                named["all"].update(needed)
             named[str(gpu["index"])] = own
             if _is_cdi_name(gpu["uuid"]):
                 named.setdefault(gpu["uuid"], own)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from decaf_model import overrides
-from decaf_model.changes import faults, general, pins
+from decaf_model import overrides, settings
+from decaf_model.changes import faults, general, pins, processes
 from decaf_model.changes.edit import ALL, Command, Edit, find_target
 from decaf_model.document import Item
 from decaf_model.errors import DecafError, Warn
@@ -14,7 +14,9 @@ from decaf_model.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.schema import Block, Field, List
 from decaf_model.tree import Tree, clone, flatten, get
 
-COMMANDS = {c.name: c for c in (*faults.COMMANDS, *pins.COMMANDS, *general.COMMANDS)}
+COMMANDS = {
+    c.name: c for c in (*faults.COMMANDS, *pins.COMMANDS, *processes.COMMANDS, *general.COMMANDS)
+}
 MAX_CHANGES = 10_000
 _NAME = Enum.of(" ".join(COMMANDS))
 _STATE = Enum.of("present absent")
@@ -69,17 +71,18 @@ class Batch(NamedTuple):
         resets = first is not None and first.command.name == "reset"
         return self.exclusive or (resets and ALL in map(str.lower, self.changes[0].targets))
 
-    def apply(self, profile: Tree, before: Tree, warn: Warn) -> Tree:
+    def apply(self, profile: Tree, before: Tree, warn: Warn, driver: Tree | None = None) -> Tree:
         document = {} if self.exclusive else clone(before)
         for change in self.changes:
             try:
                 for text in change.targets:
-                    edit = Edit(profile, document, find_target(profile, text), warn)
+                    edit = Edit(profile, document, find_target(profile, text), warn, driver)
                     step = change.command.undo if change.absent else change.command.write
                     step(edit, change.args)
                     _warn_if_shadowed(edit)
             except DecafError as error:
                 raise DecafError(error.cause, change.where) from None
+        settings.check_layouts(profile, document)
         return overrides.tidy(document)
 
 

@@ -28,9 +28,12 @@ def find_target(profile: Tree, text: str) -> str:
 
 
 class Edit:
-    """Edits one bucket of `document`, in place."""
+    """Edits one bucket of `document`, in place. `driver` is the layer that setters write."""
 
-    def __init__(self, profile: Tree, document: Tree, target: str, warn: Warn) -> None:
+    def __init__(
+        self, profile: Tree, document: Tree, target: str, warn: Warn, driver: Tree | None = None
+    ) -> None:
+        self.driver = driver or {}
         self.profile, self.document, self.target, self.warn = profile, document, target, warn
         self.indexes = list(range(len(profile["devices"]))) if target == ALL else [int(target)]
         self.written: set[str] = set()
@@ -57,7 +60,10 @@ class Edit:
     def each_gpu(self) -> list[Edit]:
         """For `all`, an editor for each GPU's own bucket."""
         indexes = self.indexes if self.target == ALL else []
-        return [Edit(self.profile, self.document, str(index), self.warn) for index in indexes]
+        return [
+            Edit(self.profile, self.document, str(index), self.warn, self.driver)
+            for index in indexes
+        ]
 
     def warn_where(self, condition: Callable[[Tree], object], message: str) -> None:
         indexes = [str(gpu["index"]) for gpu in self.gpus() if condition(gpu)]

@@ -85,6 +85,12 @@ def _heal_nvlink(edit: Edit, _: Tree) -> None:
     _heal(edit, "nvlink_error", lambda injected: injected.get("rate"), None)
 
 
+def cure_by_reset(edit: Edit) -> None:
+    """The faults that a GPU reset ends. A lost GPU cannot be reset at all."""
+    _recover(edit, {})
+    _heal_nvlink(edit, {})
+
+
 def _sram_block(args: Tree) -> Tree:
     count, counter = args["count"], SRAM_TYPES[args.get("type") or "secded"]
     source = None if counter == "correctable" else args.get("source") or "other"

@@ -6,6 +6,7 @@ device_defaults:
   brand: nvidia
   persistence_mode: enabled
   compute_mode: default
+  addressing_mode: hmm
   performance_state: P0
   display: {mode: enabled, active: disabled}
   accounting: {mode: disabled, buffer_size: 4000}

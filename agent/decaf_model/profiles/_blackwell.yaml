@@ -4,8 +4,8 @@ device_defaults:
   architecture: blackwell
   compute_capability: {major: 10, minor: 0}
   inforom: {oem_object: "2.1", ecc_object: "7.16"}
-  pcie: {max_link_gen: 5, current_link_gen: 5}
-  power: {min_limit_mw: 200000}
+  pcie: {max_link_gen: 5, current_link_gen: 5, atomics_inbound: 0x3F}
+  power: {min_limit_mw: 200000, smoothing: disabled}
   clocks:
     graphics_current: 120
     sm_current: 120

@@ -6,6 +6,7 @@ device_defaults:
   compute_capability: {major: 8, minor: 0}
   num_gpu_cores: 6912
   board_part_number: 692-2G506-0200-003
+  gpu_part_number: 20B0-884-A1
   vbios_version: 92.00.45.00.03
   inforom: {image_version: G506.0200.00.04, oem_object: "2.0", ecc_object: "6.16"}
   pci: {device_id: 0x20B010DE, subsystem_id: 0x134F10DE}

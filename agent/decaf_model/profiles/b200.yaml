@@ -4,6 +4,7 @@ device_defaults:
   name: NVIDIA B200
   num_gpu_cores: 18944
   board_part_number: 692-2G525-0220-500
+  gpu_part_number: 2901-886-A1
   vbios_version: 97.00.FA.00.09
   inforom: {image_version: G525.0220.00.03}
   pci: {device_id: 0x290110DE, subsystem_id: 0x199910DE}
@@ -11,6 +12,7 @@ device_defaults:
   bar1_memory: {total_bytes: 274877906944, used_bytes: 1048576}
   power:
     current_draw_mw: 195790
+    memory_draw_mw: 22330
     max_limit_mw: &limit 1000000
     default_limit_mw: *limit
     enforced_limit_mw: *limit
@@ -32,6 +34,8 @@ device_defaults:
       - {freq_mhz: 3996, graphics_range: {min: 120, max: 1965, step: 7.5}}
       - {freq_mhz: 3402, graphics_range: {min: 120, max: 1965, step: 7.5}}
   remapped_rows: {availability_histogram: {max: 3840}}
+  addressing_mode: none
+  pcie: {atomics_outbound: 0x3F}
   persistence_mode: disabled
 devices:
   - {index: 0, pci: {bus_id: "0000:8F:00.0"}, platform: {module_id: 6}}

@@ -4,13 +4,23 @@ device_defaults:
   name: NVIDIA GB200
   num_gpu_cores: 19456
   board_part_number: 900-2G548-A801-000
+  gpu_part_number: 2941-892-A1
   vbios_version: 97.00.B9.00.69
-  inforom: {image_version: G548.0201.00.06}
+  inforom: {image_version: G548.0201.00.06, bbx_flush_duration_us: 61655}
+  addressing_mode: ats
+  pcie: {device_max_link_gen: 6}
   pci: {device_id: 0x294110DE, subsystem_id: 0x204610DE}
   memory: {total_bytes: 198674743296, reserved_bytes: 777781248, memory_bus_width: 7936}
   bar1_memory: {total_bytes: 274877906944, used_bytes: 0}
   power:
     current_draw_mw: 165930
+    memory_draw_mw: 30260
+    module:
+      draw_mw: 467680
+      min_limit_mw: 500000
+      max_limit_mw: &module 2500000
+      default_limit_mw: *module
+      enforced_limit_mw: *module
     max_limit_mw: &limit 1200000
     default_limit_mw: *limit
     enforced_limit_mw: *limit

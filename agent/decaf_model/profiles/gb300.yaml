@@ -3,14 +3,22 @@ device_defaults:
   name: NVIDIA GB300
   compute_capability: {major: 10, minor: 3}
   board_part_number: 900-2G548-0081-000
+  gpu_part_number: 31C2-893-A1
   vbios_version: 97.10.4A.00.1A
-  inforom: {image_version: G548.0301.00.03}
+  inforom: {image_version: G548.0301.00.03, bbx_flush_duration_us: 69751}
   pci: {device_id: 0x31C210DE, subsystem_id: 0x21F110DE}
-  pcie: {max_link_gen: 6, current_link_gen: 6}
+  pcie: {max_link_gen: 6, current_link_gen: 6, host_max_link_gen: 4}
   memory: {total_bytes: 298013687808, reserved_bytes: 992739328}
   bar1_memory: {total_bytes: 549755813888, used_bytes: 0}
   power:
     current_draw_mw: 180290
+    memory_draw_mw: 35700
+    module:
+      draw_mw: 487680
+      min_limit_mw: 500000
+      max_limit_mw: &module 2900000
+      default_limit_mw: *module
+      enforced_limit_mw: *module
     max_limit_mw: &limit 1400000
     default_limit_mw: *limit
     enforced_limit_mw: *limit

@@ -6,6 +6,7 @@ device_defaults:
   compute_capability: {major: 8, minor: 9}
   num_gpu_cores: 18176
   board_part_number: 900-2G133-A880-000
+  gpu_part_number: 26B9-896-A1
   vbios_version: 95.02.66.00.15
   inforom: {image_version: G133.0242.00.03, oem_object: "2.1", ecc_object: "6.16"}
   pci: {device_id: 0x26B910DE, subsystem_id: 0x185110DE}

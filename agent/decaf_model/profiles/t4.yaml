@@ -6,6 +6,7 @@ device_defaults:
   compute_capability: {major: 7, minor: 5}
   num_gpu_cores: 2560
   board_part_number: 900-2G183-A800-001
+  gpu_part_number: 1EB8-895-A1
   vbios_version: 90.04.96.00.02
   inforom: {image_version: G183.0200.00.02, oem_object: "1.1", ecc_object: "5.0"}
   pci: {device_id: 0x1EB810DE, subsystem_id: 0x12A210DE}

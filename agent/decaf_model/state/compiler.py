@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import zlib
 from typing import Any
 
-from decaf_model import enums, fields, nvlink, overrides, pcie
+from decaf_model import enums, fields, mig, nvlink, overrides, pcie, settings
 from decaf_model.kinds import NOT_AVAILABLE
 from decaf_model.schema import Block, List
-from decaf_model.state import derived, history, layout
+from decaf_model.state import derived, history, layout, load, partitions
 from decaf_model.state.history import History
 from decaf_model.tree import Tree, get
 
@@ -46,6 +45,7 @@ class _Compiler:
             "loaded": self.node["loaded"],
             "follow_dev": self.node["follow_dev"],
             "origin": self.past.origin,
+            "origin_wall_us": self.past.origin_wall_us,
             "last_event": self.past.last_id,
             "last_dropped_event": self.past.last_dropped,
             "nvlink_version": NVLINK_VERSIONS.get(links.get("version"), layout.ABSENT),
@@ -61,15 +61,29 @@ class _Compiler:
         follows_manager = "fabric" in device and values.get("fabric.state", "auto") == "auto"
         if follows_manager and not self.node.get("fabric_ready", True):
             values["fabric.state"] = "in_progress"
+        instances = settings.mig_layout(self.node, device)
+        processes = load.placed(device.get("processes") or [], mig.devices(device, instances))
+        values["processes"] = processes
+        values.update(load.memory(device, self.profile))
         row = self._encode(fields.DEVICE_ENTRY, values, device)
+        for path, value in settings.of(self.node, index).get("set", {}).items():
+            row[path] = row[f"set.{path}"] = value
+        if profiles := mig.profiles_of(device):
+            row.update(partitions.encode(self.heap, profiles, instances))
+        row.update(self._accounting(index, processes, enabled=row.get("accounting.mode") == 1))
+        row["uuid_key"] = mig.key_of(device)
         seed = f"{values.get('dynamic_metrics.seed', 0)}/{self.node['name']}/{index}"
         row["noise_key"] = zlib.crc32(seed.encode())
         row["pci_domain"], row["pci_bus"], row["pci_slot"] = _address(values["pci.bus_id"])
         if "clocks_throttle_reasons" in device:
             row["throttle_reasons"] = derived.throttle_mask(device)
-        row["links"] = self.heap.records(layout.LINK, self._links(index, device))
+        links = self._links(index, device)
+        counting = any(
+            x.keys() & {"errors", "injected_errors"} or any(x["traffic_kib"]) for x in links
+        )
+        row["links"] = self.heap.records(layout.LINK, links, shared=not counting)
         row.update(self._placement(values["pci.bus_id"]))
-        row.update(self._over_time(index, device, values))
+        row.update(self._over_time(index, device, values, row.get("set.power.enforced_limit_mw")))
         self._raise_events(index, row)
         return row
 
@@ -104,11 +118,19 @@ class _Compiler:
             "cpus": self.heap.numbers(words),
         }
 
-    def _over_time(self, index: int, device: Tree, values: Tree) -> Tree:
+    def _accounting(self, index: int, processes: list[Tree], *, enabled: bool) -> Tree:
+        key = f"{index}/accounting_cleared"
+        self.past.keep(key, cleared := self.past.recall(key) or 0)
+        rows = load.accounted(self.past, index, processes, enabled=enabled)
+        records = self.heap.records(layout.ACCOUNTED, rows)
+        return {"accounted": records, "accounting_cleared_us": cleared}
+
+    def _over_time(self, index: int, device: Tree, values: Tree, cap: int | None) -> Tree:
         failing = values.get("failure.mode") == "ecc_uncorrectable"
         rates = {
             "fault_ecc_errors": ECC_ERRORS_A_SECOND * failing,
-            "energy_mj": derived.power_draw(values),
+            "fault_ecc_lifetime": ECC_ERRORS_A_SECOND * failing,
+            "energy_mj": derived.mean_power_draw(values, cap),
         }
         for reason in enums.TIMED_THROTTLE_REASONS:
             active = values.get(f"clocks_throttle_reasons.{reason}") is True
@@ -119,23 +141,20 @@ class _Compiler:
 
     def _raise_events(self, index: int, row: Tree) -> None:
         def watch(event: int, *prefixes: str, rising: bool = False) -> None:
-            total = [max(0, row.get(path, 0)) for path in _paths_under(prefixes)]
+            total = [max(0, row.get(path, 0)) for path in fields.paths_under(prefixes)]
             self.past.watch(index, event, total, rising=rising)
 
-        volatile, sram = "ecc.errors.volatile.", "ecc.sram.volatile."
-        watch(history.SINGLE_BIT_ECC, f"{volatile}single_bit", f"{sram}correctable", rising=True)
-        watch(history.DOUBLE_BIT_ECC, f"{volatile}double_bit", f"{sram}uncorrectable", rising=True)
+        for event, counters in history.ECC_WATCHES.items():
+            watch(event, *counters, rising=True)
         watch(history.PSTATE, "performance_state")
         watch(
             history.CLOCK, "clocks.graphics_current", "clocks.sm_current", "clocks.memory_current"
         )
 
     def _links(self, index: int, device: Tree) -> list[Tree]:
-        settings, injected = self.profile.get("nvlink", {}), device.get("nvlink_error", {})
-        defaults = settings.get("defaults", {})
-        kib = (
-            defaults.get("duty_cycle", 0) * settings.get("bandwidth_per_link_mbps", 0) * 1e6 / 1024
-        )
+        wiring, injected = self.profile.get("nvlink", {}), device.get("nvlink_error", {})
+        defaults = wiring.get("defaults", {})
+        kib = defaults.get("duty_cycle", 0) * wiring.get("bandwidth_per_link_mbps", 0) * 1e6 / 1024
         rows = []
         for number, link in enumerate(nvlink.links_of(self.profile, index)):
             active = link["state"] == "active"
@@ -155,18 +174,13 @@ class _Compiler:
             row["active"] = active
             row["peer_type"] = enums.LINK_PEER.encode(link.get("remote_device_type", "unknown"))
             if address := link.get("remote_pci_bus_id"):
-                switch = NVSWITCH_DEVICE_IDS.get(settings.get("version"), 0)
+                switch = NVSWITCH_DEVICE_IDS.get(wiring.get("version"), 0)
                 device_id = self.device_ids.get(address, switch)
                 row["peer_device_id"] = device_id if isinstance(device_id, int) else 0
                 row["peer_bus_id"] = self.heap.text(address.encode())
                 row["peer_domain"], row["peer_bus"], row["peer_slot"] = _address(address)
             rows.append(row)
         return rows
-
-
-@functools.cache
-def _paths_under(prefixes: tuple[str, ...]) -> list[str]:
-    return [field.path for field in fields.DEVICE_FIELDS if field.path.startswith(prefixes)]
 
 
 def _address(bus_id: str) -> tuple[int, int, int]:

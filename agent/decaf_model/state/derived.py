@@ -56,6 +56,25 @@ def power_draw(values: Tree) -> int:
     return min(max(base, number("power.min_limit_mw") or 0), number("power.max_limit_mw") or 2**32)
 
 
+def mean_power_draw(values: Tree, cap: int | None) -> float:
+    """The mean of the noisy, clamped draw, so that energy is the integral of what clients read.
+
+    `cap` is a limit that a setter made. native/nvml/power.c has the same sum.
+    """
+    path = "dynamic_metrics.power.base_mw"
+    base, variance = values.get(path), values.get("dynamic_metrics.power.variance_mw")
+    ceiling = 2**32 if cap is None else cap
+    if not (isinstance(base, int) and variance):
+        return min(power_draw(values), ceiling)
+    least, most = (min(power_draw({**values, path: end}), ceiling) for end in (0, 2**32))
+
+    def area(draw: int) -> float:
+        inside = min(max(draw, least), most)
+        return inside * (draw - inside / 2)
+
+    return float((area(base + variance) - area(base - variance)) / (2 * variance))
+
+
 def _ecc_totals(values: Tree) -> Tree:
     """A total is never below the sum of its parts."""
     totals = {}

@@ -11,6 +11,10 @@ RING_SIZE = 1024
 SINGLE_BIT_ECC, DOUBLE_BIT_ECC, PSTATE, XID, CLOCK = 0x1, 0x2, 0x4, 0x8, 0x10
 LOG_ONLY = 0  # An Xid for the kernel log, which no event set takes.
 CLOCK_MONOTONIC_COARSE = 6
+ECC_WATCHES = {
+    SINGLE_BIT_ECC: ("ecc.errors.volatile.single_bit", "ecc.sram.volatile.correctable"),
+    DOUBLE_BIT_ECC: ("ecc.errors.volatile.double_bit", "ecc.sram.volatile.uncorrectable"),
+}
 
 
 def now() -> int:
@@ -24,6 +28,7 @@ class History:
     def __init__(self, previous: Tree, instant: int) -> None:
         self._previous, self._now = previous, instant
         self.origin: int = previous.get("origin", instant)
+        self.origin_wall_us: int = previous.get("origin_wall_us", time.time_ns() // 1000)
         self.events: list[Tree] = list(previous.get("events", []))
         self.last_dropped: int = previous.get("last_dropped", 0)
         # Ids start from the clock, so they keep rising even if the file is lost and made again.
@@ -34,6 +39,7 @@ class History:
     def export(self) -> Tree:
         return {
             "origin": self.origin,
+            "origin_wall_us": self.origin_wall_us,
             "events": self.events,
             "last_dropped": self.last_dropped,
             "last_id": self.last_id,
@@ -45,7 +51,7 @@ class History:
         """A counter that climbs by `rate` a second from where it stood. Rate 0 clears it."""
         if not rate:
             return [0.0, 0.0, 0]
-        base, old_rate, since = self._recall(key) or (0.0, rate, self._now)
+        base, old_rate, since = self.recall(key) or (0.0, rate, self._now)
         if old_rate != rate:
             base, since = base + old_rate * max(0, self._now - since) / 1e9, self._now
         self._kept[key] = [base, rate, since]
@@ -58,7 +64,7 @@ class History:
         triggers = [failure.get(key) or 0 for key in ("after_calls", "probability", "seed")]
         xid = get(failure, "xid.code") or 0
         signature, key = [failure["mode"], xid, *triggers], f"{gpu}/fault"
-        known, fault_id = self._recall(key) or (None, 0)
+        known, fault_id = self.recall(key) or (None, 0)
         if known != signature:
             fault_id = self._next_id()
             # With a trigger, the library raises these itself, in the process that trips it.
@@ -73,12 +79,16 @@ class History:
     def watch(self, gpu: int, event: int, values: list[float], *, rising: bool = False) -> None:
         """Raise an event when `values` differ from last time or, with `rising`, when one grew."""
         key = f"{gpu}/event{event}"
-        before = self._recall(key) or values
+        before = self.recall(key) or values
         if any(new > old if rising else new != old for old, new in zip(before, values)):
             self._emit(gpu, event)
         self._kept[key] = values
 
-    def _recall(self, key: str) -> Any:
+    def keep(self, key: str, value: Any) -> None:
+        if value:
+            self._kept[key] = value
+
+    def recall(self, key: str) -> Any:
         return self._previous.get("kept", {}).get(key)
 
     def _next_id(self) -> int:

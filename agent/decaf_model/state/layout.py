@@ -19,6 +19,8 @@ MAGIC = b"DECAFGPU"
 FORMAT = 1
 REVISION = 1
 ABSENT = -(2**63)
+# The bits of a GPU's `touched`: what the library has changed since the model published.
+TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8}
 
 # The file: one page that starts with HEADER, then two buffers. The generation's low bit says which
 # buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers only.
@@ -32,7 +34,12 @@ BUFFER_SIZE = 4 << 20
 FILE_SIZE = PAGE_SIZE + 2 * BUFFER_SIZE
 
 _FORMATS = {"int": "q", "float": "d", "span": "Q", "accrual": "ddq"}
-_EMPTY = {"int": ABSENT, "float": 0.0, "span": 0, "accrual": (0.0, 0.0, 0)}
+_EMPTY: dict[str, tuple[float, ...]] = {
+    "int": (ABSENT,),
+    "float": (0.0,),
+    "span": (0,),
+    "accrual": (0.0, 0.0, 0),
+}
 
 
 class Slot(NamedTuple):
@@ -46,20 +53,49 @@ class Record:
         self.name = name
         self.slots = sorted(slots, key=lambda slot: slot.since)
         self.struct = struct.Struct("<" + "".join(_FORMATS[slot.type] for slot in self.slots))
+        self._empty: list[Any] = []
+        self._places: dict[str, tuple[int, int]] = {}
+        for path, slot_type, _ in self.slots:
+            self._places[path] = len(self._empty), len(_EMPTY[slot_type])
+            self._empty += _EMPTY[slot_type]
 
     def pack(self, values: Tree) -> bytes:
-        flat: list[Any] = []
-        for path, slot_type, _ in self.slots:
-            value = values.get(path, _EMPTY[slot_type])
-            if slot_type == "accrual":
-                flat.extend(value)
-            else:
-                flat.append(value)
+        flat = list(self._empty)
+        for path, value in values.items():
+            if path in self._places:
+                place, width = self._places[path]
+                flat[place : place + width] = value if width > 1 else (value,)
         return self.struct.pack(*flat)
+
+    def unpack(self, data: bytes) -> Tree:
+        """Slots that an older writer did not have are empty."""
+        size = self.struct.size
+        if len(data) < size:
+            data += self.pack({})[len(data) :]
+        flat = iter(self.struct.unpack(data[:size]))
+        return {
+            path: [next(flat) for _ in range(3)] if slot_type == "accrual" else next(flat)
+            for path, slot_type, _ in self.slots
+        }
+
+    def listed(self, buffer: bytes, span: int) -> list[Tree]:
+        return [self.unpack(data) for data in _entries(buffer, span)]
+
+
+def numbers(buffer: bytes, span: int) -> list[int]:
+    return [int.from_bytes(data, "little") for data in _entries(buffer, span)]
+
+
+def _entries(buffer: bytes, span: int) -> list[bytes]:
+    offset, count, stride = span & 0xFFFFFFFF, span >> 32 & 0xFFFF, span >> 48
+    return [buffer[offset + n * stride : offset + (n + 1) * stride] for n in range(count)]
 
 
 class Heap:
-    """Text and lists, each stored once. A span is their offset in the buffer, count and stride."""
+    """Text and lists, each stored once. A span is their offset in the buffer, count and stride.
+
+    What the library may edit must not be `shared`.
+    """
 
     def __init__(self) -> None:
         self.data = bytearray()
@@ -68,17 +104,20 @@ class Heap:
     def text(self, data: bytes) -> int:
         return self._add(data, 1)
 
-    def numbers(self, numbers: Sequence[int]) -> int:
-        return self._add(struct.pack(f"<{len(numbers)}Q", *numbers), 8)
+    def numbers(self, numbers: Sequence[int], *, shared: bool = True) -> int:
+        return self._add(struct.pack(f"<{len(numbers)}Q", *numbers), 8, shared)
 
-    def records(self, record: Record, rows: Iterable[Tree]) -> int:
-        return self._add(b"".join(record.pack(row) for row in rows), record.struct.size)
+    def records(self, record: Record, rows: Iterable[Tree], *, shared: bool = True) -> int:
+        return self._add(b"".join(record.pack(row) for row in rows), record.struct.size, shared)
 
-    def _add(self, data: bytes, stride: int) -> int:
-        if data not in self._offsets:
-            self._offsets[data] = SNAPSHOT.size + NODE.struct.size + len(self.data)
+    def _add(self, data: bytes, stride: int, shared: bool = True) -> int:
+        offset = self._offsets.get(data) if shared else None
+        if offset is None:
+            offset = SNAPSHOT.size + NODE.struct.size + len(self.data)
+            if shared:
+                self._offsets[data] = offset
             self.data += data + bytes(-len(data) % 8)
-        return self._offsets[data] | len(data) // stride << 32 | stride << 48
+        return offset | len(data) // stride << 32 | stride << 48
 
 
 def _stored(table: Iterable[Field]) -> list[Slot]:
@@ -91,18 +130,22 @@ def _slots(slot_type: str, names: str, since: int = 1) -> list[Slot]:
 
 NODE = Record(
     "node",
+    *_slots("int", "touched"),
     *_slots("span", "gpus events driver_version nvml_version"),
-    *_slots("int", "loaded follow_dev origin cuda_version last_event last_dropped_event"),
+    *_slots(
+        "int", "loaded follow_dev origin origin_wall_us cuda_version last_event last_dropped_event"
+    ),
     *_slots("int", "nvlink_version nvlink_speed c2c_enabled"),
 )
 GPU = Record(
     "gpu",
     *_slots("int", "fault_id noise_key throttle_reasons pci_domain pci_bus pci_slot"),
-    *_slots("int", "root_complex numa_node"),
-    *_slots("span", "cpus links"),
-    *_slots("accrual", "fault_ecc_errors energy_mj"),
+    *_slots("int", "root_complex numa_node touched uuid_key accounting_cleared_us"),
+    *_slots("span", "cpus links accounted mig_profiles mig_instances mig_computes"),
+    *_slots("accrual", "fault_ecc_errors fault_ecc_lifetime energy_mj"),
     *(Slot(f"{reason}_us", "accrual") for reason in enums.TIMED_THROTTLE_REASONS),
     *_stored(fields.DEVICE_ENTRY.fields),
+    *(Slot(f"set.{path}", "int") for path in fields.SETTABLE),
 )
 LINK = Record(
     "link",
@@ -113,4 +156,11 @@ LINK = Record(
 EVENT = Record("event", *_slots("int", "sequence gpu type data"))
 PROCESS = Record("process", *_stored(fields.PROCESS.fields))
 MEMORY_CLOCK = Record("memory_clock", *_stored(fields.MEMORY_CLOCK.fields))
-RECORDS = (NODE, GPU, LINK, EVENT, PROCESS, MEMORY_CLOCK)
+ACCOUNTED = Record("accounted", *_slots("int", "pid start_us end_us most_mib sm_util mem_util"))
+MIG_PROFILE = Record(
+    "mig_profile",
+    *_slots("span", "name"),
+    *_slots("int", "kind id slices size most starts memory_mib"),
+    *_slots("int", "multiprocessors copy_engines decoders jpegs ofas"),
+)
+RECORDS = (NODE, GPU, LINK, EVENT, PROCESS, MEMORY_CLOCK, ACCOUNTED, MIG_PROFILE)

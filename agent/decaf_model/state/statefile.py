@@ -110,6 +110,10 @@ def _read_buffer(descriptor: int, offset: int) -> Tree | None:
     if (zlib.adler32(records), zlib.adler32(text)) != (checksum, text_checksum):
         return None
     kept: Tree = json.loads(text)
+    if int.from_bytes(records[:8], "little", signed=True) == 1:  # The node's `touched`.
+        from decaf_model.state.adopt import adopt
+
+        return adopt(kept, head + records)
     return kept
 
 

@@ -1,0 +1,86 @@
+"""MIG's capabilities: the files in /proc that name a device minor, and those devices."""
+
+from __future__ import annotations
+
+import functools
+
+from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.simulators.devices import gpu_device
+from decaf_agent.staging import Device, Entries, Entry, File
+from decaf_model import mig, settings
+from decaf_model.store import DRIVER_ROOT
+from decaf_model.tree import Tree
+
+CAPABILITIES = f"{DRIVER_ROOT}/proc/driver/nvidia/capabilities"
+MINORS = f"{DRIVER_ROOT}/proc/driver/nvidia-caps/mig-minors"
+DEVICE = "/dev/nvidia-caps/nvidia-cap"
+# The driver numbers every instance that there could be: config, monitor, then GPU by GPU.
+CONFIG, MONITOR, FIRST = 1, 2, 3
+GPUS, INSTANCES, COMPUTES = 32, 15, 8
+
+
+def minor_of(gpu: int, instance: int, compute: int = -1) -> int:
+    return FIRST + (gpu * INSTANCES + instance) * (1 + COMPUTES) + 1 + compute
+
+
+def cdi_devices(node: Tree, gpu: Tree, major: int) -> list[tuple[str, dict[str, Device]]]:
+    """Each MIG device's UUID, with the device files that a container needs for it."""
+    found, number = [], gpu["minor_number"]
+    for part in settings.mig_devices(node, gpu):
+        ids = part["gpu_instance_id"], part["compute_instance_id"]
+        minors = minor_of(number, ids[0]), minor_of(number, *ids)
+        caps = {f"{DEVICE}{minor}": Device(major, minor, 0o444) for minor in minors}
+        found.append((part["uuid"], {**gpu_device(number), **caps}))
+    return found
+
+
+@functools.cache
+def _minors_file(gpus: int) -> File:
+    lines = [f"config {CONFIG}\nmonitor {MONITOR}\n"]
+    for gpu in range(gpus):
+        for instance in range(INSTANCES):
+            prefix = f"gpu{gpu}/gi{instance}"
+            lines.append(f"{prefix}/access {minor_of(gpu, instance)}\n")
+            lines += [
+                f"{prefix}/ci{n}/access {minor_of(gpu, instance, n)}\n" for n in range(COMPUTES)
+            ]
+    return File("".join(lines).encode(), 0o444)
+
+
+def _capabilities(node: Tree, gpu: Tree) -> dict[str, int]:
+    number, found = gpu["minor_number"], {}
+    for instance in settings.mig_layout(node, gpu):
+        profile = mig.find(mig.profiles_of(gpu), instance["profile"])
+        own = mig.instance_id(profile, instance["start"])
+        folder = f"gpu{number}/mig/gi{own}"
+        found[f"{folder}/access"] = minor_of(number, own)
+        for compute in instance["compute"]:
+            found[f"{folder}/ci{compute['id']}/access"] = minor_of(number, own, compute["id"])
+    return found
+
+
+class MigCaps(Simulator):
+    name = "mig"
+    owns = (
+        f"{CAPABILITIES}/mig",
+        f"{CAPABILITIES}/gpu[0-9]*",
+        MINORS,
+        f"{DRIVER_ROOT}{DEVICE}[0-9]*",
+    )
+
+    def staged(self, now: Pass) -> Entries:
+        gpus = [gpu for gpu in now.gpus if "mig" in gpu]
+        if not gpus:
+            return {}
+        minors = {"mig/config": CONFIG, "mig/monitor": MONITOR}
+        for gpu in gpus:
+            minors.update(_capabilities(now.node, gpu))
+        most = max(GPUS, *(gpu["minor_number"] + 1 for gpu in gpus))
+        major = self.settings.imex_caps_major
+        entries: dict[str, Entry] = {MINORS: _minors_file(most)}
+        for path, minor in minors.items():
+            mode = 0o400 if minor == CONFIG else 0o444
+            text = f"DeviceFileMinor: {minor}\nDeviceFileMode: {mode}\nDeviceFileModify: 1\n"
+            entries[f"{CAPABILITIES}/{path}"] = File(text.encode())
+            entries[f"{DRIVER_ROOT}{DEVICE}{minor}"] = Device(major, minor, mode)
+        return entries

@@ -1,0 +1,1 @@
+"""Captures: what `nvidia-smi -q -x` printed on a real node."""

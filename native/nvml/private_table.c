@@ -1,0 +1,138 @@
+/* The private table of calls that NVIDIA's nvidia-smi asks for.
+ *
+ * Every entry here was learnt by watching which ones versions 535 and 550 call, and what they
+ * print. The others refuse, and write nothing: their arguments are unknown.
+ */
+#include <stdio.h>
+
+#include "change.h"
+#include "readings.h"
+
+#define ENTRIES 512
+
+static const unsigned char TABLE_ID[16] = {0xC4, 0xFE, 0x3E, 0x6C, 0xC9, 0x8F, 0x6C, 0x4E,
+                                           0xA3, 0x27, 0xEE, 0x69, 0x6E, 0x12, 0xF7, 0xC4};
+
+static nvmlReturn_t refuse(void) { return NVML_ERROR_NOT_SUPPORTED; }
+static nvmlReturn_t agree(void) { return NVML_SUCCESS; }
+
+static GETTER(is_primary, FACT, unsigned, gpu->display_active == 1)
+static GETTER(can_monitor, FACT, unsigned, true)
+static GETTER(host_link_generation, FACT, unsigned, gpu->pcie_host_max_link_gen)
+static GETTER(degrees_to_limit, READING, int, decaf_below_limit(gpu, temperature(view)))
+static GETTER(addressing_mode, FACT, unsigned, gpu->addressing_mode)
+static GETTER(sparse_mode, FACT, unsigned, gpu->sparse_operation_mode)
+static TEXT_GETTER(chip_number, gpu->gpu_part_number)
+
+static nvmlReturn_t atomics(nvmlDevice_t device, unsigned out[2]) {
+    ANSWER(FACT, device, out,
+           PUT(&out[0], gpu->pcie_atomics_outbound) ?: PUT(&out[1], gpu->pcie_atomics_inbound))
+}
+
+struct named_process {
+    nvmlProcessDetail_v1_t detail;
+    char name[4096];
+};
+
+static nvmlReturn_t put_processes(const struct view *view, nvmlDevice_t device, int64_t type,
+                                  unsigned room, unsigned *count, struct named_process *out) {
+    nvmlReturn_t result = decaf_put_processes(view, device, type, sizeof *out, room, count, out);
+    for (unsigned n = 0; !result && n < *count; n++)
+        if (decaf_put_process_name(view, out[n].detail.pid, out[n].name, sizeof out->name))
+            strcpy(out[n].name, "[Not Found]");
+    return result;
+}
+
+#define PROCESS_LIST(name, type)                                                                   \
+    static nvmlReturn_t name(nvmlDevice_t device, unsigned *count, struct named_process *out) {    \
+        unsigned room = room_in(count, out);                                                       \
+        ANSWER(SHARE, device, count, put_processes(view, device, type, room, count, out))          \
+    }
+
+PROCESS_LIST(compute_processes, DECAF_PROCESS_TYPE_C)
+PROCESS_LIST(graphics_processes, DECAF_PROCESS_TYPE_G)
+PROCESS_LIST(mps_processes, 0)
+
+/* A sample of `pmon` names one process for each engine. Version 535 has the first four engines. */
+struct process_sample {
+    uint64_t timestamp;
+    struct {
+        uint64_t percent;
+        unsigned pid;
+        char name[64];
+    } engines[6];
+};
+
+/* One sample, of the busiest processes: where a second would start depends on the version. */
+static nvmlReturn_t put_busiest(const struct view *view, unsigned *count,
+                                struct process_sample *out) {
+    struct list all = processes_of(view, view->gpu);
+    *out = (struct process_sample){.timestamp = wall_clock_us()};
+    for (unsigned n = 0; n < all.count; n++) {
+        process_t *it = entry(all, n);
+        uint64_t load[] = {it->sm_util, it->mem_util, it->enc_util, it->dec_util};
+        for (unsigned engine = 0; engine < COUNT(load); engine++)
+            if (load[engine] > out->engines[engine].percent)
+                out->engines[engine].percent = load[engine], out->engines[engine].pid = it->pid;
+    }
+    return PUT(count, 1);
+}
+
+static nvmlReturn_t process_samples(nvmlDevice_t device, uint64_t last_seen, unsigned *value_type,
+                                    unsigned *count, struct process_sample *out) {
+    bool roomy = room_in(count, out) > 1;
+    (void)last_seen;
+    ANSWER(READING, device, value_type && roomy,
+           put_busiest(view, count, out) ?: PUT(value_type, NVML_VALUE_TYPE_UNSIGNED_INT))
+}
+
+static nvmlReturn_t fabric_blocks_reset(unsigned *out) { ANSWER_NODE(out, PUT(out, false)) }
+
+static nvmlReturn_t reset_each(struct view *view, unsigned count, const nvmlDevice_t *devices) {
+    nvmlReturn_t result = NVML_SUCCESS;
+    for (unsigned n = 0; !result && n < count; n++) {
+        result = CHECK(is_handle(devices[n])) ?: decaf_select_gpu(view, devices[n]);
+        if (!result) touch(view, SETTINGS), result = decaf_reset_gpu(view);
+    }
+    return result;
+}
+
+static nvmlReturn_t reset_all(unsigned count, const nvmlDevice_t *devices) {
+    CHANGE_NODE(devices && count <= DECAF_MAX_GPUS, reset_each(view, count, devices))
+}
+
+/* nvidia-smi reports each GPU whose flag in `done` is set. */
+static nvmlReturn_t reset(unsigned count, const nvmlDevice_t *devices, unsigned *done) {
+    nvmlReturn_t result = reset_all(count, done ? devices : NULL);
+    for (unsigned n = 0; !result && n < count; n++) done[n] = true;
+    return result;
+}
+
+nvmlReturn_t nvmlInternalGetExportTable(const void **out, const void *id) {
+    static const struct {
+        unsigned place;
+        const void *call;
+    } known[] = {
+        {20, is_primary},       {23, agree},
+        {72, can_monitor},      {81, nvmlDeviceGetHandleByIndex_v2},
+        {168, reset},           {169, fabric_blocks_reset},
+        {182, agree},           {183, agree},
+        {184, agree},           {213, compute_processes},
+        {214, mps_processes},   {215, graphics_processes},
+        {226, atomics},         {230, host_link_generation},
+        {231, chip_number},     {240, degrees_to_limit},
+        {242, addressing_mode}, {243, sparse_mode},
+        {249, sparse_mode},     {145, process_samples},
+    };
+    static const void *table[ENTRIES];
+    if (!out || !id || memcmp(id, TABLE_ID, sizeof TABLE_ID)) return NVML_ERROR_INVALID_ARGUMENT;
+    decaf_lock();
+    if (!table[0]) {
+        for (unsigned n = 1; n < ENTRIES; n++) table[n] = refuse;
+        for (unsigned n = 0; n < COUNT(known); n++) table[known[n].place] = known[n].call;
+        table[0] = (const void *)sizeof table;
+    }
+    decaf_unlock();
+    *out = table;
+    return NVML_SUCCESS;
+}
