@@ -6,8 +6,10 @@ action_groups:
     - failure
     - faults
     - metrics
+    - mig
     - node_info
     - nvlink_error
     - override
+    - process
     - reset
     - sram_ecc

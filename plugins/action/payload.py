@@ -4,10 +4,11 @@
 
 from __future__ import annotations
 
+import tempfile
 from pathlib import Path
 
 from ..module_utils._host import ROOT_OPTION, STATE_OPTION, Failure, digest_of
-from ..plugin_utils import _payload
+from ..plugin_utils import _payload, _smi_package
 from ..plugin_utils._action import Action, Result
 
 
@@ -25,12 +26,15 @@ class ActionModule(Action):
         if args["state"] == "present":
             if not args["host"]:
                 raise Failure("host is missing; give what decaf.gpu.preflight returns")
-            request["wanted"] = self._wanted(args["host"], args["src"], args["nvidia_smi"])
+            with tempfile.NamedTemporaryFile() as smi:
+                if named := args["nvidia_smi"]:
+                    smi.write(_smi_package.program_in(self.find(named), args["host"]["machine"]))
+                    smi.flush()
+                request["wanted"] = self._wanted(args["host"], args["src"], named and smi.name)
         return dict(self._execute_module("decaf.gpu.payload", request, task_vars=task_vars))
 
     def _wanted(self, host: Result, source: str | None, smi: str | None) -> Result:
         machine, glibc = host["machine"], host["glibc"]
-        smi = self.find(smi) if smi else None
         if source:
             archive, release = _payload.prebuilt(Path(self.find(source)), machine, glibc)
         else:

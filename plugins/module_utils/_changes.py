@@ -16,6 +16,21 @@ COMMANDS = {
     "sram_ecc": ("sram-ecc", ("count", "type", "source", "threshold_exceeded")),
     "fabric_health": ("fabric-health", ("conditions",)),
     "override": ("set", ("values",)),
+    "process": (
+        "process",
+        (
+            "pid",
+            "name",
+            "type",
+            "used_memory_mib",
+            "sm_util",
+            "mem_util",
+            "enc_util",
+            "dec_util",
+            "gpu_instance_id",
+            "compute_instance_id",
+        ),
+    ),
 }
 # An option of `metrics`: the ctl's command, and its one parameter.
 METRICS = {

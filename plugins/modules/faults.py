@@ -16,8 +16,8 @@ options:
   faults:
     description: >-
       Each entry has C(kind), which is V(failure), V(metrics), V(nvlink_error), V(sram_ecc),
-      V(fabric_health) or V(override), and the options of the module of that name, C(gpu) and
-      C(state) among them. The default kind is V(failure).
+      V(fabric_health), V(process) or V(override), and the options of the module of that name,
+      C(gpu) and C(state) among them. The default kind is V(failure).
     type: list
     elements: dict
     required: true

@@ -13,7 +13,7 @@ description: >-
   role C(nvml_mock).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
-extends_documentation_fragment: [decaf.gpu.node]
+extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   host:
     description: What M(decaf.gpu.preflight) returned. Required unless O(state=absent).
@@ -22,13 +22,10 @@ options:
     description: A prebuilt payload on the controller, or a folder of them.
     type: str
   nvidia_smi:
-    description: NVIDIA's nvidia-smi on the controller, to use in place of Decaf's.
+    description: >-
+      NVIDIA's nvidia-smi on the controller, or a .deb, .rpm or tar archive that has it, to use in
+      place of Decaf's.
     type: str
-  state:
-    description: Whether the host has it.
-    type: str
-    choices: [present, absent]
-    default: present
 """
 
 EXAMPLES = r"""

@@ -31,6 +31,7 @@ CASES = {
     "nvlink_error": ({"rate": 250, "links": [0, 3]}, "nvlink_error"),
     "sram_ecc": ({"count": 4, "source": "sm", "threshold_exceeded": True}, "ecc"),
     "fabric_health": ({"conditions": ["route_unhealthy"]}, "fabric"),
+    "process": ({"pid": 4242, "name": "train", "used_memory_mib": 100}, "processes"),
     "override": (
         {"values": {"pcie.current_link_width": 4, "remapped_rows": {"pending": True}}},
         "pcie",

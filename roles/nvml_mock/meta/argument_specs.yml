@@ -16,6 +16,6 @@ argument_specs:
         type: str
         default: ""
       nvml_mock_nvidia_smi:
-        description: NVIDIA's nvidia-smi on the controller, to install in place of Decaf's.
+        description: NVIDIA's nvidia-smi on the controller, or a package of it, in place of Decaf's.
         type: str
         default: ""
