@@ -4,7 +4,6 @@ import os
 import signal
 
 import pytest
-import yaml
 
 from support.tools import BIN, eventually, need, require, run
 
@@ -22,10 +21,6 @@ def lspci(agent, *flags):
         f"sysfs.path={agent.root / ROOT}/sys/bus/pci",
         *flags,
     ).stdout
-
-
-def cdi(agent):
-    return yaml.safe_load((agent.root / "var/run/cdi/nvidia.yaml").read_text())
 
 
 def needs_namespaces():
@@ -52,7 +47,7 @@ def test_lspci_agrees_with_the_library(agent):
     agent.node.do("fail --gpu 1 --mode fallen_off_bus")
     eventually(lambda: "(rev ff)" in lspci(agent, "-s", "64:"))
     agent.write("extends: t4\nsystem: {num_devices: 1}")
-    eventually(lambda: len(cdi(agent)["devices"]) == 3)
+    eventually(lambda: len(agent.cdi["devices"]) == 3)
     assert lspci(agent, "-n") == "40:00.0 0302: 10de:1eb8 (rev a1)\n"
 
 
@@ -67,7 +62,7 @@ def test_on_the_pci_bus_but_no_driver(agent):
 
 def test_the_cdi_spec_names_every_gpu_and_mounts_only_what_exists(agent):
     agent.write("extends: h100\nsystem: {num_devices: 2}\ndevices: [{index: 0, minor_number: 5}]")
-    spec = cdi(agent.start())
+    spec = agent.start().cdi
     assert (spec["cdiVersion"], spec["kind"]) == ("0.6.0", "nvidia.com/gpu")
     nodes = {
         x["name"]: [node["path"] for node in x["containerEdits"]["deviceNodes"]]

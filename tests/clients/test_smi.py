@@ -34,7 +34,7 @@ def test_the_table(node):
     assert {len(line) for line in lines[1:] if line} == {91}
     assert lines[8:10] == [
         "|   0  NVIDIA H100 80GB HBM3          On  |   00000000:53:00.0 Off |                    0 |",
-        "| N/A   29C    P0             68W /  700W |       0MiB /  81559MiB |      0%      Default |",
+        "| N/A   29C    P0             68W /  700W |       9MiB /  81559MiB |      0%      Default |",
     ]
     assert lines[-2].split() == ["|", "0", "N/A", "N/A", "12", "C+G", "sim", "9MiB", "|"]
 

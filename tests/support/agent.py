@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 
+import yaml
+
 from support.node import Node
 from support.tools import BIN, eventually, run
 
@@ -75,6 +77,15 @@ class Agent:
         except FileNotFoundError:
             return {}
         return status if status["pid"] == self.process.pid else {}
+
+    @property
+    def cdi(self):
+        return yaml.safe_load((self.root / "var/run/cdi/nvidia.yaml").read_text())
+
+    @property
+    def cdi_paths(self):
+        edits = {device["name"]: device["containerEdits"] for device in self.cdi["devices"]}
+        return {name: [x["path"] for x in edit["deviceNodes"]] for name, edit in edits.items()}
 
     @property
     def port(self):

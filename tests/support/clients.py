@@ -1,0 +1,134 @@
+"""Fetch real clients into a cache outside the checkout. Packages are unpacked, never installed."""
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from support.tools import GO_NVML, REPO, need, require, run
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "decaf-test-clients"
+SMI_SUITES = {535: "bookworm", 550: "trixie"}
+TOOLS = "nvtop hwloc-nox libhwloc15 libhwloc-contrib-plugins libltdl7 libmunge2"
+TOOLS += " slurmd slurm-wlm-basic-plugins slurm-wlm-nvml-plugin"
+PYTHON_CLIENTS = ("nvitop==1.7.2", "nvitop-exporter==1.7.2", "gpustat==1.1.1")
+GO_NVLIB = "github.com/NVIDIA/go-nvlib@v0.13.0"
+TOOLKIT = "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-ctk@v1.20.2"
+
+
+@contextlib.contextmanager
+def _cached(name):
+    """Yield the folder to fill, or None if that was done before."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    folder, done = CACHE / name, CACHE / f"{name}.done"
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if done.exists():
+            yield None
+            return
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        yield folder
+        done.touch()
+
+
+def _fetch(*command, **how):
+    done = run(*command, check=False, **how)
+    require(not done.returncode, f"cannot fetch a client: {command}: {done.stderr[-2000:]}")
+
+
+def _mirror():
+    """The machine's own Debian mirror."""
+    uris = run(need("apt-get"), "update", "--print-uris").stdout
+    found = re.search(r"'(\S+/debian(?:\.list)?)/dists/", uris)
+    require(found, "needs a Debian mirror in apt's sources")
+    return found[1]
+
+
+def _debian(suite, packages):
+    name = f"{suite}-{packages.split()[0]}"
+    with _cached(name) as folder:
+        if folder:
+            (folder / "apt/lists/partial").mkdir(parents=True)
+            keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
+            source = f"deb [signed-by={keys}] {_mirror()} {suite} main contrib non-free\n"
+            (folder / "apt/sources.list").write_text(source)
+            options = {
+                "Dir::Etc::sourcelist": folder / "apt/sources.list",
+                "Dir::Etc::sourceparts": "-",
+                "Dir::State::lists": folder / "apt/lists",
+                "Dir::Cache": folder / "apt",
+                "APT::Sandbox::User": "root",
+                "Acquire::Languages": "none",
+            }
+            apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in options.items())]
+            _fetch(*apt, "update")
+            _fetch(*apt, "download", *packages.split(), cwd=folder)
+            for package in folder.glob("*.deb"):
+                run("dpkg-deb", "-x", package, folder / "root")
+            shutil.rmtree(folder / "apt")
+    return CACHE / name
+
+
+def smi_package(version):
+    return next(_debian(SMI_SUITES[version], "nvidia-smi").glob(f"nvidia-smi_{version}.*.deb"))
+
+
+def nvidia_smi(version):
+    return smi_package(version).parent / "root/usr/lib/nvidia/current/nvidia-smi"
+
+
+def tools():
+    """A root with nvtop, hwloc and slurmd, and its folder of libraries."""
+    root = _debian("bookworm", TOOLS) / "root"
+    return root, root / f"usr/lib/{os.uname().machine}-linux-gnu"
+
+
+def python_clients():
+    """A folder for PYTHONPATH."""
+    name = "-".join((*PYTHON_CLIENTS, sys.implementation.cache_tag))
+    with _cached(name) as folder:
+        if folder:
+            pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", "-q"]
+            _fetch(*pip, "--target", folder, *PYTHON_CLIENTS)
+    return CACHE / name
+
+
+def nvidia_ctk():
+    name = f"toolkit-{TOOLKIT.partition('@')[2]}"
+    with _cached(name) as folder:
+        if folder:
+            _fetch(
+                need("go"), "install", TOOLKIT, env={**os.environ, "GOBIN": str(folder)}, cwd="/"
+            )
+    return CACHE / name / "nvidia-ctk"
+
+
+def go_client(folder):
+    """Build tests/clients/devices.go in a folder."""
+    shutil.copy(REPO / "tests/clients/devices.go", folder)
+    run(need("go"), "mod", "init", "devices", cwd=folder)
+    _fetch("go", "get", GO_NVML, GO_NVLIB, cwd=folder)
+    run("go", "build", "-mod=mod", "-buildvcs=false", ".", cwd=folder)
+    return folder / "devices"
+
+
+class Smi:
+    """NVIDIA's nvidia-smi on a node."""
+
+    def __init__(self, node, version):
+        self.node, self.version, self.path = node, version, nvidia_smi(version)
+
+    def attempt(self, line):
+        return run(self.path, *line.split(), env=self.node.environment, check=False, timeout=120)
+
+    def __call__(self, line=""):
+        done = self.attempt(line)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def query(self, fields, gpu=0):
+        return self(f"-i {gpu} --query-gpu={fields} --format=csv,noheader,nounits").strip()
