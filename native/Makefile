@@ -16,7 +16,7 @@ SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*.c))
 .DELETE_ON_ERROR:
 all: $(LIBRARY) $(OUT)/bin/nvidia-smi $(OUT)/bin/nvidia-imex
 
-$(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/state/*.py)
+$(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@mkdir -p $(@D)
 	PYTHONPATH=../agent $(PYTHON) -B -m decaf_model.state.cheader > $@
 

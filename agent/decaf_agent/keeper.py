@@ -9,7 +9,8 @@ from decaf_agent.inputs import Wanted
 from decaf_agent.logs import Problems, log
 from decaf_model import files, store
 from decaf_model.errors import DecafError, explain
-from decaf_model.state import history, statefile
+from decaf_model.faults import timekeeper
+from decaf_model.state import statefile
 from decaf_model.tree import Tree
 
 OLD_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
@@ -22,8 +23,9 @@ class Keeper:
         self.store = store.Store.in_folder(self.folder, log.warning)
         self._topology = os.path.join(self.folder, "topology.yaml")
         self._root, self._refused = root, refused
-        self._last: Tree = {}
+        self.node: Tree = {}
         self._held: int | None = None
+        self._timekeeping: int | None = None
 
     def staged_before(self) -> Wanted | None:
         """What an agent that crashed had last staged."""
@@ -34,27 +36,27 @@ class Keeper:
         return Wanted(node["name"], node["profile"], config, topology)
 
     def sync(self, wanted: Wanted, facts: Tree, *, reload_driver: bool) -> Tree:
-        """Publish, if clients see anything else. Reloading the driver clears the overrides."""
+        """Publish, if clients see anything else. Reloading the driver cures what it can."""
         files.make_folder(self.folder)
         with self.store.locked(LOCK_TIMEOUT):
             published = self.store.published()
             node = store.with_profile(
-                published or self._last, wanted.name, wanted.profile, wanted.config
+                published or self.node, wanted.name, wanted.profile, wanted.config
             )
             node.update(facts, follow_dev=self._root.is_live)
             texts = {self.store.config: wanted.config, self._topology: wanted.topology}
             write = {
                 path: text for path, text in texts.items() if files.read_optional(path) != text
             }
+            node = self._with_overrides(node)
             if reload_driver:
-                node = _unloaded(node)
-                write.update(self._without_overrides())
-            else:
-                node = self._with_overrides(node)
-            if node != published or write:
+                node = self.store.restart(node, {**write, self._root.entry(OLD_OVERRIDES): None})
+                self._refused.report("overrides", None)
+            elif node != published or write or self.store.is_behind(node):
                 node = self.store.publish(node, write)
+            self._timekeeping = self._timekeeping or timekeeper.claim(self.store)
             self._hold_state_file()
-        self._last = node
+        self.node = node
         return node
 
     def unload(self, timeout: float) -> None:
@@ -62,21 +64,19 @@ class Keeper:
         if not os.path.isdir(self.folder):
             return
         with self.store.locked(timeout):
-            gone = {**self._without_overrides(), self.store.config: None, self._topology: None}
+            paths = self._root.entry(OLD_OVERRIDES), self.store.config, self._topology
             if node := self.store.published():
-                self.store.publish({**_unloaded(node), "loaded": False}, gone)
-            for path in gone:
+                node = self._with_overrides({**node, "loaded": False})
+                self.store.restart(node, dict.fromkeys(paths))
+            for path in paths:
                 files.remove(path)
-
-    def _without_overrides(self) -> dict[str, None]:
-        return {self.store.overrides_path: None, self._root.entry(OLD_OVERRIDES): None}
 
     def _with_overrides(self, node: Tree) -> Tree:
         try:
             node = self.store.read_overrides(node)
         except (DecafError, OSError) as error:
             self._refused.report("overrides", f"keeping the last good ones: {explain(error)}")
-            return {**store.pristine(node), **node}
+            return store.with_last_good_overrides(node)
         self._refused.report("overrides", None)
         return node
 
@@ -89,7 +89,3 @@ class Keeper:
             os.close(self._held)
             self._held = None
         self._held = os.open(self.store.state, os.O_RDWR | os.O_NOFOLLOW)
-
-
-def _unloaded(node: Tree) -> Tree:
-    return {**store.pristine(node), "history": history.after_driver_reload(node.get("history", {}))}

@@ -1,4 +1,4 @@
-"""/healthz, /readyz and /stagedz."""
+"""/healthz, /readyz, /stagedz and /metrics."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
+from decaf_agent import metrics
 from decaf_agent.logs import log
 from decaf_agent.reconciler import Reconciler
 from decaf_model.errors import DecafError
@@ -19,6 +20,7 @@ from decaf_model.tree import Tree
 
 REQUEST_SECONDS = 5.0
 MAX_CLIENTS = 64
+UNKNOWN_PATH = "ask for /healthz, /readyz, /stagedz or /metrics"
 
 
 def _verdict(problems: Mapping[str, str | None], note: str = "") -> Tree:
@@ -70,11 +72,19 @@ class _Handler(BaseHTTPRequestHandler):
         self.rfile = io.BufferedReader(_Hurried(self.request))
 
     def do_GET(self) -> None:
-        found = answer(self.server.reconciler, self.path.partition("?")[0])
-        verdict = found or {"ok": False, "reason": "ask for /healthz, /readyz or /stagedz"}
-        body = json.dumps(verdict).encode() + b"\n"
-        self.send_response(200 if verdict["ok"] else 503 if found else 404)
-        self.send_header("Content-Type", "application/json")
+        reconciler, path = self.server.reconciler, self.path.partition("?")[0]
+        if path == "/metrics":
+            text = metrics.render(reconciler.keeper.node, ready=reconciler.ready)
+            self._send(200, metrics.CONTENT_TYPE, text.encode())
+            return
+        found = answer(reconciler, path)
+        verdict = found or {"ok": False, "reason": UNKNOWN_PATH}
+        status = 200 if verdict["ok"] else 503 if found else 404
+        self._send(status, "application/json", json.dumps(verdict).encode() + b"\n")
+
+    def _send(self, status: int, content_type: str, body: bytes) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command == "GET":

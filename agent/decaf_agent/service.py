@@ -20,6 +20,7 @@ from decaf_agent.simulators.base import Context
 from decaf_agent.wakeups import STOP_SIGNALS, Wakeups
 from decaf_model import __version__
 from decaf_model.errors import DecafError, explain
+from decaf_model.faults import timing
 from decaf_model.store import DRIVER_ROOT
 
 POLL_SECONDS = 5.0
@@ -77,7 +78,8 @@ class Service:
     def _follow(self) -> None:
         resync = self._settings.resync_interval or float("inf")
         watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
-        store = self._reconciler.keeper.store
+        keeper = self._reconciler.keeper
+        store = keeper.store
         due, thorough, resync_at = True, True, time.monotonic() + resync
         backoff = RETRY_SECONDS
         while True:
@@ -93,6 +95,8 @@ class Service:
             backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
             pause = backoff if stuck else POLL_SECONDS
             pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
+            if (left := timing.seconds_to_next(keeper.node)) is not None:
+                pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
             if STATE in self._reconciler.errors.current:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
             signals, touched = self._wakeups.sleep(pause)
@@ -105,7 +109,7 @@ class Service:
             retry = thorough and "profile" in self._reconciler.refused.current
             if edited := retry or self._inputs.changed:
                 self._wanted = self._read(self._wanted)
-            due = missed or touched or edited or stuck
+            due = missed or touched or edited or stuck or timing.is_due(keeper.node)
 
     def _report(self) -> None:
         reconciler = self._reconciler

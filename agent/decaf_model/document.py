@@ -7,6 +7,7 @@ as they were typed until a field's kind reads them.
 from __future__ import annotations
 
 import codecs
+import functools
 from collections.abc import Iterator
 from typing import Any, Union
 
@@ -85,16 +86,21 @@ def dump(data: Any) -> str:
     """YAML that `parse` reads back unchanged."""
     import yaml
 
-    class Dumper(yaml.SafeDumper):
-        def ignore_aliases(self, data: Any) -> bool:
-            return True
+    return yaml.dump(data, Dumper=_dumper(), sort_keys=False, allow_unicode=True, width=100)
 
-    def sequence(dumper: Dumper, values: list[Any]) -> yaml.Node:
+
+@functools.cache
+def _dumper() -> type[Any]:
+    import yaml
+
+    def sequence(dumper: yaml.SafeDumper, values: list[Any]) -> yaml.Node:
         flow = not any(isinstance(value, dict) for value in values)
         return dumper.represent_sequence("tag:yaml.org,2002:seq", values, flow_style=flow)
 
-    Dumper.add_representer(list, sequence)
-    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
+    base = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    made: type[Any] = type("Dumper", (base,), {"ignore_aliases": lambda *_: True})
+    made.add_representer(list, sequence)
+    return made
 
 
 def decode(data: bytes) -> str:

@@ -7,6 +7,7 @@ from decaf_model.kinds import Enum
 ARCHITECTURE = Enum.of(
     "kepler maxwell pascal volta turing ampere ada hopper blackwell", 2, {"ada_lovelace": "ada"}
 )
+BEFORE_AMPERE = tuple(ARCHITECTURE.codes)[:5]
 BRAND = Enum(
     {
         "unknown": 0,

@@ -18,6 +18,8 @@ class DecafError(Exception):
 
 def one_line(text: str) -> str:
     """Escape what would break a line or drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

@@ -303,6 +303,11 @@ def paths_under(prefixes: tuple[str, ...]) -> list[str]:
     return [field.path for field in DEVICE_FIELDS if field.path.startswith(prefixes)]
 
 
+def default_of(path: str) -> Any:
+    field = DEVICE.find(path)
+    return field.default if field else None
+
+
 # The static readings that each dynamic block hides.
 MASKED_BY = {
     "thermal.temperature_gpu_c": "dynamic_metrics.temperature",

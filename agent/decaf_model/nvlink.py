@@ -5,6 +5,8 @@ from __future__ import annotations
 from decaf_model.errors import DecafError
 from decaf_model.tree import Tree, get, merge
 
+SWITCH_DEVICE_IDS = {3: 0x1AF110DE, 4: 0x22A310DE}  # By generation.
+
 
 def resolve(nvlink: Tree, addresses: list[str], count: int) -> Tree:
     """Check the explicit links, and take down those that lead to a GPU past the count."""

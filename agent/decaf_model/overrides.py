@@ -1,9 +1,14 @@
-"""overrides.yaml: partial devices that lie over the profile, for all GPUs or for one."""
+"""overrides.yaml: partial devices that lie over the profile, and the named faults."""
 
 from __future__ import annotations
 
+import json
+
 from decaf_model import document
 from decaf_model.document import Item
+from decaf_model.errors import DecafError
+from decaf_model.faults import entries, symptoms
+from decaf_model.faults.catalogue import FAULTS
 from decaf_model.fields import DEVICE_ENTRY, DEVICE_FIELDS, ENTRY_FIELDS, INDEX
 from decaf_model.kinds import Reader, Version
 from decaf_model.schema import Block, Field, Map, join
@@ -33,6 +38,8 @@ OVERRIDES = Block(
     Field("version", Version(1)),
     Field("all", BUCKET, "Device keys for every GPU"),
     Field("devices", Map(INDEX, BUCKET), "Device keys by GPU index; they beat `all`"),
+    Field("faults", entries.ENTRIES, "Named faults, which lie over the keys above"),
+    Field("damage", entries.DAMAGE, "What cured faults have left, by GPU index"),
 )
 
 
@@ -41,20 +48,58 @@ def parse(data: bytes, source: str) -> Tree:
     return tidy({} if item.value is None else OVERRIDES.read(item, "", Reader(source)))
 
 
+def dump(overrides: Tree) -> bytes:
+    """Each fault takes one line, written here, as a campaign's many would keep PyYAML busy."""
+    rest = {key: part for key, part in overrides.items() if key != "faults"}
+    lines = ["version: 1\n" if is_empty(rest) else document.dump(rest)]
+    lines += ["faults:\n"] * ("faults" in overrides)
+    for entry in overrides.get("faults", ()):
+        pairs = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items())
+        lines.append(f"- {{{', '.join(pairs)}}}\n")
+    return "".join(lines).encode()
+
+
 def tidy(overrides: Tree) -> Tree:
-    """The one spelling of a document: versioned, in index order, and with no empty bucket."""
-    buckets = overrides.get("devices") or {}
-    devices = {index: buckets[index] for index in sorted(buckets, key=int) if buckets[index]}
-    parts = {"version": 1, "all": overrides.get("all"), "devices": devices}
+    """The one spelling of a document: versioned, in index order, and with no empty part."""
+    parts = {
+        "version": 1,
+        "all": overrides.get("all"),
+        "devices": _by_index(overrides.get("devices") or {}),
+        "damage": _by_index(overrides.get("damage") or {}),
+        "faults": entries.in_order(overrides.get("faults") or []),
+    }
     return {key: part for key, part in parts.items() if part}
+
+
+def _by_index(buckets: Tree) -> Tree:
+    return {index: buckets[index] for index in sorted(buckets, key=int) if buckets[index]}
 
 
 def is_empty(overrides: Tree) -> bool:
     return set(overrides) <= {"version"}
 
 
-def effective(profile: Tree, overrides: Tree, index: int) -> Tree:
-    """One GPU as clients see it: the profile, then `all`, then its own bucket."""
+def layered(profile: Tree, overrides: Tree, index: int) -> Tree:
+    """One GPU before its named faults: the profile, then `all`, then its own bucket."""
     device = merge(profile["device_defaults"], profile["devices"][index])
     device = merge(device, overrides.get("all", {}))
     return merge(device, overrides.get("devices", {}).get(str(index), {}))
+
+
+def effective(profile: Tree, overrides: Tree, index: int) -> Tree:
+    """One GPU as clients see it."""
+    device = layered(profile, overrides, index)
+    has_faults = overrides.get("faults") or overrides.get("damage")
+    return symptoms.applied(profile, overrides, device) if has_faults else device
+
+
+def why_not(profile: Tree, gpu: Tree, entry: Tree) -> str | None:
+    reason = entry["name"] in FAULTS and symptoms.why_not(profile, gpu, entry)
+    if not reason:
+        return None
+    return f"GPU {gpu['index']}, {gpu['name']}, cannot have {entry['name']}: {reason}"
+
+
+def check_fault(profile: Tree, gpu: Tree, entry: Tree) -> None:
+    if reason := why_not(profile, gpu, entry):
+        raise DecafError(reason)

@@ -143,7 +143,8 @@ class List(Kind):
         return values
 
     def schema(self) -> Tree:
-        return {"type": "array", "items": self.entry.schema(), "maxItems": self.limit}
+        listed = {"type": "array", "items": self.entry.schema(), "maxItems": self.limit}
+        return {"anyOf": [listed, self.entry.schema()]} if self.loose else listed
 
 
 class Map(Kind):

@@ -16,10 +16,14 @@ from typing import Any
 from decaf_model import mig, overrides
 from decaf_model.errors import DecafError
 from decaf_model.fields import DEVICE
-from decaf_model.kinds import Bool, Enum
-from decaf_model.tree import Tree, get, merge
+from decaf_model.kinds import NOT_AVAILABLE, Bool, Enum
+from decaf_model.tree import Tree, get, merge, put
 
 LAYOUT = "mig.gpu_instances"
+_PENDING = (
+    *((f"{x}.mode_current", f"{x}.mode_pending") for x in ("ecc", "mig", "dram_encryption")),
+    ("gpu_operation_mode.current", "gpu_operation_mode.pending"),
+)
 
 
 def of(node: Tree, index: int) -> Tree:
@@ -29,7 +33,7 @@ def of(node: Tree, index: int) -> Tree:
 
 def with_settings(node: Tree, index: int, values: Tree, layout: list[Tree] | None) -> Tree:
     own: Tree = {"set": values, **({} if layout is None else {"mig": layout})}
-    device = overrides.effective(node["profile"], node["overrides"], index)
+    device = overrides.layered(node["profile"], node["overrides"], index)
     own["under"] = {path: _beneath(node, device, path) for path in _paths(own)}
     return {**node, "driver": {**node.get("driver", {}), str(index): own}}
 
@@ -40,7 +44,7 @@ def current(node: Tree) -> Tree:
     for index, own in node.get("driver", {}).items():
         if int(index) >= len(node["profile"]["devices"]):
             continue
-        device = overrides.effective(node["profile"], node["overrides"], int(index))
+        device = overrides.layered(node["profile"], node["overrides"], int(index))
         under = {
             path: value
             for path, value in own["under"].items()
@@ -56,13 +60,13 @@ def current(node: Tree) -> Tree:
 def after_driver_reload(node: Tree) -> Tree:
     """Only what the InfoROM holds stays, and a pending mode takes effect.
 
-    That is the ECC and DRAM encryption modes, and on Ampere the MIG mode. `node` has no overrides.
+    That is the ECC and DRAM encryption modes, and on Ampere the MIG mode. `node` has no buckets.
     """
     reloaded = _with_driver(node, {})
     for index, own in node.get("driver", {}).items():
         if int(index) >= len(node["profile"]["devices"]):
             continue
-        device = overrides.effective(node["profile"], {}, int(index))
+        device = overrides.layered(node["profile"], {}, int(index))
         values = {}
         for block in (
             "ecc",
@@ -78,9 +82,38 @@ def after_driver_reload(node: Tree) -> Tree:
     return reloaded
 
 
+def after_gpu_reset(node: Tree, index: int) -> Tree:
+    """Clocks are unlocked, MIG instances go, and pending modes take effect."""
+    own, device = of(node, index), overrides.layered(node["profile"], node["overrides"], index)
+    values = {path: x for path, x in own.get("set", {}).items() if "_locked_" not in path}
+    for path in ("clocks.graphics_app", "clocks.memory_app"):
+        if values.pop(path, None) and isinstance(default := get(device, f"{path}_default"), int):
+            values[path] = default
+    for current, pending in _PENDING:
+        now, then = (
+            values.get(path, _encode(path, get(device, path))) for path in (current, pending)
+        )
+        if None not in (now, then) and now != then:
+            values[current] = values[pending] = then
+    layout = [] if mig_layout(node, device) else own.get("mig")
+    if values.get("mig.mode_current") == 1 and not mig_enabled(node, device):
+        layout = []
+    if values == own.get("set", {}) and layout == own.get("mig"):
+        return node
+    return with_settings(node, index, values, layout)
+
+
 def shown(node: Tree, index: int) -> Tree:
     """One GPU's settings, spelled as in a profile."""
     return {path: _decode(path, value) for path, value in of(node, index).get("set", {}).items()}
+
+
+def as_set(node: Tree, document: Tree, index: int) -> Tree:
+    """One GPU before its named faults, with its settings."""
+    patch: Tree = {}
+    for path, value in shown(node, index).items():
+        put(patch, path, value)
+    return merge(overrides.layered(node["profile"], document, index), patch)
 
 
 def mig_enabled(node: Tree, device: Tree) -> bool:
@@ -107,7 +140,7 @@ def check_layouts(profile: Tree, buckets: Tree) -> None:
         return
     for index in range(len(profile["devices"])):
         try:
-            mig.declared(overrides.effective(profile, buckets, index))
+            mig.declared(overrides.layered(profile, buckets, index))
         except DecafError as error:
             raise DecafError(f"{LAYOUT} of GPU {index}: {error.cause}") from None
 
@@ -128,6 +161,11 @@ def _beneath(node: Tree, device: Tree, path: str) -> list[Any]:
     card = get(device, "memory.total_bytes"), get(device, "mig.max_gpu_instances")
     extra = [*card, device.get("architecture")] if path == LAYOUT else []
     return [device["name"], get(device, path), get(own, path), *extra]
+
+
+def _encode(path: str, value: Any) -> Any:
+    field = DEVICE.find(path)
+    return field.kind.encode(value) if field and value not in (None, NOT_AVAILABLE) else None
 
 
 def _decode(path: str, value: int) -> Any:

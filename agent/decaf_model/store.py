@@ -10,7 +10,9 @@ The state file also carries a `node` for the next writer, so that it need not pa
     follow_dev        whether clients list only the GPUs that their /dev has
     fabric_ready      False until the fabric manager's init delay is over
     driver            what NVML setters have set; see settings.py
-    unsaved           a setter has cleared something, and overrides.yaml does not say so yet
+    unsaved           a setter or a timer has changed the overrides, but not yet their file
+    timers            see faults/timing.py
+    in_force          see journal.py
     history           see state/history.py
 """
 
@@ -21,8 +23,9 @@ import os
 import zlib
 from collections.abc import Mapping
 
-from decaf_model import document, files, overrides, settings
-from decaf_model.errors import DecafError, Warn
+from decaf_model import files, journal, overrides, settings
+from decaf_model.errors import DecafError, Warn, describe
+from decaf_model.faults import timing
 from decaf_model.state import compiler, history, statefile
 from decaf_model.tree import Tree
 
@@ -37,16 +40,18 @@ class Store:
         self.config, self.overrides_path, self.warn = config, overrides_path, warn
         folder, name = os.path.split(overrides_path)
         # native/nvml/locate.c has the same rule.
-        self.state = os.path.join(
-            folder, "state.bin" if name == OVERRIDES_NAME else f"{name}.state"
-        )
+        usual = name == OVERRIDES_NAME
+        self.state = os.path.join(folder, "state.bin" if usual else f"{name}.state")
+        self.journal = os.path.join(folder, "journal.jsonl" if usual else f"{name}.journal")
+        self.lock = f"{overrides_path}.lock"
+        self._compiler = compiler.Compiler()
 
     @classmethod
     def in_folder(cls, folder: str, warn: Warn) -> Store:
         return cls(os.path.join(folder, CONFIG_NAME), os.path.join(folder, OVERRIDES_NAME), warn)
 
     def locked(self, timeout: float = LOCK_TIMEOUT) -> contextlib.AbstractContextManager[None]:
-        return files.locked(f"{self.overrides_path}.lock", timeout)
+        return files.locked(self.lock, timeout)
 
     def published(self) -> Tree:
         """The node as clients see it, or nothing."""
@@ -63,33 +68,78 @@ class Store:
     def read_overrides(self, node: Tree) -> Tree:
         """The node with the overrides that the file has now."""
         text = files.read_optional(self.overrides_path) or b""
-        if node.get("overrides_stamp") != _stamp(text):
-            buckets = overrides.parse(text, self.overrides_path)
-            try:
-                settings.check_layouts(node["profile"], buckets)
-            except DecafError as error:
-                raise DecafError(error.cause, self.overrides_path) from None
-            return with_overrides(node, buckets, text)
-        if not node.get("unsaved"):
+        if node.get("overrides_stamp") == _stamp(text):
             return node
-        saved = document.dump(node["overrides"])
-        return {**with_overrides(node, node["overrides"], saved.encode()), "to_save": saved}
+        buckets = overrides.parse(text, self.overrides_path)
+        try:
+            settings.check_layouts(node["profile"], buckets)
+            for entry in buckets.get("faults", ()):
+                index = entry["gpu"] if isinstance(entry["gpu"], int) else 0
+                is_new = entry not in node.get("overrides", {}).get("faults", ())
+                if is_new and index < len(node["profile"]["devices"]):
+                    gpu = overrides.layered(node["profile"], buckets, index)
+                    overrides.check_fault(node["profile"], gpu, entry)
+        except DecafError as error:
+            raise DecafError(error.cause, self.overrides_path) from None
+        return journal.noted(with_overrides(node, buckets, text), "edit")
 
-    def publish(self, node: Tree, write: Mapping[str, bytes | None]) -> Tree:
-        """Show `node` to clients, and write or (for None) delete the files that go with it."""
-        node = settings.current(node)
-        if "to_save" in node:
-            write = {self.overrides_path: node.pop("to_save").encode(), **write}
+    def is_behind(self, node: Tree) -> bool:
+        """Whether a publish has work to do, though nothing new is asked."""
+        return "unlogged" in node or timing.is_due(node) or self._may_save(node)
+
+    def _may_save(self, node: Tree) -> bool:
+        """An edit that was refused is still its author's, so nothing is written over it."""
+        if not node.get("unsaved"):
+            return False
+        text = files.read_optional(self.overrides_path) or b""
+        return bool(node.get("overrides_stamp") == _stamp(text))
+
+    def publish(self, node: Tree, write: Mapping[str, bytes | None], *, save: bool = False) -> Tree:
+        """Show `node` to clients, and write or (for None) delete the files that go with it.
+
+        With `save`, its overrides replace whatever overrides.yaml has.
+        """
+        node = timing.advance(settings.current(node))
+        if save or self._may_save(node):
+            text = overrides.dump(node["overrides"])
+            if len(text) > files.MAX_BYTES:
+                raise DecafError("the overrides would pass their limit of 4 MiB; set less")
+            if self.overrides_path in write and overrides.is_empty(node["overrides"]):
+                text = b""
+            node = with_overrides(node, node["overrides"], text)
+            write = {**write, self.overrides_path: text or None}
+        node = dict(node)
+        unlogged = node.pop("unlogged", [])
         past = history.History(node.get("history", {}), history.now())
-        records = compiler.compile_node(node, past)
-        node = {**node, "history": past.export()}
+        for record in unlogged:
+            if record["event"] != journal.CLEARED and ":" not in record["fault"]:
+                past.announce(record)
+        records = self._compiler.run(node, past)
+        node["history"] = past.export()
         with statefile.publishing(self.state, statefile.snapshot(records, node)):
             for path, data in write.items():
                 if data is None:
                     files.remove(path)
                 else:
                     files.write(path, data)
+            self._log(unlogged)
         return node
+
+    def restart(self, node: Tree, write: Mapping[str, bytes | None]) -> Tree:
+        """Publish the node as a driver reload leaves it. An empty overrides.yaml goes."""
+        from decaf_model.faults import recovery
+
+        return self.publish(
+            recovery.restarted(node), {**write, self.overrides_path: None}, save=True
+        )
+
+    def _log(self, records: list[Tree]) -> None:
+        """A full disk must not keep a node from healing."""
+        try:
+            if records:
+                journal.append(self.journal, records)
+        except OSError as error:
+            self.warn(f"the journal lacks this change: {describe(error)}")
 
 
 def with_profile(node: Tree, name: str, profile: Tree, staged: bytes | None) -> Tree:
@@ -104,13 +154,12 @@ def with_profile(node: Tree, name: str, profile: Tree, staged: bytes | None) -> 
 
 
 def with_overrides(node: Tree, buckets: Tree, text: bytes) -> Tree:
-    rest = {key: value for key, value in node.items() if key not in ("unsaved", "to_save")}
+    rest = {key: value for key, value in node.items() if key != "unsaved"}
     return {**rest, "overrides": buckets, "overrides_stamp": _stamp(text)}
 
 
-def pristine(node: Tree) -> Tree:
-    """The node as a driver reload leaves it."""
-    return settings.after_driver_reload(with_overrides(node, overrides.tidy({}), b""))
+def with_last_good_overrides(node: Tree) -> Tree:
+    return node if "overrides" in node else with_overrides(node, overrides.tidy({}), b"")
 
 
 def _stamp(text: bytes) -> str:

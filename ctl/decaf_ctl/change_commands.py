@@ -15,6 +15,7 @@ from decaf_model.document import Item
 from decaf_model.errors import DecafError, quote
 
 TARGET_HELP = "An index, all or a UUID. Separate several with commas."
+gpu_option = click.option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
 
 
 class ChangeCommand(click.Command):
@@ -26,17 +27,19 @@ class ChangeCommand(click.Command):
         )
 
 
-def _run(session: Session, name: str, items: dict[str, Item]) -> None:
-    session.change(Batch.read(Item([Item({"command": Item(name), **items})])))
+def command(
+    name: str, text: str, *params: click.Parameter, fixed: dict[str, str] | None = None
+) -> click.Command:
+    """One that passes its flags and arguments on as a change. `fixed` adds keys to that."""
+    keys = {"command": name, **(fixed or {})}
 
-
-def _command(name: str, text: str, *params: click.Parameter) -> click.Command:
     @click.pass_obj
     def callback(session: Session, /, **given: Any) -> None:
         words = {key: _trim(value) for key, value in given.items() if value is not None}
-        _run(session, name, {key: document.wrap(value) for key, value in words.items()})
+        session.change(Batch.read(document.wrap([{**keys, **words}])))
 
-    target = click.Option(["--gpu"], metavar="TARGET", required=name != "reset", help=TARGET_HELP)
+    required = keys["command"] not in ("reset", "fault")
+    target = option("--gpu", "TARGET", TARGET_HELP, required=required)
     return changing(ChangeCommand(name, help=text, params=[target, *params], callback=callback))
 
 
@@ -44,12 +47,13 @@ def _trim(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
-def _option(name: str, metavar: str, text: str, *, required: bool = False) -> click.Option:
-    return click.Option([name], metavar=metavar, help=text, required=required)
+def option(names: str, metavar: str, text: str, *, required: bool = False) -> click.Option:
+    """`names` is the flag, and then the key if that differs."""
+    return click.Option(names.split(), metavar=metavar, help=text, required=required)
 
 
 @click.command("set")
-@click.option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
+@gpu_option
 @click.argument("pairs", metavar="KEY.PATH=VALUE...", nargs=-1, required=True)
 @changing
 @click.pass_obj
@@ -65,7 +69,8 @@ def set_fields(session: Session, gpu: str, pairs: tuple[str, ...]) -> None:
         if path in values:
             raise DecafError(f"{path}: given twice; keep one")
         values[path] = document.parse(text.encode(errors="surrogateescape"), f"the value of {path}")
-    _run(session, "set", {"gpu": Item(gpu), "values": Item(values)})
+    change = {"command": Item("set"), "gpu": Item(gpu), "values": Item(values)}
+    session.change(Batch.read(Item([Item(change)])))
 
 
 @click.command()
@@ -82,49 +87,49 @@ def apply(session: Session, source: str) -> None:
 
 
 COMMANDS = (
-    _command(
+    command(
         "fail",
         "Inject a failure, or clear it with mode healthy.",
-        _option(
+        option(
             "--mode", "MODE", "healthy, lost, fallen_off_bus or ecc_uncorrectable.", required=True
         ),
-        _option("--after-calls", "N", "Trip in each process at its Nth guarded call, not at once."),
-        _option("--xid", "CODE", "Send this Xid to event sets when the GPU fails."),
+        option("--after-calls", "N", "Trip in each process at its Nth guarded call, not at once."),
+        option("--xid", "CODE", "Send this Xid to event sets when the GPU fails."),
     ),
-    _command("temp", "Pin the GPU temperature, 0 to 200.", click.Argument(["celsius"])),
-    _command("power", "Pin the power draw, within the limits.", click.Argument(["watts"])),
-    _command("fan", "Pin the fan speed, adding a fan if need be.", click.Argument(["percent"])),
-    _command("util", "Pin GPU and memory utilization.", click.Argument(["percent"])),
-    _command("clocks", "Pin the SM and graphics clocks.", click.Argument(["mhz"])),
-    _command(
+    command("temp", "Pin the GPU temperature, 0 to 200.", click.Argument(["celsius"])),
+    command("power", "Pin the power draw, within the limits.", click.Argument(["watts"])),
+    command("fan", "Pin the fan speed, adding a fan if need be.", click.Argument(["percent"])),
+    command("util", "Pin GPU and memory utilization.", click.Argument(["percent"])),
+    command("clocks", "Pin the SM and graphics clocks.", click.Argument(["mhz"])),
+    command(
         "throttle",
         f"Set the active throttle reasons; none clears them.\n\nA reason is {pins.REASON.expects}.",
         click.Argument(["reasons"], nargs=-1, required=True),
     ),
-    _command("pstate", "Pin the performance state, 0 to 15.", click.Argument(["pstate"])),
-    _command(
+    command("pstate", "Pin the performance state, 0 to 15.", click.Argument(["pstate"])),
+    command(
         "nvlink-error",
         "Make NVLink errors climb by RATE a second; 0 heals.",
         click.Argument(["rate"]),
-        _option("--links", "A,B,C", "Only these links. Default: every active link."),
+        option("--links", "A,B,C", "Only these links. Default: every active link."),
     ),
-    _command(
+    command(
         "sram-ecc",
         "Report COUNT SRAM ECC errors; 0 heals.",
         click.Argument(["count"]),
-        _option("--type", "TYPE", "correctable, parity or secded (the default)."),
-        _option("--source", "UNIT", "l2, sm, microcontroller, pcie or other (the default)."),
+        option("--type", "TYPE", "correctable, parity or secded (the default)."),
+        option("--source", "UNIT", "l2, sm, microcontroller, pcie or other (the default)."),
         click.Option(
             ["--threshold-exceeded"], is_flag=True, help="Say that the GPU needs service."
         ),
     ),
-    _command(
+    command(
         "fabric-health",
         "Degrade NVLink fabric health; healthy clears it.\n\n"
         f"A condition is {faults.CONDITION.expects}.",
         click.Argument(["conditions"], nargs=-1, required=True),
     ),
-    _command("reset", "Remove one GPU's overrides, or all of them."),
+    command("reset", "Remove one GPU's overrides, faults and damage, or the whole node's."),
     set_fields,
     apply,
 )

@@ -7,7 +7,13 @@ from collections.abc import Sequence
 
 import click
 
-from decaf_ctl import capture_commands, change_commands, load_commands, profile_commands
+from decaf_ctl import (
+    capture_commands,
+    change_commands,
+    fault_commands,
+    load_commands,
+    profile_commands,
+)
 from decaf_ctl.session import PROGRAM, Session, changing, on_node
 from decaf_model import __version__, document, overrides
 from decaf_model.errors import DecafError, describe
@@ -30,8 +36,18 @@ def _describe(found: Tree) -> str:
         parts = [f"{x['name']} {x['uuid']}" for x in gpu["mig_devices"]]
         if own := {**gpu["settings"], **({"mig_devices": parts} if parts else {})}:
             driver[gpu["index"]] = own
-    text = "no active overrides\n" if overrides.is_empty(active) else document.dump(active)
-    return text + (document.dump({"settings": driver}) if driver else "")
+    text = (
+        "no active overrides\n" if overrides.is_empty(active) else overrides.dump(active).decode()
+    )
+    cures = {gpu["index"]: gpu["cure"] for gpu in found["gpus"] if gpu["cure"]}
+    timers = [_timer(timer) for timer in found["timers"]]
+    more = {"settings": driver, "cured_by": cures, "timers": timers}
+    return text + "".join(document.dump({key: part}) for key, part in more.items() if part)
+
+
+def _timer(timer: Tree) -> Tree:
+    times = {key: f"{timer[key]:.1f}s" for key in ("starts_in", "ends_in") if timer[key]}
+    return {"gpu": timer["gpu"], "name": timer["name"], **times}
 
 
 profile_commands.profile_group.add_command(capture_commands.import_capture)
@@ -41,6 +57,7 @@ profile_commands.profile_group.add_command(capture_commands.compare)
 @click.group(
     commands=[
         *change_commands.COMMANDS,
+        *fault_commands.COMMANDS,
         load_commands.process,
         load_commands.mig,
         status,

@@ -4,57 +4,41 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import Any
 
 import click
 
-from decaf_ctl.change_commands import TARGET_HELP, ChangeCommand
+from decaf_ctl.change_commands import command, gpu_option, option
 from decaf_ctl.session import Session, changing
 from decaf_model import document, files
-from decaf_model.changes.batch import Batch
 from decaf_model.errors import DecafError
 from decaf_model.tree import Tree
 
-gpu_option = click.option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
-
-
-@click.group()
-def process() -> None:
-    """Put a process on a GPU, or take it off."""
-
-
-def _change(session: Session, given: dict[str, Any]) -> None:
-    words = {key: value.strip() for key, value in given.items() if value is not None}
-    session.change(Batch.read(document.wrap([{"command": "process", **words}])))
-
-
-@process.command(cls=ChangeCommand)
-@gpu_option
-@click.option("--pid", metavar="PID", required=True, help="It need not be a real process.")
-@click.option("--name", metavar="NAME", help="Default: the real process's command.")
-@click.option("--memory", "used_memory_mib", metavar="MIB", help="The memory that it holds.")
-@click.option("--type", metavar="TYPE", help="C (compute, the default), G (graphics) or C+G.")
-@click.option("--sm-util", metavar="PERCENT", help="Its share of the multiprocessors.")
-@click.option("--mem-util", metavar="PERCENT", help="Its share of the memory bandwidth.")
-@click.option("--enc-util", metavar="PERCENT", help="Its share of the encoder.")
-@click.option("--dec-util", metavar="PERCENT", help="Its share of the decoder.")
-@click.option("--gpu-instance-id", metavar="ID", help="Under MIG. Default: the first device.")
-@click.option("--compute-instance-id", metavar="ID", help="Under MIG.")
-@changing
-@click.pass_obj
-def add(session: Session, /, **given: str | None) -> None:
-    """Add a process, or replace the one with its pid. Used and free memory follow."""
-    _change(session, given)
-
-
-@process.command(cls=ChangeCommand)
-@gpu_option
-@click.option("--pid", metavar="PID", help="Default: every process.")
-@changing
-@click.pass_obj
-def remove(session: Session, /, **given: str | None) -> None:
-    """Remove a process."""
-    _change(session, {**given, "state": "absent"})
+process = click.Group("process", help="Put a process on a GPU, or take it off.")
+process.add_command(
+    command(
+        "add",
+        "Add a process, or replace the one with its pid. Used and free memory follow.",
+        option("--pid", "PID", "It need not be a real process.", required=True),
+        option("--name", "NAME", "Default: the real process's command."),
+        option("--memory used_memory_mib", "MIB", "The memory that it holds."),
+        option("--type", "TYPE", "C (compute, the default), G (graphics) or C+G."),
+        option("--sm-util", "PERCENT", "Its share of the multiprocessors."),
+        option("--mem-util", "PERCENT", "Its share of the memory bandwidth."),
+        option("--enc-util", "PERCENT", "Its share of the encoder."),
+        option("--dec-util", "PERCENT", "Its share of the decoder."),
+        option("--gpu-instance-id", "ID", "Under MIG. Default: the first device."),
+        option("--compute-instance-id", "ID", "Under MIG."),
+        fixed={"command": "process"},
+    )
+)
+process.add_command(
+    command(
+        "remove",
+        "Remove a process.",
+        option("--pid", "PID", "Default: every process."),
+        fixed={"command": "process", "state": "absent"},
+    )
+)
 
 
 @click.command()
@@ -79,9 +63,8 @@ def mig(
     else:
         item = document.parse(files.read_bytes(instances), instances)
     entries = None if disable else partition.read(item)
-    dry_run = bool(session.flags.get("dry_run"))
-    result = session.node().partition(gpu.split(","), entries, dry_run=dry_run)
-    session.show(result, lambda: _describe(result, dry_run=dry_run))
+    result = session.node().partition(gpu.split(","), entries, dry_run=session.dry_run)
+    session.show(result, lambda: _describe(result, dry_run=session.dry_run))
 
 
 def _describe(result: Tree, *, dry_run: bool) -> str:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Callable
 
-from decaf_model import document, files, overrides, settings, store
+from decaf_ctl import summary
+from decaf_model import journal, settings, store
 from decaf_model.changes.batch import Batch
-from decaf_model.changes.edit import ALL, find_target
+from decaf_model.changes.edit import find_indexes
 from decaf_model.errors import DecafError, Warn
-from decaf_model.tree import Tree, get
+from decaf_model.faults import timekeeper
+from decaf_model.tree import Tree
 
 DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
 
@@ -31,67 +34,101 @@ class Node:
 
     def change(self, batch: Batch, *, dry_run: bool = False) -> Tree:
         """Apply a batch. Clients see it by the time this returns."""
-        if not os.path.exists(self.store.config):
-            self._with_profile({})  # Say that there is no node before leaving a lock file there.
-        with contextlib.nullcontext() if dry_run else self.store.locked():
-            published = self.store.published()
-            node, discarded = self._with_profile(published), False
-            try:
-                node = self.store.read_overrides(node)
-            except DecafError as error:
-                if not batch.starts_afresh:
-                    mend = "correct the file, or discard it with `reset`"
-                    raise DecafError(f"{error.cause} ({mend})", error.where) from None
-                self._warn(f"discarding {error}")
-                node, discarded = {**store.pristine(node), **node}, True
-            before = node["overrides"]
-            after = batch.apply(node["profile"], before, self._warn, node.get("driver"))
-            changed = discarded or after != before
-            if changed and not dry_run:
-                text = document.dump(after).encode()
-                if len(text) > files.MAX_BYTES:
-                    raise DecafError("the overrides would pass their limit of 4 MiB; set less")
-                self.store.publish(
-                    store.with_overrides(node, after, text), {self.store.overrides_path: text}
-                )
-            elif node != published and not dry_run:
-                self.store.publish(node, {})
-        return {"changed": changed, "before": before, "after": after}
+
+        def step(node: Tree) -> Tree:
+            records = self._records(node) if batch.has_ids else []
+            own = (x for x in records if x["event"] == journal.SENT and "campaign" not in x)
+            sent = {(x["gpu"], x.get("id")) for x in own}
+            after = batch.apply({**node, "sent": sent}, self._warn)
+            return journal.noted({**node, "overrides": after}, batch.cause)
+
+        old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)
+        before, after = old["overrides"], new["overrides"]
+        return {"changed": discarded or after != before, "before": before, "after": after}
+
+    def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> Tree:
+        """Reset all of these GPUs, or none."""
+        from decaf_model.faults import recovery
+
+        def step(node: Tree) -> Tree:
+            for index in find_indexes(node["profile"], targets):
+                node = recovery.gpu_reset(node, index)
+            return node
+
+        old, new, _ = self._update(step, dry_run=dry_run)
+        before, after = (summary.with_settings(node) for node in (old, new))
+        return {"changed": after != before, "before": before, "after": after}
+
+    def restart(self) -> None:
+        """Cure what a reboot cures. It is for nodes with no agent, whose restart does this."""
+        with self.store.locked():
+            timekeeper.ensure(self.store, self.store.restart(self.current(), {}))
 
     def partition(self, targets: list[str], entries: list[Tree] | None, *, dry_run: bool) -> Tree:
         """Give GPUs a MIG layout, or with None turn MIG off: all of them, or none."""
         from decaf_model.changes import partition
 
-        if not os.path.exists(self.store.config):
-            self._with_profile({})
-        with contextlib.nullcontext() if dry_run else self.store.locked():
-            published = self.store.published()
-            node = old = self._current(published)
-            indexes = _indexes(node["profile"], targets)
-            for index in indexes:
+        def step(node: Tree) -> Tree:
+            for index in find_indexes(node["profile"], targets):
                 node = partition.converge(node, index, entries)
-            if node != published and not dry_run:
-                self.store.publish(node, {})
-        before, after = ({str(n): partition.state_of(x, n) for n in indexes} for x in (old, node))
-        return {"changed": node != old, "before": before, "after": after}
+            return node
 
-    def _current(self, published: Tree) -> Tree:
-        return settings.current(self.store.read_overrides(self._with_profile(published)))
+        old, new, _ = self._update(step, dry_run=dry_run)
+        indexes = find_indexes(old["profile"], targets)
+        before, after = ({str(n): partition.state_of(x, n) for n in indexes} for x in (old, new))
+        return {"changed": new != old, "before": before, "after": after}
+
+    def current(self) -> Tree:
+        """It takes no lock, so anyone may look."""
+        published = self._with_profile(self.store.published())
+        return settings.current(self.store.read_overrides(published))
 
     def status(self, targets: list[str]) -> Tree:
-        """The targeted GPUs, and the overrides that reach them."""
-        node = self._current(self.store.published())
-        profile, active = node["profile"], node["overrides"]
-        found = {find_target(profile, target) for target in targets}
-        if ALL not in found:
-            buckets = {index: get(active, f"devices.{index}") for index in found}
-            active = overrides.tidy({**active, "devices": buckets})
+        return summary.status(self.current(), targets)
+
+    def history(self) -> Tree:
+        """It works while the agent is stopped too."""
+        node = self.store.published()
+        if not node and not os.path.exists(self.store.journal):
+            node = self._with_profile({})
+        records = self._records(node)
         return {
-            "node": node["name"],
-            "driver_version": profile["system"]["driver_version"],
-            "gpus": [_summary(node, active, index) for index in _indexes(profile, targets)],
-            "overrides": active,
+            "node": node.get("name"),
+            "gpus": summary.identities(node),
+            "complete": all(record["event"] != journal.DROPPED for record in records),
+            "faults": journal.episodes(records),
         }
+
+    def _records(self, node: Tree) -> list[Tree]:
+        return [*journal.read(self.store.journal, self._warn), *node.get("unlogged", ())]
+
+    def _update(
+        self, step: Callable[[Tree], Tree], *, dry_run: bool, afresh: bool = False
+    ) -> tuple[Tree, Tree, bool]:
+        """The node before and after, and whether a broken file was discarded, as `afresh` lets."""
+        if not os.path.exists(self.store.config):
+            self._with_profile({})  # Say that there is no node before leaving a lock file there.
+        with contextlib.nullcontext() if dry_run else self.store.locked():
+            published = self.store.published()
+            old, discarded = self._with_profile(published), False
+            try:
+                old = settings.current(self.store.read_overrides(old))
+            except DecafError as error:
+                if not afresh:
+                    mend = "correct the file, or discard it with `reset`"
+                    raise DecafError(f"{error.cause} ({mend})", error.where) from None
+                self._warn(f"discarding {error}")
+                old, discarded = store.with_last_good_overrides(old), True
+            if dry_run:
+                return old, step(old), discarded
+            if self.store.is_behind(old):
+                old = published = self.store.publish(old, {})
+            new = step(old)
+            save = discarded or new["overrides"] != old["overrides"]
+            if save or new != published:
+                published = self.store.publish(new, {}, save=save)
+            timekeeper.ensure(self.store, published)
+        return old, new, discarded
 
     def _with_profile(self, published: Tree) -> Tree:
         if self._nowhere:
@@ -122,23 +159,3 @@ def _is_builtin(config: str) -> bool:
     from decaf_model import profile
 
     return profile.is_builtin(config)
-
-
-def _indexes(profile: Tree, targets: list[str]) -> list[int]:
-    found = {find_target(profile, target) for target in targets}
-    return [n for n in range(len(profile["devices"])) if {ALL, str(n)} & found]
-
-
-def _summary(node: Tree, active: Tree, index: int) -> Tree:
-    gpu = overrides.effective(node["profile"], active, index)
-    return {
-        "index": index,
-        "uuid": gpu["uuid"],
-        "name": gpu["name"],
-        "bus_id": gpu["pci"]["bus_id"],
-        "failure": get(gpu, "failure.mode", "healthy"),
-        "xid": get(gpu, "failure.xid.code"),
-        "settings": settings.shown(node, index),
-        "mig_devices": settings.mig_devices(node, gpu),
-        "overridden": sorted({*active.get(ALL, ()), *get(active, f"devices.{index}", ())}),
-    }

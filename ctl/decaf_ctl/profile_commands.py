@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 import click
 
 from decaf_ctl.session import Session, as_json, lenient
@@ -16,17 +14,9 @@ gpus_option = click.option(
 
 
 def _resolve(session: Session, name: str, gpus: str | None = None) -> tuple[str, Tree]:
-    from decaf_model import formats, profile
-    from decaf_model.host import Host
-    from decaf_model.kinds import Reader
-    from decaf_model.resolve import resolve
+    from decaf_ctl.throwaway import resolved
 
-    host = Host.from_environment(os.environ, os.cpu_count())
-    if gpus is not None:
-        host = host._replace(
-            gpu_count=formats.GPU_COUNT.read(document.Item(gpus), "--gpus", Reader())
-        )
-    return host.name, resolve(profile.load(name, session.on_unknown), host, name)
+    return resolved(name, gpus, session.on_unknown)
 
 
 @click.group("profile")

@@ -35,10 +35,15 @@ class Session:
     def node(self) -> Node:
         return Node(self.flags.get("config"), self.flags.get("file"), self.warn, self.on_unknown)
 
+    @property
+    def dry_run(self) -> bool:
+        return bool(self.flags.get("dry_run"))
+
     def change(self, batch: Batch) -> None:
-        dry_run = bool(self.flags.get("dry_run"))
-        result = self.node().change(batch, dry_run=dry_run)
-        self.show(result, lambda: _describe(result, dry_run=dry_run))
+        self.show_change(self.node().change(batch, dry_run=self.dry_run))
+
+    def show_change(self, result: Tree) -> None:
+        self.show(result, lambda: _describe(result, dry_run=self.dry_run))
 
     def show(self, data: Tree, text: Callable[[], str]) -> None:
         if self.flags.get("json"):
@@ -57,14 +62,19 @@ class Session:
             click.echo(json.dumps({"error": error.cause, "where": error.where}))
 
 
+def _lines(document: Tree) -> list[str]:
+    leaves = flatten(document)
+    faults = [f"faults: {json.dumps(entry)}" for entry in leaves.pop("faults", ())]
+    return [*(f"{path}: {json.dumps(value)}" for path, value in leaves.items()), *faults]
+
+
 def _describe(result: Tree, *, dry_run: bool) -> str:
     if not result["changed"]:
         return "no change"
-    before, after = flatten(result["before"]), flatten(result["after"])
+    before, after = (dict.fromkeys(_lines(result[side])) for side in ("before", "after"))
     lines = ["would change:" if dry_run else "changed:"]
     for sign, own, other in (("-", before, after), ("+", after, before)):
-        differing = (path for path in own if other.get(path, ...) != own[path])
-        lines += [f"{sign} {path}: {json.dumps(own[path])}" for path in differing]
+        lines += [f"{sign} {line}" for line in own if line not in other]
     return "\n".join(lines)
 
 

@@ -7,13 +7,25 @@ import os
 import shlex
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from decaf_model import document, files, native, store
+from decaf_model import document, files, native, overrides, programs, store
 from decaf_model.errors import Warn
+from decaf_model.formats import GPU_COUNT
+from decaf_model.host import Host
+from decaf_model.kinds import Reader
+from decaf_model.profile import load
+from decaf_model.resolve import resolve
 from decaf_model.tree import Tree
+
+
+def resolved(name: str, gpus: str | None, on_unknown: Warn | None = None) -> tuple[str, Tree]:
+    """This host's name, and a profile as it would be here."""
+    host = Host.from_environment(os.environ, os.cpu_count())
+    if gpus is not None:
+        host = host._replace(gpu_count=GPU_COUNT.read(document.Item(gpus), "--gpus", Reader()))
+    return host.name, resolve(load(name, on_unknown), host, name)
 
 
 @contextlib.contextmanager
@@ -29,9 +41,7 @@ def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[tuple[str, 
         files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)
         here = store.Store.in_folder(f"{root}/config", warn)
         text = document.dump(profile).encode()
-        here.publish(
-            store.pristine(store.with_profile({}, name, profile, text)), {here.config: text}
-        )
+        here.restart(store.with_profile({}, name, profile, text), {here.config: text})
         environment = {**os.environ, "MOCK_NVML_CONFIG": here.config}
         environment.pop("MOCK_NVML_OVERRIDES", None)
         for variable, folder, fallback in (
@@ -40,7 +50,17 @@ def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[tuple[str, 
         ):
             folders = (f"{root}/{folder}", environment.get(variable, fallback))
             environment[variable] = os.pathsep.join(filter(None, folders))
-        yield root, environment
+        try:
+            yield root, environment
+        finally:
+            _release(here)
+
+
+def _release(here: store.Store) -> None:
+    """Let go of the node's timekeeper, and of clients that outlive it and are blocked on it."""
+    if here.published().get("overrides", {}).get("faults"):
+        with here.locked():
+            here.publish({**here.published(), "overrides": overrides.tidy({})}, {}, save=True)
 
 
 def run(command: Sequence[str], environment: dict[str, str]) -> int:
@@ -68,14 +88,8 @@ def _in_foreground() -> bool:
 
 def in_private_view(root: str, surfaces: str, command: Sequence[str]) -> list[str]:
     """The agent's simulators make the kernel paths, in a process that then becomes the command."""
-    return [*_program("decaf_agent.private_view"), root, surfaces, *command]
-
-
-def _program(module: str) -> list[str]:
-    """From this very installation, however it was made."""
-    code = f"import sys; sys.path[:] = {sys.path!r}; from {module} import main; main()"
-    return [sys.executable, "-I", "-S", "-c", code]
+    return [*programs.python("decaf_agent.private_view"), root, surfaces, *command]
 
 
 def _launcher() -> str:
-    return f'#!/bin/sh\nexec {shlex.join(_program("decaf_ctl.cli"))} "$@"\n'
+    return f'#!/bin/sh\nexec {shlex.join(programs.python("decaf_ctl.cli"))} "$@"\n'

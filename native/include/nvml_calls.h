@@ -5,6 +5,12 @@
 /* What a versioned struct carries in its `version`. */
 #define VERSION_OF(type, number) ((unsigned)(sizeof(type) | (number) << 24))
 
+/* The table of calls that nvidia-smi asks for, and the place of its GPU reset. */
+#define PRIVATE_TABLE_ID                                                                           \
+    {0xC4, 0xFE, 0x3E, 0x6C, 0xC9, 0x8F, 0x6C, 0x4E, 0xA3, 0x27, 0xEE, 0x69, 0x6E, 0x12, 0xF7, 0xC4}
+#define PRIVATE_RESET 168
+nvmlReturn_t nvmlInternalGetExportTable(const void **, const void *);
+
 typedef nvmlReturn_t number_getter(nvmlDevice_t, unsigned *);
 typedef nvmlReturn_t pair_getter(nvmlDevice_t, unsigned *, unsigned *);
 typedef nvmlReturn_t choice_getter(nvmlDevice_t, unsigned, unsigned *);

@@ -13,6 +13,7 @@ struct change {
 #pragma GCC visibility push(hidden)
 nvmlReturn_t decaf_begin(struct change *change, struct view *view, bool valid);
 nvmlReturn_t decaf_finish(struct change *change, const struct view *view, nvmlReturn_t result);
+void decaf_wait_until_answering(nvmlDevice_t device);
 nvmlReturn_t decaf_reset_gpu(const struct view *view);
 void decaf_unlock_clocks(struct decaf_gpu *gpu);
 void decaf_clear_link_errors(const struct view *view, unsigned number);
@@ -27,6 +28,7 @@ void decaf_clear_link_errors(const struct view *view, unsigned number);
 
 /* The same for one GPU. `answer` may edit `gpu`. */
 #define CHANGE(device, valid, answer)                                                              \
+    decaf_wait_until_answering(device);                                                            \
     CHANGE_NODE(is_handle(device) && (valid), decaf_select_gpu(view, device) ?: ({                 \
                     __attribute__((unused)) struct decaf_gpu *gpu = touch(view, SETTINGS);         \
                     (nvmlReturn_t)(answer);                                                        \

@@ -23,7 +23,9 @@ void decaf_choose_visible(const struct view *view) {
     }
 }
 
-bool decaf_is_visible(gpu_t *gpu) { return !hidden_minors[(uint8_t)gpu->minor_number]; }
+bool decaf_is_visible(gpu_t *gpu) {
+    return !hidden_minors[(uint8_t)gpu->minor_number] && !HAS(gpu, MISSING);
+}
 
 static unsigned visible_before(const struct view *view, size_t end) {
     struct list gpus = gpus_of(view);

@@ -37,14 +37,14 @@ static bool is_set(nvmlEventSet_t set) {
     return offset < sizeof sets && offset % sizeof *set == 0 && LOAD(in_use[offset / sizeof *set]);
 }
 
-static long futex(const struct decaf_header *header, int operation, uint32_t value, int64_t ns) {
+long decaf_futex(const struct decaf_header *header, int operation, uint32_t value, int64_t ns) {
     struct timespec timeout = {ns / 1000000000, ns % 1000000000};
     return syscall(SYS_futex, &header->generation, operation, value, &timeout, NULL, 0);
 }
 
 /* The callers of these three hold the lock. */
 void decaf_wake_waiters(void) {
-    if (decaf_mapping) futex(decaf_mapping, FUTEX_WAKE, INT_MAX, 0);
+    if (decaf_mapping) decaf_futex(decaf_mapping, FUTEX_WAKE, INT_MAX, 0);
 }
 
 void decaf_raise_locally(nvmlDevice_t device, uint64_t type, uint64_t data) {
@@ -200,7 +200,8 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsig
         if (left <= 0) return result;
         if (news.armed) left = least(left, ARMED_NS);
         /* As in the driver, a signal ends the wait early. */
-        if (futex(view.header, FUTEX_WAIT, view.generation, left) && errno == EINTR) return result;
+        if (decaf_futex(view.header, FUTEX_WAIT, view.generation, left) && errno == EINTR)
+            return result;
     }
 }
 ALIAS(nvmlEventSetWait, nvmlEventSetWait_v2)

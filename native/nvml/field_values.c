@@ -203,7 +203,7 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
     case FIELD(PCIE_COUNT_CORRECTABLE_ERRORS):
     case FIELD(PCIE_COUNT_NAKS_RECEIVED):
     case FIELD(PCIE_REPLAY_COUNTER):
-        return UINT(gpu->pcie_replay_counter);
+        return UINT(replays(gpu));
     case FIELD(PCIE_L0_TO_RECOVERY_COUNTER):
     case FIELD(PCIE_REPLAY_ROLLOVER_COUNTER):
         return UINT(gpu->pcie_replay_rollover_counter);
@@ -252,6 +252,26 @@ static nvmlReturn_t put_fields(const struct view *view, int count, nvmlFieldValu
     return NVML_SUCCESS;
 }
 
+static bool only_asks_for_the_cure(int count, const nvmlFieldValue_t *out) {
+    for (int n = 0; n < count; n++)
+        if (out[n].fieldId != FIELD(GET_GPU_RECOVERY_ACTION) && out[n].fieldId != FIELD(RESET_STATUS) &&
+            out[n].fieldId != FIELD(DRAIN_AND_RESET_STATUS))
+            return false;
+    return count > 0;
+}
+
+/* The driver knows the recovery action without asking the GPU, even one that is lost. */
+static nvmlReturn_t put_cure(struct view *view, nvmlDevice_t device, int count,
+                             nvmlFieldValue_t *out) {
+    view->gpu = NULL;
+    nvmlReturn_t result = decaf_select_gpu(view, device);
+    bool known = !result || (view->gpu && view->gpu->recovery_action > 0);
+    return known ? put_fields(view, count, out) : result;
+}
+
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *out) {
+    if (out && is_handle(device) && only_asks_for_the_cure(count, out)) {
+        ANSWER_NODE(true, put_cure(view, device, count, out))
+    }
     ANSWER(READING, device, out && count >= 0, put_fields(view, count, out))
 }

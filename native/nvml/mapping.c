@@ -49,6 +49,8 @@ static struct verdict judge_buffer(const struct view *view, bool starting) {
     if (!gpus_of(view).count || LOAD(view->header->retired)) return DAMAGED;
     if (starting && !view->node->loaded)
         return (struct verdict){NVML_ERROR_DRIVER_NOT_LOADED, "node-agent has stopped; start it"};
+    /* A fault says nothing more than the driver would. */
+    if (starting && view->node->init_result > 0) return (struct verdict){view->node->init_result, NULL};
     if (starting) decaf_choose_visible(view);
     return (struct verdict){NVML_SUCCESS, NULL};
 }

@@ -1,5 +1,6 @@
 /* A GPU's PCI address and its link. */
 #include "pci.h"
+#include "readings.h"
 
 #define DISPLAY_CONTROLLER 3
 #define CONTROLLER_3D 2
@@ -45,7 +46,7 @@ GETTER(nvmlDeviceGetMaxPcieLinkWidth, FACT, unsigned, gpu->pcie_max_link_width)
 GETTER(nvmlDeviceGetCurrPcieLinkGeneration, READING, unsigned, gpu->pcie_current_link_gen)
 GETTER(nvmlDeviceGetCurrPcieLinkWidth, READING, unsigned, gpu->pcie_current_link_width)
 GETTER(nvmlDeviceGetPcieSpeed, READING, unsigned, megatransfers(gpu->pcie_current_link_gen))
-GETTER(nvmlDeviceGetPcieReplayCounter, READING, unsigned, gpu->pcie_replay_counter)
+GETTER(nvmlDeviceGetPcieReplayCounter, READING, unsigned, replays(gpu))
 CHOICE_GETTER(nvmlDeviceGetPcieThroughput, READING, choice <= NVML_PCIE_UTIL_RX_BYTES,
               choice == NVML_PCIE_UTIL_TX_BYTES ? gpu->pcie_tx_throughput_kbps
                                                 : gpu->pcie_rx_throughput_kbps)

@@ -10,8 +10,7 @@
 
 #define ENTRIES 512
 
-static const unsigned char TABLE_ID[16] = {0xC4, 0xFE, 0x3E, 0x6C, 0xC9, 0x8F, 0x6C, 0x4E,
-                                           0xA3, 0x27, 0xEE, 0x69, 0x6E, 0x12, 0xF7, 0xC4};
+static const unsigned char TABLE_ID[16] = PRIVATE_TABLE_ID;
 
 static nvmlReturn_t refuse(void) { return NVML_ERROR_NOT_SUPPORTED; }
 static nvmlReturn_t agree(void) { return NVML_SUCCESS; }
@@ -98,6 +97,8 @@ static nvmlReturn_t reset_each(struct view *view, unsigned count, const nvmlDevi
 }
 
 static nvmlReturn_t reset_all(unsigned count, const nvmlDevice_t *devices) {
+    for (unsigned n = 0; devices && count <= DECAF_MAX_GPUS && n < count; n++)
+        decaf_wait_until_answering(devices[n]);
     CHANGE_NODE(devices && count <= DECAF_MAX_GPUS, reset_each(view, count, devices))
 }
 
@@ -115,7 +116,7 @@ nvmlReturn_t nvmlInternalGetExportTable(const void **out, const void *id) {
     } known[] = {
         {20, is_primary},       {23, agree},
         {72, can_monitor},      {81, nvmlDeviceGetHandleByIndex_v2},
-        {168, reset},           {169, fabric_blocks_reset},
+        {PRIVATE_RESET, reset},       {169, fabric_blocks_reset},
         {182, agree},           {183, agree},
         {184, agree},           {213, compute_processes},
         {214, mps_processes},   {215, graphics_processes},

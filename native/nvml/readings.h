@@ -33,6 +33,10 @@ ALWAYS_INLINE int64_t energy(gpu_t *gpu) {
     return add(gpu->power_total_energy_consumption_mj, accrued(&gpu->energy_mj));
 }
 
+ALWAYS_INLINE int64_t replays(gpu_t *gpu) {
+    return add(gpu->pcie_replay_counter, accrued(&gpu->replays));
+}
+
 ALWAYS_INLINE int64_t retirement_pending(gpu_t *gpu) {
     return only_if(gpu->retired_pages_pending_retirement != ABSENT,
                    gpu->retired_pages_pending_retirement ||

@@ -14,7 +14,8 @@
 #define ZERO_SOURCE(unit) ZERO(ecc_sram_uncorrectable_sources_##unit)
 
 static nvmlReturn_t clear_ecc(const struct view *view, bool aggregate) {
-    struct decaf_gpu *gpu = touch(view, COUNTERS);
+    touch(view, COUNTERS);
+    struct decaf_gpu *gpu = aggregate ? touch(view, AGGREGATE) : touch(view, VOLATILE);
     decaf_accrual *climbing = aggregate ? &gpu->fault_ecc_lifetime : &gpu->fault_ecc_errors;
     restart(climbing, 0, climbing->rate);
     if (!aggregate) return ZERO_SCOPE(volatile), NVML_SUCCESS;
@@ -32,7 +33,9 @@ nvmlReturn_t nvmlDeviceClearEccErrorCounts(nvmlDevice_t device, unsigned scope) 
     if (gpu->current != ABSENT && gpu->pending != ABSENT && gpu->current != gpu->pending)          \
     (void)SET(current, gpu->pending), (void)SET(pending, gpu->current)
 
-/* What the InfoROM holds outlasts it: aggregate counts, and a row remapper's failure. */
+/* What the InfoROM holds outlasts it: aggregate counts, and a row remapper's failure.
+ * decaf_model/faults/recovery.py does the same for the ctl.
+ */
 nvmlReturn_t decaf_reset_gpu(const struct view *view) {
     if (decaf_runs_on(view, ABSENT, ABSENT)) return NVML_ERROR_IN_USE;
     struct decaf_gpu *gpu = touch(view, RESET);
@@ -42,7 +45,9 @@ nvmlReturn_t decaf_reset_gpu(const struct view *view) {
         int64_t *total = &gpu->ecc_errors_aggregate_double_bit_total;
         *dram = add(*dram, errors), *total = add(*total, errors);
     }
-    gpu->fault_id = 0;
+    gpu->fault_id = gpu->stall_ms = 0;
+    gpu->symptoms &= ~(DECAF_SYMPTOM_RESET_REQUIRED | DECAF_SYMPTOM_STALL_MS);
+    gpu->reset_us = wall_clock_us();
     clear_ecc(view, false);
     ZERO(remapped_rows_pending), ZERO(retired_pages_pending_retirement);
     ZERO(retired_pages_pending_blacklist), ZERO(ecc_channel_repair_pending);
@@ -50,7 +55,9 @@ nvmlReturn_t decaf_reset_gpu(const struct view *view) {
     if (gpu->recovery_action != NVML_GPU_RECOVERY_ACTION_NODE_REBOOT) ZERO(recovery_action);
     struct list links = links_of(view);
     for (unsigned n = 0; n < links.count; n++) {
-        ((struct decaf_link *)entry(links, n))->injected_errors = (decaf_accrual){0};
+        struct decaf_link *link = (struct decaf_link *)entry(links, n);
+        link->injected_errors = (decaf_accrual){0};
+        if (link->held_down == 1) link->active = 1, link->held_down = 0;
         decaf_clear_link_errors(view, n);
     }
     decaf_unlock_clocks(gpu);

@@ -14,6 +14,7 @@
 #include "decaf_state.h"
 
 #define ABSENT DECAF_ABSENT
+#define HAS(gpu, symptom) ((gpu)->symptoms & DECAF_SYMPTOM_##symptom)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
@@ -69,11 +70,13 @@ nvmlReturn_t decaf_judge(const struct view *view);
 bool decaf_part_exists(struct view view, nvmlDevice_t device);
 nvmlReturn_t decaf_open_node(struct view *view, bool valid);
 nvmlReturn_t decaf_open_gpu(struct view *view, nvmlDevice_t device, enum access access, bool valid);
+nvmlReturn_t decaf_endure(struct view *view, nvmlDevice_t device, enum access access);
 nvmlReturn_t decaf_select_gpu(struct view *view, nvmlDevice_t device);
 void decaf_choose_visible(const struct view *view);
 bool decaf_is_visible(gpu_t *gpu);
 bool decaf_count_call(struct view view, nvmlDevice_t device);
 void decaf_raise_locally(nvmlDevice_t device, uint64_t type, uint64_t data);
+long decaf_futex(const struct decaf_header *header, int operation, uint32_t value, int64_t ns);
 void decaf_wake_waiters(void);
 void decaf_free_event_sets(void);
 #pragma GCC visibility pop
@@ -166,6 +169,7 @@ ALWAYS_INLINE nvmlReturn_t select_gpu(struct view *view, nvmlDevice_t handle, en
     if (__builtin_expect(device != handle, 0) &&
         (access == WHOLE || access == READING || !decaf_part_exists(*view, handle)))
         return NVML_ERROR_INVALID_ARGUMENT;
+    if (__builtin_expect(HAS(gpu, LOST), 0)) return NVML_ERROR_GPU_IS_LOST;
     if (__builtin_expect(!fault, 1)) return NVML_SUCCESS;
     view->failed = !has_trigger(gpu) || LOAD(device->tripped_fault) == fault ||
                    (access >= READING && decaf_count_call(*view, device));
@@ -173,9 +177,16 @@ ALWAYS_INLINE nvmlReturn_t select_gpu(struct view *view, nvmlDevice_t handle, en
     return lost ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
 }
 
+/* This may block, so callers that hold a lock select their GPU instead. */
 ALWAYS_INLINE nvmlReturn_t open_gpu(struct view *view, nvmlDevice_t device, enum access access,
                                     bool valid) {
-    return open_node(view, valid && is_device(device)) ?: select_gpu(view, device, access);
+    nvmlReturn_t result =
+        open_node(view, valid && is_device(device)) ?: select_gpu(view, device, access);
+    if (__builtin_expect(result || !view->gpu->symptoms, 1)) return result;
+    struct view later; /* A copy, so that the caller's can stay in registers. */
+    result = decaf_endure(&later, device, access);
+    *view = later;
+    return result;
 }
 
 /* The body of a call: check `valid`, then return `answer`, which may use `view` and may run twice. */

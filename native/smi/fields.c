@@ -152,6 +152,8 @@ const struct field GPU_FIELDS[] = {
     OWN("remapped_rows.uncorrectable remapped_rows.dbe", NUMBER, by_id, NVML_FI_DEV_REMAPPED_UNC),
     OWN("remapped_rows.pending", YES_NO, by_id, NVML_FI_DEV_REMAPPED_PENDING),
     OWN("remapped_rows.failure", YES_NO, by_id, NVML_FI_DEV_REMAPPED_FAILURE),
+    OWN("gpu_recovery_action", WORDS("None|Reset|Reboot|Drain P2P|Drain and Reset"), by_id,
+        NVML_FI_DEV_GET_GPU_RECOVERY_ACTION),
     BANKS("max", 0),
     BANKS("high", 1),
     BANKS("partial", 2),

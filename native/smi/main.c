@@ -14,6 +14,7 @@ static const char HELP[] =
     "\n"
     "  -L, --list-gpus              List the GPUs\n"
     "  -i, --id=ID,...              Only these: an index, UUID, serial or PCI address each\n"
+    "  -r, --gpu-reset              Reset the GPUs\n"
     "  --query-gpu=FIELD,...        Print fields as CSV; --help-query-gpu lists them\n"
     "  --query-compute-apps=FIELD,...  The same for processes; see --help-query-compute-apps\n"
     "  --format=csv[,noheader][,nounits]\n"
@@ -62,6 +63,8 @@ static struct options parse(char **cursor) {
             exit(EXIT_SUCCESS);
         } else if (is(*cursor, "-L") || is(*cursor, "--list-gpus")) {
             choose_report(&options, "-L");
+        } else if (is(*cursor, "-r") || is(*cursor, "--gpu-reset")) {
+            choose_report(&options, "-r");
         } else if ((value = value_of(&cursor, "-i")) || (value = value_of(&cursor, "--id"))) {
             options.ids = value;
         } else if ((value = value_of(&cursor, "--format"))) {
@@ -103,6 +106,8 @@ int main(int count, char **arguments) {
     unsigned found = choose_gpus(options.ids, &gpus);
     if (options.query)
         print_query(options.query, format, gpus, found);
+    else if (options.report && is(options.report, "-r"))
+        reset_gpus(gpus, found);
     else if (options.report)
         print_list(gpus, found);
     else

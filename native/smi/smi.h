@@ -38,6 +38,9 @@ int exit_code(void);
 unsigned choose_gpus(char *ids, struct gpu **gpus);
 unsigned list_processes(struct gpu gpu, bool with_graphics, struct process **processes);
 
+/* reset.c */
+void reset_gpus(const struct gpu *gpus, unsigned count);
+
 /* table.c and query.c */
 void print_list(const struct gpu *gpus, unsigned count);
 void print_table(const struct gpu *gpus, unsigned count);

@@ -124,7 +124,7 @@ def test_the_fabric_is_in_progress_until_the_manager_is_up(agent):
     agent.spawn("--fabricmanager-init-delay=1h", MOCK_FABRICMANAGER_STATE_DIR="/elsewhere")
     eventually(lambda: agent.probe("/stagedz")[0] == 200)
     assert (agent.node.query("fabric.state"), marker.exists()) == ("In Progress", False)
-    assert agent.probe("/readyz")[1]["reason"] == "in its init delay"
+    assert eventually(lambda: agent.probe("/readyz")[1]["reason"] == "in its init delay")
     agent.stop()
     agent.start("--fabricmanager-init-delay=300ms", MOCK_FABRICMANAGER_STATE_DIR="/elsewhere")
     assert (agent.node.query("fabric.state"), marker.exists()) == ("Completed", True)

@@ -19,7 +19,7 @@ def call(nvml, gpu, text):
 
 def reload_driver(node):
     here = store.Store.in_folder(str(node.folder), print)
-    here.publish(store.pristine(here.published()), {here.overrides_path: None})
+    here.restart(here.published(), {})
 
 
 @pytest.mark.parametrize(

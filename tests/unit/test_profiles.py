@@ -94,6 +94,7 @@ BOMB = "features:\n a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CLEAN + "  - {index: 1, pci: {bus_id: '0000:07:00.0'}}\n", "share pci.bus_id"),
         (CLEAN.replace('"1.0"', "2"), "the newest version that this release"),
         (CLEAN.replace("  name", "\tname"), "use spaces"),
+        (CLEAN.replace("  name: ", "  name:\u00a0"), "no-break space"),
         (f"{CLEAN}---\n{CLEAN}", "a second document"),
         (
             CLEAN

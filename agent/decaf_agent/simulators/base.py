@@ -12,6 +12,7 @@ from decaf_agent.hostroot import HostRoot
 from decaf_agent.logs import Problems
 from decaf_agent.settings import Settings
 from decaf_model import overrides
+from decaf_model.faults import entries
 from decaf_model.store import DRIVER_ROOT
 from decaf_model.tree import Tree
 
@@ -38,6 +39,14 @@ class Pass:
     def gpus(self) -> list[Tree]:
         indexes = range(len(self.profile["devices"]))
         return [overrides.effective(self.profile, self.node["overrides"], n) for n in indexes]
+
+    def has_fault(self, name: str) -> bool:
+        return entries.has(self.node["overrides"], name)
+
+    @property
+    def has_modules(self) -> bool:
+        """Without them, nothing of the driver's is in /proc or /sys."""
+        return not self.has_fault("driver-not-loaded")
 
     @property
     def devices(self) -> dict[str, staging.Device]:

@@ -35,4 +35,5 @@ class FabricManager(Simulator):
     def staged(self, now: Pass) -> Entries:
         needed = get(now.profile, "nvlink.switches") or any("fabric" in gpu for gpu in now.gpus)
         self.pending = "in its init delay" if needed and not self._published_up else None
-        return {self._marker: File(b"")} if needed and self._published_up else {}
+        is_up = self._published_up and not now.has_fault("fabric-manager-down")
+        return {self._marker: File(b"")} if needed and is_up else {}

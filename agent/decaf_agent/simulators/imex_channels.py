@@ -28,7 +28,7 @@ class ImexChannels(Simulator):
     owns = (CHANNEL_FOLDER, DEVICE_LIST, CAPABILITY)
 
     def staged(self, now: Pass) -> Entries:
-        return self._entries if is_multi_node(now) else {}
+        return self._entries if is_multi_node(now) and now.has_modules else {}
 
     @functools.cached_property
     def _entries(self) -> Entries:

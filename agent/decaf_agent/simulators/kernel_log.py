@@ -6,6 +6,7 @@ import json
 import os
 
 from decaf_agent.hostroot import RUN_FOLDER
+from decaf_agent.logs import log
 from decaf_agent.simulators.base import Pass, Simulator
 from decaf_model import files, xids
 from decaf_model.errors import describe
@@ -14,6 +15,8 @@ from decaf_model.tree import Tree
 
 # How far the log has got. It outlives a crash, so that nothing is said twice.
 PROGRESS = f"{RUN_FOLDER}/kernel-log.json"
+# A storm is written a part at a time, so that the agent's other work goes on.
+XIDS_A_PASS = 5000
 
 
 class KernelLog(Simulator):
@@ -27,21 +30,33 @@ class KernelLog(Simulator):
         saved = json.loads(files.read_optional(path) or b"{}")
         if saved.get("origin") != past["origin"]:
             saved = {"origin": past["origin"], "said": past["loaded_after"], "introduced": []}
-        fresh = [event for event in past["events"] if event["sequence"] > saved["said"]]
-        lines = [line for event in fresh for line in self._lines(now, event, saved["introduced"])]
+        if past["last_unsaid"] > saved["said"]:
+            log.warning("Xids came faster than they were announced, so the kernel log lacks some")
+        before, lines = dict(saved), self._take(now, saved)
         if lines or now.thorough:
             self._write(lines)
-        if lines:
-            files.write(path, json.dumps({**saved, "said": past["last_id"]}).encode())
+        if saved != before:
+            files.write(path, json.dumps(saved).encode())
 
-    def _lines(self, now: Pass, event: Tree, introduced: list[str]) -> list[str]:
-        if event["type"] not in (history.XID, history.LOG_ONLY) or event["gpu"] >= len(now.gpus):
-            return []
-        gpu = now.gpus[event["gpu"]]
-        if gpu["uuid"] in introduced:
-            return xids.lines(gpu, event["data"])
-        introduced.append(gpu["uuid"])
-        return xids.introduction(gpu) + xids.lines(gpu, event["data"])
+    def _take(self, now: Pass, saved: Tree) -> list[str]:
+        """The next lines. `saved` moves on: `part` counts the repeats said of the next message."""
+        lines, room = [], XIDS_A_PASS
+        for sequence, index, what, detail, count in history.messages(now.node["history"]):
+            if sequence <= saved["said"]:
+                continue
+            done = saved.pop("part", 0)
+            times = min(room, count - done)
+            if index < len(now.gpus):
+                gpu = now.gpus[index]
+                lines += xids.introduction(gpu, what, saved["introduced"])
+                lines += xids.lines(now.profile, gpu, what, detail) * times
+            room -= times
+            if done + times < count:
+                saved["part"] = done + times
+                self.context.wake()
+                break
+            saved["said"] = sequence
+        return lines
 
     def _write(self, lines: list[str]) -> None:
         """A descriptor for each line, as the kernel rate-limits each. With no lines, a trial."""

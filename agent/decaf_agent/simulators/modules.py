@@ -21,6 +21,8 @@ class Modules(Simulator):
     owns = (FOLDER, LINES)
 
     def staged(self, now: Pass) -> Entries:
+        if not now.has_modules:
+            return {}
         entries: dict[str, Entry] = {}
         lines = ""
         for name, (size, users) in MODULES.items():

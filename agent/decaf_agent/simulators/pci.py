@@ -11,7 +11,8 @@ from decaf_agent.simulators.base import Pass, Simulator
 from decaf_agent.simulators.procfs import irq_of
 from decaf_agent.staging import Entries, Entry, File, Link, attributes
 from decaf_model import pcie
-from decaf_model.state.compiler import NVSWITCH_DEVICE_IDS
+from decaf_model.faults.symptoms import is_lost
+from decaf_model.nvlink import SWITCH_DEVICE_IDS
 from decaf_model.tree import Tree, get
 
 SYS = f"{MOCK_ROOT}/sys"
@@ -23,12 +24,6 @@ REGISTERS_SIZE = 16 << 20
 def _number(gpu: Tree, path: str) -> int:
     value = get(gpu, path)
     return value if isinstance(value, int) else 0
-
-
-def _is_gone(gpu: Tree) -> bool:
-    failure = gpu.get("failure", {})
-    at_once = not failure.get("after_calls") and not failure.get("probability")
-    return at_once and failure.get("mode") in ("lost", "fallen_off_bus")
 
 
 def _functions(now: Pass) -> Iterator[tuple[Function, Tree]]:
@@ -45,11 +40,11 @@ def _functions(now: Pass) -> Iterator[tuple[Function, Tree]]:
             regions[1] = Region(index + 32 << 40, min(size, 1 << 40), WIDE_PREFETCHABLE)
         ids = _number(gpu, "pci.device_id") or 0x10DE, _number(gpu, "pci.subsystem_id")
         function = Function(
-            address, *ids, CONTROLLER_3D, irq_of(gpu), best, current, regions, _is_gone(gpu)
+            address, *ids, CONTROLLER_3D, irq_of(gpu), best, current, regions, is_lost(gpu)
         )
         yield function, next(root for root in roots if address in root["devices"])
     # Later generations of switch are not on the host's bus.
-    if switch_id := NVSWITCH_DEVICE_IDS.get(get(now.profile, "nvlink.version")):
+    if switch_id := SWITCH_DEVICE_IDS.get(get(now.profile, "nvlink.version")):
         link = PcieLink(3, 2)
         for switch in get(now.profile, "nvlink.switches", []):
             yield (
@@ -94,12 +89,14 @@ class Pci(Simulator):
 
     def staged(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = {}
+        bound = "driver" not in self.settings.disable and now.has_modules
+        missing = {gpu["pci"]["bus_id"] for gpu in now.gpus if get(gpu, "symptoms.missing")}
         for function, root in _functions(now):
             address = function.address.lower()
             place = f"devices/{root['id']}/{address}"
             entries.update(_files(function, root, f"{SYS}/{place}"))
             entries[f"{SYS}/{place}/subsystem"] = Link("../../../bus/pci")
-            if "driver" not in self.settings.disable:
+            if bound and function.address not in missing:
                 driver = "nvidia" if function.class_code == CONTROLLER_3D else "nvidia-nvswitch"
                 entries[f"{BUS}/drivers/{driver}/{address}"] = Link(f"../../../../{place}")
                 entries[f"{SYS}/{place}/driver"] = Link(f"../../../bus/pci/drivers/{driver}")

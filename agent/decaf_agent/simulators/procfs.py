@@ -23,9 +23,13 @@ class Procfs(Simulator):
     owns = (f"{FOLDER}/version", f"{FOLDER}/params", f"{FOLDER}/gpus")
 
     def staged(self, now: Pass) -> Entries:
+        if not now.has_modules:
+            return {}
         version = render("version", machine=os.uname().machine, driver_version=now.driver_version)
         entries = {f"{FOLDER}/version": version, f"{FOLDER}/params": render("params")}
         for gpu in now.gpus:
+            if get(gpu, "symptoms.missing"):
+                continue
             has_firmware = get(gpu, "gsp_firmware.mode") == "enabled"
             entries[f"{FOLDER}/gpus/{gpu['pci']['bus_id'].lower()}/information"] = render(
                 "information",

@@ -5,17 +5,22 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from decaf_model import overrides, settings
-from decaf_model.changes import faults, general, pins, processes
-from decaf_model.changes.edit import ALL, Command, Edit, find_target
+from decaf_model.changes import faults, general, named, pins, processes
+from decaf_model.changes.edit import Command, Edit, find_target
 from decaf_model.document import Item
 from decaf_model.errors import DecafError, Warn
+from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults.entries import ALL
+from decaf_model.faults.symptoms import applied
 from decaf_model.fields import MAX_GPUS
 from decaf_model.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.schema import Block, Field, List
 from decaf_model.tree import Tree, clone, flatten, get
 
 COMMANDS = {
-    c.name: c for c in (*faults.COMMANDS, *pins.COMMANDS, *processes.COMMANDS, *general.COMMANDS)
+    command.name: command
+    for module in (faults, named, pins, processes, general)
+    for command in module.COMMANDS
 }
 MAX_CHANGES = 10_000
 _NAME = Enum.of(" ".join(COMMANDS))
@@ -45,14 +50,17 @@ class ChangeKind(Kind):
         params = command.params
         if absent and name != "set":
             params = tuple(Field(param.path, param.kind) for param in params)
-        gpu = Field("gpu", _TARGETS, required=name != "reset")
+        gpu = Field("gpu", _TARGETS, required=name not in ("reset", "fault"))
         args = Block(Field("command", _NAME), gpu, state, *params).read(item, name, reader)
+        fault = FAULTS.get(args.get("name", "")) if name == "fault" else None
+        if name == "fault" and args.get("gpu") is None and not (fault and fault.whole_node):
+            raise reader.error(item, "fault.gpu", f"missing; give {_TARGETS.expects}")
         targets = [ALL] if args.get("gpu") is None else args["gpu"]
         return Change(command, targets, absent, args, reader.error(item, "", "").where)
 
 
 class Batch(NamedTuple):
-    """With `exclusive`, every override that the changes do not make is removed."""
+    """With `exclusive`, all that the changes do not make is removed, apart from damage."""
 
     changes: list[Change]
     exclusive: bool = False
@@ -71,12 +79,24 @@ class Batch(NamedTuple):
         resets = first is not None and first.command.name == "reset"
         return self.exclusive or (resets and ALL in map(str.lower, self.changes[0].targets))
 
-    def apply(self, profile: Tree, before: Tree, warn: Warn, driver: Tree | None = None) -> Tree:
-        document = {} if self.exclusive else clone(before)
+    @property
+    def cause(self) -> str:
+        """What the journal says has made these changes."""
+        return "reset" if any(x.command.name == "reset" for x in self.changes) else "command"
+
+    @property
+    def has_ids(self) -> bool:
+        """Whether `apply` needs the node's `sent`: the GPUs and ids of Xids that were sent."""
+        return any(x.command.name == "xid" and x.args.get("id") for x in self.changes)
+
+    def apply(self, node: Tree, warn: Warn) -> Tree:
+        profile, document = node["profile"], clone(node["overrides"])
+        if self.exclusive:
+            document = {"damage": document.get("damage")}
         for change in self.changes:
             try:
                 for text in change.targets:
-                    edit = Edit(profile, document, find_target(profile, text), warn, driver)
+                    edit = Edit(profile, document, find_target(profile, text), warn, node)
                     step = change.command.undo if change.absent else change.command.write
                     step(edit, change.args)
                     _warn_if_shadowed(edit)
@@ -87,15 +107,19 @@ class Batch(NamedTuple):
 
 
 def _warn_if_shadowed(edit: Edit) -> None:
-    if edit.target != ALL or not edit.written:
-        return
     wanted: dict[str, Any] = flatten({path: get(edit.bucket, path) for path in edit.written})
-    edit.warn_where(
-        lambda gpu: any(
-            get(gpu, path) != value for path, value in wanted.items() if value is not None
-        ),
-        "its own override wins over the one for all; `reset --gpu INDEX` removes it",
-    )
+
+    def differs(gpu: Tree) -> bool:
+        return any(get(gpu, path) != value for path, value in wanted.items() if value is not None)
+
+    if wanted and edit.target == ALL:
+        mend = "`reset --gpu INDEX` removes it"
+        edit.warn_where(differs, f"its own override wins over the one for all; {mend}")
+    if wanted and (edit.document.get("faults") or edit.document.get("damage")):
+        edit.warn_where(
+            lambda gpu: differs(applied(edit.profile, edit.document, gpu)) and not differs(gpu),
+            "a named fault or its damage changes this too; see `status`",
+        )
 
 
 _CHANGES = List(ChangeKind(), MAX_CHANGES)

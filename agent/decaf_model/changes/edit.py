@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from decaf_model import overrides, tree
 from decaf_model.errors import DecafError, Warn, quote
+from decaf_model.faults.entries import ALL
+from decaf_model.fields import default_of
 from decaf_model.schema import Field
 from decaf_model.tree import Tree
-
-ALL = "all"
 
 
 def find_target(profile: Tree, text: str) -> str:
@@ -27,13 +27,18 @@ def find_target(profile: Tree, text: str) -> str:
     )
 
 
+def find_indexes(profile: Tree, targets: list[str]) -> list[int]:
+    found = {find_target(profile, target) for target in targets}
+    return [n for n in range(len(profile["devices"])) if {ALL, str(n)} & found]
+
+
 class Edit:
-    """Edits one bucket of `document`, in place. `driver` is the layer that setters write."""
+    """Edits one bucket of `document`, in place. `node` is as it was before the batch."""
 
     def __init__(
-        self, profile: Tree, document: Tree, target: str, warn: Warn, driver: Tree | None = None
+        self, profile: Tree, document: Tree, target: str, warn: Warn, node: Tree | None = None
     ) -> None:
-        self.driver = driver or {}
+        self.node = node or {}
         self.profile, self.document, self.target, self.warn = profile, document, target, warn
         self.indexes = list(range(len(profile["devices"]))) if target == ALL else [int(target)]
         self.written: set[str] = set()
@@ -48,21 +53,27 @@ class Edit:
         for path in paths:
             tree.drop(self.bucket, path)
 
+    def restore(self, path: str, value: Any) -> None:
+        """Give one GPU's field a value, with an override only if the layers beneath need one."""
+        self.drop(path)
+        has_block = "." not in path or self.beneath(path.partition(".")[0])[0] is not None
+        if not has_block or (self.beneath(path)[0] or default_of(path)) != value:
+            self.put(path, value)
+
     def gpus(self) -> list[Tree]:
-        """The targeted GPUs as they stand."""
-        return [overrides.effective(self.profile, self.document, n) for n in self.indexes]
+        """The targeted GPUs as they stand, before their named faults."""
+        return [overrides.layered(self.profile, self.document, n) for n in self.indexes]
 
     def beneath(self, path: str) -> list[Any]:
         """What each targeted GPU has at `path` in the layers under this bucket."""
         lower = {} if self.target == ALL else {ALL: self.document.get(ALL, {})}
-        return [tree.get(overrides.effective(self.profile, lower, n), path) for n in self.indexes]
+        return [tree.get(overrides.layered(self.profile, lower, n), path) for n in self.indexes]
 
     def each_gpu(self) -> list[Edit]:
         """For `all`, an editor for each GPU's own bucket."""
         indexes = self.indexes if self.target == ALL else []
         return [
-            Edit(self.profile, self.document, str(index), self.warn, self.driver)
-            for index in indexes
+            Edit(self.profile, self.document, str(index), self.warn, self.node) for index in indexes
         ]
 
     def warn_where(self, condition: Callable[[Tree], object], message: str) -> None:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from functools import partial
 
-from decaf_model.changes.edit import ALL, Command, Edit
+from decaf_model.changes.edit import Command, Edit
 from decaf_model.document import Item
 from decaf_model.errors import nearest
+from decaf_model.faults.entries import ALL
 from decaf_model.fields import DEVICE_FIELDS, MASKED_BY
 from decaf_model.kinds import Kind, Reader
 from decaf_model.overrides import BUCKET, IDENTITY_MEND, IDENTITY_PATHS
 from decaf_model.schema import Block, Field, join
-from decaf_model.tree import Tree, get
+from decaf_model.tree import Tree, drop, get
 
 UNREPORTED = [field.path for field in DEVICE_FIELDS if not field.reported]
 
@@ -73,7 +74,10 @@ def _reset(edit: Edit, _: Tree) -> None:
     if edit.target == ALL:
         edit.document.clear()
     edit.bucket.clear()
-    if edit.document.get(ALL):
+    drop(edit.document, f"damage.{edit.target}")
+    faults = edit.document.get("faults", [])
+    edit.document["faults"] = [entry for entry in faults if str(entry["gpu"]) != edit.target]
+    if edit.document.get(ALL) or any(entry["gpu"] == ALL for entry in faults):
         edit.warn(f"GPU {edit.target}: the overrides for all GPUs still hold; `reset` clears those")
 
 

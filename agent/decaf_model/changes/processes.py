@@ -35,7 +35,7 @@ def _add(edit: Edit, args: Tree) -> None:
 
 def _admit(edit: Edit, device: Tree, process: Tree) -> None:
     """Refuse what the driver would. `device` has the other processes."""
-    node, others = {"driver": edit.driver}, device["processes"]
+    node, others = edit.node, device["processes"]
     if len(others) >= MAX_PROCESSES:
         raise DecafError(f"has its limit of {MAX_PROCESSES} processes; remove one")
     mode = settings.shown(node, device["index"]).get("compute_mode", device.get("compute_mode"))

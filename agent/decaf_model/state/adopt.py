@@ -6,21 +6,15 @@ the driver's layer. Cleared counters and faults that a reset cured come out of t
 
 from __future__ import annotations
 
-from decaf_model import fields, mig, overrides, settings
+from decaf_model import fields, journal, mig, overrides, settings
 from decaf_model.changes import faults
 from decaf_model.changes.edit import Edit
+from decaf_model.faults import recovery
+from decaf_model.faults.catalogue import RESET
 from decaf_model.state import history, layout, partitions
 from decaf_model.tree import Tree, clone, get
 
-CLEARABLE = (
-    "ecc.errors.",
-    "ecc.sram.",
-    "remapped_rows.pending",
-    "retired_pages.pending",
-    "ecc.channel_repair_pending",
-    "ecc.tpc_repair_pending",
-    "recovery_action",
-)
+CLEARABLE = ("ecc.errors.", "ecc.sram.", *recovery.VOLATILE)
 
 
 def adopt(node: Tree, buffer: bytes) -> Tree:
@@ -33,11 +27,15 @@ def adopt(node: Tree, buffer: bytes) -> Tree:
         changed[index] = gpu
         _adopt_accruals(node, index, gpu, buffer, kept)
         edit = Edit(node["profile"], buckets, str(index), lambda _: None)
-        if gpu["touched"] & layout.TOUCHED["COUNTERS"]:
-            _adopt_counters(edit, gpu, kept)
+        for scope in ("volatile", "aggregate"):
+            if gpu["touched"] & layout.TOUCHED[scope.upper()]:
+                recovery.clear_counts(buckets, index, scope)
         if gpu["touched"] & layout.TOUCHED["RESET"]:
+            recovery.cure(buckets, RESET, index)
             faults.cure_by_reset(edit)
             kept.pop(f"{index}/fault", None)
+        if gpu["touched"] & layout.TOUCHED["COUNTERS"]:
+            _adopt_counters(edit, gpu, kept)
     after = overrides.tidy(buckets)
     unsaved = {"unsaved": True} if after != node["overrides"] else {}
     node = {**node, **unsaved, "overrides": after, "history": {**node["history"], "kept": kept}}
@@ -50,7 +48,10 @@ def adopt(node: Tree, buffer: bytes) -> Tree:
             profiles = mig.profiles_of(overrides.effective(node["profile"], after, index))
             instances = partitions.decode(profiles, *tables)
         node = settings.with_settings(node, index, values, instances)
-    return node
+    reset_us = max((gpu["reset_us"] for gpu in changed.values()), default=0)
+    return (
+        journal.noted(node, RESET, reset_us / 1e6) if reset_us > 0 else journal.noted(node, "nvml")
+    )
 
 
 def _adopt_accruals(node: Tree, index: int, gpu: Tree, buffer: bytes, kept: Tree) -> None:
@@ -65,7 +66,8 @@ def _adopt_accruals(node: Tree, index: int, gpu: Tree, buffer: bytes, kept: Tree
 
 
 def _adopt_counters(edit: Edit, gpu: Tree, kept: Tree) -> None:
-    (device,) = edit.gpus()
+    (beneath_faults,) = edit.gpus()
+    device = overrides.effective(edit.profile, edit.document, beneath_faults["index"])
     for field in fields.DEVICE_FIELDS:
         path, now = field.path, gpu.get(field.path, layout.ABSENT)
         if not path.startswith(CLEARABLE) or now == layout.ABSENT:
@@ -76,11 +78,9 @@ def _adopt_counters(edit: Edit, gpu: Tree, kept: Tree) -> None:
             before is None and path.endswith(".total")
         ):
             continue
-        value = field.default if now == 0 else now
-        edit.drop(path)
-        has_block = "." not in path or edit.beneath(path.partition(".")[0])[0] is not None
-        if not has_block or (edit.beneath(path)[0] or field.default) != value:
-            edit.put(path, value)
+        if now and isinstance(before, int):
+            now -= before - get(beneath_faults, path, 0)
+        edit.restore(path, now or field.default)
     # The next error counts from the cleared level.
     for event, prefixes in history.ECC_WATCHES.items():
         levels = [max(0, gpu[path]) for path in fields.paths_under(prefixes)]

@@ -36,6 +36,7 @@ def render() -> str:
         for word, code in getattr(enums, name).codes.items():
             lines.append(f"#define DECAF_{name}_{word.upper().replace('+', '_AND_')} {code}")
     lines += [f"#define DECAF_TOUCHED_{name} {bit}" for name, bit in layout.TOUCHED.items()]
+    lines += [f"#define DECAF_SYMPTOM_{name} {bit}" for name, bit in layout.SYMPTOMS.items()]
     for record in layout.RECORDS:
         name = f"struct decaf_{record.name}"
         lines.append(f"\n{name} {{")

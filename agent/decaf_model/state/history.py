@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import binascii
+import json
 import time
 from typing import Any
 
+from decaf_model.faults.catalogue import FAULTS
+from decaf_model.state.layout import EVENT
 from decaf_model.tree import Tree, get
 
 RING_SIZE = 1024
 SINGLE_BIT_ECC, DOUBLE_BIT_ECC, PSTATE, XID, CLOCK = 0x1, 0x2, 0x4, 0x8, 0x10
-LOG_ONLY = 0  # An Xid for the kernel log, which no event set takes.
+RECOVERY_ACTION, ACTION_CHANGED = 0x8000, 154  # An event, and its Xid in the kernel log.
 CLOCK_MONOTONIC_COARSE = 6
 ECC_WATCHES = {
     SINGLE_BIT_ECC: ("ecc.errors.volatile.single_bit", "ecc.sram.volatile.correctable"),
@@ -23,28 +27,36 @@ def now() -> int:
 
 
 class History:
-    """Built up during one compile, from the `export()` of the last."""
+    """Built up during one compile, from the `export()` of the last.
+
+    The two rings stay encoded, as decoding them would be most of a publish's work. `events` are
+    packed EVENT records. A message, which is for the kernel log, is a line of JSON.
+    """
 
     def __init__(self, previous: Tree, instant: int) -> None:
         self._previous, self._now = previous, instant
         self.origin: int = previous.get("origin", instant)
         self.origin_wall_us: int = previous.get("origin_wall_us", time.time_ns() // 1000)
-        self.events: list[Tree] = list(previous.get("events", []))
+        self.events = binascii.a2b_base64(previous.get("events", ""))
+        self._messages: str = previous.get("messages", "")
+        self._last_unsaid: int = previous.get("last_unsaid", 0)
         self.last_dropped: int = previous.get("last_dropped", 0)
         # Ids start from the clock, so they keep rising even if the file is lost and made again.
         self.last_id: int = previous.get("last_id", instant)
         self._loaded_after = previous.get("loaded_after", self.last_id)
-        self._kept: Tree = {}
+        self.kept: Tree = {}
 
     def export(self) -> Tree:
         return {
             "origin": self.origin,
             "origin_wall_us": self.origin_wall_us,
-            "events": self.events,
+            "events": binascii.b2a_base64(self.events, newline=False).decode(),
+            "messages": self._messages,
+            "last_unsaid": self._last_unsaid,
             "last_dropped": self.last_dropped,
             "last_id": self.last_id,
             "loaded_after": self._loaded_after,
-            "kept": self._kept,
+            "kept": self.kept,
         }
 
     def accrual(self, key: str, rate: float) -> list[float]:
@@ -54,7 +66,7 @@ class History:
         base, old_rate, since = self.recall(key) or (0.0, rate, self._now)
         if old_rate != rate:
             base, since = base + old_rate * max(0, self._now - since) / 1e9, self._now
-        self._kept[key] = [base, rate, since]
+        self.kept[key] = [base, rate, since]
         return [base, rate, since]
 
     def fault(self, gpu: int, failure: Tree) -> int:
@@ -70,10 +82,12 @@ class History:
             # With a trigger, the library raises these itself, in the process that trips it.
             at_once = not any(triggers[:2])
             if xid:
-                self._emit(gpu, XID if at_once else LOG_ONLY, xid)
+                self._say(gpu, xid)
+            if xid and at_once:
+                self._emit(gpu, XID, xid)
             if at_once and failure["mode"] == "ecc_uncorrectable":
                 self._emit(gpu, DOUBLE_BIT_ECC)
-        self._kept[key] = [signature, fault_id]
+        self.kept[key] = [signature, fault_id]
         return int(fault_id)
 
     def watch(self, gpu: int, event: int, values: list[float], *, rising: bool = False) -> None:
@@ -82,11 +96,36 @@ class History:
         before = self.recall(key) or values
         if any(new > old if rising else new != old for old, new in zip(before, values)):
             self._emit(gpu, event)
-        self._kept[key] = values
+        self.kept[key] = values
+
+    def watch_action(self, gpu: int, action: int) -> None:
+        key = f"{gpu}/action"
+        (before,) = self.recall(key) or [action]
+        if action != before:
+            self._emit(gpu, RECOVERY_ACTION, action)
+        if action not in (0, before):
+            self._say(gpu, ACTION_CHANGED, {"actions": [before, action]})
+        self.kept[key] = [action]
+
+    def announce(self, record: Tree) -> None:
+        """Raise the Xids of a journal record: a named fault that has started, or bare ones."""
+        name, xid, count = record["fault"], record.get("xid"), record.get("count", 1)
+        if name in FAULTS and xid == ACTION_CHANGED:
+            return  # It comes with the change of action.
+        gpu = record["gpu"] if isinstance(record["gpu"], int) else 0
+        self._say(gpu, xid or name, {"link": record["link"]} if "link" in record else {}, count)
+        if xid:
+            self._emit(gpu, XID, xid, count)
 
     def keep(self, key: str, value: Any) -> None:
         if value:
-            self._kept[key] = value
+            self.kept[key] = value
+
+    def recall_by_gpu(self) -> dict[int, Tree]:
+        found: dict[int, Tree] = {}
+        for key, value in self._previous.get("kept", {}).items():
+            found.setdefault(int(key.partition("/")[0]), {})[key] = value
+        return found
 
     def recall(self, key: str) -> Any:
         return self._previous.get("kept", {}).get(key)
@@ -95,10 +134,31 @@ class History:
         self.last_id += 1
         return self.last_id
 
-    def _emit(self, gpu: int, event: int, data: int = 0) -> None:
-        self.events.append({"sequence": self._next_id(), "gpu": gpu, "type": event, "data": data})
-        if len(self.events) > RING_SIZE:
-            self.last_dropped = self.events.pop(0)["sequence"]
+    def _emit(self, gpu: int, event: int, data: int = 0, count: int = 1) -> None:
+        self.last_id += max(0, count - RING_SIZE - 1)
+        for _ in range(min(count, RING_SIZE + 1)):
+            self.events += EVENT.struct.pack(self._next_id(), gpu, event, data)
+        if (over := len(self.events) - RING_SIZE * EVENT.struct.size) > 0:
+            self.last_dropped = EVENT.struct.unpack_from(self.events, over - EVENT.struct.size)[0]
+            self.events = self.events[over:]
+
+    def _say(self, gpu: int, what: int | str, detail: Tree | None = None, count: int = 1) -> None:
+        self._messages += json.dumps([self._next_id(), gpu, what, detail or {}, count]) + "\n"
+        if self._messages.count("\n") > RING_SIZE:
+            oldest, _, self._messages = self._messages.partition("\n")
+            self._last_unsaid = json.loads(oldest)[0]
+
+
+def messages(past: Tree) -> list[tuple[int, int, int | str, Tree, int]]:
+    """Each has its sequence, its GPU, an Xid or the name of a fault that has none, what its text
+    needs, and how often it is said.
+    """
+    return list(json.loads(f"[{','.join(past['messages'].splitlines())}]"))
+
+
+def accrued(past: Tree, key: str) -> int:
+    base, rate, since = past.get("kept", {}).get(key) or (0, 0, 0)
+    return int(base + rate * max(0, now() - since) / 1e9)
 
 
 def after_driver_reload(previous: Tree) -> Tree:

@@ -20,7 +20,9 @@ FORMAT = 1
 REVISION = 1
 ABSENT = -(2**63)
 # The bits of a GPU's `touched`: what the library has changed since the model published.
-TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8}
+TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8, "VOLATILE": 16, "AGGREGATE": 32}
+# The bits of a GPU's `symptoms`: what a named fault does to calls.
+SYMPTOMS = {"LOST": 1, "MISSING": 2, "HUNG": 4, "RESET_REQUIRED": 8, "STALL_MS": 16}
 
 # The file: one page that starts with HEADER, then two buffers. The generation's low bit says which
 # buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers only.
@@ -67,6 +69,9 @@ class Record:
                 flat[place : place + width] = value if width > 1 else (value,)
         return self.struct.pack(*flat)
 
+    def put_span(self, packed: bytearray, path: str, span: int) -> None:
+        struct.pack_into("<Q", packed, 8 * self._places[path][0], span)
+
     def unpack(self, data: bytes) -> Tree:
         """Slots that an older writer did not have are empty."""
         size = self.struct.size
@@ -91,33 +96,53 @@ def _entries(buffer: bytes, span: int) -> list[bytes]:
     return [buffer[offset + n * stride : offset + (n + 1) * stride] for n in range(count)]
 
 
+class Own(NamedTuple):
+    """A list that the library may edit, or that changes at each publish, so it is never shared."""
+
+    data: bytes
+    stride: int
+
+    @classmethod
+    def numbers(cls, numbers: Sequence[int]) -> Own:
+        return cls(struct.pack(f"<{len(numbers)}Q", *numbers), 8)
+
+    @classmethod
+    def records(cls, record: Record, rows: Iterable[Tree]) -> Own:
+        return cls(b"".join(map(record.pack, rows)), record.struct.size)
+
+
 class Heap:
-    """Text and lists, each stored once. A span is their offset in the buffer, count and stride.
+    """Text and lists, each stored once. A span is their offset in the buffer, count and stride."""
 
-    What the library may edit must not be `shared`.
-    """
-
-    def __init__(self) -> None:
-        self.data = bytearray()
+    def __init__(self, data: bytes | bytearray = b"") -> None:
+        self.data = bytearray(data)
         self._offsets: dict[bytes, int] = {}
 
     def text(self, data: bytes) -> int:
-        return self._add(data, 1)
+        return self.share(Own(data, 1))
 
-    def numbers(self, numbers: Sequence[int], *, shared: bool = True) -> int:
-        return self._add(struct.pack(f"<{len(numbers)}Q", *numbers), 8, shared)
+    def numbers(self, numbers: Sequence[int]) -> int:
+        return self.share(Own.numbers(numbers))
 
-    def records(self, record: Record, rows: Iterable[Tree], *, shared: bool = True) -> int:
-        return self._add(b"".join(record.pack(row) for row in rows), record.struct.size, shared)
+    def records(self, record: Record, rows: Iterable[Tree]) -> int:
+        return self.share(Own.records(record, rows))
 
-    def _add(self, data: bytes, stride: int, shared: bool = True) -> int:
-        offset = self._offsets.get(data) if shared else None
-        if offset is None:
-            offset = SNAPSHOT.size + NODE.struct.size + len(self.data)
-            if shared:
-                self._offsets[data] = offset
-            self.data += data + bytes(-len(data) % 8)
-        return offset | len(data) // stride << 32 | stride << 48
+    def share(self, own: Own) -> int:
+        if own.data not in self._offsets:
+            self._offsets[own.data] = self._append(own.data)
+        return _span(self._offsets[own.data], own)
+
+    def add(self, own: Own) -> int:
+        return _span(self._append(own.data), own)
+
+    def _append(self, data: bytes) -> int:
+        offset = SNAPSHOT.size + NODE.struct.size + len(self.data)
+        self.data += data + bytes(-len(data) % 8)
+        return offset
+
+
+def _span(offset: int, own: Own) -> int:
+    return offset | len(own.data) // own.stride << 32 | own.stride << 48
 
 
 def _stored(table: Iterable[Field]) -> list[Slot]:
@@ -135,21 +160,25 @@ NODE = Record(
     *_slots(
         "int", "loaded follow_dev origin origin_wall_us cuda_version last_event last_dropped_event"
     ),
-    *_slots("int", "nvlink_version nvlink_speed c2c_enabled"),
+    *_slots("int", "nvlink_version nvlink_speed c2c_enabled init_result"),
 )
 GPU = Record(
     "gpu",
-    *_slots("int", "fault_id noise_key throttle_reasons pci_domain pci_bus pci_slot"),
+    *_slots("int", "fault_id symptoms stall_ms reset_us"),
+    *_slots(
+        "int",
+        "noise_key throttle_reasons pci_domain pci_bus pci_slot",
+    ),
     *_slots("int", "root_complex numa_node touched uuid_key accounting_cleared_us"),
     *_slots("span", "cpus links accounted mig_profiles mig_instances mig_computes"),
-    *_slots("accrual", "fault_ecc_errors fault_ecc_lifetime energy_mj"),
+    *_slots("accrual", "fault_ecc_errors fault_ecc_lifetime energy_mj replays"),
     *(Slot(f"{reason}_us", "accrual") for reason in enums.TIMED_THROTTLE_REASONS),
     *_stored(fields.DEVICE_ENTRY.fields),
     *(Slot(f"set.{path}", "int") for path in fields.SETTABLE),
 )
 LINK = Record(
     "link",
-    *_slots("int", "active peer_type peer_domain peer_bus peer_slot peer_device_id"),
+    *_slots("int", "active held_down peer_type peer_domain peer_bus peer_slot peer_device_id"),
     *_slots("span", "peer_bus_id"),
     *_slots("accrual", "errors injected_errors traffic_kib"),
 )

@@ -32,8 +32,8 @@ def encode(heap: layout.Heap, profiles: Sequence[mig.Profile], instances: Sequen
     ]
     return {
         "mig_profiles": heap.records(layout.MIG_PROFILE, rows),
-        "mig_instances": heap.numbers(kinds, shared=False),
-        "mig_computes": heap.numbers(computes, shared=False),
+        "mig_instances": layout.Own.numbers(kinds),
+        "mig_computes": layout.Own.numbers(computes),
     }
 
 

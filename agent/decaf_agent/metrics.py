@@ -1,0 +1,43 @@
+"""/metrics: the faults in force, in Prometheus's text format."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from decaf_model.faults import entries
+from decaf_model.tree import Tree, get
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
+Labels = tuple[tuple[str, object], ...]
+
+
+def _gauge(name: str, about: str, samples: Mapping[Labels, int]) -> str:
+    lines = [f"# HELP decaf_{name} {about}", f"# TYPE decaf_{name} gauge"]
+    for labels, value in samples.items():
+        pairs = ",".join(f'{key}="{str(text).translate(_ESCAPES)}"' for key, text in labels)
+        lines.append(f"decaf_{name}{{{pairs}}} {value}" if pairs else f"decaf_{name} {value}")
+    return "\n".join(lines) + "\n"
+
+
+def render(node: Tree, *, ready: bool) -> str:
+    """A fault of the whole node has a series for each GPU, so that it joins with an exporter's."""
+    devices = get(node, "profile.devices", ())
+    active: Counter[Labels] = Counter(
+        (
+            ("gpu", gpu["index"]),
+            ("uuid", gpu["uuid"]),
+            *((key, record.get(key, "")) for key in ("fault", "xid", "campaign")),
+        )
+        for record in node.get("in_force", ())
+        for gpu in devices
+        if record["gpu"] in (entries.ALL, gpu["index"])
+    )
+    waiting = sum(map(entries.is_waiting, get(node, "overrides.faults", ())))
+    return (
+        _gauge("ready", "Whether every simulator is ready.", {(): int(ready)})
+        + _gauge("gpus", "The GPUs of the profile, missing ones included.", {(): len(devices)})
+        + _gauge("fault_active", "Faults in force.", active)
+        + _gauge("faults_scheduled", "Faults that have yet to start.", {(): waiting})
+    )

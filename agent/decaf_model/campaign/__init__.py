@@ -1,0 +1,1 @@
+"""Campaigns: from a YAML file and a fleet to a schedule for each host."""

@@ -1,0 +1,37 @@
+"""Published failure rates, and the named faults that stand for their causes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Cause(NamedTuple):
+    """A host gets the first of `faults` that it can have. With none, a node shows nothing."""
+
+    name: str
+    weight: float
+    faults: tuple[str, ...]
+
+
+class Mix(NamedTuple):
+    per_1000_node_days: float
+    causes: tuple[Cause, ...]
+
+
+# The Llama 3 Herd of Models, arXiv 2407.21783, table 5: unplanned interruptions in 54 days on
+# 16,384 GPUs. The counts are the paper's, and the choice of faults is Decaf's.
+_LLAMA3 = (
+    Cause("faulty GPU", 148, ("fallen-off-bus",)),
+    Cause("HBM3", 72, ("double-bit-ecc",)),
+    Cause("software", 54, ("mmu-fault",)),
+    Cause("switch or cable", 35, ("nvlink-down",)),
+    Cause("maintenance", 32, ("driver-not-loaded",)),
+    Cause("GPU SRAM", 19, ("sram-failure",)),
+    Cause("GPU system processor", 17, ("gsp-timeout",)),
+    Cause("NIC", 7, ("pcie-degraded",)),
+    Cause("NCCL watchdog", 7, ("hang",)),
+    Cause("GPU thermal", 6, ("overheat",)),
+    Cause("silent corruption", 6, ()),
+    Cause("other", 16, ()),
+)
+MIXES = {"llama3": Mix(1000 * sum(x.weight for x in _LLAMA3) / (54 * 16384 / 8), _LLAMA3)}

@@ -1,0 +1,174 @@
+"""Change a node from Python. Each method does what the ctl's command of that name does."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Union
+
+from decaf_ctl import throwaway
+from decaf_ctl.node import Node
+from decaf_model import document, overrides, xids
+from decaf_model.changes.batch import Batch
+from decaf_model.durations import format_duration, parse_instant
+from decaf_model.errors import DecafError
+from decaf_model.state import history
+from decaf_model.store import OVERRIDES_NAME
+
+__all__ = ["DecafError", "DecafWarning", "Duration", "Episode", "Gpu", "GpuNode", "Target"]
+
+Target = Union[int, str, Sequence[Union[int, str]]]  # An index, a UUID, "all", or several.
+Duration = Union[float, str]  # Seconds, or text such as "2m".
+
+
+class DecafWarning(UserWarning):
+    """A change was made, but may not show as it was meant to."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """`cure` is gpu-reset, restart or replacement, if it has named faults."""
+
+    index: int
+    uuid: str
+    name: str
+    bus_id: str
+    faults: tuple[str, ...]
+    cure: str | None
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A fault from the journal. `gpu` is "all" for one of the whole node."""
+
+    gpu: int | str
+    fault: str
+    xid: int | None
+    ended_by: str | None
+    start: datetime | None
+    end: datetime | None
+
+
+class GpuNode:
+    """The node of a config.yaml, by default this host's.
+
+    A change is visible to clients when its method returns, which says whether anything changed.
+    Bad input raises DecafError and changes nothing.
+    """
+
+    def __init__(self, config: str | os.PathLike[str] | None = None) -> None:
+        path = os.fspath(config) if config else None
+        beside = path and os.path.join(os.path.dirname(path), OVERRIDES_NAME)
+        self._node = Node(path, beside, _warn)
+        self.environment: dict[str, str] = dict(os.environ)
+
+    @classmethod
+    @contextlib.contextmanager
+    def throwaway(
+        cls, profile: str | os.PathLike[str] = "h100", gpus: int | None = None
+    ) -> Iterator[GpuNode]:
+        """A node in a temporary folder, with no root and no agent. See `environment` and `run`."""
+        made = throwaway.resolved(os.fspath(profile), None if gpus is None else str(gpus))
+        with throwaway.throwaway_node(*made, _warn) as (_, environment):
+            node = cls(environment["MOCK_NVML_CONFIG"])
+            node.environment = environment
+            node.restart()  # That compiles every GPU, so that the first change need not.
+            yield node
+
+    def add_fault(
+        self,
+        name: str,
+        gpu: Target | None = None,
+        *,
+        after: Duration | None = None,
+        duration: Duration | None = None,
+        link: int | None = None,
+    ) -> bool:
+        change = {"command": "fault", "name": name, "gpu": gpu, "link": link}
+        return self.apply({**change, "after": _text(after), "for": _text(duration)})
+
+    def remove_fault(self, name: str | None = None, gpu: Target = "all") -> bool:
+        return self.apply({"command": "fault", "state": "absent", "name": name, "gpu": gpu})
+
+    def xid(self, code: int, gpu: Target, *, count: int = 1) -> bool:
+        return self.apply({"command": "xid", "code": code, "gpu": gpu, "count": count})
+
+    def set(self, gpu: Target, values: Mapping[str, object]) -> bool:
+        """Set device fields by path, such as {"pcie.current_link_width": 8}."""
+        return self.apply({"command": "set", "gpu": gpu, "values": dict(values)})
+
+    def apply(self, *changes: Mapping[str, object]) -> bool:
+        """Any changes that a batch can hold, as one."""
+        batch = Batch.read(document.wrap([dict(change) for change in changes]))
+        return bool(self._node.change(batch)["changed"])
+
+    def gpu_reset(self, gpu: Target) -> bool:
+        targets = str(gpu).split(",") if isinstance(gpu, (int, str)) else [*map(str, gpu)]
+        return bool(self._node.gpu_reset(targets)["changed"])
+
+    def restart(self) -> None:
+        """Cure what a reboot cures."""
+        self._node.restart()
+
+    def reset(self, gpu: Target = "all") -> bool:
+        """Replace GPUs: their overrides, faults and damage go."""
+        return self.apply({"command": "reset", "gpu": gpu})
+
+    def gpus(self) -> list[Gpu]:
+        return [
+            Gpu(x["index"], x["uuid"], x["name"], x["bus_id"], tuple(x["faults"]), x["cure"])
+            for x in self._node.status(["all"])["gpus"]
+        ]
+
+    def history(self) -> list[Episode]:
+        return [
+            Episode(
+                x["gpu"],
+                x["fault"],
+                x.get("xid"),
+                x["ended_by"],
+                _time(x["start"]),
+                _time(x["end"]),
+            )
+            for x in self._node.history()["faults"]
+        ]
+
+    def kernel_log(self) -> list[str]:
+        """The lines that an agent would have written since the last restart."""
+        node, lines = self._node.current(), []
+        introduced: list[str] = []
+        for _, index, what, detail, count in history.messages(node["history"]):
+            if index < len(node["profile"]["devices"]):
+                gpu = overrides.effective(node["profile"], node["overrides"], index)
+                lines += xids.introduction(gpu, what, introduced)
+                lines += xids.lines(node["profile"], gpu, what, detail) * count
+        return lines
+
+    def run(self, *command: str, timeout: float = 60) -> subprocess.CompletedProcess[str]:
+        """Run a client on the node, and capture its output."""
+        return subprocess.run(
+            command,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            check=False,
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DecafWarning, stacklevel=2)
+
+
+def _text(duration: Duration | None) -> str | None:
+    return format_duration(duration) if isinstance(duration, (int, float)) else duration
+
+
+def _time(text: str | None) -> datetime | None:
+    return None if text is None else datetime.fromtimestamp(parse_instant(text), timezone.utc)

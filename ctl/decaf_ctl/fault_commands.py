@@ -1,0 +1,119 @@
+"""The commands for named faults: `fault`, `xid`, `gpu-reset` and `history`."""
+
+from __future__ import annotations
+
+import time
+
+import click
+
+from decaf_ctl import summary
+from decaf_ctl.change_commands import command, gpu_option, option
+from decaf_ctl.session import Session, as_json, changing, on_node
+from decaf_model import durations
+from decaf_model.document import Item
+from decaf_model.faults.catalogue import FAULTS
+from decaf_model.kinds import Reader
+from decaf_model.tables import table
+from decaf_model.tree import Tree
+
+_LINK = option("--link", "N", "For a fault of one NVLink. Default: the first active one.")
+_COUNT = option("--count", "N", "How often the Xid is sent. Default: once.")
+_START = (
+    option("--after", "DURATION", "Start this much later, such as 10s."),
+    option("--at", "TIME", "Start then, such as 2027-01-31T09:30:00Z."),
+)
+
+fault = click.Group("fault", help="List, add and remove named faults.")
+fault.add_command(
+    command(
+        "add",
+        "Add a fault from `fault list`. Those of the whole node need no --gpu.",
+        click.Argument(["name"]),
+        *_START,
+        option("--for", "DURATION", "End after this long, such as 2m."),
+        _LINK,
+        _COUNT,
+        option("--id", "TEXT", "With another id, the same fault can be added again."),
+        fixed={"command": "fault"},
+    )
+)
+fault.add_command(
+    command(
+        "remove",
+        "Take a fault back, started or not, leaving no trace. With no NAME, every one.",
+        click.Argument(["name"], required=False),
+        _LINK,
+        option("--id", "TEXT", "Only the entry with this id."),
+        option("--campaign", "NAME", "Only those of this campaign."),
+        fixed={"command": "fault", "state": "absent"},
+    )
+)
+xid = command(
+    "xid",
+    "Send an Xid to event sets and to the kernel log, and change nothing else.",
+    click.Argument(["code"]),
+    _COUNT,
+    *_START,
+    option("--id", "TEXT", "Send nothing if the journal has this id for the GPU."),
+)
+
+
+@fault.command("list")
+@as_json
+@click.pass_obj
+def list_faults(session: Session) -> None:
+    """Describe the named faults."""
+    rows = [
+        {"name": x.name, "xid": x.xid or None, "cure": x.cure, "about": x.about}
+        for x in FAULTS.values()
+    ]
+    session.show({"faults": rows}, lambda: "\n".join(table(rows)))
+
+
+@fault.command()
+@on_node
+@click.pass_obj
+def survey(session: Session) -> None:
+    """Say which faults this node cannot have, and why."""
+    found = summary.survey(session.node().current())
+    session.show(found, lambda: "\n".join(found["unfit"].values()) or "it can have every fault")
+
+
+@click.command("gpu-reset")
+@gpu_option
+@changing
+@click.pass_obj
+def gpu_reset(session: Session, gpu: str) -> None:
+    """Reset GPUs, as `nvidia-smi -r` does. It cures only what a real reset cures."""
+    session.show_change(session.node().gpu_reset(gpu.split(","), dry_run=session.dry_run))
+
+
+@click.command()
+@click.option("--since", metavar="DURATION", help="Leave out faults that ended longer ago.")
+@click.option("--campaign", metavar="NAME", help="Only the faults of this campaign.")
+@on_node
+@click.pass_obj
+def history(session: Session, since: str | None, campaign: str | None) -> None:
+    """Show what was injected and cleared on this node, and when."""
+    cutoff = ""
+    if since is not None:
+        since = durations.DURATION.read(Item(since), "--since", Reader())
+        cutoff = durations.format_instant(max(0, time.time() - durations.parse_duration(since)))
+    found = session.node().history()
+    found["faults"] = [
+        episode
+        for episode in found["faults"]
+        if (episode["end"] or "~") >= cutoff and campaign in (None, episode.get("campaign"))
+    ]
+    if not found["complete"]:
+        session.warn("the journal was full, so its oldest records are gone")
+    session.show(found, lambda: "\n".join(table([*map(_row, found["faults"])])) or "no faults")
+
+
+def _row(episode: Tree) -> Tree:
+    details = (f"{key} {episode[key]}" for key in ("link", "count", "id") if key in episode)
+    keys = ("start", "end", "gpu", "fault", "xid", "ended_by")
+    return {**{key: episode.get(key) for key in keys}, "details": ", ".join(details)}
+
+
+COMMANDS = (fault, xid, gpu_reset, history)

@@ -1,0 +1,133 @@
+"""Named faults under a real agent: the kernel log, sysfs, timers, restarts and /metrics."""
+
+import re
+import signal
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from decaf_model.faults.catalogue import FAULTS
+from support.tools import eventually
+
+GPU = "var/lib/nvml-mock/sys/bus/pci/devices/0000:53:00.0"
+
+
+def lines(agent):
+    return [line.removeprefix("kernel: ") for line in agent.kernel_log.read_text().splitlines()]
+
+
+def settle(agent):
+    """Wait until all that came before is in the log, and leave that out of it."""
+    agent.node.do("xid --gpu 1 9999")
+    eventually(lambda: any(": 9999, " in line for line in lines(agent)))
+    said = lines(agent)
+    agent.kernel_log.write_text("")
+    return [line for line in said[:-1] if not re.match("NVRM: GPU (at|Board)", line)]
+
+
+def test_each_fault_s_lines(agent):
+    said = {}
+    agent.start().node.do("process add --gpu 0 --pid 41 --name", "/usr/bin/python3 train.py")
+    for name, fault in FAULTS.items():
+        agent.node.do(f"fault add --gpu 0 {name}", *["--link=5"] * ("link" in fault.takes))
+        said[name] = settle(agent)
+        agent.node.do(f"fault remove --gpu 0 {name}")
+        codes = re.findall(r"NVRM: Xid \(PCI:0000:53:00\): (\d+), ", "\n".join(said[name]))
+        expected = [fault.xid] * fault.is_countable + [154] * (fault.action != "none")
+        assert [*map(int, codes)] == expected, name
+    assert said["fallen-off-bus"][2].endswith("from 0x0 (None) to 0x2 (Node Reboot Required)")
+    assert ": 31, pid=41, name=python3, Ch " in said["mmu-fault"][0]
+    assert "on link 5(" in said["nvlink-down"][0]
+    assert said["nvswitch-sxid"] == [
+        "nvidia-nvswitch1: SXid (PCI:0000:e1:00.0): 20034, Fatal, Link 5 LTSSM Fault Up"
+    ]
+    assert said["missing-gpu"][:2] == [
+        "NVRM: The NVIDIA GPU 0000:53:00.0",
+        "NVRM: (PCI ID: 10de:2330) installed in this system has",
+    ]
+    assert said["version-mismatch"][0].startswith("NVRM: API mismatch: ")
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "text"),
+    [
+        ("fallen-off-bus", f"{GPU}/revision", "0xff\n"),
+        ("pcie-degraded", f"{GPU}/current_link_width", "8\n"),
+        ("missing-gpu", f"{GPU}/driver", None),
+        ("missing-gpu", "var/lib/nvml-mock/driver/proc/driver/nvidia/gpus/0000:53:00.0", None),
+        ("driver-not-loaded", "var/lib/nvml-mock/sys/module/nvidia", None),
+        ("driver-not-loaded", "var/lib/nvml-mock/driver/proc/driver/nvidia", None),
+        ("fabric-manager-down", "var/lib/nvml-mock/fabric-state/fabricmanager.ready", None),
+    ],
+)
+def test_the_host_s_files_follow(agent, name, path, text):
+    file, before = agent.start().root / path, agent.files()
+
+    def shows():
+        return file.read_text() == text if text else not file.exists()
+
+    assert not shows()
+    agent.node.do(f"fault add --gpu 0 {name}")
+    eventually(shows)
+    agent.node.do("reset")
+    assert eventually(lambda: not shows() and set(before) <= set(agent.files()))
+
+
+def test_a_storm_is_all_in_the_log_while_a_hang_blocks_nothing(agent):
+    agent.start().node.do("fault add --gpu all hang")
+    agent.node.do("xid --gpu 0 95 --count 100000")
+    assert agent.probe("/healthz")[0] == 200
+    assert len(settle(agent)) == 100_000
+    assert agent.stop() == 0
+
+
+def test_the_agent_keeps_the_time_across_a_crash(agent):
+    agent.start().node.do("fault add --gpu 0 fallen-off-bus --after 1s --for 200ms")
+    agent.stop(signal.SIGKILL)
+    agent.start()
+    eventually(lambda: any(": 79, " in line for line in lines(agent)))
+    eventually(lambda: agent.node.overrides.read_text() == "version: 1\n")
+    assert agent.smi("-L").returncode == 0
+
+
+def test_a_timer_writes_nothing_over_a_bad_edit(agent):
+    agent.start().node.do("fault add --gpu 0 overheat --for 2s")
+    agent.write("all: {oops: 1}", agent.node.overrides)
+    eventually(lambda: agent.node.query("temperature.gpu") == "29")
+    assert agent.node.overrides.read_text() == "all: {oops: 1}"
+
+
+def test_a_restart_keeps_only_damage_and_a_campaign_s_future(agent):
+    node = agent.start().node
+    for line in ("row-remap-failure", "double-bit-ecc", "hang --after 1h", "fallen-off-bus"):
+        node.do(f"fault add --gpu 0 {line}")
+    (batch := agent.root / "batch").write_text(
+        "[{command: fault, gpu: 1, name: hang, after: 1h, campaign: drill}]"
+    )
+    node.do("apply", batch)
+    settle(agent)
+    agent.stop()
+    assert len(node.do("history")["faults"]) == 4
+    agent.start()
+    assert node.query("remapped_rows.failure,ecc.errors.uncorrected.aggregate.total") == "Yes, 1"
+    assert [x.get("campaign") for x in node.do("status")["timers"]] == ["drill"]
+    assert settle(agent) == []
+    assert [x["ended_by"] for x in node.do("history")["faults"][:3]] == [None, "restart", "restart"]
+
+
+def test_metrics_list_the_faults_in_force(agent):
+    def samples():
+        families = text_string_to_metric_families(agent.get("/metrics")[1])
+        return [sample[:3] for family in families for sample in family.samples]
+
+    (batch := agent.start().root / "batch").write_text(
+        "- {command: fault, gpu: 1, name: gsp-timeout, campaign: 'a\"b\\c'}\n"
+        "- {command: fault, gpu: 0, name: hang, after: 1h}"
+    )
+    agent.node.do("apply", batch)
+    uuid = agent.node.do("status")["gpus"][1]["uuid"]
+    labels = {"gpu": "1", "uuid": uuid, "fault": "gsp-timeout", "xid": "119", "campaign": 'a"b\\c'}
+    eventually(lambda: ("decaf_fault_active", labels, 1) in samples())
+    assert ("decaf_faults_scheduled", {}, 1) in samples()
+    agent.node.do("reset")
+    assert eventually(lambda: len(samples()) == 3)
