@@ -2,9 +2,13 @@
 requires_ansible: ">=2.17.0"
 action_groups:
   node:
+    - campaign
     - fabric_health
     - failure
+    - fault
     - faults
+    - gpu_reset
+    - history_info
     - metrics
     - mig
     - node_info
@@ -13,3 +17,5 @@ action_groups:
     - process
     - reset
     - sram_ecc
+    - survey_info
+    - xid

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from decaf_agent import settings
 from decaf_model import fields, formats, native, overrides
+from decaf_model.campaign.format import CAMPAIGN
+from decaf_model.faults import entries
+from decaf_model.faults.catalogue import FAULTS
 from decaf_model.kinds import Float, Int
 from decaf_model.schema import Block, Field, List, Map
 
@@ -50,6 +53,8 @@ def _fields_page() -> str:
         "Profile": formats.PROFILE.fields,
         "One entry of `devices`": fields.ENTRY_FIELDS,
         "Device keys": fields.DEVICE_FIELDS,
+        "One entry of an override's `faults`": entries.ENTRY.fields,
+        "Campaign": CAMPAIGN.fields,
     }.items():
         lines += [f"## {title}\n", "| Key | Value | Default | Notes |\n|---|---|---|---|"]
         lines += [*_rows(table), ""]
@@ -93,13 +98,23 @@ def _functions_page() -> str:
     return "\n".join(lines) + "\n"
 
 
+def _with_catalogue(page: str) -> str:
+    lines = ["| Name | Xid | Cured by | Shows |", "|---|---|---|---|"]
+    for fault in FAULTS.values():
+        about = fault.about + " It is of the whole node." * fault.whole_node
+        lines.append(f"| `{fault.name}` | {fault.xid or ''} | {fault.cure} | {about} |")
+    return re.sub(rf"(?s)(?<={GENERATED}\n\n).*?(?=\n\n)", "\n".join(lines), page)
+
+
 def pages() -> dict[Path, str]:
     found = {DOCS / "fields.md": _fields_page(), DOCS / "agent-flags.md": _flags_page()}
     found[DOCS / "functions.md"] = _functions_page()
+    found[DOCS / "faults.md"] = _with_catalogue((DOCS / "faults.md").read_text())
     blocks = {
         "profile": formats.PROFILE,
         "overrides": overrides.OVERRIDES,
         "topology": formats.TOPOLOGY,
+        "campaign": CAMPAIGN,
     }
     for name, block in blocks.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **block.schema()}

@@ -9,21 +9,10 @@
         victims: "{{ groups.all[:2] }}"
         decaf_faults: "{{ [{'gpu': 0, 'mode': 'lost', 'xid': 79}] if inventory_hostname in groups.all[:2] else [] }}"
 
-    - name: Find nvidia-ml-py on the controller
-      ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -c, "import pynvml; print(pynvml.__file__)"]
-      delegate_to: localhost
-      become: false
-      changed_when: false
-      register: pynvml
-
     - name: Copy the client
-      ansible.builtin.copy:
-        src: "{{ item }}"
-        dest: /run/decaf-client/
-        mode: "0644"
-        directory_mode: "0755"
-      loop: ["{{ pynvml.stdout }}", ../shared/files/watcher.py]
+      ansible.builtin.import_tasks: ../shared/tasks/client.yml
+      vars:
+        client_program: ../shared/files/watcher.py
 
     - name: Start it unprivileged, with an empty environment
       ansible.builtin.command: >-

@@ -32,37 +32,45 @@ _value:
 from collections.abc import Callable, Mapping
 from typing import Any
 
-HEADINGS = ["HOST", "AGENT", "GPUS", "DRIVER", "FAULTS"]
+from ..plugin_utils._source import make_importable
 
 
 def _fault(gpu: Mapping[str, Any]) -> str:
+    named = gpu.get("faults", [])
+    parts = [f"{', '.join(named)} (needs {gpu['cure']})"] if named else []
     if gpu["failure"] == "healthy":
-        return ", ".join(key for key in gpu["overridden"] if key != "failure")
-    return f"{gpu['failure']} (Xid {gpu['xid']})" if gpu["xid"] else str(gpu["failure"])
+        parts += [key for key in gpu["overridden"] if key != "failure"]
+    elif not named or "failure" in gpu["overridden"]:
+        parts.append(f"{gpu['failure']} (Xid {gpu['xid']})" if gpu["xid"] else gpu["failure"])
+    return ", ".join(parts)
 
 
-def _row(host: str, info: Mapping[str, Any]) -> list[str]:
+def _row(host: str, info: Mapping[str, Any]) -> dict[str, object]:
     if "agent" not in info:
-        return [host, "unreachable" if info.get("unreachable") else "unknown", "-", "-", "-"]
+        state = "unreachable" if info.get("unreachable") else "unknown"
+        return {"host": host, "agent": state, **dict.fromkeys(("gpus", "driver", "faults"))}
     agent, gpus = info["agent"], info["gpus"]
     state = "ready" if agent["ready"] else "not ready" if agent["running"] else "stopped"
     indexes: dict[str, list[str]] = {}
     for gpu in gpus:
         indexes.setdefault(_fault(gpu), []).append(str(gpu["index"]))
     faults = [f"GPU {','.join(found)}: {fault}" for fault, found in indexes.items() if fault]
-    return [
-        host,
-        state if info["installed"] else "not installed",
-        f"{len(gpus)} x {gpus[0]['name']}" if gpus else "-",
-        info.get("driver_version", "-"),
-        "; ".join([*faults, *agent["problems"]]) or "none",
-    ]
+    if waiting := sum(timer["starts_in"] is not None for timer in info.get("timers", ())):
+        faults.append(f"{waiting} to come")
+    return {
+        "host": host,
+        "agent": state if info["installed"] else "not installed",
+        "gpus": f"{len(gpus)} x {gpus[0]['name']}" if gpus else None,
+        "driver": info.get("driver_version"),
+        "faults": "; ".join([*faults, *agent["problems"]]) or "none",
+    }
 
 
 def fleet_table(fleet: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    rows = [HEADINGS, *(_row(host, info) for host, info in fleet.items())]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    make_importable()
+    from decaf_model.tables import table
+
+    return table([_row(host, info) for host, info in fleet.items()])
 
 
 class FilterModule:

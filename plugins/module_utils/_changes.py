@@ -12,6 +12,8 @@ from ._host import STATE_OPTION, Failure, Host, Result, run_module
 # Module: the ctl's command, and the options that it takes under the same names.
 COMMANDS = {
     "failure": ("fail", ("mode", "xid", "after_calls")),
+    "fault": ("fault", ("name", "after", "at", "for", "link", "count", "id")),
+    "xid": ("xid", ("code", "count", "id", "after", "at")),
     "nvlink_error": ("nvlink-error", ("rate", "links")),
     "sram_ecc": ("sram-ecc", ("count", "type", "source", "threshold_exceeded")),
     "fabric_health": ("fabric-health", ("conditions",)),
@@ -48,6 +50,8 @@ OPTIONS = {**{kind: names for kind, (_, names) in COMMANDS.items()}, "metrics": 
 def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[Result]:
     given = {name: options[name] for name in OPTIONS[kind] if options.get(name) is not None}
     target = {"gpu": gpu, "state": state}
+    if kind == "fault" and state == "absent" and gpu is None:
+        target["gpu"] = "all"
     if kind == "failure":
         given.setdefault("mode", "lost")
     if kind != "metrics":
@@ -61,7 +65,7 @@ def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[
     ]
 
 
-def run_change(kind: str) -> None:
+def run_change(kind: str, *, needs_gpu: bool = True) -> None:
     """Values are passed on untouched, so that a module and the ctl give the same errors."""
 
     def work(module: Any, host: Host) -> Result:
@@ -69,4 +73,4 @@ def run_change(kind: str) -> None:
         return _ctl.apply(module, host, changes_for(kind, given, given["gpu"], given["state"]))
 
     options = {name: {"type": "raw"} for name in OPTIONS[kind]}
-    run_module({"gpu": {"type": "raw", "required": True}, **options, **STATE_OPTION}, work)
+    run_module({"gpu": {"type": "raw", "required": needs_gpu}, **options, **STATE_OPTION}, work)

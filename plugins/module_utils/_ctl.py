@@ -9,13 +9,18 @@ import os
 import subprocess
 from typing import Any
 
-from ._host import Failure, Host, Result
+from ._host import MOCK_ROOT, Failure, Host, Result
 
 NOT_INSTALLED = "Decaf is not installed on this host; run the playbook decaf.gpu.site first"
 
 
 def is_installed(host: Host) -> bool:
     return os.path.exists(host.command("nvml-mock-ctl"))
+
+
+def is_up(host: Host) -> bool:
+    config = host.path(f"{MOCK_ROOT}/driver/config/config.yaml")
+    return is_installed(host) and os.path.exists(config)
 
 
 def call(module: Any, host: Host, *words: str, data: object = None) -> Result:
@@ -42,11 +47,21 @@ def call(module: Any, host: Host, *words: str, data: object = None) -> Result:
     return answer
 
 
-def apply(module: Any, host: Host, changes: list[Result], *, exclusive: bool = False) -> Result:
+def change(module: Any, host: Host, *words: str, data: object = None, adds: bool) -> Result:
+    """Run a command that changes the node. `adds` is the guess for a host with no Decaf yet."""
     if module.check_mode and not is_installed(host):
         module.warn("Decaf is not installed on this host yet, so the values were not checked")
-        adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
         return {"changed": adds}
-    batch = {"version": 1, "exclusive": exclusive, "changes": changes}
-    answer = call(module, host, "apply", "-", *["--dry-run"] * module.check_mode, data=batch)
+    answer = call(module, host, *words, *["--dry-run"] * module.check_mode, data=data)
     return {**answer, "diff": {"before": answer["before"], "after": answer["after"]}}
+
+
+def apply(module: Any, host: Host, changes: list[Result], *, exclusive: bool = False) -> Result:
+    adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
+    batch = {"version": 1, "exclusive": exclusive, "changes": changes}
+    return change(module, host, "apply", "-", data=batch, adds=adds)
+
+
+def gpu_flag(module: Any) -> str:
+    gpu = module.params["gpu"]
+    return f"--gpu={','.join(map(str, gpu if isinstance(gpu, list) else [gpu]))}"

@@ -15,14 +15,15 @@ extends_documentation_fragment: [decaf.gpu.node]
 options:
   faults:
     description: >-
-      Each entry has C(kind), which is V(failure), V(metrics), V(nvlink_error), V(sram_ecc),
-      V(fabric_health), V(process) or V(override), and the options of the module of that name,
-      C(gpu) and C(state) among them. The default kind is V(failure).
+      Each entry has C(kind), which is V(fault), V(xid), V(failure), V(metrics), V(nvlink_error),
+      V(sram_ecc), V(fabric_health), V(process) or V(override), and the options of the module of
+      that name, C(gpu) and C(state) among them. The default kind is V(fault) for an entry with a
+      C(name), and else V(failure).
     type: list
     elements: dict
     required: true
   exclusive:
-    description: Remove every override that the list does not make.
+    description: Remove every override and named fault that the list does not make.
     type: bool
     default: false
   state:
@@ -38,6 +39,7 @@ EXAMPLES = r"""
     exclusive: true
     faults:
       - {kind: failure, gpu: 3, mode: lost, xid: 79}
+      - {name: nvlink-down, gpu: 0, link: 4}
       - {kind: metrics, gpu: all, temperature: 88}
 """
 
@@ -60,7 +62,7 @@ from ..module_utils._host import STATE_OPTION, Failure, Host, Result, run_module
 
 
 def entry_changes(where: str, entry: Result, state: str) -> list[Result]:
-    kind = str(entry.get("kind", "failure"))
+    kind = str(entry.get("kind", "fault" if "name" in entry else "failure"))
     if kind not in OPTIONS:
         raise Failure(f"{where}.kind: expected one of {', '.join(OPTIONS)}, got {kind!r}")
     known = ("kind", "gpu", "state", *OPTIONS[kind])

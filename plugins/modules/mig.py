@@ -61,16 +61,9 @@ from ..module_utils._host import STATE_OPTION, Host, Result, run_module
 
 
 def converge(module: Any, host: Host) -> Result:
-    given = module.params
-    present = given["state"] == "present"
-    if module.check_mode and not _ctl.is_installed(host):
-        module.warn("Decaf is not installed on this host yet, so the values were not checked")
-        return {"changed": present}
-    gpus = given["gpu"] if isinstance(given["gpu"], list) else [given["gpu"]]
-    words = [f"--gpu={','.join(map(str, gpus))}", "--instances=-" if present else "--disable"]
-    words += ["--dry-run"] * module.check_mode
-    answer = _ctl.call(module, host, "mig", *words, data=given["instances"])
-    return {**answer, "diff": {"before": answer["before"], "after": answer["after"]}}
+    present = module.params["state"] == "present"
+    words = "mig", _ctl.gpu_flag(module), "--instances=-" if present else "--disable"
+    return _ctl.change(module, host, *words, data=module.params["instances"], adds=present)
 
 
 def main() -> None:

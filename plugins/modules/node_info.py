@@ -40,7 +40,9 @@ agent:
   returned: always
   type: dict
 gpus:
-  description: Each has C(index), C(uuid), C(name), C(bus_id), C(failure), C(xid) and C(overridden).
+  description: >-
+    Each has C(index), C(uuid), C(name), C(bus_id), C(failure), C(xid), C(overridden), C(settings),
+    C(mig_devices), its named C(faults), and the C(cure) that those need.
   returned: always
   type: list
 node:
@@ -51,6 +53,10 @@ driver_version:
   description: The driver's version.
   returned: when the node is up
   type: str
+timers:
+  description: Each timed fault, with the seconds that it C(starts_in) and C(ends_in).
+  returned: when the node is up
+  type: list
 overrides:
   description: The overrides that reach those GPUs.
   returned: when the node is up
@@ -61,11 +67,11 @@ import os
 from typing import Any
 
 from ..module_utils import _ctl
-from ..module_utils._host import MOCK_ROOT, Host, Result, run_module
+from ..module_utils._host import Host, Result, run_module
 
 
 def describe(module: Any, host: Host) -> Result:
-    status, gpu = host.agent_status, module.params["gpu"]
+    status = host.agent_status
     running = os.path.exists(f"/proc/{status.get('pid')}")
     problems = [*status.get("errors", {}).values(), *status.get("refused", {}).values()]
     info = {
@@ -74,9 +80,8 @@ def describe(module: Any, host: Host) -> Result:
         "agent": {"running": running, "ready": running and status["ready"], "problems": problems},
         "gpus": [],
     }
-    if info["installed"] and os.path.exists(host.path(f"{MOCK_ROOT}/driver/config/config.yaml")):
-        targets = ",".join(map(str, gpu if isinstance(gpu, list) else [gpu]))
-        info.update(_ctl.call(module, host, "status", f"--gpu={targets}"))
+    if _ctl.is_up(host):
+        info.update(_ctl.call(module, host, "status", _ctl.gpu_flag(module)))
     return info
 
 

@@ -6,9 +6,9 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: reset
-short_description: Remove overrides
+short_description: Replace GPUs with new ones
 description: >-
-  Returns one GPU, or the whole node, to its profile.
+  Returns one GPU, or the whole node, to its profile. Overrides, named faults and damage all go.
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node]

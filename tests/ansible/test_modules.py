@@ -79,6 +79,28 @@ def test_check_diff_idempotence_and_absent(installed, node, module):
     assert results[-1]["after"] == kept
 
 
+def test_named_faults_xids_and_resets(installed, node):
+    fault = {"name": "double-bit-ecc", "gpu": 1, "for": "1h"}
+    xid, listed = {"gpu": 0, "code": 13, "id": "a"}, {"faults": [fault], "exclusive": True}
+    steps = [("fault", fault), ("gpu_reset", {"gpu": 1}), ("xid", xid), ("faults", listed)]
+    steps += [("fault", {"state": "absent"})]
+    *results, last = installed.tasks(
+        *(task(*x, check_mode=c, diff=True) for x in steps for c in (True, False, False)),
+        task("history_info", {"since": "1h"}),
+    )
+    assert [result["changed"] for result in results] == [True, True, False] * 5
+    assert all(results[n]["diff"] == results[n + 1]["diff"] for n in range(0, 15, 3))
+    assert [(x["xid"], x["ended_by"]) for x in last["faults"][-3:]] == [
+        (48, "gpu-reset"),
+        (13, None),
+        (48, "command"),
+    ]
+    node.do("fault add --gpu 2 fallen-off-bus")
+    node.do("fault add --gpu 3 overheat --after 1h")
+    shown = installed.play("status")[-1]["msg"][1]
+    assert shown.endswith("GPU 2: fallen-off-bus (needs restart); 1 to come")
+
+
 def test_faults_converges_on_a_list_and_reset_clears_it(installed, node):
     faults = [{"kind": kind, "gpu": 0, **options} for kind, (options, _) in CASES.items()]
     node.do("temp --gpu 5 70")

@@ -2,13 +2,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import fleet, library, programs
+from bench import faults, fleet, library, programs
 
 PARTS = {
     "library": library.measure,
     "ctl": programs.ctl,
     "agent": programs.agent,
     "kernel-log": programs.kernel_log,
+    "api": faults.api,
+    "campaign": faults.campaign,
     "fleet": fleet.measure,
 }
 

@@ -1,0 +1,21 @@
+---
+all:
+  vars:
+    ansible_ssh_common_args: -F /var/lib/decaf-lab/chaos/ssh_config
+    ansible_control_path_dir: /var/lib/decaf-lab/chaos
+    ansible_python_interpreter: /usr/bin/python3
+    node_agent_feature_gates: {IMEXDownload: false}
+    node_agent_kernel_log: /run/kernel.log  # These hosts have no /dev/kmsg.
+    decaf_campaign: "{{ inventory_dir }}/files/drill.yml"
+    decaf_report_dir: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}"
+  children:
+    hopper:
+      hosts:
+        gpu-[1:4]:
+    racks:
+      vars:
+        node_agent_profile: gb200
+        node_agent_domain: hall
+      hosts:
+        gpu-[5:6]: {node_agent_clique: 1}
+        gpu-[7:8]: {node_agent_clique: 2}

@@ -1,0 +1,64 @@
+---
+# decaf_campaign is a file on the controller, the name of an example, or the campaign itself.
+# --check prints the plan. docs/campaigns.md has the other variables.
+- name: Run a campaign
+  hosts: "{{ decaf_hosts | default('all') }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Read the campaign
+      decaf.gpu.campaign_plan:
+        campaign: "{{ decaf_campaign | default('') }}"
+        seed: "{{ decaf_seed | default('') }}"
+      run_once: true  # noqa: run-once[task]
+      register: decaf_read
+
+    - name: Call it off
+      decaf.gpu.campaign:
+        root: "{{ decaf_root | default('/') }}"
+        name: "{{ decaf_read.name }}"
+        state: "{{ decaf_campaign_state }}"
+      ignore_unreachable: true
+      when: decaf_campaign_state | default('present') != 'present'
+
+    - name: Plan and start it
+      when: decaf_campaign_state | default('present') == 'present'
+      block:
+        - name: Ask each node what it can have
+          decaf.gpu.survey_info:
+            root: "{{ decaf_root | default('/') }}"
+          register: decaf_surveyed
+          ignore_unreachable: true
+          failed_when: false
+
+        # Handing out the schedules takes about as long as the survey did.
+        - name: Plan
+          decaf.gpu.campaign_plan:
+            campaign: "{{ decaf_campaign }}"
+            seed: "{{ decaf_seed | default('') }}"
+            hosts: "{{ dict(ansible_play_hosts | zip(answers)) }}"
+            lead: "{{ decaf_lead | default(2 + 1.5 * (now().timestamp() - decaf_read.time)) }}"
+          run_once: true  # noqa: run-once[task]
+          register: decaf_plan
+          vars:
+            answers: "{{ ansible_play_hosts | map('extract', hostvars, 'decaf_surveyed') }}"
+
+        - name: Print the plan
+          ansible.builtin.debug:
+            msg: "{{ decaf_plan.table + decaf_plan.summary }}"
+          run_once: true  # noqa: run-once[task]
+
+        - name: Give each host its schedule
+          decaf.gpu.campaign:
+            root: "{{ decaf_root | default('/') }}"
+            name: "{{ decaf_plan.name }}"
+            schedule: "{{ decaf_plan.schedules[inventory_hostname] }}"
+            start: "{{ decaf_plan.start }}"
+            sent: "{{ now().timestamp() }}"
+          ignore_unreachable: true
+          when: inventory_hostname in decaf_plan.schedules
+
+        - name: Wait for its end
+          ansible.builtin.pause:
+            seconds: "{{ [1, decaf_plan.end - now().timestamp() + 2] | max | int }}"
+          when: decaf_wait | default(false) | bool and not ansible_check_mode

@@ -1,0 +1,67 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: campaign_plan
+short_description: Plan a campaign
+description: >-
+  Reads a campaign, checks it whole against the fleet, and works out each host's schedule. It runs
+  on the controller and changes nothing. Use it through the playbook C(decaf.gpu.campaign).
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+options:
+  campaign:
+    description: A file on the controller, the name of an example, or the campaign itself.
+    type: raw
+    required: true
+  hosts:
+    description: What M(decaf.gpu.survey_info) returned, by host name. It is needed to plan.
+    type: dict
+  seed:
+    description: In place of the campaign's own.
+    type: raw
+  lead:
+    description: Seconds from now to the start, in which the hosts get their schedules.
+    type: float
+    default: 0
+"""
+
+EXAMPLES = r"""
+- name: Check a campaign's file
+  decaf.gpu.campaign_plan:
+    campaign: flapping-link
+"""
+
+RETURN = r"""
+name:
+  description: The campaign's name.
+  returned: success
+  type: str
+time:
+  description: The controller's clock, in seconds since 1970.
+  returned: success
+  type: float
+schedules:
+  description: By host, what M(decaf.gpu.campaign) takes. Empty if it is under way already.
+  returned: with hosts
+  type: dict
+start:
+  description: When it starts.
+  returned: with hosts
+  type: str
+end:
+  description: When its last timed fault ends, in seconds since 1970.
+  returned: with hosts
+  type: float
+table:
+  description: The plan, a fault to a line.
+  returned: with hosts, in check mode
+  type: list
+summary:
+  description: Lines that say what is planned, what was left out, and which hosts did not answer.
+  returned: with hosts
+  type: list
+"""

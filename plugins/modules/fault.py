@@ -1,0 +1,72 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: fault
+short_description: Add or remove a named fault
+description: >-
+  The fault shows in NVML, in events, in the kernel log and in sysfs. The host starts and ends a
+  timed one by itself. Asking again changes nothing while it is waiting or in force.
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
+options:
+  name:
+    description: >-
+      One from C(nvml-mock-ctl fault list), such as V(fallen-off-bus). Without it,
+      O(state=absent) removes them all.
+    type: raw
+  gpu:
+    description: An index, a UUID, V(all), or a list of those. A fault of the whole node needs none.
+    type: raw
+  after:
+    description: Start this much later, such as V(10s).
+    type: raw
+  at:
+    description: Start at this time, such as V(2027-01-31T09:30:00Z).
+    type: raw
+  for:
+    description: End after this long, such as V(2m).
+    type: raw
+  link:
+    description: For a fault of one NVLink. The default is the first active one.
+    type: raw
+  count:
+    description: How often its Xid is sent.
+    type: raw
+  id:
+    description: With another id, the same fault can be added again.
+    type: raw
+"""
+
+EXAMPLES = r"""
+- name: Overheat GPU 2 for two minutes
+  decaf.gpu.fault:
+    name: overheat
+    gpu: 2
+    for: 2m
+"""
+
+RETURN = r"""
+before:
+  description: The node's overrides before the task, as C(overrides.yaml) has them.
+  returned: when Decaf is installed
+  type: dict
+after:
+  description: The same after it.
+  returned: when Decaf is installed
+  type: dict
+"""
+
+from ..module_utils._changes import run_change
+
+
+def main() -> None:
+    run_change("fault", needs_gpu=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: history_info
+short_description: Read a node's journal
+description: >-
+  Returns what was injected and cleared, and when. It needs no privileges, and works while the
+  agent is stopped.
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+extends_documentation_fragment: [decaf.gpu.node]
+options:
+  since:
+    description: Leave out faults that ended longer ago than this, such as V(1h).
+    type: str
+  campaign:
+    description: Only the faults of this campaign.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Read the last hour
+  decaf.gpu.history_info:
+    since: 1h
+  register: truth
+"""
+
+RETURN = r"""
+faults:
+  description: >-
+    Oldest first. Each has C(gpu), C(fault), C(start), C(end) and C(ended_by), and may have C(xid),
+    C(count), C(link), C(id), C(campaign) and C(values).
+  returned: success
+  type: list
+gpus:
+  description: Each has C(index), C(uuid), C(name) and C(bus_id).
+  returned: success
+  type: list
+complete:
+  description: False if the journal was full and has dropped its oldest records.
+  returned: success
+  type: bool
+"""
+
+from typing import Any
+
+from ..module_utils import _ctl
+from ..module_utils._host import Host, Result, run_module
+
+FILTERS = ("since", "campaign")
+
+
+def read(module: Any, host: Host) -> Result:
+    flags = [f"--{key}={module.params[key]}" for key in FILTERS if module.params[key]]
+    return {"changed": False, **_ctl.call(module, host, "history", *flags)}
+
+
+def main() -> None:
+    run_module({key: {"type": "str"} for key in FILTERS}, read)
+
+
+if __name__ == "__main__":
+    main()

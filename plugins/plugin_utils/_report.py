@@ -1,0 +1,51 @@
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+"""A fleet's journals as one JSON document, and as a page that shows that document."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import string
+from collections.abc import Mapping
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+VERSION = 1
+PAGE = Path(__file__).with_name("report")
+Result = dict[str, Any]
+
+
+def _host(name: str, found: Mapping[str, Any]) -> Result:
+    if "faults" not in found:
+        problem = "unreachable" if found.get("unreachable") else found.get("msg", "no answer")
+        return {"host": name, "problem": problem, "complete": False, "gpus": []}
+    return {"host": name, "problem": None, "complete": found["complete"], "gpus": found["gpus"]}
+
+
+def gathered(hosts: Mapping[str, Mapping[str, Any]], title: str) -> Result:
+    faults = [{"host": name, **x} for name, found in hosts.items() for x in found.get("faults", ())]
+    now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+    return {
+        "version": VERSION,
+        "title": title,
+        "made": now.replace("+00:00", "Z"),
+        "hosts": [_host(name, hosts[name]) for name in sorted(hosts)],
+        "faults": sorted(faults, key=lambda fault: (fault["start"] or "", fault["host"])),
+    }
+
+
+def as_json(report: Result) -> str:
+    return json.dumps(report, indent=1) + "\n"
+
+
+def as_page(report: Result) -> str:
+    """Users' text is only in the data, which the script shows as text. The page's policy lets no
+    other script run, and nothing be fetched.
+    """
+    parts = {kind: (PAGE / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")}
+    digest = base64.b64encode(hashlib.sha256(parts["js"].encode()).digest()).decode()
+    data = json.dumps(report, separators=(",", ":")).replace("<", "\\u003c")
+    return string.Template(parts["html"]).substitute(parts, digest=digest, data=data)

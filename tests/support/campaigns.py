@@ -1,0 +1,9 @@
+"""A made-up fleet to plan for."""
+
+from decaf_model.campaign.fleet import Fleet
+
+
+def fleet_of(count):
+    same = {"gpus": 8, "links": list(range(18)), "unfit": {}, "campaigns": [], "room": 1000}
+    surveys = {f"gpu-{n}": {**same, "clique": n // 8} for n in range(count)}
+    return Fleet(surveys, {"even": list(surveys)[::2], "odd": list(surveys)[1::2]})

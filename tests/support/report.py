@@ -1,0 +1,45 @@
+"""A large report, and a real browser to open it in."""
+
+import contextlib
+import sys
+
+from playwright.sync_api import sync_playwright
+
+from decaf_model import document
+from decaf_model.campaign import format, planner
+from decaf_model.durations import format_instant
+from support.campaigns import fleet_of
+from support.tools import REPO, need
+
+sys.path.append(str(REPO))
+from plugins.plugin_utils import _report
+
+START = 1_780_000_000
+
+
+def journals(count, period="365d"):
+    """What `history_info` would return for hosts that have played the Llama 3 mix."""
+    campaign = {"rates": {"mix": "llama3", "period": period, "within": "10m"}}
+    plan = planner.plan(format.read(document.wrap(campaign), ""), fleet := fleet_of(count))
+    gpus = [{"index": n, "uuid": f"GPU-{n}", "name": "NVIDIA H100", "bus_id": ""} for n in range(8)]
+    hosts = {name: {"complete": True, "gpus": gpus, "faults": []} for name in fleet.surveys}
+    for start, host, change in plan.faults:
+        end = format_instant(START + start + 40) if start < 560 else None
+        times = {"start": format_instant(START + start), "end": end, "ended_by": end and "timer"}
+        hosts[host]["faults"].append({"gpu": change["gpu"][0], "fault": change["name"], **times})
+    return hosts
+
+
+def write(path, hosts, title="Decaf report"):
+    report = {**_report.gathered(hosts, title), "made": format_instant(START + 600)}
+    path.write_text(_report.as_page(report))
+    return report
+
+
+@contextlib.contextmanager
+def browser_page():
+    """Offline, and with no name lookups, so that the browser's own services reach nothing."""
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
+        browser = playwright.chromium.launch(executable_path=need("chromium"), args=flags)
+        yield browser.new_context(offline=True, viewport={"width": 1280, "height": 900}).new_page()
