@@ -54,9 +54,7 @@ class Compiler:
             if not known or (known.inputs, known.kept) != (inputs, recalled.get(index)):
                 past.kept = {}
                 row = rows.of(index)
-                own = {
-                    path: row.pop(path) for path in list(row) if isinstance(row[path], layout.Own)
-                }
+                own = {x: row.pop(x) for x in layout.EDITABLE if type(row.get(x)) is layout.Own}
                 self._gpus[index] = _Gpu(inputs, past.kept, layout.GPU.pack(row), own)
             kept.update(self._gpus[index].kept)
         past.kept = kept

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import binascii
 import json
 import time
 from typing import Any
@@ -37,8 +36,8 @@ class History:
         self._previous, self._now = previous, instant
         self.origin: int = previous.get("origin", instant)
         self.origin_wall_us: int = previous.get("origin_wall_us", time.time_ns() // 1000)
-        self.events = binascii.a2b_base64(previous.get("events", ""))
-        self._messages: str = previous.get("messages", "")
+        self.events: bytes = previous.get("events", b"")
+        self._messages: bytes = previous.get("messages", b"")
         self._last_unsaid: int = previous.get("last_unsaid", 0)
         self.last_dropped: int = previous.get("last_dropped", 0)
         # Ids start from the clock, so they keep rising even if the file is lost and made again.
@@ -50,7 +49,7 @@ class History:
         return {
             "origin": self.origin,
             "origin_wall_us": self.origin_wall_us,
-            "events": binascii.b2a_base64(self.events, newline=False).decode(),
+            "events": self.events,
             "messages": self._messages,
             "last_unsaid": self._last_unsaid,
             "last_dropped": self.last_dropped,
@@ -143,9 +142,10 @@ class History:
             self.events = self.events[over:]
 
     def _say(self, gpu: int, what: int | str, detail: Tree | None = None, count: int = 1) -> None:
-        self._messages += json.dumps([self._next_id(), gpu, what, detail or {}, count]) + "\n"
-        if self._messages.count("\n") > RING_SIZE:
-            oldest, _, self._messages = self._messages.partition("\n")
+        message = json.dumps([self._next_id(), gpu, what, detail or {}, count])
+        self._messages += message.encode() + b"\n"
+        if self._messages.count(b"\n") > RING_SIZE:
+            oldest, _, self._messages = self._messages.partition(b"\n")
             self._last_unsaid = json.loads(oldest)[0]
 
 
@@ -153,7 +153,7 @@ def messages(past: Tree) -> list[tuple[int, int, int | str, Tree, int]]:
     """Each has its sequence, its GPU, an Xid or the name of a fault that has none, what its text
     needs, and how often it is said.
     """
-    return list(json.loads(f"[{','.join(past['messages'].splitlines())}]"))
+    return list(json.loads(b"[%b]" % b",".join(past["messages"].splitlines())))
 
 
 def accrued(past: Tree, key: str) -> int:

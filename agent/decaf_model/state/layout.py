@@ -25,7 +25,7 @@ TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8, "VOLATILE": 16, "
 SYMPTOMS = {"LOST": 1, "MISSING": 2, "HUNG": 4, "RESET_REQUIRED": 8, "STALL_MS": 16}
 
 # The file: one page that starts with HEADER, then two buffers. The generation's low bit says which
-# buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers only.
+# buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers.
 HEADER = struct.Struct("<8sIII")  # magic, format, generation, retired
 GENERATION_AT, RETIRED_AT = 12, 16
 SNAPSHOT = struct.Struct(
@@ -176,6 +176,7 @@ GPU = Record(
     *_stored(fields.DEVICE_ENTRY.fields),
     *(Slot(f"set.{path}", "int") for path in fields.SETTABLE),
 )
+EDITABLE = ("links", "mig_instances", "mig_computes")  # The spans of a GPU that may be its own.
 LINK = Record(
     "link",
     *_slots("int", "active held_down peer_type peer_domain peer_bus peer_slot peer_device_id"),

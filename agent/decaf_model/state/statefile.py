@@ -15,6 +15,7 @@ from decaf_model.state import layout
 from decaf_model.tree import Tree
 
 SYS_FUTEX = {"x86_64": 202, "aarch64": 98}
+RINGS = ("events", "messages")
 FUTEX_WAKE_OP = 5
 FUTEX_OP_ADD_ONE = 1 << 28 | 1 << 12
 
@@ -42,7 +43,11 @@ def read(path: str) -> Tree | None:
 
 
 def snapshot(records: bytes, kept: Tree) -> bytes:
-    text = json.dumps(kept, separators=(",", ":")).encode()
+    """The history's two rings follow the JSON as they are, and the JSON has their sizes."""
+    rings = [kept["history"][name] for name in RINGS]
+    past = {**kept["history"], **dict(zip(RINGS, map(len, rings)))}
+    line = json.dumps({**kept, "history": past}, separators=(",", ":")).encode()
+    text = b"".join((line, b"\n", *rings))
     sums = len(records), zlib.adler32(records), len(text), zlib.adler32(text)
     data = layout.SNAPSHOT.pack(*sums, layout.REVISION) + records + text
     if len(data) > layout.BUFFER_SIZE:
@@ -109,7 +114,11 @@ def _read_buffer(descriptor: int, offset: int) -> Tree | None:
     records, text = body[:size], body[size:]
     if (zlib.adler32(records), zlib.adler32(text)) != (checksum, text_checksum):
         return None
-    kept: Tree = json.loads(text)
+    line, _, rest = text.partition(b"\n")
+    kept: Tree = json.loads(line)
+    for name in RINGS:
+        size = kept["history"][name]
+        kept["history"][name], rest = rest[:size], rest[size:]
     if int.from_bytes(records[:8], "little", signed=True) == 1:  # The node's `touched`.
         from decaf_model.state.adopt import adopt
 
