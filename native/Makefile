@@ -14,7 +14,7 @@ SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*.c))
 
 .PHONY: all
 .DELETE_ON_ERROR:
-all: $(LIBRARY) $(OUT)/bin/nvidia-smi $(OUT)/bin/nvidia-imex
+all: $(LIBRARY) $(OUT)/bin/nvidia-smi $(OUT)/bin/nvidia-imex $(OUT)/lib64/libdecaf-umad.so
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@mkdir -p $(@D)
@@ -34,6 +34,10 @@ $(OUT)/bin/nvidia-smi: $(wildcard smi/*) $(SHARED)
 $(OUT)/bin/nvidia-imex: imex/nvidia-imex.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -o $@ $< $(LDFLAGS)
+
+$(OUT)/lib64/libdecaf-umad.so: umad/umad.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -fPIC -shared -o $@ $< $(LDFLAGS)
 
 # The C tests and the benchmark, such as $(OUT)/tests/bench.
 $(OUT)/tests/%: tests/%.c $(wildcard tests/*.h) $(SHARED)

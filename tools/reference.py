@@ -13,6 +13,7 @@ from decaf_model import fields, formats, native, overrides
 from decaf_model.campaign.format import CAMPAIGN
 from decaf_model.faults import entries
 from decaf_model.faults.catalogue import FAULTS
+from decaf_model.infiniband.fabric import FABRIC
 from decaf_model.kinds import Float, Int
 from decaf_model.schema import Block, Field, List, Map
 
@@ -55,6 +56,7 @@ def _fields_page() -> str:
         "Device keys": fields.DEVICE_FIELDS,
         "One entry of an override's `faults`": entries.ENTRY.fields,
         "Campaign": CAMPAIGN.fields,
+        "InfiniBand fabric": FABRIC.fields,
     }.items():
         lines += [f"## {title}\n", "| Key | Value | Default | Notes |\n|---|---|---|---|"]
         lines += [*_rows(table), ""]

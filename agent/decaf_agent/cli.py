@@ -61,19 +61,20 @@ def agent() -> None:
     """Make this host look like an NVIDIA GPU node."""
 
 
-def run(args: Sequence[str]) -> int:
+def run_group(group: click.Group, program: str, args: Sequence[str]) -> int:
+    """Any error is one line, and exit code 1."""
     try:
-        return int(agent.main(args, PROGRAM, standalone_mode=False) or 0)
+        return int(group.main(args, program, standalone_mode=False) or 0)
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else PROGRAM
+        command = error.ctx.command_path if error.ctx else program
         message = str(DecafError(f"{error.format_message()} See `{command} --help`."))
     except click.Abort:
         return 130
     except (DecafError, OSError) as error:
         message = explain(error)
-    click.echo(f"{PROGRAM}: {message}", err=True)
+    click.echo(f"{program}: {message}", err=True)
     return 1
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run_group(agent, PROGRAM, sys.argv[1:]))

@@ -21,7 +21,7 @@ from decaf_model import files
 # Every mount of Decaf's has this source, which is how the next agent finds them after a crash.
 SOURCE = "decaf"
 READ_ONLY, NO_SUID, NO_DEV, NO_EXEC = 0x1, 0x2, 0x4, 0x8
-BIND, RECURSIVE, PRIVATE = 0x1000, 0x4000, 0x40000
+REMOUNT, BIND, RECURSIVE, PRIVATE = 0x20, 0x1000, 0x4000, 0x40000
 DETACH_AND_NO_FOLLOW = 0x2 | 0x8
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -44,6 +44,12 @@ def mount(
     source: str, target: str, kind: str | None, flags: int, options: str | None = None
 ) -> None:
     call("mount", target, source, target, kind, ctypes.c_ulong(flags), options)
+
+
+def make_read_only(target: str) -> None:
+    """In a user namespace a mount must keep the limits that it came with."""
+    kept = os.statvfs(target).f_flag & (NO_SUID | NO_DEV | NO_EXEC)
+    mount("none", target, None, REMOUNT | BIND | READ_ONLY | kept)
 
 
 def unmount(target: str) -> None:

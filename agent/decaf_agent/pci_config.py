@@ -34,6 +34,7 @@ class Function(NamedTuple):
     current: Link
     regions: dict[int, Region]
     is_gone: bool = False
+    adapter: str = ""  # Such as mlx5_0.
 
     def config(self) -> bytes:
         if self.is_gone:

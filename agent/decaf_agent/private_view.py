@@ -12,7 +12,7 @@ import sys
 
 from decaf_agent import mounts, settings
 from decaf_agent.hostroot import MOCK_ROOT, HostRoot
-from decaf_agent.simulators import exposure
+from decaf_agent.simulators import exposure, infiniband
 from decaf_agent.simulators.base import Context, Pass
 from decaf_agent.simulators.devices import all_devices
 from decaf_agent.simulators.mig_caps import MigCaps
@@ -61,16 +61,13 @@ def _may_make_devices(path: str) -> bool:
     return True
 
 
-def _cover_dev(now: Pass, folder: str) -> None:
+def _cover_dev(devices: dict[str, Device], others: mounts.Wanted, folder: str) -> None:
     """A bound /dev/ptmx cannot find its pts folder, so that one needs care."""
-    devices = {os.path.basename(path): device for path, device in all_devices(now).items()}
     if _may_make_devices(f"{folder}/trial"):
-        mounts.cover_folder(
-            "/dev", {**_others_in("/dev"), **devices, "ptmx": PTMX}, f"{folder}/work"
-        )
+        mounts.cover_folder("/dev", {**others, **devices, "ptmx": PTMX}, f"{folder}/work")
         return
     stand_ins = dict.fromkeys(devices, mounts.Bind("/dev/null"))
-    wanted: mounts.Wanted = {**_others_in("/dev"), **stand_ins, "ptmx": Link("pts/ptmx")}
+    wanted: mounts.Wanted = {**others, **stand_ins, "ptmx": Link("pts/ptmx")}
     mounts.cover_folder("/dev", wanted, f"{folder}/work")
     if not os.access("/dev/ptmx", os.W_OK):
         mounts.mount("devpts", "/dev/pts", "devpts", 0, "newinstance,ptmxmode=666")
@@ -90,8 +87,14 @@ def _show(folder: str, chosen: settings.Settings) -> None:
             mounts.cover_folder(path, wanted, f"{folder}/work")
         elif os.path.exists(path):
             mounts.cover_file(path, exposure.module_list(own, path), f"{folder}/work")
-    if "dev" in chosen.expose:
-        _cover_dev(now, folder)
+    shown = all_devices(now) if "dev" in chosen.expose else {}
+    others = _others_in("/dev")
+    if has_adapters := "infiniband" in chosen.expose and os.path.isdir(
+        root.path(infiniband.DEVICES)
+    ):
+        others["infiniband"] = Link(root.path(infiniband.DEVICES))
+    if shown or has_adapters:
+        _cover_dev({os.path.basename(path): x for path, x in shown.items()}, others, folder)
 
 
 def main() -> None:

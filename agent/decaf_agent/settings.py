@@ -11,9 +11,10 @@ from typing import Any
 from decaf_agent import gates
 from decaf_model.durations import parse_duration
 from decaf_model.errors import DecafError, quote
+from decaf_model.infiniband.adapters import MODES
 from decaf_model.kinds import BOOL
 
-SURFACES = ("dev", "procfs", "pci", "modules")
+SURFACES = ("dev", "procfs", "pci", "modules", "infiniband")
 SIMULATORS = (
     *("driver", *SURFACES, "kernel-log", "cdi", "container-runtime"),
     *("fabric-manager", "imex", "imex-channels", "mig", "node-features"),
@@ -71,6 +72,12 @@ def _absolute(text: str) -> str:
 def _major(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,3}", text) or int(text) > 4095:
         raise ValueError(f"expected a major number from 1 to 4095, got {quote(text)}")
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,4}", text) or int(text) > 65535:
+        raise ValueError(f"expected a port from 1 to 65535, got {quote(text)}")
     return int(text)
 
 
@@ -161,6 +168,23 @@ class Settings:
         "none",
         f"Simulators to switch off: {', '.join(SIMULATORS)}.",
         _some_of(*SIMULATORS),
+    )
+    ib_mode: str = _flag(
+        "MOCK_IB",
+        "off",
+        "InfiniBand: off, sysfs, or full, which answers management datagrams too.",
+        _choice(*MODES),
+    )
+    ib_fabric: bool = _flag(
+        "MOCK_IB_PING_FABRIC", "false", "Join the other nodes of --ib-peers.", _switch
+    )
+    ib_fabric_port: int = _flag("MOCK_IB_PING_PORT", "18515", "The relay's TCP port.", _port)
+    ib_fabric_addr: str = _flag(
+        "DECAF_IB_FABRIC_ADDR", "", "Where it listens, if not at this node's address in --ib-peers."
+    )
+    ib_peers: str = _flag("DECAF_IB_PEERS", "", "The fabric document, which lists every node.")
+    ib_secret_file: str = _flag(
+        "DECAF_IB_SECRET_FILE", "", "A file with the fleet's shared secret."
     )
     fabricmanager_init_delay: float = _flag(
         "MOCK_FABRICMANAGER_INIT_DELAY",
@@ -277,4 +301,8 @@ def read(given: Mapping[str, str | None], environ: Mapping[str, str]) -> Setting
     folder = os.path.join(os.path.dirname(chosen.container_runtime_config), "")
     if not chosen.container_runtime_config_dir.startswith(folder):
         raise DecafError(f"expected a folder under {folder}", "--container-runtime-config-dir")
+    if chosen.ib_fabric and not (
+        chosen.ib_mode == "full" and chosen.ib_peers and chosen.ib_secret_file
+    ):
+        raise DecafError("it needs --ib-mode full, --ib-peers and --ib-secret-file", "--ib-fabric")
     return chosen

@@ -14,8 +14,19 @@ from decaf_agent.hostroot import HostRoot
 from decaf_model import files
 
 FEATURES_FOLDER = "/etc/kubernetes/node-feature-discovery/features.d"
+COMMANDS_FOLDER = "/usr/local/bin"
 # Folders that others rely on. The rest go when they are left empty.
-SYSTEM_FOLDERS = ("/", "/dev", "/etc", "/run", "/var", "/var/lib", "/var/run", FEATURES_FOLDER)
+SYSTEM_FOLDERS = (
+    "/",
+    "/dev",
+    "/etc",
+    "/run",
+    "/var",
+    "/var/lib",
+    "/var/run",
+    FEATURES_FOLDER,
+    COMMANDS_FOLDER,
+)
 
 
 class File(NamedTuple):

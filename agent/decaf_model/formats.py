@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from decaf_model import enums
 from decaf_model.fields import DEVICE, DEVICE_ENTRY, INDEX, LINK, MAX_GPUS, MAX_LINKS, RATE
+from decaf_model.infiniband.adapters import MAX_ADAPTERS
 from decaf_model.kinds import BOOL, BUS_ID, COUNTER, UINT, UUID, Enum, Float, Int, Text, Version
 from decaf_model.schema import Anything, Block, Field, List, each
 
@@ -33,6 +34,36 @@ ROOT_COMPLEX = Block(
     Field("devices", List(BUS_ID, MAX_GPUS)),
 )
 
+PORT_STATE = Enum.of("DOWN INIT ARMED ACTIVE", 1)
+PHYSICAL_STATE = Enum.of("Sleep Polling Disabled Training LinkUp LinkErrorRecovery PhyTest", 1)
+INFINIBAND = (
+    Field("enabled", BOOL, "The adapters show if `--ib-mode` is on too", default=False),
+    Field("hcas_per_gpu", Int(0, MAX_ADAPTERS), default=1),
+    Field("hca_count", Int(0, MAX_ADAPTERS), "In place of `hcas_per_gpu`, unless 0"),
+    Field(
+        "hca_type",
+        Text(7, r"MT[1-5]?\d{4}", "a model such as MT4129"),
+        "Its number is the PCI device id",
+        default="MT4129",
+    ),
+    Field("fw_version", Text(63), default="28.39.2048"),
+    Field("hw_rev", Text(63), default="0x0"),
+    Field("board_id", Text(63), default="MT_0000000838"),
+    Field(
+        "link_layer", Enum.of("InfiniBand Ethernet"), "Ethernet has no LIDs", default="InfiniBand"
+    ),
+    Field("rate_gbps", Int(0, 10_000), "10, 20, 40, 56, 100, 200, 400 or 800", default=400),
+    Field("port_state", PORT_STATE, default="ACTIVE"),
+    Field("phys_state", PHYSICAL_STATE, default="LinkUp"),
+    Field(
+        "guid_prefix",
+        Text(63, r"(0x)?([0-9a-fA-F]{2}:?){3,8}", "three or more bytes in hex, such as a088c2"),
+        "GUIDs start with its first three bytes",
+        default="a088c2",
+    ),
+    Field("node_desc_template", Text(63), default="{node_name} mlx5_{idx}"),
+)
+
 PROFILE = Block(
     Field("version", Version("1.0")),
     Field("extends", Text(4096), "A built-in name, or a path from this file's folder"),
@@ -56,22 +87,7 @@ PROFILE = Block(
     Field("nvlink.device_links", List(DEVICE_LINKS, MAX_GPUS, unique="index"), "Those of one GPU"),
     Field("pcie_topology.cores_per_numa", Int(0, 4096), "An even share of the host's CPUs if 0"),
     Field("pcie_topology.root_complexes", List(ROOT_COMPLEX, MAX_GPUS, unique="id")),
-    Field("infiniband.enabled", BOOL, reported=False),
-    *each(
-        "infiniband",
-        "hca_type fw_version hw_rev board_id guid_prefix node_desc_template",
-        Text(63),
-        "",
-        reported=False,
-    ),
-    *each("infiniband", "rate_gbps hcas_per_gpu hca_count", Int(0, 10_000), "", reported=False),
-    Field("infiniband.link_layer", Enum.of("InfiniBand Ethernet"), reported=False),
-    Field("infiniband.port_state", Enum.of("DOWN INIT ARMED ACTIVE", 1), reported=False),
-    Field(
-        "infiniband.phys_state",
-        Enum.of("Sleep Polling Disabled Training LinkUp LinkErrorRecovery PhyTest", 1),
-        reported=False,
-    ),
+    *(Field(f"infiniband.{x.path}", x.kind, x.doc, default=x.default) for x in INFINIBAND),
     Field("dynamic_metrics_defaults", Anything(), reported=False),
 )
 

@@ -11,6 +11,7 @@ SONAME = "libnvidia-ml.so.1"
 LIBRARY = f"lib64/{SONAME}"
 SMI = "bin/nvidia-smi"
 IMEX = "bin/nvidia-imex"
+UMAD = "lib64/libdecaf-umad.so"
 
 
 def path(name: str) -> str:

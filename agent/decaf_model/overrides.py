@@ -6,7 +6,6 @@ import json
 
 from decaf_model import document
 from decaf_model.document import Item
-from decaf_model.errors import DecafError
 from decaf_model.faults import entries, symptoms
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.fields import DEVICE_ENTRY, DEVICE_FIELDS, ENTRY_FIELDS, INDEX
@@ -98,8 +97,3 @@ def why_not(profile: Tree, gpu: Tree, entry: Tree) -> str | None:
     if not reason:
         return None
     return f"GPU {gpu['index']}, {gpu['name']}, cannot have {entry['name']}: {reason}"
-
-
-def check_fault(profile: Tree, gpu: Tree, entry: Tree) -> None:
-    if reason := why_not(profile, gpu, entry):
-        raise DecafError(reason)

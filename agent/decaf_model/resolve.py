@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from decaf_model import nvlink, pcie, settings
 from decaf_model.errors import DecafError
 from decaf_model.host import Host
+from decaf_model.infiniband import adapters
 from decaf_model.tree import Tree, clone, drop, get, merge, put
 
 DEFAULT_COUNT = 8
@@ -54,6 +55,7 @@ def _resolve(profile: Tree, host: Host, fabric: Tree | None) -> Tree:
     if "nvlink" in profile:
         resolved["nvlink"] = nvlink.resolve(profile["nvlink"], addresses, count)
     settings.check_layouts(resolved, {})
+    adapters.check(resolved)
     return resolved
 
 
@@ -98,12 +100,12 @@ def _assign_addresses(devices: list[Tree], defaults: Tree) -> None:
         put(devices[0], "pci.bus_id", first)
     given = [get(device, "pci.bus_id") for device in devices]
     _require_unique("pci.bus_id", given)
-    free = _addresses_after(max(filter(None, given), default="0000:3F:00.0"))
+    free = addresses_after(max(filter(None, given), default="0000:3F:00.0"))
     for device, address in zip(devices, given):
         put(device, "pci.bus_id", address or next(a for a in free if a not in given))
 
 
-def _addresses_after(address: str) -> Iterator[str]:
+def addresses_after(address: str) -> Iterator[str]:
     number = int(address[:4] + address[5:7], 16)
     while True:
         number = (number + 1) % 0x1000000

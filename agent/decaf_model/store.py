@@ -9,6 +9,7 @@ The state file also carries a `node` for the next writer, so that it need not pa
     loaded            False once the agent has stopped, so that new clients find no driver
     follow_dev        whether clients list only the GPUs that their /dev has
     fabric_ready      False until the fabric manager's init delay is over
+    ib_mode           the InfiniBand tier that is simulated
     driver            what NVML setters have set; see settings.py
     unsaved           a setter or a timer has changed the overrides, but not yet their file
     timers            see faults/timing.py
@@ -78,7 +79,8 @@ class Store:
                 is_new = entry not in node.get("overrides", {}).get("faults", ())
                 if is_new and index < len(node["profile"]["devices"]):
                     gpu = overrides.layered(node["profile"], buckets, index)
-                    overrides.check_fault(node["profile"], gpu, entry)
+                    if reason := overrides.why_not(node["profile"], gpu, entry):
+                        raise DecafError(reason)
         except DecafError as error:
             raise DecafError(error.cause, self.overrides_path) from None
         return journal.noted(with_overrides(node, buckets, text), "edit")

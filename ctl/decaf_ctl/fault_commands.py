@@ -16,7 +16,10 @@ from decaf_model.kinds import Reader
 from decaf_model.tables import table
 from decaf_model.tree import Tree
 
-_LINK = option("--link", "N", "For a fault of one NVLink. Default: the first active one.")
+_PLACES = (
+    option("--link", "N", "For a fault of one NVLink. Default: the first active one."),
+    option("--hca", "N", "For a fault of mlx5_N. Default: the first adapter beside the GPU."),
+)
 _COUNT = option("--count", "N", "How often the Xid is sent. Default: once.")
 _START = (
     option("--after", "DURATION", "Start this much later, such as 10s."),
@@ -31,7 +34,7 @@ fault.add_command(
         click.Argument(["name"]),
         *_START,
         option("--for", "DURATION", "End after this long, such as 2m."),
-        _LINK,
+        *_PLACES,
         _COUNT,
         option("--id", "TEXT", "With another id, the same fault can be added again."),
         fixed={"command": "fault"},
@@ -42,7 +45,7 @@ fault.add_command(
         "remove",
         "Take a fault back, started or not, leaving no trace. With no NAME, every one.",
         click.Argument(["name"], required=False),
-        _LINK,
+        *_PLACES,
         option("--id", "TEXT", "Only the entry with this id."),
         option("--campaign", "NAME", "Only those of this campaign."),
         fixed={"command": "fault", "state": "absent"},
@@ -111,7 +114,7 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
 
 
 def _row(episode: Tree) -> Tree:
-    details = (f"{key} {episode[key]}" for key in ("link", "count", "id") if key in episode)
+    details = (f"{key} {episode[key]}" for key in ("link", "hca", "count", "id") if key in episode)
     keys = ("start", "end", "gpu", "fault", "xid", "ended_by")
     return {**{key: episode.get(key) for key in keys}, "details": ", ".join(details)}
 

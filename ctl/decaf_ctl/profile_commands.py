@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+
 import click
 
 from decaf_ctl.session import Session, as_json, lenient
 from decaf_model import document
+from decaf_model.infiniband.adapters import MODES
 from decaf_model.tree import Tree, get
 
 gpus_option = click.option(
@@ -80,24 +83,37 @@ def validate(session: Session, names: tuple[str, ...]) -> None:
 @click.option(
     "--expose",
     metavar="SURFACES",
-    default="dev,procfs,pci",
+    default="dev,procfs,pci,infiniband",
     show_default=True,
     help="What to show at the kernel's paths, in a private namespace; modules too, or none.",
+)
+@click.option(
+    "--ib-mode",
+    type=click.Choice(MODES, case_sensitive=False),
+    default="off",
+    show_default=True,
+    help="The InfiniBand tier.",
 )
 @lenient
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.pass_context
 def execute(
-    context: click.Context, name: str, gpus: str | None, expose: str, command: tuple[str, ...]
+    context: click.Context,
+    name: str,
+    gpus: str | None,
+    expose: str,
+    ib_mode: str,
+    command: tuple[str, ...],
 ) -> None:
     """Run a command on a throwaway node, and pass on its exit code."""
     from decaf_ctl import throwaway
 
     session: Session = context.obj
-    with throwaway.throwaway_node(*_resolve(session, name, gpus), session.warn) as (
-        root,
-        environment,
-    ):
+    with contextlib.ExitStack() as stack:
+        node = throwaway.throwaway_node(*_resolve(session, name, gpus), session.warn, ib_mode)
+        root, environment = stack.enter_context(node)
+        if ib_mode != "off":
+            environment = stack.enter_context(throwaway.with_infiniband(root, environment))
         session.flush_warnings()
         code = throwaway.run(throwaway.in_private_view(root, expose, command), environment)
     context.exit(code)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from decaf_model import overrides, settings
+from decaf_model.changes import named
 from decaf_model.changes.edit import find_indexes
 from decaf_model.faults import entries, needs, symptoms, timing
 from decaf_model.faults.catalogue import FAULTS
@@ -54,6 +55,7 @@ def _gpu(node: Tree, index: int) -> Tree:
     lost = get(gpu, "symptoms.lost")
     return {
         **_identity(gpu),
+        "minor_number": gpu["minor_number"],
         "failure": "fallen_off_bus" if lost else get(gpu, "failure.mode", "healthy"),
         "xid": get(gpu, "failure.xid.code"),
         "faults": sorted({entry["name"] for entry in entries.in_force(active, index)}),
@@ -83,7 +85,7 @@ def survey(node: Tree) -> Tree:
     gpus = [settings.as_set(node, active, n) for n in range(len(profile["devices"]))]
     unfit: dict[str, str] = {}
     for name in FAULTS:
-        reasons = (overrides.why_not(profile, gpu, {"name": name}) for gpu in gpus)
+        reasons = (named.why_not(node, gpu, {"name": name}) for gpu in gpus)
         if reason := next(filter(None, reasons), None):
             unfit[name] = reason
     links = set.intersection(*(set(needs.active_links(profile, gpu)) for gpu in gpus))

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 
 from decaf_model import document, files, native, overrides, programs, store
-from decaf_model.errors import Warn
+from decaf_model.errors import DecafError, Warn
 from decaf_model.formats import GPU_COUNT
 from decaf_model.host import Host
 from decaf_model.kinds import Reader
@@ -29,7 +29,9 @@ def resolved(name: str, gpus: str | None, on_unknown: Warn | None = None) -> tup
 
 
 @contextlib.contextmanager
-def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[tuple[str, dict[str, str]]]:
+def throwaway_node(
+    name: str, profile: Tree, warn: Warn, ib_mode: str = "off"
+) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield its folder, and the environment in which clients and the ctl find it."""
     library, smi = native.path(native.LIBRARY), native.path(native.SMI)
     with tempfile.TemporaryDirectory(prefix="decaf-") as root:
@@ -41,7 +43,9 @@ def throwaway_node(name: str, profile: Tree, warn: Warn) -> Iterator[tuple[str, 
         files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)
         here = store.Store.in_folder(f"{root}/config", warn)
         text = document.dump(profile).encode()
-        here.restart(store.with_profile({}, name, profile, text), {here.config: text})
+        here.restart(
+            store.with_profile({"ib_mode": ib_mode}, name, profile, text), {here.config: text}
+        )
         environment = {**os.environ, "MOCK_NVML_CONFIG": here.config}
         environment.pop("MOCK_NVML_OVERRIDES", None)
         for variable, folder, fallback in (
@@ -61,6 +65,18 @@ def _release(here: store.Store) -> None:
     if here.published().get("overrides", {}).get("faults"):
         with here.locked():
             here.publish({**here.published(), "overrides": overrides.tidy({})}, {}, save=True)
+
+
+@contextlib.contextmanager
+def with_infiniband(root: str, environment: dict[str, str]) -> Iterator[dict[str, str]]:
+    """Run the agent's InfiniBand simulator meanwhile, and put its launchers on the PATH."""
+    command = [*programs.python("decaf_agent.infiniband.standalone"), root]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as simulator:
+        if not simulator.stdout or not simulator.stdout.readline():
+            raise DecafError("the InfiniBand simulator did not start")
+        launchers = f"{root}/host{os.path.dirname(store.DRIVER_ROOT)}/ib/bin"
+        yield {**environment, "PATH": f"{launchers}:{environment['PATH']}"}
 
 
 def run(command: Sequence[str], environment: dict[str, str]) -> int:

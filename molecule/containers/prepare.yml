@@ -48,7 +48,7 @@
       changed_when: true
 
     - name: Build the image
-      ansible.builtin.script: make-image.sh
+      ansible.builtin.script: ../shared/files/make-image.sh
 
 - name: Take the snapshot
   ansible.builtin.import_playbook: ../shared/prepare.yml

@@ -16,7 +16,8 @@ USER = "lab"
 # No pip and no compiler: the roles must not need them.
 PACKAGES = (
     "systemd,systemd-sysv,dbus,python3,openssh-server,sudo,procps,pciutils,kmod,udev,"
-    "containerd,runc,podman,netavark,linux-image-cloud-amd64"
+    "containerd,runc,podman,netavark,linux-image-cloud-amd64,"
+    "infiniband-diags,ibverbs-utils,ibverbs-providers,slurmctld,slurmd,slurm-client"
 )
 SETUP = f"""
 useradd --create-home --shell /bin/sh --password '*' {USER}
@@ -24,6 +25,7 @@ echo '{USER} ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/lab
 echo 'AuthorizedKeysFile /etc/ssh/lab_keys' > /etc/ssh/sshd_config.d/lab.conf
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer console-getty.service
 systemctl disable containerd podman podman.socket podman-restart podman-auto-update.timer
+systemctl disable slurmctld slurmd munge
 printf '[Match]\\nName=en*\\n[Network]\\nDHCP=ipv4\\n' > /etc/systemd/network/vm.network
 : > /etc/resolv.conf
 : > /etc/machine-id

@@ -39,6 +39,9 @@ class ActionModule(Action):
             "config": host.path(f"{CONFIG_FOLDER}/config.yaml"),
             "topology": host.path(f"{CONFIG_FOLDER}/topology.yaml"),
         }
+        if str(args["flags"].get("ib-mode", "off")).lower() != "off":
+            own["ib-peers"] = host.path(f"{CONFIG_FOLDER}/ib-fabric.yaml")
+            own["ib-secret-file"] = host.path(f"{CONFIG_FOLDER}/ib-secret")
         settings = {
             "NODE_NAME": args["node_name"],
             **environment_of({**usual, **args["flags"], **own}),

@@ -1,6 +1,9 @@
 # Copyright: The Decaf contributors
 # SPDX-License-Identifier: Apache-2.0
-"""Build the fleet's topology document from its hosts' variables, or check a given one."""
+"""Build the fleet's topology document from its hosts' variables, or check a given one.
+
+The InfiniBand fabric document comes from the same walk over the inventory.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from ..plugin_utils._agent import failing_plainly
 
 # isort: split
 from decaf_model import document, files, formats, topology
+from decaf_model.infiniband import fabric
 from decaf_model.kinds import Reader
 
 
@@ -23,25 +27,46 @@ class ActionModule(Action):
     def act(self, args: Result, task_vars: Result) -> Result:
         source = self.find(args["src"]) if args["src"] else "the inventory's topology"
         own = task_vars["hostvars"][task_vars["inventory_hostname"]]
-        for name in ("node_agent_domain", "node_agent_domain_uuid", "node_agent_clique"):
-            if task_vars.get(name, "") != "" and name not in own:
+        for name in (
+            "node_agent_domain",
+            "node_agent_domain_uuid",
+            "node_agent_clique",
+            "node_agent_ib_mode",
+        ):
+            if task_vars.get(name, "") not in ("", "off", False) and name not in own:
                 raise Failure(f"{name} is set for the play alone; set it in the inventory")
+        hosts = {name: task_vars["hostvars"][name] for name in sorted(task_vars["hostvars"])}
         with failing_plainly():
+            nodes = [_ib_node(*x) for x in hosts.items() if _has_infiniband(x[1])]
+            members = fabric.read(document.wrap({"nodes": nodes}), "the inventory's InfiniBand")
             if args["src"]:
                 item = document.parse(files.read_bytes(source), source)
             else:
-                item = document.wrap({"version": 1, "domains": _domains(task_vars["hostvars"])})
+                item = document.wrap({"version": 1, "domains": _domains(hosts)})
             read = formats.TOPOLOGY.read(item, "", Reader(source)) if item.value else {}
             text = document.dump(read)
             placed = topology.placements(text.encode(), source)
-        return {"changed": False, "text": text if placed else None}
+        infiniband = document.dump({"version": 1, "nodes": list(members.values())})
+        return {"changed": False, "text": text if placed else None, "infiniband": infiniband}
+
+
+def _has_infiniband(own: Result) -> bool:
+    return str(own.get("node_agent_ib_mode") or "off").lower() != "off"
+
+
+def _ib_node(host: str, own: Result) -> Result:
+    return {
+        "name": own.get("node_agent_node_name", host),
+        "address": own.get("node_agent_ib_address") or own.get("ansible_host", host),
+        "port": own.get("node_agent_ib_port"),
+        "slot": own.get("node_agent_ib_slot") or None,
+    }
 
 
 def _domains(hostvars: Mapping[str, Result]) -> list[Result]:
     uuids: dict[str, str] = {}
     nodes: dict[str, dict[str, list[str]]] = {}
-    for host in sorted(hostvars):
-        own = hostvars[host]
+    for host, own in hostvars.items():
         name, clique = own.get("node_agent_domain"), own.get("node_agent_clique")
         if name in (None, ""):
             if clique not in (None, ""):

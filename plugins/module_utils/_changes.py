@@ -12,7 +12,7 @@ from ._host import STATE_OPTION, Failure, Host, Result, run_module
 # Module: the ctl's command, and the options that it takes under the same names.
 COMMANDS = {
     "failure": ("fail", ("mode", "xid", "after_calls")),
-    "fault": ("fault", ("name", "after", "at", "for", "link", "count", "id")),
+    "fault": ("fault", ("name", "after", "at", "for", "link", "hca", "count", "id")),
     "xid": ("xid", ("code", "count", "id", "after", "at")),
     "nvlink_error": ("nvlink-error", ("rate", "links")),
     "sram_ecc": ("sram-ecc", ("count", "type", "source", "threshold_exceeded")),
@@ -73,4 +73,5 @@ def run_change(kind: str, *, needs_gpu: bool = True) -> None:
         return _ctl.apply(module, host, changes_for(kind, given, given["gpu"], given["state"]))
 
     options = {name: {"type": "raw"} for name in OPTIONS[kind]}
-    run_module({"gpu": {"type": "raw", "required": needs_gpu}, **options, **STATE_OPTION}, work)
+    required = {"required": True} if needs_gpu else {}
+    run_module({"gpu": {"type": "raw", **required}, **options, **STATE_OPTION}, work)

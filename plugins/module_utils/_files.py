@@ -32,6 +32,15 @@ class FileChanges:
         if not self._check_mode:
             self._write(path, text, mode)
 
+    def put_secret(self, path: str, text: str | None) -> None:
+        """The diff says only that it changes."""
+        shown = len(self.diff)
+        self.put(path, text, 0o600)
+        for entry in self.diff[shown:]:
+            entry.update(
+                {side: entry[side] and f"(the secret {side})\n" for side in ("before", "after")}
+            )
+
     def show(self, title: str, before: str | None, after: str | None) -> None:
         sides = {"before": before or "", "after": after or ""}
         self.diff.append({"before_header": title, "after_header": title, **sides})

@@ -16,8 +16,13 @@ version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   files:
-    description: The text of C(config.yaml) and of C(topology.yaml). Without it they are left alone.
+    description: >-
+      The text of C(config.yaml), C(topology.yaml) and C(ib-fabric.yaml). Without it they are left
+      alone, and so is the secret.
     type: dict
+  ib_secret:
+    description: The InfiniBand relay's shared secret. Empty removes it.
+    type: str
   settings:
     description: >-
       The agent's variables, by the role that owns them. Null removes a role's. Those of the roles
@@ -79,7 +84,8 @@ from ..module_utils._managers import (
 )
 
 Manager = Union[Systemd, Process]
-DOCUMENTS = ("config.yaml", "topology.yaml")
+DOCUMENTS = ("config.yaml", "topology.yaml", "ib-fabric.yaml")
+SECRET = f"{CONFIG_FOLDER}/ib-secret"
 ENVIRONMENT = f"{CONFIG_FOLDER}/agent.env"
 SETTINGS = f"{CONFIG_FOLDER}/settings.json"
 MAIN_ROLE = "node_agent"
@@ -137,6 +143,8 @@ def wait_for_agent(module: Any, host: Host, manager: Manager) -> None:
 
 
 def install(module: Any, host: Host, manager: Manager, files: FileChanges) -> bool:
+    if 0 < len((module.params["ib_secret"] or "").strip().encode()) < 16:
+        raise Failure("the InfiniBand secret is shorter than 16 bytes; make a longer one")
     settings = wanted_settings(module, host)
     stored = json.dumps({"version": 1, "roles": settings}, sort_keys=True) if settings else None
     if MAIN_ROLE not in settings:  # Another role came first. Its settings wait for the agent.
@@ -153,6 +161,8 @@ def install(module: Any, host: Host, manager: Manager, files: FileChanges) -> bo
         files.put(host.path(SETTINGS), stored, 0o600)
         for name in DOCUMENTS if module.params["files"] else ():
             files.put(host.path(f"{CONFIG_FOLDER}/{name}"), module.params["files"].get(name))
+        if module.params["files"]:
+            files.put_secret(host.path(SECRET), module.params["ib_secret"] or None)
         files.put(host.path(ENVIRONMENT), environment_file(environment), 0o600)
         if host.is_whole:
             files.put(UNIT_PATH, unit)
@@ -202,6 +212,7 @@ def uninstall(module: Any, host: Host, manager: Manager, files: FileChanges) -> 
         clear_up(module, host)
     for name in (*DOCUMENTS, *map(os.path.basename, (ENVIRONMENT, SETTINGS))):
         files.put(host.path(f"{CONFIG_FOLDER}/{name}"), None)
+    files.put_secret(host.path(SECRET), None)
     if host.is_whole:
         files.put(UNIT_PATH, None)
     folders = [path for path in map(host.path, (MOCK_ROOT, RUN_FOLDER)) if os.path.isdir(path)]
@@ -227,6 +238,7 @@ def main() -> None:
     options: dict[str, Result] = {
         "files": {"type": "dict"},
         "settings": {"type": "dict", "default": {}},
+        "ib_secret": {"type": "str", "no_log": True},
         "unit": {"type": "str"},
         "timeout": {"type": "int", "default": 60},
     }

@@ -34,6 +34,9 @@ options:
   link:
     description: For a fault of one NVLink. The default is the first active one.
     type: raw
+  hca:
+    description: For a fault of an InfiniBand port, the N of C(mlx5_N), in place of O(gpu).
+    type: raw
   count:
     description: How often its Xid is sent.
     type: raw

@@ -26,6 +26,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+infiniband:
+  description: The InfiniBand fabric document, of the hosts that have a C(node_agent_ib_mode).
+  returned: success
+  type: str
 text:
   description: The document, or null if it places no node.
   returned: success

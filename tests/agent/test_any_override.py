@@ -48,4 +48,4 @@ def test_every_simulator_copes_with_every_extreme(tmp_path, text):
             now.staged.update(simulator.staged(now))
         applied = {path for simulator in simulators for path in simulator.applied(now)}
         assert {"/dev/nvidia0", "/var/run/cdi/nvidia.yaml"} <= applied, bucket
-        assert "None" not in "".join(xids.introduction(now.gpus[0])), bucket
+        assert "None" not in "".join(xids.introduction(now.gpus[0], 79, [])), bucket

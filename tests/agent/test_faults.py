@@ -6,7 +6,7 @@ import signal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from decaf_model.faults.catalogue import FAULTS
+from support.node import GPU_FAULTS as FAULTS
 from support.tools import eventually
 
 GPU = "var/lib/nvml-mock/sys/bus/pci/devices/0000:53:00.0"

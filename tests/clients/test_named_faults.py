@@ -8,7 +8,7 @@ import pynvml
 import pytest
 
 from decaf_model import profile
-from decaf_model.faults.catalogue import FAULTS
+from support.node import GPU_FAULTS as FAULTS
 from support.tools import eventually
 
 XID, ACTION = 0x8, 0x8000
@@ -58,7 +58,7 @@ def action(gpu):
 def test_its_events_come_once_and_removing_it_leaves_no_trace(node, nvml, gpu, name):
     fault, xids, actions = FAULTS[name], listen(nvml, gpu), listen(nvml, gpu, ACTION)
     other = listen(nvml, nvml.nvmlDeviceGetHandleByIndex(1), XID | ACTION)
-    healthy = node.smi().stdout.split("\n")[1:]
+    healthy = node.smi().stdout.split("\n")[2:]
     assert node.do(f"fault add --gpu 0 {name}")["changed"]
     assert not node.do(f"fault add --gpu 0 {name}")["changed"]
     code = {"none": 0, "gpu_reset": 1, "node_reboot": 2}[fault.action]
@@ -66,7 +66,7 @@ def test_its_events_come_once_and_removing_it_leaves_no_trace(node, nvml, gpu, n
     assert (drain(actions), drain(other)) == ([code] * bool(code), [])
     assert name == "missing-gpu" or action(gpu) == code
     assert node.do(f"fault remove --gpu 0 {name}")["after"] == {"version": 1}
-    assert (action(gpu), node.smi().stdout.split("\n")[1:]) == (0, healthy)
+    assert (action(gpu), node.smi().stdout.split("\n")[2:]) == (0, healthy)
 
 
 @pytest.mark.parametrize("name", SHOWN)
@@ -195,7 +195,7 @@ def test_every_fault_that_a_profile_can_have_at_once(node, name):
     for fault in FAULTS:
         outcome = node.attempt(f"fault add --gpu 0 {fault}")
         assert outcome.err.endswith(f"{unfit[fault]}\n") if fault in unfit else not outcome.code
-    assert len(node.do("status")["gpus"][0]["faults"]) == len(FAULTS) - len(unfit)
+    assert len(node.do("status")["gpus"][0]["faults"]) == len(FAULTS.keys() - unfit.keys())
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import pytest
 
 from decaf_ctl.api import GpuNode
 from decaf_model import journal
-from decaf_model.faults.catalogue import FAULTS
 from support.clients import Smi
+from support.node import GPU_FAULTS as FAULTS
 
 COUNTS = ",".join(
     [

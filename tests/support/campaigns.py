@@ -2,8 +2,16 @@
 
 from decaf_model.campaign.fleet import Fleet
 
+NO_INFINIBAND = {"ib-port-down": "it is off", "ib-errors": "it is off"}
+
 
 def fleet_of(count):
-    same = {"gpus": 8, "links": list(range(18)), "unfit": {}, "campaigns": [], "room": 1000}
+    same = {
+        "gpus": 8,
+        "links": list(range(18)),
+        "unfit": NO_INFINIBAND,
+        "campaigns": [],
+        "room": 1000,
+    }
     surveys = {f"gpu-{n}": {**same, "clique": n // 8} for n in range(count)}
     return Fleet(surveys, {"even": list(surveys)[::2], "odd": list(surveys)[1::2]})

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from decaf_ctl import cli
 from decaf_model import document, native
+from decaf_model.faults.catalogue import FAULTS
 from support.tools import run
 
 
@@ -64,3 +65,7 @@ class Node:
         """Run a client of its own, with nvidia-ml-py's names at hand."""
         program = f"from pynvml import *\n{code}"
         return run(sys.executable, "-c", program, env=self.environment, **how)
+
+
+# Those of adapters need InfiniBand to be on, and have tests of their own.
+GPU_FAULTS = {name: fault for name, fault in FAULTS.items() if "hca" not in fault.takes}

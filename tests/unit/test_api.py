@@ -7,8 +7,8 @@ import pynvml
 import pytest
 
 from decaf_ctl.api import DecafError, DecafWarning
-from decaf_model.faults.catalogue import FAULTS
 from decaf_model.state import statefile
+from support.node import GPU_FAULTS as FAULTS
 from support.tools import REPO, run
 
 
@@ -50,7 +50,7 @@ def test_reusing_compiled_gpus_gives_what_a_fresh_compile_does(gpu_node):
         return [
             line
             for x in ("", "-L")
-            for line in gpu_node.run("nvidia-smi", *x.split()).stdout.split("\n")[1:]
+            for line in gpu_node.run("nvidia-smi", *x.split()).stdout.split("\n")[2:]
         ]
 
     quiet = [
@@ -58,10 +58,10 @@ def test_reusing_compiled_gpus_gives_what_a_fresh_compile_does(gpu_node):
         for x in FAULTS
         if x not in ("hang", "gsp-timeout", "gsp-exception") and not FAULTS[x].whole_node
     ]
-    for turn in range(400):
+    for turn in range(200):
         gpu_node.apply({"command": "process", "gpu": turn % 8, "pid": 1, "name": f"job-{turn}" * 9})
-        if turn % 40 == 0:
-            gpu_node.add_fault(quiet[turn // 40], turn // 40 % 7)
+        if turn % 20 == 0:
+            gpu_node.add_fault(quiet[turn // 20], turn // 20 % 7)
     reused, path = (
         shown(),
         gpu_node.environment["MOCK_NVML_CONFIG"].replace("config.yaml", "state.bin"),

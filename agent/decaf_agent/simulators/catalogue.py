@@ -11,6 +11,7 @@ from decaf_agent.simulators.driver import Driver
 from decaf_agent.simulators.fabric_manager import FabricManager
 from decaf_agent.simulators.imex import Imex
 from decaf_agent.simulators.imex_channels import ImexChannels
+from decaf_agent.simulators.infiniband import Infiniband
 from decaf_agent.simulators.kernel_log import KernelLog
 from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules
@@ -22,6 +23,7 @@ from decaf_agent.simulators.procfs import Procfs
 # CDI spec, which uses its hook.
 SIMULATORS = (
     *(KernelLog, Driver, Devices, Procfs, MigCaps, Pci, Modules, FabricManager, ImexChannels, Imex),
+    Infiniband,
     *(exposure.RealDevices, exposure.RealKernelPaths, NodeFeatures, ContainerRuntime, Cdi),
 )
 

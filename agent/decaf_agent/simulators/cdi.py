@@ -6,10 +6,10 @@ import os
 from collections.abc import Mapping
 
 from decaf_agent.containerd import toolkit
-from decaf_agent.simulators import devices, driver, imex, mig_caps
+from decaf_agent.simulators import devices, driver, imex, infiniband, mig_caps
 from decaf_agent.simulators.base import Pass, Simulator
 from decaf_agent.staging import Device, Entries, File
-from decaf_model import document, files
+from decaf_model import document, files, programs
 from decaf_model.errors import DecafError
 from decaf_model.store import DRIVER_ROOT
 from decaf_model.tree import Tree
@@ -29,6 +29,11 @@ def _hook(program: str, *args: str) -> Tree:
     return {"hookName": "createContainer", "path": program, "args": [toolkit.HOOK, *args]}
 
 
+def _infiniband_hook() -> Tree:
+    command = programs.python("decaf_agent.infiniband.hook")
+    return {"hookName": "createContainer", "path": command[0], "args": command}
+
+
 def _is_cdi_name(name: str) -> bool:
     """A profile's UUID may be any text, and one bad name would void the whole spec."""
     return NAME_CHARACTERS.issuperset(name.lower()) and (name[0] + name[-1]).isalnum()
@@ -43,7 +48,7 @@ class Cdi(Simulator):
     def applied(self, now: Pass) -> Entries:
         if self._is_foreign():
             raise DecafError(f"{PATH} belongs to another driver; remove it, or disable cdi")
-        spec = {
+        spec: Tree = {
             "cdiVersion": "0.6.0",
             "kind": "nvidia.com/gpu",
             "devices": [
@@ -52,6 +57,8 @@ class Cdi(Simulator):
             ],
             "containerEdits": {"deviceNodes": self._nodes(devices.CONTROL), **self._programs(now)},
         }
+        if self.root.folder == "" and any(x.startswith(infiniband.CLASSES) for x in now.staged):
+            spec["containerEdits"].setdefault("hooks", []).append(_infiniband_hook())
         if spec != self._spec:
             self._spec, self._text = spec, HEADING + document.dump(spec).encode()
         return {PATH: File(self._text)}
@@ -92,10 +99,10 @@ class Cdi(Simulator):
         mounted whole, so that a container follows a state file that is replaced.
         """
         config, library = f"{DRIVER_ROOT}/config", f"{driver.LIBRARY}.{now.driver_version}"
-        programs = [path for path in (driver.SMI, *imex.PROGRAMS) if path in now.staged]
+        staged = [path for path in (driver.SMI, *imex.PROGRAMS) if path in now.staged]
         mounts = [
             _mount(config, config),
-            *(_mount(x, x.removeprefix(DRIVER_ROOT)) for x in programs),
+            *(_mount(x, x.removeprefix(DRIVER_ROOT)) for x in staged),
         ]
         if library not in now.staged:
             return {"mounts": mounts}

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from decaf_agent import mounts
 from decaf_agent.hostroot import MOCK_ROOT, HostRoot
-from decaf_agent.simulators import modules, pci
+from decaf_agent.simulators import infiniband, modules, pci
 from decaf_agent.simulators.base import Pass, Simulator
 from decaf_agent.staging import Entries, File, Link
 from decaf_model import files
@@ -23,6 +23,7 @@ PATHS = {
     "/proc/driver": ("procfs", f"{DRIVER_ROOT}/proc/driver"),
     "/sys/bus/pci/devices": ("pci", f"{pci.BUS}/devices"),
     "/sys/module": ("modules", modules.FOLDER),
+    "/sys/class": ("infiniband", infiniband.CLASSES),
     MODULE_LIST: ("modules", modules.LINES),
 }
 PRISTINE = {"/proc": "proc", "/sys": "sysfs"}

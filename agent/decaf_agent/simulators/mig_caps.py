@@ -70,7 +70,7 @@ class MigCaps(Simulator):
 
     def staged(self, now: Pass) -> Entries:
         gpus = [gpu for gpu in now.gpus if "mig" in gpu]
-        if not gpus or not now.has_modules:
+        if not gpus or not now.has_modules or "driver" in self.settings.disable:
             return {}
         minors = {"mig/config": CONFIG, "mig/monitor": MONITOR}
         for gpu in gpus:

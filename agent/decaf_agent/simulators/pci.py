@@ -1,4 +1,4 @@
-"""The GPUs and NVSwitches on the PCI bus, as sysfs shows them."""
+"""The GPUs, NVSwitches and InfiniBand adapters on the PCI bus, as sysfs shows them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from decaf_agent.pci_config import MEMORY, REVISION, SPEEDS, WIDE_PREFETCHABLE, 
 from decaf_agent.pci_config import Link as PcieLink
 from decaf_agent.simulators.base import Pass, Simulator
 from decaf_agent.simulators.procfs import irq_of
-from decaf_agent.staging import Entries, Entry, File, Link, attributes
+from decaf_agent.staging import Entries, Entry, File, Folder, Link, attributes
 from decaf_model import pcie
 from decaf_model.faults.symptoms import is_lost
 from decaf_model.nvlink import SWITCH_DEVICE_IDS
@@ -17,7 +17,13 @@ from decaf_model.tree import Tree, get
 
 SYS = f"{MOCK_ROOT}/sys"
 BUS = f"{SYS}/bus/pci"
-CONTROLLER_3D, OTHER_BRIDGE = 0x030200, 0x068000
+CONTROLLER_3D, OTHER_BRIDGE, INFINIBAND, ETHERNET = 0x030200, 0x068000, 0x020700, 0x020000
+DRIVERS = {
+    CONTROLLER_3D: "nvidia",
+    OTHER_BRIDGE: "nvidia-nvswitch",
+    INFINIBAND: "mlx5_core",
+    ETHERNET: "mlx5_core",
+}
 REGISTERS_SIZE = 16 << 20
 
 
@@ -43,6 +49,10 @@ def _functions(now: Pass) -> Iterator[tuple[Function, Tree]]:
             address, *ids, CONTROLLER_3D, irq_of(gpu), best, current, regions, is_lost(gpu)
         )
         yield function, next(root for root in roots if address in root["devices"])
+    if now.node.get("ib_mode", "off") != "off":
+        from decaf_agent.infiniband.ports import pci_functions
+
+        yield from pci_functions(now.profile)
     # Later generations of switch are not on the host's bus.
     if switch_id := SWITCH_DEVICE_IDS.get(get(now.profile, "nvlink.version")):
         link = PcieLink(3, 2)
@@ -53,7 +63,7 @@ def _functions(now: Pass) -> Iterator[tuple[Function, Tree]]:
             )
 
 
-def _files(function: Function, root: Tree, folder: str) -> dict[str, Entry]:
+def files_of(function: Function, root: Tree, folder: str) -> dict[str, Entry]:
     device, vendor = divmod(function.device_id, 0x10000)
     subsystem, maker = divmod(function.subsystem_id, 0x10000)
     base, kind, interface = function.class_code.to_bytes(3, "big")
@@ -94,10 +104,12 @@ class Pci(Simulator):
         for function, root in _functions(now):
             address = function.address.lower()
             place = f"devices/{root['id']}/{address}"
-            entries.update(_files(function, root, f"{SYS}/{place}"))
+            entries.update(files_of(function, root, f"{SYS}/{place}"))
             entries[f"{SYS}/{place}/subsystem"] = Link("../../../bus/pci")
-            if bound and function.address not in missing:
-                driver = "nvidia" if function.class_code == CONTROLLER_3D else "nvidia-nvswitch"
+            driver = DRIVERS[function.class_code]
+            if function.adapter:
+                entries[f"{SYS}/{place}/infiniband/{function.adapter}"] = Folder()
+            if function.adapter or (bound and function.address not in missing):
                 entries[f"{BUS}/drivers/{driver}/{address}"] = Link(f"../../../../{place}")
                 entries[f"{SYS}/{place}/driver"] = Link(f"../../../bus/pci/drivers/{driver}")
             entries[f"{BUS}/devices/{address}"] = Link(f"../../../{place}")

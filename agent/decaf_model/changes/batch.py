@@ -53,7 +53,8 @@ class ChangeKind(Kind):
         gpu = Field("gpu", _TARGETS, required=name not in ("reset", "fault"))
         args = Block(Field("command", _NAME), gpu, state, *params).read(item, name, reader)
         fault = FAULTS.get(args.get("name", "")) if name == "fault" else None
-        if name == "fault" and args.get("gpu") is None and not (fault and fault.whole_node):
+        placed = (fault and fault.whole_node) or args.get("hca") is not None
+        if name == "fault" and args.get("gpu") is None and not placed:
             raise reader.error(item, "fault.gpu", f"missing; give {_TARGETS.expects}")
         targets = [ALL] if args.get("gpu") is None else args["gpu"]
         return Change(command, targets, absent, args, reader.error(item, "", "").where)

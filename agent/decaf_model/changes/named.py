@@ -9,11 +9,19 @@ from decaf_model.errors import DecafError
 from decaf_model.faults import entries
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.faults.entries import ALL, OCCURRENCES
+from decaf_model.infiniband import adapters
 from decaf_model.schema import Field
 from decaf_model.state.history import RING_SIZE
 from decaf_model.tree import Tree
 
 _PLACES = [field.path for field in entries.PLACES]
+
+
+def why_not(node: Tree, gpu: Tree, entry: Tree) -> str | None:
+    reason = overrides.why_not(node["profile"], gpu, entry)
+    if not reason and "hca" in FAULTS[entry["name"]].takes and node.get("ib_mode", "off") == "off":
+        return f"this node cannot have {entry['name']}: its --ib-mode is off"
+    return reason
 
 
 def _entry(edit: Edit, args: Tree, gpu: int | str) -> Tree:
@@ -45,9 +53,13 @@ def _add(edit: Edit, args: Tree) -> None:
         raise DecafError(f"{fault.name} has no Xid to repeat; leave out the count")
     if fault.whole_node and edit.target != ALL:
         edit.warn(f"{fault.name} holds for the whole node")
-    for index in edit.indexes[: 1 if fault.whole_node else None]:
+    indexes = edit.indexes[: 1 if fault.whole_node else None]
+    if edit.target == ALL and args.get("hca") is not None:
+        indexes = [adapters.gpu_of(edit.profile, args["hca"])]
+    for index in indexes:
         entry = _entry(edit, args, ALL if fault.whole_node else index)
-        overrides.check_fault(edit.profile, settings.as_set(edit.node, edit.document, index), entry)
+        if reason := why_not(edit.node, settings.as_set(edit.node, edit.document, index), entry):
+            raise DecafError(reason)
         own = entries.identity(entry)
         others = [x for x in edit.document.get("faults", []) if entries.identity(x) != own]
         _keep(edit, [*others, _as_it_stands(edit, entry)])

@@ -76,6 +76,11 @@ def _off_the_fabric(gpu: Tree) -> Tree:
     return {"fabric.state": "not_started"} if "fabric" in gpu else {}
 
 
+def _of_an_adapter(name: str, about: str) -> Fault:
+    """The agent shows these, in decaf_agent/infiniband/ports.py."""
+    return Fault(name, about, cure=RESTART, needs=(needs.infiniband,), takes=("hca",))
+
+
 _DRAM_ERROR = _ecc("ecc.errors.{}.double_bit.device_memory", 1)
 _STALLS = {"symptoms.stall_ms": GSP_TIMEOUT_MS}
 _FAULTS = (
@@ -195,6 +200,10 @@ _FAULTS = (
         needs=(needs.nvswitch,),
         takes=("link",),
     ),
+    _of_an_adapter("ib-port-down", "The InfiniBand port beside the GPU is down."),
+    _of_an_adapter("ib-link-flap", "That port is down for 3 s of every 8."),
+    _of_an_adapter("ib-rate-degraded", "That port runs on one lane of its four."),
+    _of_an_adapter("ib-errors", "That port gets 100 symbol and 10 receive errors a second."),
     Fault(
         "fabric-manager-down",
         "Every GPU leaves the fabric, and the ready file goes.",

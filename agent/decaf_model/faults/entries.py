@@ -12,6 +12,7 @@ from decaf_model.document import Item
 from decaf_model.durations import DURATION, INSTANT, LENGTH
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.fields import INDEX, LINK, XID
+from decaf_model.infiniband.adapters import MAX_ADAPTERS
 from decaf_model.kinds import I64, Enum, Int, Kind, Reader, Text
 from decaf_model.schema import Block, Field, List, Map, each
 from decaf_model.tree import Tree
@@ -23,7 +24,10 @@ NAME.expects = "a name from `nvml-mock-ctl fault list`"
 LABEL = Text(100, r".+", "one line of text, up to 100 bytes")
 CODE, COUNT = Int(1, XID.high), Int(1, MAX_COUNT)
 
-PLACES = (Field("link", LINK, "The first active link if absent"),)
+PLACES = (
+    Field("link", LINK, "The first active link if absent"),
+    Field("hca", Int(0, MAX_ADAPTERS - 1), "The N of mlx5_N. The first beside the GPU if absent"),
+)
 LABELS = (
     Field("id", LABEL, "Tells two entries of one fault apart"),
     Field("campaign", LABEL),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Optional
 
 from decaf_model import enums
+from decaf_model.infiniband import adapters
 from decaf_model.nvlink import links_of
 from decaf_model.tree import Tree, get
 
@@ -61,6 +62,10 @@ def nvlink(profile: Tree, gpu: Tree) -> str | None:
 def nvswitch(profile: Tree, gpu: Tree) -> str | None:
     peers = [link.get("remote_device_type") for link in active_links(profile, gpu).values()]
     return _unless(set(peers) == {"switch"}, "its NVLinks do not end at NVSwitches")
+
+
+def infiniband(profile: Tree, _: Tree) -> str | None:
+    return _unless(adapters.count(profile), "its profile has no InfiniBand adapters")
 
 
 def fabric(profile: Tree, gpu: Tree) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from decaf_model.faults import entries, needs
 from decaf_model.faults.catalogue import FAULTS, LADDER
+from decaf_model.infiniband import adapters
 from decaf_model.kinds import I64
 from decaf_model.tree import Tree, flatten, get, merge, put
 
@@ -16,7 +17,19 @@ def why_not(profile: Tree, gpu: Tree, entry: Tree) -> str | None:
     reason = next(filter(None, (need(profile, gpu) for need in fault.needs)), None)
     if not reason and "link" in entry and entry["link"] not in needs.active_links(profile, gpu):
         return f"it has no active link {entry['link']}"
+    if not reason and "hca" in entry and entry["hca"] not in adapters.beside(profile, gpu["index"]):
+        return f"mlx5_{entry['hca']} is not beside it"
     return reason
+
+
+def on_adapters(profile: Tree, document: Tree, index: int) -> dict[str, tuple[int, str]]:
+    """The faults beside a GPU, each with its adapter, by the history's key for its age."""
+    found = {}
+    for entry in entries.in_force(document, index):
+        if "hca" in FAULTS[entry["name"]].takes and (near := adapters.beside(profile, index)):
+            number = entry.get("hca", near[0])
+            found[f"{index}/mlx5_{number}/{entry['name']}"] = number, entry["name"]
+    return found
 
 
 def link_of(profile: Tree, gpu: Tree, entry: Tree) -> int:

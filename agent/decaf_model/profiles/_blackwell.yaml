@@ -22,3 +22,4 @@ nvlink:
   links_per_gpu: 18
   bandwidth_per_link_mbps: 53125
   switches: [{bdf: "0000:E0:00.0"}, {bdf: "0000:E1:00.0"}]
+infiniband: {enabled: true, hca_type: MT4129, rate_gbps: 400}  # A ConnectX-7 for each GPU.

@@ -55,3 +55,5 @@ nvlink:
     - bdf: "0000:E3:00.0"
     - bdf: "0000:E4:00.0"
     - bdf: "0000:E5:00.0"
+infiniband:  # A ConnectX-6 for each GPU.
+  {enabled: true, hca_type: MT4123, rate_gbps: 200, fw_version: 20.39.2048, board_id: MT_0000000223}

@@ -43,3 +43,5 @@ devices:
   - {index: 1, pci: {bus_id: "0009:06:00.0"}}
   - {index: 2, pci: {bus_id: "0018:06:00.0"}}
   - {index: 3, pci: {bus_id: "0019:06:00.0"}}
+infiniband:  # A ConnectX-8 for each GPU.
+  {hca_type: MT4131, rate_gbps: 800, fw_version: 40.44.1036, board_id: MT_0000001167}

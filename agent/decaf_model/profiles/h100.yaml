@@ -66,3 +66,4 @@ nvlink:
     - bdf: "0000:E1:00.0"
     - bdf: "0000:E2:00.0"
     - bdf: "0000:E3:00.0"
+infiniband: {enabled: true, hca_type: MT4129, rate_gbps: 400}  # A ConnectX-7 for each GPU.

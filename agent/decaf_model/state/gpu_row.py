@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from typing import Any
 
 from decaf_model import enums, fields, mig, nvlink, overrides, pcie, settings
+from decaf_model.faults.symptoms import on_adapters
 from decaf_model.kinds import NOT_AVAILABLE
 from decaf_model.schema import Block, List
 from decaf_model.state import derived, history, layout, load, partitions
@@ -14,6 +16,17 @@ from decaf_model.tree import Tree, get
 
 ECC_ERRORS_A_SECOND = 10
 _RECORD_OF = {fields.PROCESS: layout.PROCESS, fields.MEMORY_CLOCK: layout.MEMORY_CLOCK}
+
+
+@functools.cache
+def _index_of(block: Block) -> tuple[Tree, dict[str, Tree]]:
+    """The kinds of the stored fields, and their encoded defaults by top-level block."""
+    stored = [field for field in block.fields if field.stored]
+    defaults: dict[str, Tree] = {}
+    for field in (field for field in stored if field.default is not None):
+        top = field.path.partition(".")[0] if "." in field.path else ""
+        defaults.setdefault(top, {})[field.path] = field.kind.encode(field.default)
+    return {field.path: field.kind for field in stored}, defaults
 
 
 class Rows:
@@ -61,14 +74,15 @@ class Rows:
         return row
 
     def _encode(self, block: Block, values: Tree, blocks: Tree) -> Tree:
-        row = {}
-        for field in block.fields:
-            value = values.get(field.path)
-            if value is None and field.default is not None:
-                top, nested, _ = field.path.partition(".")
-                value = field.default if not nested or top in blocks else None
-            if field.stored and value is not None and value != NOT_AVAILABLE:
-                row[field.path] = self._value(field.kind, value)
+        row, (stored, defaults) = {}, _index_of(block)
+        for top, own in defaults.items():
+            if not top or top in blocks:
+                row.update(own)
+        for path, value in values.items():
+            if value == NOT_AVAILABLE:
+                row.pop(path, None)
+            elif value is not None and path in stored:
+                row[path] = self._value(stored[path], value)
         return row
 
     def _value(self, kind: Any, value: Any) -> Any:
@@ -110,6 +124,8 @@ class Rows:
             active = values.get(f"clocks_throttle_reasons.{reason}") is True
             rates[f"{reason}_us"] = 1_000_000 * active
         row: Tree = {name: self.past.accrual(f"{index}/{name}", r) for name, r in rates.items()}
+        for key in on_adapters(self.profile, self.node["overrides"], index):
+            self.past.accrual(key, 1)
         row["fault_id"] = self.past.fault(index, device.get("failure", {}))
         return row
 

@@ -9,13 +9,20 @@ node_agent_profile_overlay: {}
 node_agent_ignore_unknown_keys: false
 node_agent_node_name: "{{ inventory_hostname }}"
 
-node_agent_expose: "{{ ['dev', 'procfs', 'pci'] if node_agent_root == '/' else [] }}"
+node_agent_expose: "{{ ['dev', 'procfs', 'pci', 'infiniband'] if node_agent_root == '/' else [] }}"
 node_agent_disable: []
 node_agent_fabricmanager_init_delay: 0s
 node_agent_domain: ""
 node_agent_domain_uuid: ""
 node_agent_clique: ""
 node_agent_topology: ""
+
+node_agent_ib_mode: "off"
+node_agent_ib_fabric: "{{ node_agent_ib_mode == 'full' }}"
+node_agent_ib_address: ""
+node_agent_ib_port: 18515
+node_agent_ib_slot: ""
+node_agent_ib_secret: ""
 
 node_agent_health_addr: "{{ '127.0.0.1:9091' if node_agent_root == '/' else '' }}"
 node_agent_kernel_log: "{{ '/dev/kmsg' if node_agent_root == '/' else '' }}"

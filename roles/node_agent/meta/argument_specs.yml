@@ -35,7 +35,7 @@ argument_specs:
         description: The name from which UUIDs and serials are generated. The inventory's by default.
         type: str
       node_agent_expose:
-        description: The surfaces to put at the real paths, of dev, procfs, pci and modules.
+        description: The surfaces to put at the real paths, of dev, procfs, pci, modules and infiniband.
         type: list
         elements: str
       node_agent_disable:
@@ -63,6 +63,30 @@ argument_specs:
         description: A topology document on the controller, in place of those three variables.
         type: str
         default: ""
+      node_agent_ib_mode:
+        description: The InfiniBand tier, `off`, `sysfs` or `full`. Set it in the inventory.
+        type: raw
+        default: "off"
+      node_agent_ib_fabric:
+        description: Whether the host joins the others. It does in mode `full`.
+        type: bool
+      node_agent_ib_address:
+        description: Where the others reach its relay. Empty takes `ansible_host`, else its name.
+        type: str
+        default: ""
+      node_agent_ib_port:
+        description: The relay's TCP port.
+        type: int
+        default: 18515
+      node_agent_ib_slot:
+        description: From 1 to 254, to pin its LIDs. Empty takes one from its name.
+        type: raw
+        default: ""
+      node_agent_ib_secret:
+        description: The fleet's shared secret. Empty makes one and keeps it on the controller.
+        type: str
+        default: ""
+        no_log: true
       node_agent_health_addr:
         description: Where the probes listen. `127.0.0.1:9091`, and nowhere for a node in a folder.
         type: str

@@ -6,6 +6,10 @@
     files:
       config.yaml: "{{ node_agent_rendered.profile | default(none) }}"
       topology.yaml: "{{ node_agent_placed.text }}"
+      ib-fabric.yaml: "{{ node_agent_placed.infiniband if node_agent_ib_on | bool else none }}"
+    ib_secret: >-
+      {{ (node_agent_ib_secret or lookup('ansible.builtin.password', node_agent_ib_secret_file, length=40))
+         if node_agent_ib_on | bool and node_agent_ib_fabric | bool else '' }}
     # With those of the other roles that have run, so that the agent restarts once for them all.
     settings: >-
       {{ {'node_agent': node_agent_rendered.settings | default(none)}

@@ -8,3 +8,8 @@ node_agent_named_flags:
   expose: "{{ node_agent_expose }}"
   disable: "{{ node_agent_disable }}"
   fabricmanager-init-delay: "{{ node_agent_fabricmanager_init_delay }}"
+  ib-mode: "{{ node_agent_ib_mode or 'off' }}"  # YAML reads a bare off as false.
+  ib-fabric: "{{ node_agent_ib_fabric }}"
+  ib-fabric-port: "{{ node_agent_ib_port }}"
+node_agent_ib_on: "{{ node_agent_rendered.settings.MOCK_IB | default('off') | lower != 'off' }}"
+node_agent_ib_secret_file: "{{ '~/.config/decaf/ib-secret' | expanduser }}"

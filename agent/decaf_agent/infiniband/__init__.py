@@ -1,0 +1,1 @@
+"""InfiniBand: sysfs, management datagrams, and the relay between nodes."""

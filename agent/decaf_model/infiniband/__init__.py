@@ -1,0 +1,1 @@
+"""InfiniBand: a node's adapters, and its place in a fabric."""

@@ -1,0 +1,144 @@
+"""InfiniBand under real agents: start-up, the relay, and what it refuses."""
+
+import contextlib
+import os
+import random
+import signal
+import socket
+
+import pytest
+
+from decaf_agent.infiniband import frames
+from decaf_model import document
+from decaf_model.errors import DecafError
+from decaf_model.infiniband import fabric as members
+from support.infiniband import SECRET, Fabric
+from support.tools import eventually, require, run
+
+BOTH = ["n0", "n1"]
+
+
+@pytest.fixture
+def fabric(tmp_path):
+    require(not run("unshare", "-rm", "true", check=False).returncode, "needs user namespaces")
+    made = Fabric(tmp_path, 2)
+    yield made
+    made.close()
+
+
+def test_with_off_nothing_is_staged_or_imported(agent):
+    agent.start("--expose=infiniband", PYTHONPROFILEIMPORTTIME=1)
+    assert [x for x in agent.files() if "/ib/" in x or "mlx5" in x] == []
+    imported = agent.log.read_text()
+    assert ("decaf_agent.infiniband" in imported, "asyncio" in imported) == (False, False)
+
+
+def test_a_wrong_mode_or_a_fabric_with_no_secret_fails_start_up(agent, fabric):
+    assert "off, sysfs, full" in agent.refusal(MOCK_IB="ful")
+    assert "--ib-secret-file" in agent.refusal("--ib-mode=full", "--ib-fabric")
+    (secret := agent.root.parent / "secret").write_text("short")
+    flags = [
+        "--ib-mode=full",
+        "--ib-fabric",
+        f"--ib-peers={fabric.peers}",
+        f"--ib-secret-file={secret}",
+    ]
+    assert "node-a, is not listed" in agent.refusal(*flags)
+    assert "shorter than 16" in agent.refusal(*flags, NODE_NAME="n0")
+    assert not agent.root.exists()
+
+
+def test_launchers_are_for_installed_tools_and_leave_a_site_s_own_alone(agent):
+    for path in ("usr/sbin/ibping", "usr/sbin/sminfo", "usr/local/bin/sminfo"):
+        (agent.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (agent.root / path).touch(0o755)
+    before = agent.files()
+    agent.start("--ib-mode=full", "--expose=infiniband")
+    commands = agent.root / "usr/local/bin"
+    assert {x.name: x.is_symlink() for x in commands.iterdir()} == {"ibping": True, "sminfo": False}
+    assert (agent.root / "dev/infiniband/umad1").exists()
+    agent.stop(signal.SIGKILL)
+    agent.start().stop()
+    assert [
+        x for x in agent.files() if "driver/config" not in x and "agent.lock" not in x
+    ] == before
+
+
+def test_peers_join_drop_out_and_come_back(fabric):
+    first, second = fabric.start(0), fabric.start(1)
+    eventually(lambda: fabric.seen_from(0) == fabric.seen_from(1) == BOTH)
+    lid = int(
+        (second.root / "var/lib/nvml-mock/ib/sys/class/infiniband/mlx5_1/ports/1/lid").read_text(),
+        16,
+    )
+    assert "Pong from n1" in fabric.tool(0, "ibping", "-c1", lid)
+    second.process.send_signal(signal.SIGSTOP)  # As a host that has lost power: no FIN.
+    eventually(lambda: fabric.seen_from(0) == ["n0"], 60)
+    second.process.send_signal(signal.SIGCONT)
+    eventually(lambda: fabric.seen_from(0) == fabric.seen_from(1) == BOTH, 60)
+    first.write("nodes: [oops", fabric.peers)
+    eventually(lambda: "last good" in str(first.status["warnings"]))
+    assert fabric.seen_from(0) == BOTH
+    first.write(document.dump({"nodes": fabric.nodes[:1]}), fabric.peers)
+    eventually(lambda: fabric.seen_from(0) == ["n0"])
+    assert (first.stop(), second.stop()) == (0, 0)
+    assert "Traceback" not in first.log.read_text() + second.log.read_text()
+
+
+def test_a_peer_with_another_secret_is_refused_until_it_has_the_right_one(fabric):
+    secret = fabric.agents[1].root.parent / "secret"
+    secret.write_text("not-the-secret-of-this-fabric")
+    first, second = fabric.start(0), fabric.start(1)
+    eventually(lambda: "another secret" in first.log.read_text())
+    assert (fabric.seen_from(0), fabric.seen_from(1)) == (["n0"], ["n1"])
+    second.write(SECRET, secret)
+    eventually(lambda: fabric.seen_from(0) == BOTH)
+    assert "secret-of" not in first.log.read_text() + second.log.read_text()
+
+
+def test_the_relay_survives_garbage_replays_and_idle_connections(fabric):
+    first, dice = fabric.start(0), random.Random(1)
+
+    def is_refused(make):
+        with socket.create_connection(("127.0.0.1", fabric.ports[0]), timeout=30) as peer:
+            challenge = peer.recv(42, socket.MSG_WAITALL).removeprefix(frames.MAGIC)
+            with contextlib.suppress(ConnectionError):
+                peer.sendall(make(frames.Stream(SECRET.encode(), challenge, "n0")))
+                return peer.recv(1) == b""
+            return True
+
+    hello, port = {"hello": "n1"}, {"guid": 1, "lanes": 99}
+    assert not is_refused(lambda x: x.frame(hello) + x.frame({}))
+    for make in (
+        *[lambda _: dice.randbytes(dice.randrange(40, 5000))] * 20,
+        lambda _: b"\xff" * 4,
+        lambda _: frames.Stream(SECRET.encode(), bytes(32), "n0").frame(hello),
+        lambda x: x.frame({"hello": "stranger"}),
+        lambda x: x.frame(hello) * 2,
+        lambda x: x.frame(hello) + x.frame({"ports": [port]}),
+        lambda x: x.frame(hello) + x.frame({"mad": {"data": "0" * 70_000}}),
+        lambda x: x.frame(hello) + x.frame([[[]]]),
+    ):
+        assert is_refused(make)
+    with contextlib.ExitStack() as stack:
+        for _ in range(500):
+            stack.enter_context(socket.create_connection(("127.0.0.1", fabric.ports[0])))
+        fabric.start(1)
+        eventually(lambda: fabric.seen_from(0) == BOTH)
+        assert eventually(lambda: len(os.listdir(f"/proc/{first.process.pid}/fd")) < 30)
+    assert first.log.read_text().count("has refused") == 1
+    assert "Traceback" not in first.log.read_text()
+
+
+def test_slots_are_unique_and_can_be_pinned():
+    def read(nodes):
+        return members.read(document.wrap({"nodes": nodes}), "peers")
+
+    nodes = [{"name": f"host-{n}"} for n in range(254)]
+    assert read(nodes) == read(nodes[::-1])
+    assert sorted(x["slot"] for x in read(nodes).values()) == list(range(1, 255))
+    assert read([*nodes[:200], {"name": "z", "slot": 7}])["z"]["slot"] == 7
+    with pytest.raises(DecafError, match="the limit is 254"):
+        read([*nodes, {"name": "z"}])
+    with pytest.raises(DecafError, match="a and b share slot 7"):
+        read([{"name": x, "slot": 7} for x in "ab"])

@@ -1,0 +1,18 @@
+from statistics import median
+
+from bench.programs import seconds
+from support.infiniband import Fabric
+from support.tools import eventually
+
+
+def measure(folder, args):
+    fabric = Fabric(folder, args.hosts, gpus=8)
+    try:
+        for number in range(args.hosts):
+            fabric.start(number)
+        eventually(lambda: len(fabric.seen_from(0)) == args.hosts)
+        found = fabric.tool(0, "ibnetdiscover").count("\nCa\t")
+        times = [seconds(lambda: fabric.tool(0, "ibnetdiscover")) for _ in range(7)]
+        yield f"ibnetdiscover, {found} adapters", f"{median(times):.2f} s"
+    finally:
+        fabric.close()

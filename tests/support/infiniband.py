@@ -1,0 +1,70 @@
+"""Agents on one machine, joined into a fabric over its loopback."""
+
+import os
+import re
+import socket
+
+from decaf_model import document, native
+from support.agent import Agent
+from support.tools import need, run
+
+SECRET = "a-secret-of-this-test-alone"
+# The tools find their adapter in sysfs, which only a namespace can stand in for.
+VIEW = 'mount --bind "$0/sys/class" /sys/class && exec "$@"'
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
+
+
+class Fabric:
+    def __init__(self, folder, count, gpus=2):
+        self.peers, self.ports, self.agents = folder / "peers.yaml", free_ports(count), []
+        self.nodes = [
+            {"name": f"n{n}", "address": "127.0.0.1", "port": x} for n, x in enumerate(self.ports)
+        ]
+        self.peers.write_text(document.dump({"nodes": self.nodes}))
+        for node in self.nodes:
+            (own := folder / node["name"]).mkdir()
+            (own / "secret").write_text(f"{SECRET}\n")
+            self.agents.append(Agent(own))
+            self.agents[-1].write(f"extends: h100\nsystem: {{num_devices: {gpus}}}")
+
+    def start(self, number):
+        agent = self.agents[number]
+        flags = ["--ib-mode=full", "--ib-fabric", f"--ib-peers={self.peers}"]
+        return agent.start(
+            *flags, f"--ib-secret-file={agent.root.parent}/secret", NODE_NAME=f"n{number}"
+        )
+
+    def tool(self, number, program, *words):
+        top = self.agents[number].root / "var/lib/nvml-mock/ib"
+        variables = [
+            f"LD_PRELOAD={native.path(native.UMAD)}",
+            f"DECAF_IB_SOCKET={top}/run/mad.sock",
+        ]
+        command = ["env", *variables, need(program), *words]
+        return run(
+            "unshare",
+            "-rm",
+            "sh",
+            "-c",
+            VIEW,
+            top,
+            *command,
+            env={"PATH": os.environ["PATH"]},
+            check=False,
+        ).stdout
+
+    def seen_from(self, number):
+        return sorted(
+            re.findall(r'^Switch.*"(\w+) leaf"', self.tool(number, "ibnetdiscover"), re.M)
+        )
+
+    def close(self):
+        for agent in self.agents:
+            agent.close()
