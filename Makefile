@@ -14,7 +14,7 @@ demo: build .venv/.with-demo
 
 # TESTS passes arguments to pytest, such as TESTS='-m "not lab"'.
 test: build .venv/.with-dev
-	pytest -n 2 --dist loadgroup $(TESTS) </dev/null
+	pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations=15 $(TESTS) </dev/null
 
 lint: build .venv/.with-dev
 	ruff check .

@@ -1,5 +1,6 @@
 ---
-# decaf_containerd and decaf_imex add those roles when true, and take their settings back when false.
+# decaf_containerd, decaf_imex, decaf_nomad, decaf_hami, decaf_node_health and decaf_slurm each add a
+# role when true, and take it back when false.
 - name: Turn hosts into GPU nodes
   hosts: "{{ decaf_hosts | default('all') }}"
   gather_facts: false
@@ -51,3 +52,17 @@
                {'containerd_nvidia': containerd_nvidia_supplied.settings | default(none)}
                  if decaf_containerd is defined else {},
                {'imex': imex_supplied.settings | default(none)} if decaf_imex is defined else {}) }}
+
+    - name: Apply the schedulers' roles
+      ansible.builtin.include_role:
+        name: decaf.gpu.{{ decaf_part.0 }}
+      loop: "{{ decaf_parts | rejectattr('1', 'none') | list }}"
+      loop_control:
+        loop_var: decaf_part
+      vars:
+        decaf_parts:
+          - [nomad_gpu, "{{ decaf_nomad | default(none) }}"]
+          - [hami_mock, "{{ decaf_hami | default(none) }}"]
+          - [node_health, "{{ decaf_node_health | default(none) }}"]
+          - [slurm_gres, "{{ decaf_slurm | default(none) }}"]
+        decaf_part_state: "{{ 'present' if decaf_part.1 | bool else 'absent' }}"

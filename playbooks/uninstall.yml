@@ -4,6 +4,12 @@
   gather_facts: false
   become: true
   tasks:
+    - name: Remove the schedulers' parts
+      decaf.gpu.scheduler_part:
+        root: "{{ decaf_root | default('/') }}"
+        name: all
+        state: absent
+
     - name: Remove the agent
       ansible.builtin.import_role:
         name: decaf.gpu.node_agent

@@ -19,6 +19,12 @@ def _plain_environment(monkeypatch):
     monkeypatch.setenv("NODE_NAME", "node-a")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no core is left idle at the end."""
+    longest = ("[vm]", "[containers]", "test_sanitized", "tests/lab/", "tests/ansible/")
+    items.sort(key=lambda item: next((n for n, x in enumerate(longest) if x in item.nodeid), 9))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lab"):
         require(os.geteuid() == 0, "the lab needs root")

@@ -15,7 +15,7 @@ from ansible.module_utils.basic import AnsibleModule
 MACHINES = ("x86_64", "aarch64")
 HOME = "/opt/decaf"
 COMMANDS_FOLDER = "/usr/local/bin"
-COMMANDS = ("nvml-mock-ctl", "node-agent", "nvidia-smi")
+COMMANDS = ("nvml-mock-ctl", "node-agent", "decaf-scheduler", "nvidia-smi")
 CONFIG_FOLDER = "/etc/nvml-mock"
 MOCK_ROOT = "/var/lib/nvml-mock"
 RUN_FOLDER = "/run/nvml-mock"

@@ -53,6 +53,11 @@ def last_complaint(log: str) -> str:
     return log.strip().rpartition("\n")[2]
 
 
+def journal_of(module: Any, unit: str, since: float) -> str:
+    words = ["journalctl", "--output=cat", f"--since=@{int(since)}", f"--unit={unit}"]
+    return str(module.run_command(words)[1])
+
+
 class Systemd:
     def __init__(self, module: Any) -> None:
         self._module, self._since = module, time.time()
@@ -82,8 +87,7 @@ class Systemd:
         self._systemctl("reset-failed", UNIT)
 
     def log(self) -> str:
-        words = ["journalctl", "--output=cat", f"--since=@{int(self._since)}", f"--unit={UNIT}"]
-        return str(self._module.run_command(words)[1])
+        return journal_of(self._module, UNIT, self._since)
 
 
 class Process:

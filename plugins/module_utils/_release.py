@@ -7,6 +7,7 @@ from __future__ import annotations
 import compileall
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,10 @@ from ._files import write
 from ._host import Failure
 
 MAX_BYTES = 256 << 20
+# Only the schedulers' parts import these, and most hosts run none.
+COMPILED_IF_USED = re.compile(
+    r"\.partial/lib/(google|grpclib|h2|hpack|multidict|pynvml|typing_ext)"
+)
 PYTHON = [sys.executable, "-I", "-S"]
 
 
@@ -27,7 +32,7 @@ def unpack(archive: str, folder: str) -> None:
     umask = os.umask(0o022)
     try:
         _extract(archive, partial)
-        compileall.compile_dir(f"{partial}/lib", ddir=f"{folder}/lib", quiet=2)
+        compileall.compile_dir(f"{partial}/lib", ddir=f"{folder}/lib", quiet=2, rx=COMPILED_IF_USED)
         trial = [
             *PYTHON,
             f"{partial}/bin/nvml-mock-ctl",

@@ -41,8 +41,8 @@ agent:
   type: dict
 gpus:
   description: >-
-    Each has C(index), C(uuid), C(name), C(bus_id), C(failure), C(xid), C(overridden), C(settings),
-    C(mig_devices), its named C(faults), and the C(cure) that those need.
+    Each has C(index), C(uuid), C(name), C(bus_id), C(minor_number), C(failure), C(xid),
+    C(overridden), C(settings), C(mig_devices), its named C(faults), and their C(cure).
   returned: always
   type: list
 node:

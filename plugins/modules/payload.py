@@ -78,7 +78,7 @@ def launcher(host: Host, name: str, *, own_smi: bool) -> str:
     lines = ["#!/bin/sh", f"# {MARK}"]
     if not host.is_whole:
         lines.append(f"export MOCK_NVML_CONFIG={shlex.quote(f'{driver}/config/config.yaml')}")
-        if name == "nvidia-smi":
+        if name in ("nvidia-smi", "decaf-scheduler"):
             lines.append(f"export LD_LIBRARY_PATH={shlex.quote(f'{driver}/usr/lib64')}")
     return "\n".join([*lines, f'exec {shlex.join(command)} "$@"\n'])
 

@@ -26,10 +26,19 @@ from . import _controller
 from ._controller import version
 from ._source import PACKAGES, ROOT
 
-REQUIREMENTS = Path(__file__).resolve().with_name("payload-requirements.txt")
+HERE = Path(__file__).resolve().parent
+# Each list, with the platforms of its wheels.
+REQUIREMENTS = {
+    HERE / "payload-requirements.txt": ("manylinux2014_{}", "manylinux2010_{}"),
+    HERE / "scheduler-requirements.txt": ("any",),
+}
 OLDEST_GLIBC = "2.17"
 MANIFEST = "payload.json"
-PROGRAMS = {"node-agent": "decaf_agent", "nvml-mock-ctl": "decaf_ctl"}
+PROGRAMS = {
+    "node-agent": "decaf_agent",
+    "nvml-mock-ctl": "decaf_ctl",
+    "decaf-scheduler": "decaf_schedulers",
+}
 PROGRAM = """\
 import os, sys
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + "/lib")
@@ -47,7 +56,7 @@ def release_name(machine: str) -> str:
     """It follows from the sources alone, so an unchanged host needs no build and no transfer."""
     digest = hashlib.sha256()
     native = [path for path in (ROOT / "native").rglob("*") if "tests" not in path.parts[-2:]]
-    for path in sorted([*_package_files(), *native, REQUIREMENTS, Path(__file__).resolve()]):
+    for path in sorted([*_package_files(), *native, *REQUIREMENTS, Path(__file__).resolve()]):
         if path.is_file():
             digest.update(f"{path.relative_to(ROOT)}\0".encode() + path.read_bytes())
     return f"{machine}-{digest.hexdigest()[:16]}"
@@ -108,32 +117,29 @@ def _run(doing: str, *command: str) -> None:
     _controller.run(doing, "nvml_mock_payload", *command)
 
 
-def _add_dependencies(machine: str, cache: Path, lib: Path) -> None:
-    wheels = (
-        cache / f"wheels-{machine}-{hashlib.sha256(REQUIREMENTS.read_bytes()).hexdigest()[:16]}"
-    )
+def _download(requirements: Path, machine: str, cache: Path) -> Path:
+    digest = hashlib.sha256(requirements.read_bytes()).hexdigest()[:16]
+    wheels = cache / f"wheels-{machine}-{digest}"
     if not wheels.exists():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             _run(
                 "download the hosts' Python packages",
-                *(
-                    sys.executable,
-                    "-m",
-                    "pip",
-                    "download",
-                    "--disable-pip-version-check",
-                    "--quiet",
-                ),
+                *(sys.executable, "-m", "pip", "download", "--disable-pip-version-check", "-q"),
                 *("--no-deps", "--require-hashes", "--python-version=3.9", "--implementation=cp"),
-                *(f"--platform=manylinux{year}_{machine}" for year in (2014, 2010)),
-                *(f"--requirement={REQUIREMENTS}", f"--dest={scratch}/wheels"),
+                *(f"--platform={name.format(machine)}" for name in REQUIREMENTS[requirements]),
+                *(f"--requirement={requirements}", f"--dest={scratch}/wheels"),
             )
             os.rename(f"{scratch}/wheels", wheels)
-    for path in wheels.glob("*.whl"):
+    return wheels
+
+
+def _add_dependencies(machine: str, cache: Path, lib: Path) -> None:
+    found = [path for each in REQUIREMENTS for path in _download(each, machine, cache).iterdir()]
+    for path in (path for path in found if path.suffix == ".whl"):
         with zipfile.ZipFile(path) as wheel:
             # Without the extensions for one Python version, the rest serves every version.
             wheel.extractall(lib, [name for name in wheel.namelist() if ".cpython-" not in name])
-    with tarfile.open(next(wheels.glob("sdnotify-*"))) as source:
+    with tarfile.open(next(path for path in found if path.name.startswith("sdnotify-"))) as source:
         for member in source:
             name = member.name.partition("/")[2]
             if name in ("sdnotify/__init__.py", "LICENSE.txt") and (

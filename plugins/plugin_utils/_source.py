@@ -9,7 +9,12 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PACKAGES = {"decaf_model": "agent", "decaf_agent": "agent", "decaf_ctl": "ctl"}
+PACKAGES = {
+    "decaf_model": "agent",
+    "decaf_agent": "agent",
+    "decaf_ctl": "ctl",
+    "decaf_schedulers": "schedulers",
+}
 
 
 def make_importable() -> None:

@@ -63,7 +63,7 @@ def node(installed):
 def test_check_diff_idempotence_and_absent(installed, node, module):
     options, block = CASES[module]
     present, absent = {"gpu": 1, **options}, {"gpu": 1, **options, "state": "absent"}
-    kept = node.do("set --gpu 1 compute_mode=prohibited")["after"]
+    kept = node.do("set --gpu 1 persistence_mode=disabled")["after"]
     results = installed.tasks(
         *(
             task(module, x, check_mode=c, diff=True)

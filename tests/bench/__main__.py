@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import faults, fleet, library, programs
+from bench import faults, fleet, infiniband, library, programs, schedulers
 
 PARTS = {
     "library": library.measure,
@@ -11,7 +11,9 @@ PARTS = {
     "kernel-log": programs.kernel_log,
     "api": faults.api,
     "campaign": faults.campaign,
+    "infiniband": infiniband.measure,
     "fleet": fleet.measure,
+    "schedulers": schedulers.measure,  # Last, as its threads run on.
 }
 
 parser = argparse.ArgumentParser(prog="make bench")

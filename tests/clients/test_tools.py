@@ -15,7 +15,7 @@ import termios
 
 import pytest
 
-from decaf_model import native
+from decaf_model import native, profile
 from support import clients
 from support.tools import eventually, require, run
 
@@ -191,6 +191,16 @@ def test_go_nvml_and_go_nvlib(node, tmp_path):
     assert f"gpu 0 {H100} Hopper errors 3" in run(program, env=node.environment).stdout
     node.do("fail --gpu 1 --mode lost")
     assert re.search("(?i)gpu.is.lost", run(program, env=node.environment, check=False).stderr)
+
+
+@pytest.mark.xdist_group("go")
+def test_the_calls_of_hashicorp_s_nomad_plugin(node, tmp_path):
+    program = clients.go_client(tmp_path, "nomad_calls")
+    for name in profile.builtin_names():
+        uuids = [gpu["uuid"] for gpu in node.load(name, gpus=2).do("status")["gpus"]]
+        if name not in ("t4", "l40s"):
+            uuids[1:] = [x["uuid"] for x in node.do("mig --gpu 1 9 19")["after"]["1"]["devices"]]
+        assert re.findall(r"^\S+", run(program, env=node.environment).stdout, re.M) == uuids
 
 
 @pytest.mark.xdist_group("go")

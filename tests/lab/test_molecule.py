@@ -7,6 +7,7 @@ from support.tools import BIN, REPO, need, run
 
 pytestmark = pytest.mark.lab
 NEEDS = {"containers": ["go"], "vm": ["go", "qemu-system-x86_64"], "fabric": ["xz"]}
+NEEDS.update(nomad=["micromamba"], kubernetes=["micromamba", "go"])
 SCENARIOS = sorted(path.parent.name for path in REPO.glob("molecule/*/molecule.yml"))
 
 
@@ -15,6 +16,7 @@ def molecule(*words, **variables):
         **os.environ,
         "PATH": f"{BIN}:{os.environ['PATH']}",
         "LC_ALL": "C.UTF-8",
+        "NO_COLOR": "1",
         "MOLECULE_GLOB": "molecule/*/molecule.yml",
         **variables,
     }

@@ -68,7 +68,7 @@ def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
 
 
 def test_podman_needs_no_toolkit(fleet, shell):
-    script = (REPO / "molecule/containers/files/make-image.sh").read_text()
+    script = (REPO / "molecule/shared/files/make-image.sh").read_text()
     shell(f"sudo systemctl start containerd; sudo sh <<'END'\n{script}\nEND")
     run = "sudo podman run --rm --network=none --pids-limit=0 --device nvidia.com/gpu=1 localhost/tiny:1"
     uuid = shell("nvidia-smi -i 1 --query-gpu=uuid --format=noheader")

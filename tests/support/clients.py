@@ -107,9 +107,9 @@ def nvidia_ctk():
     return CACHE / name / "nvidia-ctk"
 
 
-def go_client(folder):
-    """Build tests/clients/devices.go in a folder."""
-    shutil.copy(REPO / "tests/clients/devices.go", folder)
+def go_client(folder, name="devices"):
+    """Build one of the Go programs in tests/clients, in a folder."""
+    shutil.copy(REPO / f"tests/clients/{name}.go", folder)
     run(need("go"), "mod", "init", "devices", cwd=folder)
     _fetch("go", "get", GO_NVML, GO_NVLIB, cwd=folder)
     run("go", "build", "-mod=mod", "-buildvcs=false", ".", cwd=folder)

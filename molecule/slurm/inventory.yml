@@ -1,0 +1,11 @@
+---
+all:
+  vars:
+    ansible_ssh_common_args: -F /var/lib/decaf-lab/slurm/ssh_config
+    ansible_control_path_dir: /var/lib/decaf-lab/slurm
+    ansible_python_interpreter: /usr/bin/python3
+    node_agent_feature_gates: {IMEXDownload: false}
+    node_agent_gpu_count: 4
+    decaf_slurm: true
+  hosts:
+    gpu-1:

@@ -1,0 +1,1 @@
+"""A kubelet device plugin for the resources that HAMi schedules."""

@@ -1,0 +1,1 @@
+"""Grade a node's GPU faults, and report them as NodeD does."""

@@ -1,0 +1,1 @@
+"""The one NVML client that the parts share."""

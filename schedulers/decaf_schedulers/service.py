@@ -1,0 +1,68 @@
+"""What the long-running parts share: their end, their status, and backing off."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import time
+from collections.abc import Awaitable, Iterator
+
+from decaf_agent.logs import Problems
+from decaf_model import files
+from decaf_model.errors import DecafError, explain
+
+LONGEST_PAUSE = 16.0
+
+
+async def until_stopped(*work: Awaitable[object]) -> None:
+    """Run until SIGTERM or SIGINT, or until one of them ends. Its error is raised."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    tasks = [asyncio.ensure_future(each) for each in (stop.wait(), *work)]
+    done, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in running:
+        task.cancel()
+    for task in done:
+        task.result()
+
+
+class Status:
+    """A file for the role to wait on, which systemd's RuntimeDirectory makes room for."""
+
+    def __init__(self, problems: Problems) -> None:
+        self._problems, self._folder = problems, os.environ.get("RUNTIME_DIRECTORY")
+        self._written: dict[str, str] | None = None
+
+    def write(self) -> None:
+        if self._folder and self._written != self._problems.current:
+            self._written = self._problems.current
+            text = json.dumps({"pid": os.getpid(), "problems": self._written})
+            files.write(f"{self._folder}/status.json", text.encode())
+
+
+class Backoff:
+    """A step that failed is due again after a pause that doubles. Its trouble is logged once."""
+
+    def __init__(self, problems: Problems, topic: str) -> None:
+        self._problems, self._topic, self._pause, self._due = problems, topic, 0.0, 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except (DecafError, OSError) as error:
+            if self._topic not in self._problems.current:
+                self._problems.report(self._topic, explain(error))
+            self._pause = min(max(1, 2 * self._pause), LONGEST_PAUSE)
+            self._due = time.monotonic() + self._pause
+        else:
+            self._problems.report(self._topic, None)
+            self._pause = 0

@@ -1,0 +1,23 @@
+"""What the schedulers' roles write, on a node in a folder."""
+
+from support.tools import run
+
+
+def test_files_are_written_checked_and_put_back(fleet, tmp_path):
+    root, own = tmp_path / "one", tmp_path / "their-plugin"
+    (gres := root / "etc/slurm/gres.conf").parent.mkdir(parents=True)
+    gres.write_text("the site's own\n")
+    own.write_text("#!/bin/sh\necho theirs\n")
+    fleet.variables.update(
+        decaf_slurm=True, decaf_nomad=True, slurm_gres_type="h100", node_agent_gpu_count=2
+    )
+    fleet.play("site", "--check")
+    assert gres.read_text() == "the site's own\n"
+    fleet.play("site", nomad_gpu_plugin=str(own))
+    assert gres.read_text().endswith(
+        "\nName=gpu Type=h100 File=/dev/nvidia1 Flags=nvidia_gpu_env\n"
+    )
+    assert run(root / "opt/nomad/data/plugins/nomad-device-nvidia").stdout == "theirs\n"
+    assert "takes UUIDs" in fleet.refusal("site", nomad_gpu_ignored_gpu_ids=['a"${b}'])
+    assert fleet.changes("site", decaf_slurm=False, decaf_nomad=False) == {"one"}
+    assert (gres.read_text(), (root / "opt/nomad").exists()) == ("the site's own\n", False)

@@ -1,0 +1,141 @@
+"""The health reporter, as a real process on a node in a folder."""
+
+import hashlib
+import json
+import logging
+import os
+import subprocess
+
+import pytest
+
+from decaf_schedulers.health import logfile
+from decaf_schedulers.nvml.conditions import Condition
+from support.tools import BIN, eventually, run
+
+GRADED = [
+    ("fallen-off-bus", "UnHealthy", ["0000004F", Condition.LOST.value]),
+    ("overheat", "PreSeparate", [Condition.OVERHEATED.value]),
+    ("hang", "UnHealthy", [Condition.HUNG.value]),
+    ("pcie-degraded", "PreSeparate", [Condition.PCIE_DEGRADED.value]),
+    ("missing-gpu", "UnHealthy", [Condition.LOST.value]),
+    ("sram-failure", "UnHealthy", [Condition.UNCORRECTED_ECC.value, Condition.BEYOND_REPAIR.value]),
+    (
+        "nvlink-down",
+        "UnHealthy",
+        ["0000004A", Condition.NEEDS_RECOVERY.value, Condition.NVLINK_DOWN.value],
+    ),
+    (
+        "uncontained-ecc",
+        "UnHealthy",
+        ["0000005F", Condition.NEEDS_RECOVERY.value, Condition.UNCORRECTED_ECC.value],
+    ),
+    ("fabric-manager-down", "PreSeparate", [Condition.OFF_THE_FABRIC.value]),
+    ("version-mismatch", "UnHealthy", [Condition.NO_DRIVER.value]),
+]
+
+
+class Reporter:
+    def __init__(self, node):
+        self.node, self.file, self.log = (
+            node,
+            node.folder / "report.json",
+            node.folder / "noded.log",
+        )
+        self.command = [
+            BIN / "decaf-scheduler",
+            "noded",
+            f"-reportFile={self.file}",
+            f"-logFile={self.log}",
+        ]
+        self.process = None
+
+    def start(self, *flags):
+        self.process = subprocess.Popen(
+            [*self.command, "-reportInterval=1", *flags], env=self.node.environment
+        )
+        eventually(self.file.exists)
+        return self
+
+    @property
+    def report(self):
+        return json.loads(self.file.read_text())
+
+    def shows(self, status, codes, gpu=1):
+        def holds():
+            info = self.report["NodeInfo"]
+            found = next((x["FaultCode"] for x in info["FaultDevList"] if x["DeviceId"] == gpu), [])
+            return (info["NodeStatus"], found) == (status, codes)
+
+        return eventually(holds)
+
+
+@pytest.fixture
+def reporter(node):
+    made = Reporter(node.load(gpus=2))
+    yield made
+    if made.process:
+        made.process.terminate()
+        assert made.process.wait(30) == 0
+
+
+def test_each_fault_is_graded_and_heals(reporter, node):
+    assert reporter.start().shows("Healthy", [])
+    for name, status, codes in GRADED:
+        node.do(f"fault add --gpu 1 {name}")
+        assert reporter.shows(status, codes), name
+        node.do("reset")
+        assert reporter.shows("Healthy", []), name
+    assert "the node is UnHealthy" in reporter.log.read_text()
+
+
+def test_it_starts_beats_and_stops_on_a_node_that_is_already_broken(reporter, node):
+    node.do("fault add --gpu 0 hang")
+    node.do("fault add --gpu 1 fallen-off-bus")
+    report = reporter.start().report
+    inner = json.dumps(report["NodeInfo"], separators=(",", ":"))
+    assert report["CheckCode"] == hashlib.sha256(inner.encode()).hexdigest()
+    assert report["NodeInfo"]["FaultDevList"] == [
+        {"DeviceType": "GPU", "DeviceId": n, "FaultCode": [x.value], "FaultLevel": "SeparateFault"}
+        for n, x in enumerate((Condition.HUNG, Condition.LOST))
+    ]
+    assert eventually(lambda: reporter.report["HeartbeatTime"] > report["HeartbeatTime"])
+
+
+def test_the_table_is_followed_and_an_unknown_code_is_healthy(reporter, node):
+    (table := node.folder / "table.json").write_text('{"FaultTypeCode": {}}')
+    reporter.start(f"-configFile={table}")
+    node.do("xid --gpu 1 13")
+    assert reporter.shows("Healthy", ["0000000D"])
+    table.write_text('{"FaultTypeCode": {"PreSeparateFaultCodes": ["d"]}}')
+    assert reporter.shows("PreSeparate", ["0000000D"])
+    table.write_text('{"FaultTypeCode": {"SeparateFaultCodes": ["xyz"]}}')
+    eventually(lambda: "SeparateFaultCodes[0]" in reporter.log.read_text())
+    assert reporter.shows("PreSeparate", ["0000000D"])
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("-reportInterval=301", "1<=x<=300"),
+        ("-monitorPeriod=59", "60<=x<=600"),
+        ("-logLevel=4", "-1<=x<=3"),
+        ("-maxAge=6", "7<=x<=700"),
+        ("--maxBackups=31", "1<=x<=30"),
+        ("-configFile=/nowhere", "No such file"),
+        ("-kubeconfig=/dev/null", "no current-context"),
+    ],
+)
+def test_a_bad_flag_gets_one_line(reporter, flag, cause):
+    done = run(*reporter.command, flag, check=False)
+    assert (done.returncode, done.stderr.count("\n"), cause in done.stderr) == (1, 1, True)
+
+
+def test_logs_go_by_size_count_and_age(tmp_path, monkeypatch):
+    monkeypatch.setattr(logfile, "MAX_BYTES", 100)
+    handler = logfile.LogFile(str(tmp_path / "noded.log"), 7, 3)
+    for _ in range(9):
+        handler.emit(logging.makeLogRecord({"msg": "x" * 60}))
+    os.utime(tmp_path / "noded.log.3", (0, 0))
+    handler.prune()
+    handler.close()
+    assert sorted(x.name for x in tmp_path.iterdir()) == ["noded.log", "noded.log.1", "noded.log.2"]
