@@ -18,7 +18,7 @@ from decaf_model.campaign.fleet import Fleet
 from decaf_model.durations import format_instant
 from decaf_model.kinds import Reader
 
-EXAMPLES = ROOT / "examples/campaigns"
+SHIPPED = ROOT / "examples/campaigns"
 MOST_NAMED = 20
 
 
@@ -43,7 +43,7 @@ class ActionModule(Action):
         return {"changed": False, "name": campaign["name"], "time": time.time(), **planned}
 
     def _read(self, given: object, seed: object) -> Result:
-        examples = {path.stem: str(path) for path in sorted(EXAMPLES.glob("*.yml"))}
+        examples = {path.stem: str(path) for path in sorted(SHIPPED.glob("*.yml"))}
         mend = f"give a path on the controller, or one of {', '.join(examples)}"
         if not given:
             raise Failure(f"decaf_campaign is not set; {mend}")
