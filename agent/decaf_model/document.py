@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import codecs
 import functools
+import json
 from collections.abc import Iterator
 from typing import Any, Union
 
@@ -16,6 +17,7 @@ from decaf_model.files import MAX_BYTES
 
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
+_TOO_LARGE = f"the file is larger than the limit of {MAX_BYTES >> 20} MiB"
 NULLS = ("", "~", "null", "Null", "NULL")
 BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -64,7 +66,7 @@ def parse(data: bytes, source: str) -> Item:
     import yaml
 
     if len(data) > MAX_BYTES:
-        raise DecafError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", source)
+        raise DecafError(_TOO_LARGE, source)
     text = decode(data)
     if text.lstrip()[:1] in ("{", "["):
         text = text.replace("\t", " ")  # JSON may be indented with tabs. YAML may not.
@@ -80,6 +82,16 @@ def parse(data: bytes, source: str) -> Item:
         raise DecafError(f"not valid YAML: {problem}{mend}", f"{source}:{line + 1}") from None
     except (yaml.YAMLError, ValueError):
         raise DecafError("not a text file; save it as UTF-8 YAML or JSON", source) from None
+
+
+def parse_json(data: bytes, source: str) -> Item:
+    """For what a program wrote. It spares the YAML parser, and gives no lines."""
+    if len(data) > MAX_BYTES:
+        raise DecafError(_TOO_LARGE, source)
+    try:
+        return wrap(json.loads(data, parse_int=str, parse_float=str))
+    except (ValueError, RecursionError):
+        return parse(data, source)
 
 
 def dump(data: Any) -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 
 from decaf_model import document
 from decaf_model.document import Item
 from decaf_model.faults import entries, symptoms
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.fields import DEVICE_ENTRY, DEVICE_FIELDS, ENTRY_FIELDS, INDEX
-from decaf_model.kinds import Reader, Version
+from decaf_model.kinds import FALSE, TRUE, Reader, Version
 from decaf_model.schema import Block, Field, Map, join
 from decaf_model.tree import Tree, merge
 
@@ -48,14 +49,38 @@ def parse(data: bytes, source: str) -> Tree:
 
 
 def dump(overrides: Tree) -> bytes:
-    """Each fault takes one line, written here, as a campaign's many would keep PyYAML busy."""
-    rest = {key: part for key, part in overrides.items() if key != "faults"}
-    lines = ["version: 1\n" if is_empty(rest) else document.dump(rest)]
-    lines += ["faults:\n"] * ("faults" in overrides)
-    for entry in overrides.get("faults", ()):
-        pairs = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items())
-        lines.append(f"- {{{', '.join(pairs)}}}\n")
-    return "".join(lines).encode()
+    """Written here, as importing PyYAML would be an eighth of a command's time."""
+    return "".join(_lines(overrides, "")).encode()
+
+
+def _lines(block: Tree, indent: str) -> Iterator[str]:
+    for key, value in block.items():
+        if value and isinstance(value, dict):
+            yield f"{indent}{_inline(key)}:\n"
+            yield from _lines(value, f"{indent}  ")
+        elif value and isinstance(value, list) and isinstance(value[0], dict):
+            yield f"{indent}{_inline(key)}:\n"
+            yield from (f"{indent}- {_inline(entry)}\n" for entry in value)
+        else:
+            yield f"{indent}{_inline(key)}: {_inline(value)}\n"
+
+
+def _inline(value: object) -> str:
+    """JSON is YAML too. Only plain words go without its quotes."""
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_inline(key)}: {_inline(x)}' for key, x in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    text = json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, str):
+        return text
+    if value.isascii() and value.replace("-", "_").isidentifier() and value[0].isalpha():
+        return text if value.lower() in (*TRUE[:-1], *FALSE[:-1], "null") else value
+    return text if text.isprintable() else "".join(map(_escaped, text))
+
+
+def _escaped(character: str) -> str:
+    return character if character.isprintable() else f"\\U{ord(character):08x}"
 
 
 def tidy(overrides: Tree) -> Tree:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 
 import click
@@ -88,7 +87,3 @@ def run(args: Sequence[str]) -> int:
     except OSError as error:
         session.fail(DecafError(describe(error)))
     return 1
-
-
-def main() -> None:
-    sys.exit(run(sys.argv[1:]))

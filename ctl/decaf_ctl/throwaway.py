@@ -108,4 +108,4 @@ def in_private_view(root: str, surfaces: str, command: Sequence[str]) -> list[st
 
 
 def _launcher() -> str:
-    return f'#!/bin/sh\nexec {shlex.join(programs.python("decaf_ctl.cli"))} "$@"\n'
+    return f'#!/bin/sh\nexec {shlex.join(programs.python("decaf_ctl.main"))} "$@"\n'

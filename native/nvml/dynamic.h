@@ -42,9 +42,11 @@ ALWAYS_INLINE int64_t temperature(const struct view *view) {
     uint8_t variance = gpu->dynamic_metrics_temperature_variance_c;
     uint8_t ramp = gpu->dynamic_metrics_temperature_ramp_c;
     if (variance || ramp) {
+        /* The one division does not wait for the clock. */
+        double step = 1.0 / period_in_samples(gpu->dynamic_metrics_temperature_ramp_period_sec, 120);
         uint32_t sample = sample_now(view);
-        uint32_t period = period_in_samples(gpu->dynamic_metrics_temperature_ramp_period_sec, 120);
-        celsius += (int)(ramp * wave((float)(sample % period) / period) + 0.5f);
+        double turns = sample * step;
+        celsius += (int)(ramp * wave(turns - (int64_t)turns) + 0.5f);
         celsius += noise(gpu, sample, TEMPERATURE, 2 * variance) - variance;
     }
     return shutdown > 0 && celsius > shutdown ? shutdown : celsius < 0 ? 0 : celsius;

@@ -59,7 +59,7 @@ def change(module: Any, host: Host, *words: str, data: object = None, adds: bool
 def apply(module: Any, host: Host, changes: list[Result], *, exclusive: bool = False) -> Result:
     adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
     batch = {"version": 1, "exclusive": exclusive, "changes": changes}
-    return change(module, host, "apply", "-", data=batch, adds=adds)
+    return change(module, host, "apply-for-module", data=batch, adds=adds)
 
 
 def gpu_flag(module: Any) -> str:

@@ -35,14 +35,14 @@ REQUIREMENTS = {
 OLDEST_GLIBC = "2.17"
 MANIFEST = "payload.json"
 PROGRAMS = {
-    "node-agent": "decaf_agent",
-    "nvml-mock-ctl": "decaf_ctl",
-    "decaf-scheduler": "decaf_schedulers",
+    "node-agent": "decaf_agent.cli",
+    "nvml-mock-ctl": "decaf_ctl.main",
+    "decaf-scheduler": "decaf_schedulers.cli",
 }
 PROGRAM = """\
 import os, sys
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + "/lib")
-from {package}.cli import main
+from {module} import main
 main()
 """
 
@@ -166,8 +166,8 @@ def _build(machine: str, compiler: Compiler, archive: Path) -> None:
         _run("build the library", "make", "-C", str(ROOT / "native"), *words)
         shutil.rmtree(native / "include")
         (top / "bin").mkdir()
-        for name, package in PROGRAMS.items():
-            (top / "bin" / name).write_text(PROGRAM.format(package=package))
+        for name, module in PROGRAMS.items():
+            (top / "bin" / name).write_text(PROGRAM.format(module=module))
         manifest = {"release": release_name(machine), "machine": machine, "glibc": compiler.glibc}
         (top / MANIFEST).write_text(json.dumps({"version": 1, **manifest}))
         partial = archive.with_suffix(".partial")

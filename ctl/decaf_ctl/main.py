@@ -1,0 +1,43 @@
+"""Where nvml-mock-ctl starts. Imports are most of a command's time, so this keeps them few."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+
+# What Decaf's modules run, on every host of a fleet. It needs no parser of command lines.
+OF_A_MODULE = ["--json", "apply-for-module"]
+
+
+def _apply_for_a_module(*, dry_run: bool) -> int:
+    import json
+
+    from decaf_ctl.node import Node
+    from decaf_model import document, files
+    from decaf_model.changes.batch import Batch
+    from decaf_model.errors import DecafError, explain, one_line
+
+    warnings: list[str] = []
+    try:
+        item = document.parse_json(sys.stdin.buffer.read(files.MAX_BYTES + 1), "")
+        result = Node(None, None, warnings.append).change(Batch.read(item), dry_run=dry_run)
+    except (DecafError, OSError) as error:
+        print(json.dumps({"error": explain(error), "where": ""}))
+        return 1
+    print(json.dumps({**result, "warnings": [*dict.fromkeys(map(one_line, warnings))]}))
+    return 0
+
+
+def main() -> None:
+    gc.disable()
+    words = sys.argv[1:]
+    if words in (OF_A_MODULE, [*OF_A_MODULE, "--dry-run"]):
+        code = _apply_for_a_module(dry_run=words != OF_A_MODULE)
+    else:
+        from decaf_ctl.cli import run
+
+        code = run(words)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(code)  # Taking the interpreter down would free what is about to go anyway.
