@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 export LC_ALL := C.UTF-8
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: build demo test lint bench payload docs clean
+.PHONY: build demo test stress lint bench payload docs clean
 
 build: .venv/.installed
 	@$(MAKE) --no-print-directory -s -C native PYTHON="$(BIN)/python"
@@ -15,6 +15,10 @@ demo: build .venv/.with-demo
 # TESTS passes arguments to pytest, such as TESTS='-m "not lab"'.
 test: build .venv/.with-dev
 	pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations=15 $(TESTS) </dev/null
+
+# The full sizes, with a new seed unless DECAF_SEED gives one. TESTS works here too.
+stress: build .venv/.with-dev
+	DECAF_STRESS=1 DECAF_SEED=$${DECAF_SEED:-$$(date +%s)} pytest tests/stress $(TESTS) </dev/null
 
 lint: build .venv/.with-dev
 	ruff check .

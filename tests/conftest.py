@@ -9,6 +9,8 @@ from decaf_lab.shell import missing_packages
 from decaf_model import native
 from support.agent import Agent
 from support.node import Node
+from support.plays import Fleet
+from support.stress import SEED
 from support.tools import GO_NVML, go_module, require
 
 
@@ -59,6 +61,14 @@ def agent(tmp_path):
     agent.close()
 
 
+@pytest.fixture
+def fleet(tmp_path):
+    fleet = Fleet.in_folders(tmp_path, one={})
+    yield fleet
+    if (tmp_path / "one/run").exists():
+        fleet.play("uninstall")
+
+
 @pytest.fixture(scope="session")
 def nvidia_header(tmp_path_factory):
     """go-nvml's nvml.h. It wraps each handle in a struct for cgo's sake, which this undoes."""
@@ -67,3 +77,11 @@ def nvidia_header(tmp_path_factory):
     path = tmp_path_factory.mktemp("header") / "nvml.h"
     path.write_text(f"#define NVML_NO_UNVERSIONED_FUNC_DEFS\n{text}")
     return path
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.stats.get("passed", ())
+    figures = [text for x in reports for name, text in x.user_properties if name == "figure"]
+    if figures:
+        terminalreporter.section(f"stress figures, with DECAF_SEED={SEED}")
+        terminalreporter.line("\n".join(figures))

@@ -10,7 +10,7 @@ from decaf_agent.logs import Problems, log
 from decaf_model import files, store
 from decaf_model.errors import DecafError, explain
 from decaf_model.faults import timekeeper
-from decaf_model.state import statefile
+from decaf_model.state import layout, statefile
 from decaf_model.tree import Tree
 
 OLD_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
@@ -59,6 +59,11 @@ class Keeper:
         self.node = node
         return node
 
+    @property
+    def has_lost_its_file(self) -> bool:
+        """A truncation raises no event that the agent watches."""
+        return self._held is not None and os.fstat(self._held).st_size != layout.FILE_SIZE
+
     def unload(self, timeout: float) -> None:
         """The state file stays, so that running clients carry on when the agent comes back."""
         if not os.path.isdir(self.folder):
@@ -81,7 +86,7 @@ class Keeper:
         return node
 
     def _hold_state_file(self) -> None:
-        """Clients of a deleted file can be reached only through a descriptor opened before."""
+        """Clients of a deleted folder can be reached only through a descriptor opened before."""
         if self._held is not None:
             if os.path.samestat(os.fstat(self._held), os.stat(self.store.state)):
                 return

@@ -13,15 +13,16 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 Labels = tuple[tuple[str, object], ...]
 
 
-def _gauge(name: str, about: str, samples: Mapping[Labels, int]) -> str:
-    lines = [f"# HELP decaf_{name} {about}", f"# TYPE decaf_{name} gauge"]
+def _metric(name: str, about: str, samples: Mapping[Labels, int]) -> str:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    lines = [f"# HELP decaf_{name} {about}", f"# TYPE decaf_{name} {kind}"]
     for labels, value in samples.items():
         pairs = ",".join(f'{key}="{str(text).translate(_ESCAPES)}"' for key, text in labels)
         lines.append(f"decaf_{name}{{{pairs}}} {value}" if pairs else f"decaf_{name} {value}")
     return "\n".join(lines) + "\n"
 
 
-def render(node: Tree, *, ready: bool) -> str:
+def render(node: Tree, *, ready: bool, passes: int) -> str:
     """A fault of the whole node has a series for each GPU, so that it joins with an exporter's."""
     devices = get(node, "profile.devices", ())
     active: Counter[Labels] = Counter(
@@ -36,8 +37,9 @@ def render(node: Tree, *, ready: bool) -> str:
     )
     waiting = sum(map(entries.is_waiting, get(node, "overrides.faults", ())))
     return (
-        _gauge("ready", "Whether every simulator is ready.", {(): int(ready)})
-        + _gauge("gpus", "The GPUs of the profile, missing ones included.", {(): len(devices)})
-        + _gauge("fault_active", "Faults in force.", active)
-        + _gauge("faults_scheduled", "Faults that have yet to start.", {(): waiting})
+        _metric("ready", "Whether every simulator is ready.", {(): int(ready)})
+        + _metric("gpus", "The GPUs of the profile, missing ones included.", {(): len(devices)})
+        + _metric("fault_active", "Faults in force.", active)
+        + _metric("faults_scheduled", "Faults that have yet to start.", {(): waiting})
+        + _metric("reconciles_total", "The passes of this run of the agent.", {(): passes})
     )

@@ -74,7 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         reconciler, path = self.server.reconciler, self.path.partition("?")[0]
         if path == "/metrics":
-            text = metrics.render(reconciler.keeper.node, ready=reconciler.ready)
+            text = metrics.render(
+                reconciler.keeper.node, ready=reconciler.ready, passes=reconciler.passes
+            )
             self._send(200, metrics.CONTENT_TYPE, text.encode())
             return
         found = answer(reconciler, path)

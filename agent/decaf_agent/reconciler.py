@@ -12,7 +12,7 @@ from decaf_agent.keeper import Keeper
 from decaf_agent.logs import Problems, log
 from decaf_agent.simulators import catalogue
 from decaf_agent.simulators.base import Context, Pass
-from decaf_model import files
+from decaf_model import files, locks
 from decaf_model.errors import DecafError, explain
 
 STATE = "state"
@@ -30,6 +30,7 @@ class Reconciler:
         self.waiting: str | None = "starting"
         self.staged = False
         self.driver_loaded = context.crashed
+        self.passes = 0
         self._thorough = True
 
     @property
@@ -52,11 +53,12 @@ class Reconciler:
         try:
             with self._staging_lock(LOCK_WAIT):
                 outcomes = self._converge(wanted)
-        except files.LockTimeoutError as error:
+        except locks.LockTimeoutError as error:
             if self.waiting != str(error):
                 log.warning("waiting to stage: %s", error)
             self.waiting = str(error)
             return
+        self.passes += 1
         for name, problem in outcomes.items():
             self.errors.report(name, problem)
         self.waiting, self._thorough = None, any(outcomes.values())
@@ -65,7 +67,7 @@ class Reconciler:
         facts = {key: value for x in self._all for key, value in x.facts().items()}
         try:
             node = self.keeper.sync(wanted, facts, reload_driver=not self.driver_loaded)
-        except files.LockTimeoutError:
+        except locks.LockTimeoutError:
             raise
         except (DecafError, OSError) as error:
             self.staged = False
@@ -97,7 +99,7 @@ class Reconciler:
         if not path:
             return contextlib.nullcontext()
         files.make_folder(os.path.dirname(path))
-        return files.locked(path, timeout, 0o644)
+        return locks.locked(path, timeout)
 
 
 def _attempt(step: Callable[[], object]) -> str | None:

@@ -9,11 +9,10 @@ from collections.abc import Iterator
 
 from decaf_agent.hostroot import RUN_FOLDER, HostRoot
 from decaf_agent.logs import log
-from decaf_model import files
+from decaf_model import files, locks
 from decaf_model.errors import DecafError, describe
+from decaf_model.faults.timing import boot_id
 from decaf_model.tree import Tree
-
-BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
 class RunFiles:
@@ -23,17 +22,22 @@ class RunFiles:
         self._root = root
         self._folder = root.path(RUN_FOLDER)
         self._status = os.path.join(self._folder, "status.json")
-        with open(BOOT_ID) as file:
-            self._boot = file.read().strip()
+        self.lock = os.path.join(self._folder, "agent.lock")
+        self._boot = boot_id()
         self._written: Tree = {}
 
     @property
-    def crashed(self) -> bool:
+    def status(self) -> Tree:
+        """What an agent has last said in this boot, or nothing."""
         try:
             status = json.loads(files.read_bytes(self._status))
-            return bool(status["boot_id"] == self._boot and status["driver_loaded"])
+            return dict(status) if status["boot_id"] == self._boot else {}
         except (FileNotFoundError, ValueError, LookupError, TypeError):
-            return False
+            return {}
+
+    @property
+    def crashed(self) -> bool:
+        return bool(self.status.get("driver_loaded"))
 
     @contextlib.contextmanager
     def sole_agent(self) -> Iterator[None]:
@@ -41,8 +45,8 @@ class RunFiles:
         with contextlib.ExitStack() as stack:
             try:
                 # It waits a moment, as the role takes this lock to see whether an agent runs.
-                stack.enter_context(files.locked(os.path.join(self._folder, "agent.lock"), 0.5))
-            except files.LockTimeoutError:
+                stack.enter_context(locks.locked(self.lock, 0.5))
+            except locks.LockTimeoutError:
                 root = self._root.folder or "/"
                 raise DecafError(f"another node-agent serves {root}; stop it first") from None
             yield

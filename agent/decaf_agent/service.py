@@ -25,6 +25,8 @@ from decaf_model.store import DRIVER_ROOT
 
 POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.25
+# What `nvml-mock-ctl doctor` needs to know. Anyone may read the status.
+SETTINGS_IN_STATUS = ("container_runtime_config", "container_runtime_systemd_unit", "host_fs")
 
 
 def run(settings: Settings) -> None:
@@ -109,6 +111,7 @@ class Service:
             retry = thorough and "profile" in self._reconciler.refused.current
             if edited := retry or self._inputs.changed:
                 self._wanted = self._read(self._wanted)
+            touched |= keeper.has_lost_its_file
             due = missed or touched or edited or stuck or timing.is_due(keeper.node)
 
     def _report(self) -> None:
@@ -125,6 +128,11 @@ class Service:
                 "warnings": reconciler.warnings,
                 "refused": reconciler.refused.current,
                 "inputs": self._inputs.digests,
+                "simulators": [simulator.name for simulator in reconciler.simulators],
+                "settings": {
+                    "expose": sorted(self._settings.expose),
+                    **{name: getattr(self._settings, name) for name in SETTINGS_IN_STATUS},
+                },
                 "rollout": os.environ.get("DECAF_ROLLOUT"),
             }
         )

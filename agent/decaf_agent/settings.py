@@ -17,7 +17,7 @@ from decaf_model.kinds import BOOL
 SURFACES = ("dev", "procfs", "pci", "modules", "infiniband")
 SIMULATORS = (
     *("driver", *SURFACES, "kernel-log", "cdi", "container-runtime"),
-    *("fabric-manager", "imex", "imex-channels", "mig", "node-features"),
+    *("fabric-manager", "imex", "imex-channels", "mig", "node-features", "selinux"),
 )
 
 

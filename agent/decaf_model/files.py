@@ -1,15 +1,12 @@
-"""Whole-file reads and writes, and file locks."""
+"""Whole-file reads and writes."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
-import time
+import stat
 from collections.abc import Iterator
-
-from decaf_model.errors import DecafError
 
 MAX_BYTES = 4 << 20
 
@@ -80,28 +77,17 @@ def write(path: str, data: bytes, mode: int = 0o644) -> None:
         write_at(descriptor, data, 0)
 
 
-@contextlib.contextmanager
-def locked(path: str, timeout: float, mode: int = 0o600) -> Iterator[None]:
-    """Hold an exclusive flock. The default mode keeps other users from taking it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, mode)
-    try:
-        deadline = time.monotonic() + timeout
-        while True:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except OSError as error:
-                if error.errno != errno.EWOULDBLOCK:
-                    raise
-            if time.monotonic() >= deadline:
-                raise LockTimeoutError(
-                    f"another process has held {path} for {timeout:g} s; find it with lslocks"
-                )
-            time.sleep(0.005)
-        yield
-    finally:
-        os.close(descriptor)
+def is_planted(path: str) -> bool:
+    """Whether this is a link that some other user may have made, to steer a write of root's."""
+    found, trusted = os.lstat(path), (0, os.geteuid())
+    if stat.S_ISLNK(found.st_mode):
+        return found.st_uid not in trusted
+    folder = os.stat(os.path.dirname(path) or ".")
+    is_shared = folder.st_uid not in trusted or bool(folder.st_mode & stat.S_IWOTH)
+    return found.st_nlink > 1 and is_shared and stat.S_ISREG(found.st_mode)
 
 
-class LockTimeoutError(DecafError):
-    """Another process kept a lock for too long."""
+def refuse_planted(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        if is_planted(path):
+            raise OSError(errno.ELOOP, "another user may have planted this link; remove it", path)

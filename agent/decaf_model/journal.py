@@ -85,6 +85,7 @@ def _line(record: Tree) -> bytes:
 
 def append(path: str, records: list[Tree]) -> None:
     """The caller holds the writers' lock."""
+    files.refuse_planted(path)
     data = b"".join(map(_line, records))
     if os.path.exists(path) and os.path.getsize(path) + len(data) > MAX_BYTES:
         if os.path.exists(_older(path)):

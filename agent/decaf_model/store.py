@@ -20,11 +20,12 @@ The state file also carries a `node` for the next writer, so that it need not pa
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import zlib
 from collections.abc import Mapping
 
-from decaf_model import files, journal, overrides, settings
+from decaf_model import files, journal, locks, overrides, settings
 from decaf_model.errors import DecafError, Warn, describe
 from decaf_model.faults import timing
 from decaf_model.state import compiler, history, statefile
@@ -34,6 +35,7 @@ DRIVER_ROOT = "/var/lib/nvml-mock/driver"
 CONFIG_NAME = "config.yaml"
 OVERRIDES_NAME = "overrides.yaml"
 LOCK_TIMEOUT = 10.0
+_NO_OVERRIDES = overrides.dump(overrides.tidy({}))
 
 
 class Store:
@@ -51,8 +53,10 @@ class Store:
     def in_folder(cls, folder: str, warn: Warn) -> Store:
         return cls(os.path.join(folder, CONFIG_NAME), os.path.join(folder, OVERRIDES_NAME), warn)
 
-    def locked(self, timeout: float = LOCK_TIMEOUT) -> contextlib.AbstractContextManager[None]:
-        return files.locked(self.lock, timeout)
+    def locked(self, timeout: float | None = None) -> contextlib.AbstractContextManager[None]:
+        """With no timeout, it waits for as long as other writers get on."""
+        limit = LOCK_TIMEOUT if timeout is None else timeout
+        return locks.locked(self.lock, limit, patient=timeout is None)
 
     def published(self) -> Tree:
         """The node as clients see it, or nothing."""
@@ -123,7 +127,7 @@ class Store:
                 if data is None:
                     files.remove(path)
                 else:
-                    files.write(path, data)
+                    self._write(path, data)
             self._log(unlogged)
         return node
 
@@ -134,6 +138,15 @@ class Store:
         return self.publish(
             recovery.restarted(node), {**write, self.overrides_path: None}, save=True
         )
+
+    def _write(self, path: str, data: bytes) -> None:
+        try:
+            files.write(path, data)
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            if not is_full or (path, data) != (self.overrides_path, _NO_OVERRIDES):
+                raise
+            files.remove(path)  # That says the same, and needs no room.
 
     def _log(self, records: list[Tree]) -> None:
         """A full disk must not keep a node from healing."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 
 import click
@@ -10,6 +11,7 @@ from decaf_ctl import (
     capture_commands,
     change_commands,
     fault_commands,
+    help_commands,
     load_commands,
     profile_commands,
 )
@@ -62,6 +64,8 @@ profile_commands.profile_group.add_command(capture_commands.compare)
         status,
         profile_commands.profile_group,
         profile_commands.execute,
+        help_commands.doctor,
+        help_commands.completion,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -74,6 +78,10 @@ def ctl() -> None:
 def run(args: Sequence[str]) -> int:
     """Exit codes: 0 done, 1 the node or a value is wrong, 2 the command line is."""
     session = Session()
+    if help_commands.COMPLETE in os.environ:
+        from decaf_ctl import completion
+
+        completion.attach(ctl)
     try:
         return int(ctl.main(args, PROGRAM, obj=session, standalone_mode=False) or 0)
     except click.UsageError as error:

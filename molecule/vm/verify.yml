@@ -67,6 +67,16 @@
         grep -x live /sys/module/dummy/initstate
       changed_when: true
 
+    - name: Expect a timed fault to outlast a step of the real clock
+      ansible.builtin.shell: |
+        set -eux
+        nvml-mock-ctl fault add --gpu 0 overheat --for 1h
+        date --set='+2 days'
+        nvml-mock-ctl status >/tmp/status
+        date --set='-2 days'
+        grep 'ends_in: 3[45]' /tmp/status
+      changed_when: true
+
     - name: Reboot
       ansible.builtin.reboot:
         reboot_timeout: 900

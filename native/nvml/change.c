@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define LOCK_TIMEOUT_NS 10000000000LL
+#define LONGEST_PAUSE_NS 100000000
 
 /* overrides.yaml.lock beside state.bin, and NAME.lock beside NAME.state. */
 static int open_lock(const char *state) {
@@ -24,15 +25,20 @@ static int open_lock(const char *state) {
     return open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
+/* Each holder touches the file, and the wait then starts again. See decaf_model/locks.py. */
 static nvmlReturn_t wait_for(int lock) {
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + LOCK_TIMEOUT_NS;
-    while (flock(lock, LOCK_EX | LOCK_NB)) {
+    long pause = 1000000;
+    for (struct stat before = {0}, now; flock(lock, LOCK_EX | LOCK_NB); before = now) {
+        if (!fstat(lock, &now) && memcmp(&now.st_mtim, &before.st_mtim, sizeof now.st_mtim))
+            deadline = clock_ns(CLOCK_MONOTONIC) + LOCK_TIMEOUT_NS;
         if (clock_ns(CLOCK_MONOTONIC) > deadline) {
             decaf_complain("another process has held the writers' lock for 10 s; see lslocks");
             return NVML_ERROR_TIMEOUT;
         }
-        nanosleep(&(struct timespec){0, 1000000}, NULL);
+        nanosleep(&(struct timespec){0, pause += pause < LONGEST_PAUSE_NS ? pause / 4 : 0}, NULL);
     }
+    futimens(lock, NULL);
     return NVML_SUCCESS;
 }
 

@@ -15,6 +15,8 @@
 #define BACKOFF_NS (100 * MS)
 /* A trip does not move the generation, so a waiter may miss its wake-up. It looks this often. */
 #define ARMED_NS (50 * MS)
+/* Nobody wakes the waiters of a file that was overwritten, and any reader can requeue them. */
+#define UNWOKEN_NS (1000 * MS)
 
 enum ring { NODE_RING, OWN_RING, RINGS };
 
@@ -198,7 +200,7 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsig
         int64_t limit = !news.lost ? timeout : told_lost ? least(timeout, BACKOFF_NS) : 0;
         int64_t left = start + limit - clock_ns(CLOCK_MONOTONIC);
         if (left <= 0) return result;
-        if (news.armed) left = least(left, ARMED_NS);
+        left = least(left, news.armed ? ARMED_NS : UNWOKEN_NS);
         /* As in the driver, a signal ends the wait early. */
         if (decaf_futex(view.header, FUTEX_WAIT, view.generation, left) && errno == EINTR)
             return result;

@@ -127,8 +127,7 @@ nvmlReturn_t decaf_attach(void) {
 
 nvmlReturn_t decaf_follow(void) {
     decaf_lock();
-    nvmlReturn_t result =
-        LOAD(((struct decaf_header *)address)->retired) ? map(false) : NVML_SUCCESS;
+    nvmlReturn_t result = is_stale(address) ? map(false) : NVML_SUCCESS;
     decaf_unlock();
     return result;
 }

@@ -118,6 +118,13 @@ ALWAYS_INLINE bool settled(const struct view *view) {
     return !view->header || LOAD(view->header->generation) == view->generation;
 }
 
+/* A file that something else has written over may have shrunk, so its buffers are not touched. */
+ALWAYS_INLINE bool is_stale(const struct decaf_header *header) {
+    uint64_t magic;
+    __builtin_memcpy(&magic, DECAF_MAGIC, sizeof magic);
+    return LOAD(header->retired) || LOAD(*(const uint64_t *)header) != magic;
+}
+
 ALWAYS_INLINE nvmlReturn_t open_node(struct view *view, bool valid) {
     const struct decaf_header *header = LOAD(decaf_mapping);
     view->header = NULL;
@@ -125,9 +132,9 @@ ALWAYS_INLINE nvmlReturn_t open_node(struct view *view, bool valid) {
     if (!valid) return NVML_ERROR_INVALID_ARGUMENT;
     for (;;) {
         look_at(view, header);
-        if (__builtin_expect(!LOAD(header->retired) && settled(view), 1)) return NVML_SUCCESS;
+        if (__builtin_expect(!is_stale(header) && settled(view), 1)) return NVML_SUCCESS;
         view->header = NULL;
-        nvmlReturn_t result = LOAD(header->retired) ? decaf_follow() : NVML_SUCCESS;
+        nvmlReturn_t result = is_stale(header) ? decaf_follow() : NVML_SUCCESS;
         if (result) return result;
     }
 }

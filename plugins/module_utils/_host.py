@@ -7,6 +7,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ COMMANDS = ("nvml-mock-ctl", "node-agent", "decaf-scheduler", "nvidia-smi")
 CONFIG_FOLDER = "/etc/nvml-mock"
 MOCK_ROOT = "/var/lib/nvml-mock"
 RUN_FOLDER = "/run/nvml-mock"
+FACT = "/etc/ansible/facts.d/decaf.fact"
 MARK = "Managed by decaf.gpu."
 
 Result = dict[str, Any]
@@ -47,9 +49,18 @@ class Host:
     def command(self, name: str) -> str:
         return self.path(f"{COMMANDS_FOLDER}/{name}")
 
+    def places_of(self, name: str) -> list[str]:
+        """On the RHEL family sudo's path lacks /usr/local/bin, so a command is in /usr/bin too."""
+        about = read_text(self.path("/etc/os-release")) or ""
+        is_rhel = re.search(r"(?m)^ID(_LIKE)?=.*\b(rhel|fedora|centos)\b", about)
+        return [self.command(name), *([self.path(f"/usr/bin/{name}")] if is_rhel else [])]
+
     @property
     def release(self) -> str | None:
-        link = self.path(f"{HOME}/current")
+        return self.release_at("current")
+
+    def release_at(self, name: str) -> str | None:
+        link = self.path(f"{HOME}/{name}")
         return os.path.basename(os.readlink(link)) if os.path.exists(link) else None
 
     @property

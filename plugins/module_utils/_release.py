@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import compileall
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -15,13 +16,14 @@ import tarfile
 import zlib
 
 from ._files import write
-from ._host import Failure
+from ._host import FACT, HOME, Failure, Host
 
 MAX_BYTES = 256 << 20
 # Only the schedulers' parts import these, and most hosts run none.
 COMPILED_IF_USED = re.compile(
     r"\.partial/lib/(google|grpclib|h2|hpack|multidict|pynvml|typing_ext)"
 )
+PROVEN = "proven"
 PYTHON = [sys.executable, "-I", "-S"]
 
 
@@ -72,11 +74,36 @@ def _extract(archive: str, folder: str) -> None:
         raise Failure(f"the payload is damaged ({error}); build it again") from None
 
 
-def switch(home: str, release: str, previous: str | None) -> None:
-    """The previous release stays, as an agent may still be running from it."""
+def fact(release: str) -> str:
+    return json.dumps({"simulated": True, "release": release}) + "\n"
+
+
+def _point(host: Host, link: str, release: str) -> None:
+    partial = host.path(f"{HOME}/.{link}")
     with contextlib.suppress(FileNotFoundError):
-        os.unlink(f"{home}/.current")
-    os.symlink(f"releases/{release}", f"{home}/.current")
-    os.rename(f"{home}/.current", f"{home}/current")
-    for name in set(os.listdir(f"{home}/releases")) - {release, previous}:
-        shutil.rmtree(f"{home}/releases/{name}")
+        os.unlink(partial)
+    os.symlink(f"releases/{release}", partial)
+    os.rename(partial, host.path(f"{HOME}/{link}"))
+
+
+def switch(host: Host, release: str) -> None:
+    """The release before stays, and so does the last one whose agent got ready."""
+    kept = {release, host.release, host.release_at(PROVEN)}
+    _point(host, "current", release)
+    for name in set(os.listdir(folder := host.path(f"{HOME}/releases"))) - kept:
+        shutil.rmtree(f"{folder}/{name}")
+
+
+def mark_proven(host: Host) -> None:
+    if host.release and host.release != host.release_at(PROVEN):
+        _point(host, PROVEN, host.release)
+
+
+def go_back(host: Host) -> str | None:
+    """Make the last release that worked the current one, if it is not. Returns its name then."""
+    proven = host.release_at(PROVEN)
+    if not proven or proven == host.release:
+        return None
+    _point(host, "current", proven)
+    write(host.path(FACT), fact(proven).encode(), 0o644)
+    return proven

@@ -9,8 +9,8 @@ module: agent_service
 short_description: Run the agent and wait until it is ready
 description: >-
   Writes the agent's files and unit. A new profile is taken up live, and only new settings or a
-  new release restart the agent. If the agent does not get ready, the files from before are put
-  back. Use it through role C(node_agent).
+  new release restart the agent. If the agent does not get ready, the files and the release from
+  before are put back. Use it through role C(node_agent).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
@@ -58,6 +58,7 @@ import re
 import shutil
 from typing import Any, Union
 
+from ..module_utils import _release
 from ..module_utils._ctl import NOT_INSTALLED
 from ..module_utils._files import FileChanges, remove_empty
 from ..module_utils._host import (
@@ -177,10 +178,14 @@ def install(module: Any, host: Host, manager: Manager, files: FileChanges) -> bo
         if UNIT_PATH in files and not restart:
             manager.refresh()
         wait_for_agent(module, host, manager)
-    except (Failure, OSError):
+    except (Failure, OSError) as error:
         if not module.check_mode:
+            release = _release.go_back(host) if restart else None
             roll_back(host, manager, files, old, restarted=restart)
+            if release:
+                raise Failure(f"{error}; the host is back on release {release}") from None
         raise
+    _release.mark_proven(host)
     return restart
 
 

@@ -51,6 +51,7 @@ from ..module_utils import _release
 from ..module_utils._files import FileChanges, remove_empty, write
 from ..module_utils._host import (
     COMMANDS,
+    FACT,
     HOME,
     MARK,
     MOCK_ROOT,
@@ -65,7 +66,7 @@ from ..module_utils._host import (
 from ..module_utils._managers import is_running
 
 LOADER_ENTRY = "/etc/ld.so.conf.d/decaf.conf"
-FACT = "/etc/ansible/facts.d/decaf.fact"
+COMPLETION = "/usr/local/share/bash-completion/completions/nvml-mock-ctl"
 MADE_FOLDERS = f"{HOME}/folders.json"
 
 
@@ -89,11 +90,12 @@ def made_folders(host: Host) -> list[str]:
 
 def put_files(host: Host, files: FileChanges, wanted: Result) -> None:
     for name in COMMANDS:
-        files.put(
-            host.command(name), launcher(host, name, own_smi=bool(wanted["smi_digest"])), 0o755
-        )
+        for path in host.places_of(name):
+            files.put(path, launcher(host, name, own_smi=bool(wanted["smi_digest"])), 0o755)
+    loader = f'eval "$({shlex.quote(host.command("nvml-mock-ctl"))} completion bash)"'
+    files.put(host.path(COMPLETION), f"# {MARK}\n{loader}\n")
     files.put(host.path(LOADER_ENTRY), f"# {MARK}\n{MOCK_ROOT}/driver/usr/lib64\n")
-    files.put(host.path(FACT), json.dumps({"simulated": True, "release": wanted["release"]}) + "\n")
+    files.put(host.path(FACT), _release.fact(wanted["release"]))
     if files.made_folders:
         files.put(host.path(MADE_FOLDERS), json.dumps(made_folders(host) + files.made_folders))
 
@@ -126,18 +128,18 @@ def install(module: Any, host: Host, files: FileChanges) -> None:
     if release != previous:
         files.show(f"{home}/current", previous and f"{previous}\n", f"{release}\n")
         if not module.check_mode:
-            _release.switch(home, release, previous)
+            _release.switch(host, release)
 
 
 def uninstall(module: Any, host: Host, files: FileChanges) -> None:
     if is_running(host) and not module.check_mode:
         raise Failure("node-agent is running; remove it first, as decaf.gpu.uninstall does")
     folders, home = made_folders(host), host.path(HOME)
-    for path in map(host.command, COMMANDS):
+    for path in (path for name in COMMANDS for path in host.places_of(name)):
         if MARK in (read_text(path) or ""):
             files.put(path, None)
-    files.put(host.path(LOADER_ENTRY), None)
-    files.put(host.path(FACT), None)
+    for path in (LOADER_ENTRY, FACT, COMPLETION):
+        files.put(host.path(path), None)
     if os.path.isdir(home):
         files.show(f"{home}/current", f"{host.release}\n", None)
         if not module.check_mode:

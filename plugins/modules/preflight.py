@@ -81,7 +81,7 @@ def real_hardware(host: Host) -> Iterator[str]:
 def check(module: Any, host: Host) -> Result:
     for found in real_hardware(host):
         raise Failure(f"this host has a real NVIDIA {found}; take it out of the play")
-    for path in map(host.command, COMMANDS):
+    for path in (path for name in COMMANDS for path in host.places_of(name)):
         if os.path.lexists(path) and MARK not in (read_text(path) or ""):
             raise Failure(f"{path} is not Decaf's, and would be replaced; move it first")
     library, glibc = platform.libc_ver()

@@ -73,7 +73,9 @@ SYSTEM_FOLDERS = ("/", "/opt", "/srv", "/usr", "/usr/local", "/usr/local/lib", "
 def place(module: Any, folder: str, changes: FileChanges) -> None:
     for name, source in module.params["sent"].items():
         path = os.path.join(folder, name)
-        changes.show(path, digest_of(path), digest_of(source))
+        if (before := digest_of(path)) == (after := digest_of(source)):
+            continue
+        changes.show(path, before, after)
         if not module.check_mode:
             changes.make_folder(os.path.dirname(path))
             with open(source, "rb") as file:
@@ -82,7 +84,7 @@ def place(module: Any, folder: str, changes: FileChanges) -> None:
 
 def remove(module: Any, host: Host, changes: FileChanges) -> None:
     folder, pattern = module.params["folder"], module.params["needed_by"]
-    paths = [f"{folder}/{name}" for name in module.params["remove"]]
+    paths = [f"{folder}/{name}" for name in dict.fromkeys(module.params["remove"])]
     paths = [path for path in paths if os.path.exists(host.path(path))]
     users = glob.glob(glob.escape(host.path("")) + pattern) if paths and pattern else []
     if any(folder in (read_text(user) or "") for user in users):

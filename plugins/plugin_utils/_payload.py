@@ -11,6 +11,7 @@ import hashlib
 import importlib.util
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -86,8 +87,12 @@ def _read_manifest(archive: Path) -> dict[str, Any]:
         with tarfile.open(archive) as tar:
             member = tar.extractfile(MANIFEST)
             manifest = json.load(member) if member else {}
-        return {key: manifest[key] for key in ("release", "machine", "glibc")}
-    except (tarfile.TarError, EOFError, LookupError, ValueError):
+        for key in (keys := ("release", "machine", "glibc")):
+            # They go into paths and scripts.
+            if not re.fullmatch(r"\w[\w.-]*", manifest[key], re.ASCII):
+                raise ValueError
+        return {key: manifest[key] for key in keys}
+    except (tarfile.TarError, EOFError, LookupError, TypeError, ValueError):
         raise Failure(f"{archive} is damaged or no Decaf payload; run `make payload`") from None
 
 

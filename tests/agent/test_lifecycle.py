@@ -13,6 +13,7 @@ from support.tools import eventually
 DRIVER = "var/lib/nvml-mock/driver"
 LEFT_AFTER_A_STOP = [
     "run/nvml-mock/agent.lock",
+    f"{DRIVER}/config/.state.bin.mapped",
     f"{DRIVER}/config/overrides.yaml.lock",
     f"{DRIVER}/config/state.bin",
 ]

@@ -210,3 +210,19 @@ def test_exec_says_so_where_the_kernel_allows_no_namespace():
     )
     done = run("unshare", "-r", "sh", "-c", script, BIN / "nvml-mock-ctl")
     assert (done.stdout.count("T4"), done.stderr.count("kernel paths are not shown")) == (8, 1)
+
+
+def test_selinux_labels_go_on_the_driver_tree_and_come_back(agent):
+    require(os.geteuid() == 0, "needs root, to set labels")
+    (agent.root / "sys/fs/selinux").mkdir(parents=True)
+    (agent.root / "sys/fs/selinux/enforce").write_text("1")
+    agent.start()
+
+    def kind(name):
+        return os.getxattr(agent.driver / name, "security.selinux").split(b":")[2].decode()
+
+    names = "usr/lib64/libnvidia-ml.so.1", "config", "config/state.bin", "usr/bin/nvidia-smi"
+    assert [*map(kind, names)] == ["lib_t", "lib_t", "lib_t", "bin_t"]
+    os.setxattr(agent.node.state, "security.selinux", b"system_u:object_r:var_lib_t:s0")
+    agent.process.send_signal(signal.SIGHUP)
+    eventually(lambda: kind("config/state.bin") == "lib_t")

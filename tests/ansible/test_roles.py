@@ -1,25 +1,13 @@
 """site and uninstall, on nodes in folders. tests/lab has what needs systemd."""
 
-import io
-import json
 import os
 import socket
 import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
-from support.tools import BIN, REPO, run
-
-
-def query(fleet, fields):
-    smi = fleet.folder / "one/usr/local/bin/nvidia-smi"
-    return run(smi, "-i", "0", f"--query-gpu={fields}", "--format=csv,noheader").stdout.strip()
-
-
-def agent_pid(fleet):
-    return json.loads((fleet.folder / "one/run/nvml-mock/status.json").read_text())["pid"]
+from support.plays import Fleet
+from support.tools import REPO, eventually, run
 
 
 def test_check_mode_on_a_bare_host_predicts_and_changes_nothing(fleet):
@@ -35,7 +23,7 @@ def test_check_mode_on_a_bare_host_predicts_and_changes_nothing(fleet):
 
 def test_a_new_profile_is_live_and_only_new_settings_restart(fleet, tmp_path):
     fleet.play("site")
-    pid = agent_pid(fleet)
+    pid = fleet.agent_pid
     fleet.play("inject", decaf_faults=[{"kind": "metrics", "gpu": 0, "pstate": 5}])
     name = "{{ 7 * 7 }} $(id) %n"
     (tmp_path / "mine.yaml").write_text(
@@ -49,13 +37,13 @@ def test_a_new_profile_is_live_and_only_new_settings_restart(fleet, tmp_path):
     )
     assert fleet.changes("site", "--check") == fleet.changes("site") == {"one"}
     assert (
-        query(fleet, "name,count,driver_version,temperature.gpu,pstate")
+        fleet.query("name,count,driver_version,temperature.gpu,pstate")
         == f"{name}, 3, 535.10, 44, P5"
     )
     assert not fleet.changes("site")
-    assert agent_pid(fleet) == pid
+    assert fleet.agent_pid == pid
     assert fleet.changes("site", node_agent_log_level="debug") == {"one"}
-    assert query(fleet, "pstate") == "P0"
+    assert fleet.query("pstate") == "P0"
 
 
 def test_an_agent_that_cannot_start_is_rolled_back(fleet):
@@ -64,7 +52,7 @@ def test_an_agent_that_cannot_start_is_rolled_back(fleet):
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         message = fleet.refusal("site", node_agent_health_addr=address, node_agent_profile="t4")
     assert "Address already in use" in message
-    assert "H100" in query(fleet, "name")
+    assert "H100" in fleet.query("name")
     assert not fleet.changes("site")
 
 
@@ -114,59 +102,6 @@ def test_preflight_refuses_real_hardware_and_changes_nothing(fleet, files, messa
     assert sorted(root.rglob("*")) == before
 
 
-def repack(source, target, release, extra):
-    with tarfile.open(source) as old, tarfile.open(target, "w:gz") as new:
-        manifest = {**json.load(old.extractfile("payload.json")), "release": release}
-        replaced = {"payload.json": json.dumps(manifest).encode(), **extra}
-        for member in old:
-            if member.name not in replaced:
-                new.addfile(member, old.extractfile(member))
-        for name, data in replaced.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            new.addfile(member, io.BytesIO(data))
-    return str(target)
-
-
-def test_prebuilt_payloads_upgrades_and_a_supplied_nvidia_smi(fleet, tmp_path):
-    run(sys.executable, "-m", "plugins.plugin_utils._payload", tmp_path / "dist", cwd=REPO)
-    with tarfile.open(tmp_path / "dist/decaf-aarch64.tar.gz") as other:
-        assert (
-            other.extractfile("lib/decaf_model/_native/lib64/libnvidia-ml.so.1").read(20)[18] == 183
-        )
-    fleet.play("site", nvml_mock_payload=str(tmp_path / "dist"))
-    assert not fleet.changes("site")
-    own, pid = tmp_path / f"dist/decaf-{os.uname().machine}.tar.gz", agent_pid(fleet)
-    for extra, message in (
-        (
-            {"lib/decaf_ctl/cli.py": b"raise SystemExit('broken')"},
-            "does not run on this host: broken",
-        ),
-        ({"../escape": b""}, "refused at '../escape'"),
-    ):
-        bad = repack(own, tmp_path / "bad.tar.gz", "bad", extra)
-        assert message in fleet.refusal("site", nvml_mock_payload=bad)
-    assert (agent_pid(fleet), len(os.listdir(tmp_path / "one/opt/decaf/releases"))) == (pid, 1)
-
-    (tmp_path / "smi").write_text("#!/bin/sh\necho supplied\n")
-    newer = repack(own, tmp_path / "newer.tar.gz", "newer", {})
-    fleet.play("site", nvml_mock_payload=newer, nvml_mock_nvidia_smi=str(tmp_path / "smi"))
-    assert os.readlink(tmp_path / "one/opt/decaf/current") == "releases/newer"
-    assert agent_pid(fleet) != pid
-    assert (
-        query(fleet, "name")
-        == run(tmp_path / "one/run/nvidia/driver/usr/bin/nvidia-smi").stdout.strip()
-        == "supplied"
-    )
-
-
-def test_the_installed_collection_has_its_playbooks_by_name(fleet, tmp_path):
-    fleet.environment["ANSIBLE_COLLECTIONS_PATH"] = str(tmp_path / "collections")
-    run(BIN / "ansible-galaxy", "collection", "install", REPO, env=fleet.environment)
-    fleet.play(Path("decaf.gpu.site"))
-    assert "H100" in query(fleet, "name")
-
-
 def test_the_demo(fleet):
     environment = {
         **fleet.environment,
@@ -177,3 +112,35 @@ def test_the_demo(fleet):
     )
     assert (before.count("GPU is lost"), after.count("GPU is lost")) == (0, 1)
     assert "0, NVIDIA GB200, 91, 600 MHz" in after
+
+
+def test_the_rhel_family_gets_commands_where_sudo_looks_and_text_stays_text(tmp_path):
+    text = "a'b\"c \\ $(touch X) `touch X` ;touch X"
+    root = tmp_path / text.replace("\\", "")
+    (root / "etc").mkdir(parents=True)
+    (root / "etc/os-release").write_text('ID="rocky"\nID_LIKE="rhel centos fedora"\n')
+    (log := tmp_path / "kmsg").touch()
+    devices = [{"index": 0, "name": text, "uuid": text, "serial": text}]
+    own = {"node_agent_node_name": text, "node_agent_profile_overlay": {"devices": devices}}
+    own.update(
+        decaf_slurm=True, slurm_gres_table=f"/{text}\ntouch X", node_agent_kernel_log=str(log)
+    )
+    fleet = Fleet.in_folders(tmp_path, one={"decaf_root": str(root), **own})
+    try:
+        fleet.play("site")
+        assert text in run(root / "usr/bin/nvidia-smi", "-L", cwd=tmp_path).stdout
+        faults = [{"kind": "process", "pid": 7, "name": text}, {"kind": "xid", "code": 13}]
+        fleet.play("inject", decaf_faults=[{**fault, "gpu": 0} for fault in faults])
+        eventually(lambda: "Xid" in log.read_text())
+        assert [line[:14] for line in log.read_text().splitlines()] == ["kernel: NVRM: "] * 3
+        check = run(root / "usr/local/sbin/decaf-slurm-check", check=False, cwd=tmp_path)
+        assert text in check.stderr
+        script = '. "$0"; complete -p nvml-mock-ctl'
+        loader = root / "usr/local/share/bash-completion/completions/nvml-mock-ctl"
+        assert "_nvml_mock_ctl_completion" in run("bash", "-c", script, loader, cwd=tmp_path).stdout
+        devices[0]["uuid"] = "GPU-1\nNVRM: Xid (PCI:0000:00:00): 79"
+        assert "one line of text" in fleet.refusal("site")
+    finally:
+        fleet.play("uninstall")
+    assert [path.name for path in root.rglob("*") if path.is_file()] == ["os-release"]
+    assert not list(tmp_path.rglob("X"))

@@ -39,7 +39,10 @@ def test_containerd_restarts_only_on_a_change(fleet, shell):
     shell("sudo systemctl stop containerd node-agent; sudo systemctl start containerd node-agent")
     assert not fleet.changes("site", decaf_containerd=True)
     assert '"nvidia"' in shell(HANDLER)
-    shell("sudo systemctl stop node-agent")
+    assert "runtime  containerd's default handler is nvidia" in shell("sudo nvml-mock-ctl doctor")
+    found = shell("sudo systemctl stop containerd; sudo nvml-mock-ctl doctor")
+    assert "run `systemctl start containerd`" in found
+    shell("sudo systemctl start containerd; sudo systemctl stop node-agent")
     eventually(lambda: shell(STATE) == before)
 
 

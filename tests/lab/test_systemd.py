@@ -1,5 +1,7 @@
 """The unit, on a real systemd host."""
 
+import re
+
 import pytest
 
 from support.plays import Fleet, remote_tasks
@@ -22,6 +24,10 @@ def test_an_unchanged_rollout_restarts_nothing(fleet, shell):
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
     assert shell("systemctl show -P StatusText node-agent") == "Simulating 8 GPUs"
     assert "run as root" in shell("nvml-mock-ctl reset")
+    probes = shell("awk '$4 == \"0A\" && $2 ~ /:2383$/ {print $2}' /proc/net/tcp*")
+    assert probes == "0100007F:2383"  # 127.0.0.1:9091
+    places = "/opt/decaf /etc/nvml-mock /var/lib/nvml-mock /run/nvml-mock /run/cdi /run/decaf"
+    assert shell(f"find {places} -writable ! -type c,l 2>/dev/null") == ""
 
 
 def test_reload_keeps_faults_and_restart_clears_them(fleet, shell):
@@ -65,6 +71,22 @@ def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
     assert shell(mounts) == first
     fleet.play("uninstall")
     assert shell(f"{mounts}; ls -d /dev/nvidia* /run/decaf /run/cdi 2>/dev/null") == ""
+
+
+def test_the_doctor_finds_each_harm_and_its_advice_mends_it(fleet, shell):
+    for harm, said in {
+        "mv /etc/ld.so.conf.d/decaf.conf /; ldconfig; mv /decaf.conf /etc/ld.so.conf.d": "cache",
+        "umount -l /proc/driver": "/proc/driver is not covered",
+        "rm /dev/nvidia1": "/dev/nvidia1 is missing",
+        "systemctl disable node-agent": "will not start at boot",
+        "systemctl stop node-agent": "is not running",
+    }.items():
+        found = shell(f"sudo sh -c '{harm}'; nvml-mock-ctl doctor")
+        shell("sudo " + re.search(rf"{said}\n *-> run `(.*?)`", found)[1])
+        eventually(lambda said=said: said not in shell("nvml-mock-ctl doctor"))
+    assert shell("nvml-mock-ctl doctor >/dev/null; echo $?") == "0"
+    shadow = "cp /run/nvidia/driver/usr/lib64/libnvidia-ml.so.1 ~; LD_LIBRARY_PATH=~"
+    assert "in place of Decaf's" in shell(f"{shadow} nvml-mock-ctl doctor")
 
 
 def test_podman_needs_no_toolkit(fleet, shell):

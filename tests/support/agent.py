@@ -106,17 +106,7 @@ class Agent:
         return run(self.driver / "usr/bin/nvidia-smi", *words, env={}, check=False)
 
     def client(self, code):
-        """A client that says nothing until it is sent a line, and then runs `code`."""
-        program = (
-            f"import ctypes; ctypes.CDLL({str(self.driver / 'usr/lib64/libnvidia-ml.so.1')!r})\n"
-            "from pynvml import *\nnvmlInit(); gpu = nvmlDeviceGetHandleByIndex(0)\n"
-            "events = nvmlEventSetCreate(); nvmlDeviceRegisterEvents(gpu, 8, events)\n"
-            f"print(flush=True); input()\n{code}"
-        )
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        client = subprocess.Popen([sys.executable, "-c", program], env={}, **pipes)
-        assert client.stdout.readline() == "\n"
-        return client
+        return client(self.driver, code)
 
     def files(self):
         """os.walk skips a folder that the agent removes meanwhile."""
@@ -130,3 +120,17 @@ class Agent:
             for x in paths
             if os.path.islink(x) or not os.path.isdir(x)
         )
+
+
+def client(driver, code):
+    """A client that says nothing until it is sent a line, and then runs `code`."""
+    program = (
+        f"import ctypes; ctypes.CDLL({str(driver / 'usr/lib64/libnvidia-ml.so.1')!r})\n"
+        "from pynvml import *\nnvmlInit(); gpu = nvmlDeviceGetHandleByIndex(0)\n"
+        "events = nvmlEventSetCreate(); nvmlDeviceRegisterEvents(gpu, 8, events)\n"
+        f"print(flush=True); input()\n{code}"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    client = subprocess.Popen([sys.executable, "-c", program], env={}, **pipes)
+    assert client.stdout.readline() == "\n"
+    return client

@@ -97,6 +97,14 @@ def python_clients():
     return CACHE / name
 
 
+def conda_python(version):
+    with _cached(f"python-{version}") as folder:
+        if folder:
+            create = need("micromamba"), "create", "-qy", "-c", "conda-forge"
+            _fetch(*create, "-p", folder / "env", f"python={version}")
+    return CACHE / f"python-{version}/env/bin/python"
+
+
 def nvidia_ctk():
     name = f"toolkit-{TOOLKIT.partition('@')[2]}"
     with _cached(name) as folder:

@@ -20,6 +20,7 @@ def remote_tasks(results):
 class Fleet:
     def __init__(self, folder, hosts, **variables):
         self.folder, self.hosts, self.variables = folder, hosts, variables
+        self.program = [BIN / "ansible-playbook"]
         self.environment = {
             **os.environ,
             "LC_ALL": "C.UTF-8",
@@ -59,8 +60,8 @@ class Fleet:
         inventory.write_text(json.dumps({"all": {"hosts": self.hosts, "vars": self.variables}}))
         path = playbook if isinstance(playbook, Path) else REPO / f"playbooks/{playbook}.yml"
         (results := self.folder / "results.json").write_text("")
-        words = [BIN / "ansible-playbook", "-i", inventory, path, "-e", json.dumps(extra), *flags]
-        self.done = run(*words, env=self.environment, check=check)
+        words = [*self.program, "-i", inventory, path, "-e", json.dumps(extra), *flags]
+        self.done = run(*words, env=self.environment, check=check, cwd=self.folder)
         return [json.loads(line) for line in results.read_text().splitlines()]
 
     def changes(self, playbook, *flags, **extra):
@@ -83,3 +84,12 @@ class Fleet:
         }
         (path := self.folder / "tasks.yml").write_text(document.dump([play]))
         return self.play(path)
+
+    def query(self, fields):
+        """GPU 0 of the node in the folder `one`."""
+        smi = f"{self.hosts['one']['decaf_root']}/usr/local/bin/nvidia-smi"
+        return run(smi, "-i", "0", f"--query-gpu={fields}", "--format=csv,noheader").stdout.strip()
+
+    @property
+    def agent_pid(self):
+        return json.loads((self.folder / "one/run/nvml-mock/status.json").read_text())["pid"]

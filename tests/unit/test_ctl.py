@@ -157,7 +157,7 @@ def test_concurrent_writers_lose_nothing(node):
 
 
 def test_a_held_lock_times_out_with_a_message(node, monkeypatch):
-    monkeypatch.setattr(store.Store.locked, "__defaults__", (0.05,))
+    monkeypatch.setattr(store, "LOCK_TIMEOUT", 0.05)
     with open(f"{node.overrides}.lock") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "another process has held" in node.attempt("temp --gpu 0 50").err

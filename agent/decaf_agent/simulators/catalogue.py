@@ -18,12 +18,13 @@ from decaf_agent.simulators.modules import Modules
 from decaf_agent.simulators.node_features import NodeFeatures
 from decaf_agent.simulators.pci import Pci
 from decaf_agent.simulators.procfs import Procfs
+from decaf_agent.simulators.selinux import Selinux
 
 # The kernel log is first, so that an Xid never waits for the others. The runtime comes before the
 # CDI spec, which uses its hook.
 SIMULATORS = (
     *(KernelLog, Driver, Devices, Procfs, MigCaps, Pci, Modules, FabricManager, ImexChannels, Imex),
-    Infiniband,
+    *(Infiniband, Selinux),
     *(exposure.RealDevices, exposure.RealKernelPaths, NodeFeatures, ContainerRuntime, Cdi),
 )
 

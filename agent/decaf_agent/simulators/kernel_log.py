@@ -61,6 +61,7 @@ class KernelLog(Simulator):
     def _write(self, lines: list[str]) -> None:
         """A descriptor for each line, as the kernel rate-limits each. With no lines, a trial."""
         try:
+            files.refuse_planted(self.settings.kernel_log)
             for line in lines or [""]:
                 flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
                 with open(os.open(self.settings.kernel_log, flags), "wb", buffering=0) as file:

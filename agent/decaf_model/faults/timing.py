@@ -1,11 +1,13 @@
 """Start and end timed faults. Whoever publishes next does it, so any writer can keep the time.
 
 `node["timers"]` has each timed entry's start and end on the monotonic clock, so that setting the
-date moves neither. `node["timers_epoch"]` is that clock's zero as a date, for use after a reboot.
+date moves neither. `node["timers_epoch"]` is that clock's zero as a date, for use after a reboot,
+which `node["timers_boot"]` tells.
 """
 
 from __future__ import annotations
 
+import functools
 import time
 
 from decaf_model import journal, overrides
@@ -67,7 +69,8 @@ def advance(node: Tree) -> Tree:
 def carried_over(node: Tree, kept: list[Tree]) -> tuple[Tree, list[Tree]]:
     """For a restart, which may be a reboot: the timers, and the entries whose time is not past."""
     now = time.monotonic()
-    shift = node["timers_epoch"] - (time.time() - now) if "timers" in node else 0
+    rebooted = "timers" in node and node.get("timers_boot") != boot_id()
+    shift = node["timers_epoch"] - (time.time() - now) if rebooted else 0
     moved = {
         key: [None if instant is None else instant + shift for instant in instants]
         for key, instants in node.get("timers", {}).items()
@@ -83,6 +86,14 @@ def carried_over(node: Tree, kept: list[Tree]) -> tuple[Tree, list[Tree]]:
 
 
 def _with_timers(node: Tree, timers: Tree) -> Tree:
-    rest = {key: value for key, value in node.items() if key not in ("timers", "timers_epoch")}
-    own = {"timers": timers, "timers_epoch": time.time() - time.monotonic()}
-    return {**rest, **own} if timers else rest
+    rest = {key: value for key, value in node.items() if not key.startswith("timers")}
+    if not timers:
+        return rest
+    epoch = time.time() - time.monotonic()
+    return {**rest, "timers": timers, "timers_epoch": epoch, "timers_boot": boot_id()}
+
+
+@functools.cache
+def boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()

@@ -16,6 +16,7 @@ from decaf_model.tree import Tree
 
 SYS_FUTEX = {"x86_64": 202, "aarch64": 98}
 RINGS = ("events", "messages")
+SPARE_BYTES = 64 << 10
 FUTEX_WAKE_OP = 5
 FUTEX_OP_ADD_ONE = 1 << 28 | 1 << 12
 
@@ -64,32 +65,65 @@ def publishing(path: str, data: bytes) -> Iterator[None]:
 
     All that can fail for lack of space happens before the body, and showing it is one system call.
     """
-    with contextlib.ExitStack() as stack:
-        try:
-            descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
-            stack.callback(os.close, descriptor)
-        except FileNotFoundError:
-            descriptor = None
+    with _opened(path) as descriptor:
         generation = None if descriptor is None else _generation(descriptor)
         if descriptor is not None and generation is not None:
             files.write_at(descriptor, data, _buffer_at(generation + 1))
             yield
             _advance(descriptor)
-            return
-        with files.replacing(path) as fresh:
-            # A random start, so that no reader takes this file's generation for the old file's.
-            generation = int.from_bytes(os.urandom(4), "little")
-            os.ftruncate(fresh, layout.FILE_SIZE)
-            files.write_at(fresh, layout.HEADER.pack(layout.MAGIC, layout.FORMAT, generation, 0), 0)
-            files.write_at(fresh, data, _buffer_at(generation))
-            yield
+        else:
+            with files.replacing(path) as fresh:
+                _start(fresh, data)
+                yield
+            if descriptor is not None:
+                retire(descriptor)
+    _keep_second_name(path)
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[int | None]:
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        yield None
+        return
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _start(descriptor: int, data: bytes) -> None:
+    # A random start, so that no reader takes this file's generation for the old file's.
+    generation = int.from_bytes(os.urandom(4), "little")
+    os.ftruncate(descriptor, layout.FILE_SIZE)
+    files.write_at(descriptor, layout.HEADER.pack(layout.MAGIC, layout.FORMAT, generation, 0), 0)
+    files.write_at(descriptor, data, _buffer_at(generation))
+    with contextlib.suppress(OSError):  # Room in both buffers to heal the node on a full disk.
+        for buffer in range(2):
+            os.posix_fallocate(descriptor, _buffer_at(buffer), len(data) + SPARE_BYTES)
+
+
+def _keep_second_name(path: str) -> None:
+    """It is the way to the readers of a file that someone deletes. Not every disk has links."""
+    folder, name = os.path.split(path)
+    second = os.path.join(folder, f".{name}.mapped")
+    with contextlib.suppress(OSError), _opened(second) as descriptor:
         if descriptor is not None:
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                return
             retire(descriptor)
+            os.unlink(second)
+        os.link(path, second, follow_symlinks=False)
 
 
 def retire(descriptor: int) -> None:
-    """Send the readers of a file that was replaced or deleted to its successor."""
-    if os.fstat(descriptor).st_size >= layout.PAGE_SIZE:
+    """Send the readers of a file that was replaced or deleted to its successor.
+
+    What is no state file is never written to. Its readers see that for themselves.
+    """
+    head = os.pread(descriptor, layout.PAGE_SIZE, 0)
+    if len(head) == layout.PAGE_SIZE and head.startswith(layout.MAGIC):
         files.write_at(descriptor, struct.pack("<I", 1), layout.RETIRED_AT)
         _advance(descriptor)
 

@@ -1,0 +1,48 @@
+"""Labels that let confined programs, ldconfig and containers among them, use the driver tree.
+
+Under /var/lib it would be var_lib_t, which they may not map. New files take their folder's label.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from decaf_agent.simulators.base import Pass, Simulator
+from decaf_model.errors import describe
+from decaf_model.store import DRIVER_ROOT
+
+ATTRIBUTE = "security.selinux"
+# The state is mapped as a library is, by all who load that.
+TYPES = {"config": "lib_t", "usr": "lib_t", "usr/bin": "bin_t"}
+
+
+class Selinux(Simulator):
+    name = "selinux"
+
+    @property
+    def is_on(self) -> bool:
+        return super().is_on and os.path.exists(self.root.path("/sys/fs/selinux/enforce"))
+
+    def stage(self, now: Pass) -> None:
+        if not now.thorough:
+            return
+        wanted = {}
+        for part, kind in TYPES.items():
+            for folder, _, names in os.walk(self.root.path(f"{DRIVER_ROOT}/{part}")):
+                wanted.update(dict.fromkeys((folder, *(f"{folder}/{x}" for x in names)), kind))
+        try:
+            for path, kind in wanted.items():
+                _label(path, f"system_u:object_r:{kind}:s0".encode())
+        except OSError as error:
+            self.warnings.report(self.name, f"cannot label the driver: {describe(error)}")
+        else:
+            self.warnings.report(self.name, None)
+
+
+def _label(path: str, label: bytes) -> None:
+    with contextlib.suppress(OSError):
+        if os.getxattr(path, ATTRIBUTE, follow_symlinks=False).rstrip(b"\0") == label:
+            return
+    with contextlib.suppress(FileNotFoundError):  # A writer's file, on its way into place.
+        os.setxattr(path, ATTRIBUTE, label + b"\0", follow_symlinks=False)

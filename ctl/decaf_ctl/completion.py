@@ -1,0 +1,63 @@
+"""Offer a shell the values that the model would take. Only a shell that asks loads this."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from functools import partial
+
+import click
+from click.shell_completion import CompletionItem
+
+from decaf_ctl.session import Session
+from decaf_model import overrides, profile
+from decaf_model.changes.batch import COMMANDS
+from decaf_model.errors import DecafError
+from decaf_model.kinds import Enum, Kind
+from decaf_model.schema import List
+
+OF_PATHS = ("PATH", "FILE|-", "FOLDER")
+
+
+def attach(command: click.Command, path: tuple[str, ...] = ()) -> None:
+    for parameter in command.params:
+        if not isinstance(parameter.type, click.Choice):
+            vars(parameter)["shell_complete"] = partial(_complete, path, parameter)
+    for name, inner in getattr(command, "commands", {}).items():
+        attach(inner, (*path, name))
+
+
+def _complete(
+    path: tuple[str, ...], parameter: click.Parameter, context: click.Context, typed: str
+) -> list[CompletionItem]:
+    shape = parameter.make_metavar()
+    is_profile = shape.startswith("PROFILE")
+    words = profile.builtin_names() if is_profile else _words(path, parameter.name, context, typed)
+    found = [CompletionItem(word) for word in words if word.startswith(typed)]
+    if not found and (is_profile or shape in OF_PATHS):
+        return [CompletionItem(typed, type="file")]
+    return found
+
+
+def _words(
+    path: tuple[str, ...], name: str | None, context: click.Context, typed: str
+) -> Iterable[str]:
+    if name == "gpu":
+        return _targets(context.ensure_object(Session), typed)
+    if name == "pairs":
+        return [f"{field.path}=" for field in overrides.BUCKET.fields]
+    fields = COMMANDS[path[0]].params if path and path[0] in COMMANDS else ()
+    return [word for field in fields if field.path == name for word in _choices(field.kind)]
+
+
+def _targets(session: Session, typed: str) -> list[str]:
+    with contextlib.suppress(DecafError, OSError):
+        key = "uuid" if typed.startswith("G") else "index"
+        return ["all", *(str(gpu[key]) for gpu in session.node().current()["profile"]["devices"])]
+    return ["all"]
+
+
+def _choices(kind: Kind) -> Iterable[str]:
+    if isinstance(kind, List):
+        return _choices(kind.entry)
+    return kind.codes if isinstance(kind, Enum) else ()

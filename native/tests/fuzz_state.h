@@ -1,0 +1,56 @@
+/* libFuzzer's entry: the input becomes the state file, under a running client.
+ *
+ * Each setter checks the file as Init does.
+ *
+ * It is a byte that picks a handle and arguments, the file's header, and the live buffer.
+ */
+#include <unistd.h>
+
+#include "calls.h"
+
+#define RECORDS_AT (1 + sizeof(struct decaf_header))
+#define LONGEST (128 << 10)
+
+static char *file;
+uint32_t decaf_adler32(const unsigned char *data, size_t size);
+
+int LLVMFuzzerInitialize(int *count, char ***arguments) {
+    int descriptor = open(getenv("FUZZED_STATE"), O_RDWR);
+    file = mmap(NULL, DECAF_FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    CHECK(file != MAP_FAILED);
+    open_handles();
+    damaged = true;
+    return 0;
+}
+
+/* To hang or stall is what such a GPU is for. Says whether there was one. */
+static bool release_gpus(char *buffer) {
+    decaf_span span = ((struct decaf_node *)(buffer + sizeof(struct decaf_snapshot)))->gpus;
+    size_t offset = (uint32_t)span, stride = span >> 48;
+    bool found = false;
+    for (unsigned n = 0; n < (uint16_t)(span >> 32) && n < DECAF_MAX_GPUS; n++, offset += stride) {
+        if (offset % 8 || offset + sizeof(struct decaf_gpu) > DECAF_BUFFER_SIZE) break;
+        struct decaf_gpu *row = (struct decaf_gpu *)(buffer + offset);
+        found |= row->symptoms & DECAF_SYMPTOM_HUNG || (uint16_t)row->stall_ms;
+        row->symptoms &= ~DECAF_SYMPTOM_HUNG, row->stall_ms &= ~0xFFFFLL;
+    }
+    return found;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size < RECORDS_AT || size > LONGEST) return -1;
+    memcpy(file, data + 1, sizeof(struct decaf_header));
+    char *buffer =
+        file + DECAF_PAGE_SIZE + ((struct decaf_header *)file)->generation % 2 * DECAF_BUFFER_SIZE;
+    memcpy(memset(buffer, 0, LONGEST), data + RECORDS_AT, size - RECORDS_AT);
+    while (release_gpus(buffer)) continue;
+    struct decaf_snapshot *snapshot = (struct decaf_snapshot *)buffer;
+    if (data[0] < 250 && snapshot->size <= LONGEST)
+        snapshot->checksum = decaf_adler32((const void *)(snapshot + 1), snapshot->size);
+
+    trial.gpu = (nvmlDevice_t[]){gpu, split, part}[data[0] % 3];
+    trial.version = 1 + data[0] / 3 % 3, trial.choice = data[0] / 9 % 4;
+    trial.room = data[0] / 36 % 2 ? 320 : 3;
+    call_everything();
+    return 0;
+}

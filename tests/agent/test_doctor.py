@@ -1,0 +1,76 @@
+"""`doctor` on a real agent. tests/lab has the loader's cache, the mounts and containerd."""
+
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from support.tools import BIN, eventually, run
+
+
+def findings(node, *levels):
+    outcome = node.attempt("--json doctor")
+    result = json.loads(outcome.out)
+    assert outcome.code == (not result["ok"])
+    assert all(x["mend"] for x in result["findings"] if x["level"] in ("warn", "fail"))
+    return [x for x in result["findings"] if x["level"] in levels]
+
+
+def test_a_well_node_and_its_faults(agent):
+    node = agent.start().node
+    assert [x["check"] for x in findings(node, "ok")][-4:] == ["state", "library", "cdi", "faults"]
+    node.do("fault add --gpu 0 hang")
+    node.do("fault add driver-not-loaded")
+    assert not findings(node, "fail")
+    library, faults = findings(node, "warn")[-2:]
+    assert library["text"] == "a client gets: Driver Not Loaded"
+    assert faults["text"] == "injected: hang on GPU 0, driver-not-loaded on GPU all"
+
+
+def test_a_node_with_no_agent(node):
+    assert [x["check"] for x in findings(node, "ok")] == ["state", "library", "faults"]
+    node.overrides.write_text("all: {performance_state: P5}")
+    assert "do not see the edit" in findings(node, "fail")[0]["text"]
+
+
+def rival(agent):
+    (agent.root / "etc/cdi").mkdir(parents=True)
+    (agent.root / "etc/cdi/other.json").write_text('{"kind": "nvidia.com/gpu"}')
+
+
+def frozen(harm):
+    """So that the agent does not mend it first."""
+    return lambda agent: (agent.process.send_signal(signal.SIGSTOP), harm(agent))
+
+
+CASES = {
+    "has crashed": ("service", lambda x: x.stop(signal.SIGKILL)),
+    "is not running": ("service", lambda x: x.stop()),
+    "is frozen": ("service", frozen(bool)),
+    "profile: keeping the last good": ("service", lambda x: x.write("extends: nothing")),
+    "was damaged": ("state", frozen(lambda x: x.node.state.write_text("oops"))),
+    "lets other users change": ("state", lambda x: x.node.state.chmod(0o666)),
+    "overrides.yaml:1": ("state", lambda x: x.node.overrides.write_text("all: 3")),
+    "is not staged": ("library", lambda x: (x.driver / "usr/lib64/libnvidia-ml.so.1").unlink()),
+    "nvidia.yaml is missing": ("cdi", lambda x: (x.root / "var/run/cdi/nvidia.yaml").unlink()),
+    "containers fail to start": ("cdi", lambda x: (x.driver / "usr/bin/nvidia-smi").unlink()),
+    "other.json also defines": ("cdi", rival),
+}
+
+
+@pytest.mark.parametrize("said", CASES)
+def test_each_harm_is_named_and_a_command_that_it_suggests_mends_it(agent, said):
+    check, harm = CASES[said]
+    harm(agent.start())
+
+    def named():
+        return [
+            x for x in findings(agent.node, "fail") if x["check"] == check and said in x["text"]
+        ]
+
+    if command := re.match(r"run `(.*?)`", eventually(named)[0]["mend"]):
+        environment = {**agent.node.environment, "PATH": f"{BIN}:{os.defpath}"}
+        run("sh", "-c", command[1], env=environment)
+        eventually(lambda: not named())

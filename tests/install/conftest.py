@@ -1,0 +1,13 @@
+import sys
+
+import pytest
+
+from support.tools import REPO, run
+
+
+@pytest.fixture(scope="session")
+def prebuilt(tmp_path_factory):
+    """The folder that `make payload` fills."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "plugins.plugin_utils._payload", folder, cwd=REPO)
+    return folder

@@ -1,0 +1,47 @@
+"""The aarch64 payload's programs under qemu-user, on a state that this machine writes."""
+
+import sys
+import tarfile
+
+import pytest
+
+from decaf_model import native
+from support import races
+from support.tools import REPO, need, run
+
+pytestmark = pytest.mark.xdist_group("payloads")
+
+
+@pytest.fixture
+def arm(prebuilt, tmp_path):
+    with tarfile.open(prebuilt / "decaf-aarch64.tar.gz") as payload:
+        for name in (native.LIBRARY, native.SMI):
+            (tmp_path / name).parent.mkdir()
+            (tmp_path / name).write_bytes(
+                payload.extractfile(f"lib/decaf_model/_native/{name}").read()
+            )
+            (tmp_path / name).chmod(0o755)
+    return need("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", "-U", "LD_LIBRARY_PATH"
+
+
+def test_it_answers_and_publishes_as_this_machine_s_does(arm, node, tmp_path):
+    def smi(*words):
+        return run(*arm, tmp_path / native.SMI, *words, env=node.environment, check=False)
+
+    node.load("gb200").do("fault add --gpu 1 double-bit-ecc")
+    node.do("fault add --gpu 2 fallen-off-bus")
+    names = [x for x in node.smi("--help-query-gpu").stdout.split() if x != "timestamp"]
+    query = f"--query-gpu={','.join(names)}"
+    own, theirs = node.smi(query), smi(query)
+    assert (theirs.stdout, theirs.returncode) == (own.stdout, 15)
+    assert smi("-r", "-i", "1").returncode == 0
+    assert node.query("ecc.errors.uncorrected.volatile.total", gpu=1) == "0"
+
+
+def test_no_reading_is_torn(arm, node, tmp_path):
+    cc = sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-O2"
+    sources = f"-I{REPO}/native/include", REPO / "native/tests/races.c"
+    run(*cc, *sources, "-o", tmp_path / "races")
+    assert races.race(
+        node.load(gpus=2), tmp_path, *arm, tmp_path / "races", tmp_path / native.LIBRARY
+    )

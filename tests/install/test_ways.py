@@ -1,0 +1,163 @@
+"""The main job from each way to install, with nothing of the checkout or its environment."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from decaf_lab.lab import Lab
+from support.clients import conda_python
+from support.plays import Fleet
+from support.tools import BIN, REPO, need, run
+
+pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("install")]
+OLDEST = re.search(r">=([\d.]+)", (REPO / "meta/runtime.yml").read_text())[1]
+IMPORT_ALL = """
+import importlib, pkgutil, sys
+sys.path.insert(0, sys.argv[1])
+for found in pkgutil.walk_packages([sys.argv[1]], onerror=lambda _: None):
+    if found.name.startswith("decaf_"):
+        importlib.import_module(found.name)
+"""
+
+
+class Controller:
+    def __init__(self, folder):
+        self.folder, self.clone = folder, folder / "clone"
+        own = re.compile(r"ANSIBLE_|PYTHON(?!WARNINGS)|VIRTUAL_ENV|MAKE")
+        self.environment = {key: text for key, text in os.environ.items() if not own.match(key)}
+        path = [x for x in os.environ["PATH"].split(":") if x != str(BIN)]
+        self.environment.update(PATH=":".join(path), XDG_CACHE_HOME=str(folder / "cache"))
+        self.environment.update(LC_ALL="C.UTF-8", CFLAGS="-O0")
+        listed = run(need("git"), "ls-files", "-coz", "--exclude-standard", cwd=REPO).stdout
+        for name in filter(lambda x: x and os.path.lexists(REPO / x), listed.split("\0")):
+            (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(REPO / name, self.clone / name, follow_symlinks=False)
+        author = "-c", "user.name=Decaf", "-c", "user.email=decaf@example.com"
+        for words in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
+            self.run("git", "-C", self.clone, *words)
+
+    def run(self, *command, **variables):
+        return run(*command, env={**self.environment, **variables}, cwd=self.folder).stdout
+
+    def venv(self, name, *packages):
+        self.run(os.path.realpath(sys.executable), "-m", "venv", name)
+        self.run(f"{name}/bin/pip", "install", "-q", *packages)
+        return self.folder / name / "bin"
+
+    def drive(self, fleet, programs, **variables):
+        kept = ("ANSIBLE_CALLBACK", "ANSIBLE_PIPELINING", "DECAF_RESULTS")
+        own = {key: text for key, text in fleet.environment.items() if key.startswith(kept)}
+        fleet.environment = {**self.environment, **own, **variables}
+        fleet.program = [programs / "ansible-playbook"]
+        return fleet
+
+
+@pytest.fixture(scope="module")
+def controller(tmp_path_factory):
+    return Controller(tmp_path_factory.mktemp("controller"))
+
+
+@pytest.fixture(scope="module")
+def oldest(controller):
+    return controller.venv("oldest", f"ansible-core=={OLDEST}")
+
+
+@pytest.fixture(scope="module")
+def lab():
+    lab = Lab("install")
+    lab.up(1)
+    assert lab.ssh("gpu-1", "python3 -V").stdout.startswith("Python 3.13")
+    yield lab
+    lab.down()
+
+
+def main_job(fleet, shell, *also):
+    """`shell` runs a command of the node's."""
+
+    def play(name, **extra):
+        return fleet.changes(Path(f"decaf.gpu.{name}"), **extra)
+
+    try:
+        assert play("site")
+        assert shell("nvidia-smi -L").stdout.count("H100") == 8
+        assert play("inject", decaf_gpu=3, decaf_xid=79)
+        assert shell("nvidia-smi -i 3").returncode == 15
+        assert shell("nvml-mock-ctl doctor").returncode == 0
+        for check in also:
+            check(play)
+    finally:
+        assert play("uninstall")
+
+
+def on_python_3_9(tmp_path):
+    fleet = Fleet.in_folders(tmp_path, one={"node_agent_ib_mode": "sysfs"})
+    fleet.variables["ansible_python_interpreter"] = str(conda_python("3.9"))
+    return fleet, lambda line: run("sh", "-c", f"{tmp_path}/one/usr/local/bin/{line}", check=False)
+
+
+def test_the_tarball_with_the_oldest_ansible(controller, oldest, lab, tmp_path):
+    place = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
+    galaxy = oldest / "ansible-galaxy", "collection"
+    controller.run(*galaxy, "build", controller.clone, "--output-path", tmp_path)
+    controller.run(*galaxy, "install", *tmp_path.glob("decaf-gpu-*.tar.gz"), **place)
+    fleet = controller.drive(Fleet.in_lab(tmp_path, lab), oldest, **place)
+    fleet.variables.update(decaf_node_health=True, node_agent_domain="rack-1")
+
+    def the_other_playbooks(play):
+        campaign = {"steps": [{"fault": "overheat", "hosts": 1, "for": "1h"}]}
+        assert play("campaign", decaf_campaign=campaign)
+        assert play("report")
+        assert not play("status")
+        assert play("heal")
+        assert "overheat" in (tmp_path / "decaf-report/report.json").read_text()
+
+    fleet.variables["decaf_report_dir"] = str(tmp_path / "decaf-report")
+    main_job(fleet, lambda line: lab.ssh("gpu-1", line), the_other_playbooks)
+
+
+def test_galaxy_from_git_with_no_network_and_no_compiler(controller, oldest, prebuilt, tmp_path):
+    place = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
+    source = f"git+file://{controller.clone}"
+    controller.run(oldest / "ansible-galaxy", "collection", "install", source, **place)
+    (tools := tmp_path / "tools").mkdir()
+    for name in ("sh", "sleep", "mkdir", "rm", "chmod", "echo"):
+        (tools / name).symlink_to(shutil.which(name))
+    fleet, shell = on_python_3_9(tmp_path)
+    controller.drive(
+        fleet, oldest, **place, PATH=str(tools), XDG_CACHE_HOME=str(tmp_path / "cache")
+    )
+    fleet.program[:0] = need("unshare"), "--net"
+    fleet.variables["nvml_mock_payload"] = str(prebuilt)
+
+    def every_module_loads(_):
+        run(
+            conda_python("3.9"),
+            "-I",
+            "-S",
+            "-c",
+            IMPORT_ALL,
+            tmp_path / "one/opt/decaf/current/lib",
+        )
+
+    main_job(fleet, shell, every_module_loads)
+    assert not (tmp_path / "cache").exists()
+
+
+def test_the_wheel(controller, oldest, lab, tmp_path):
+    controller.run(oldest / "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, controller.clone)
+    (wheel,) = tmp_path.glob("decaf_gpu-*.whl")
+    programs = controller.venv("wheel", f"{wheel}[ansible]")
+    fleet = controller.drive(Fleet.in_lab(tmp_path, lab), programs)
+    main_job(fleet, lambda line: lab.ssh("gpu-1", line))
+    throwaway = programs / "nvml-mock-ctl", "exec", "--profile=t4", "--", "nvidia-smi", "-L"
+    assert controller.run(*throwaway).count("Tesla T4") == 8
+
+
+def test_pip_from_git(controller, tmp_path):
+    programs = controller.venv("git", f"decaf-gpu[ansible] @ git+file://{controller.clone}")
+    fleet, shell = on_python_3_9(tmp_path)
+    main_job(controller.drive(fleet, programs), shell)

@@ -1,0 +1,194 @@
+"""TARGET FLAG... CORPUS: fuzz one parser with atheris, and then use what it has accepted.
+
+Only DecafError may come out. With a file for CORPUS, it runs that one input.
+"""
+
+import contextlib
+import json
+import os
+import random
+import re
+import sys
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
+    from decaf_agent import settings
+    from decaf_agent.hostroot import HostRoot
+    from decaf_agent.infiniband import frames
+    from decaf_agent.infiniband.daemon import Daemon
+    from decaf_agent.infiniband.ports import Ports
+    from decaf_agent.simulators import catalogue
+    from decaf_agent.simulators.base import Context, Pass
+    from decaf_model import document, overrides, profile, store, xids
+    from decaf_model.campaign import format as campaigns
+    from decaf_model.campaign import planner
+    from decaf_model.capture import importer, reader
+    from decaf_model.errors import DecafError
+    from decaf_model.host import Host
+    from decaf_model.infiniband import fabric
+    from decaf_model.resolve import resolve
+    from decaf_model.state import compiler, history
+
+from support.campaigns import fleet_of
+from support.captures import OLD
+from support.tools import REPO
+
+WORD = re.compile(rb"[\w.:%+-]*\w")
+ODD_WORDS = (
+    (
+        "null N/A [] {} [[]] [null] '' - -1 0 1 7 72 255 65536 4294967295 9223372036854775807 1e308"
+        " nan inf 0.0001 0x10 true all 0s 1ms 999999d 100% 0% &a *a é \u00a0 0000:00:00.0 FFFF:FF:1F.7"
+    )
+    .encode()
+    .split(b" ")
+)
+OVERRIDES = """\
+all: {failure: {mode: lost, xid: {code: 79}, after_calls: 2}, clocks: {sm_current: 5}}
+devices:
+  0: {processes: [{pid: 1, name: a, used_memory_mib: 9}], nvlink_error: {rate: 5, links: [1]}}
+  1: {mig: {mode_current: on, gpu_instances: [{profile: 1g.10gb, count: 2}]}}
+damage: {0: {remapped_rows: {uncorrectable: 1}}}
+faults:
+- {gpu: 1, name: nvlink-down, link: 4, for: 2m}
+- {gpu: 0, name: overheat, id: a, cleared: [action]}
+- {gpu: 0, name: ib-errors, hca: 1}
+- {gpu: 0, name: xid, code: 13, count: 2, at: 2027-01-31T09:30:00Z, after: 1s}
+"""
+HOST, HERE = Host("node-a", 2, gpu_count=2), store.Store.in_folder(".", print)
+FLAGS = {"host_root": ".", "kernel_log": "", "feature_gates": "IMEXDownload=false"}
+CONTEXT = Context(settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()))
+SIMULATORS = catalogue.build(CONTEXT)
+H100 = resolve(profile.load("h100"), HOST, "h100")
+
+
+def node_of(resolved):
+    return store.with_last_good_overrides(store.with_profile({}, HOST.name, resolved, None))
+
+
+def simulate(node):
+    past = history.History({}, history.now())
+    compiler.Compiler().run(node, past)
+    now = Pass({**node, "history": past.export()}, thorough=True)
+    for simulator in SIMULATORS:
+        now.staged.update(simulator.staged(now))
+    for simulator in SIMULATORS:
+        simulator.applied(now)
+    assert all("\n" not in line for line in xids.lines(now.profile, now.gpus[0], 31, {}))
+
+
+def load_profile(data):
+    Path("profile.yaml").write_bytes(data)
+    return resolve(profile.load("profile.yaml"), HOST, "profile.yaml")
+
+
+def fuzz_profile(data):
+    if b"/" not in data:  # So that `extends` stays in this folder.
+        simulate(node_of(load_profile(data)))
+
+
+def fuzz_overrides(data):
+    Path(HERE.overrides_path).write_bytes(data)
+    node = HERE.read_overrides(node_of(H100))
+    text = overrides.dump(node["overrides"])
+    try:
+        assert overrides.parse(text, "again") == node["overrides"]
+    except DecafError as error:
+        raise AssertionError(f"what was saved does not open: {error}") from None
+    simulate(store.timing.advance(node))
+
+
+def fuzz_campaign(data):
+    planner.plan(campaigns.read(document.parse(data, "c.yml"), "c.yml"), fleet_of(9))
+
+
+def fuzz_capture(data):
+    made = importer.to_profile(reader.parse(data, "capture"), "capture", lambda _: None)
+    try:
+        resolved = load_profile(document.dump(made).encode())
+    except DecafError as error:
+        raise AssertionError(f"the imported profile does not load: {error}") from None
+    simulate(node_of(resolved))
+
+
+class Silent:
+    def __getattr__(self, _):
+        return lambda *_: None
+
+
+def relay_daemon():
+    """The daemon's logic, with no thread and no socket."""
+    daemon, ports = Daemon.__new__(Daemon), Ports()
+    ports.refresh({**node_of(H100), "history": {}})
+    nodes = [{"name": name, "slot": slot} for slot, name in enumerate(("node-a", "peer"), 1)]
+    vars(daemon).update(
+        _context=CONTEXT,
+        _name="node-a",
+        _ports=ports,
+        _members=fabric.read(document.wrap({"nodes": nodes}), ""),
+        _up=dict.fromkeys(("node-a", "peer"), ports.current),
+        _umad=Silent(),
+        _relay=Silent(),
+    )
+    return daemon
+
+
+def fuzz_relay(data):
+    """One frame's body to a line, from a peer that has the secret."""
+    daemon = relay_daemon()
+    for body in data.split(b"\n"):
+        daemon._from_peer("peer", frames.parse(body))
+
+
+def relay_seeds():
+    greeting = json.dumps(relay_daemon()._greeting())
+    for kind in (0x01, 0x03, 0x04, 0x32, 0x81):
+        for target in (1, fabric.leaf_lid(1), fabric.adapter_lid(1, 0)):
+            data = bytes([1, kind, 1, 1, *[0] * 13, 0x12]).ljust(256, b"\0").hex()
+            packet = {"source": fabric.adapter_lid(2, 0), "target": target, "data": data}
+            yield f'{{"hello": "peer"}}\n{greeting}\n{json.dumps({"mad": packet})}'
+
+
+def profile_seeds():
+    for name in profile.builtin_names():
+        yield (Path(profile.FOLDER) / f"{name}.yaml").read_text().replace("/", "")
+    yield document.dump(H100).replace("/", "")
+
+
+SEEDS = {
+    "profile": profile_seeds,
+    "overrides": lambda: [OVERRIDES],
+    "campaign": lambda: [path.read_text() for path in REPO.glob("examples/campaigns/*")],
+    "capture": lambda: [OLD],
+    "relay": relay_seeds,
+}
+
+
+def mutate(data, most, seed):
+    """Bytes at random rarely pass a schema, so most changes swap a word or drop a line."""
+    dice, words, lines = random.Random(seed), list(WORD.finditer(data)), data.split(b"\n")
+    if not words or (roll := dice.random()) < 0.3:
+        return atheris.Mutate(data, most)
+    if roll < 0.4:
+        del lines[dice.randrange(len(lines))]
+        return b"\n".join(lines)
+    old = dice.choice(words)
+    new = dice.choice(ODD_WORDS) if roll < 0.85 else dice.choice(words)[0]
+    return (data[: old.start()] + new + data[old.end() :])[:most]
+
+
+def main():
+    name, corpus = sys.argv.pop(1), Path(sys.argv[-1])
+    for number, text in enumerate(SEEDS[name]() if corpus.is_dir() else ()):
+        (corpus / f"seed-{number}").write_text(text)
+
+    def one_input(data):
+        with contextlib.suppress(DecafError):
+            globals()[f"fuzz_{name}"](data)
+
+    atheris.Setup(sys.argv, one_input, custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+main()

@@ -1,0 +1,224 @@
+"""Every module that runs on a host, after any others and with generated options.
+
+Check mode predicts and changes nothing, a failure changes nothing, and a second run changes nothing.
+"""
+
+import contextlib
+import importlib
+import io
+import json
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+from ansible.module_utils.testing import patch_module_args
+from hypothesis import strategies as st
+
+from decaf_ctl import main
+from support.generated import ODD_TEXT, block, for_all
+from support.node import GPU_FAULTS, Node, ctl
+from support.plays import Fleet
+from support.tools import REPO
+
+pytestmark = pytest.mark.xdist_group("idempotence")
+
+
+def one_of(*values):
+    return st.sampled_from(values)
+
+
+def some(*values):
+    return st.lists(one_of(*values), min_size=1, max_size=3)
+
+
+GPU, STATE = one_of(0, 1, "all", [0, 1], "1,0"), one_of("present", "present", "absent")
+SMALL, TIME = st.integers(0, 100), one_of("1h", "2d")
+VALUES = {
+    "pcie.current_link_width": one_of(4, 8, None),
+    "remapped_rows": one_of({"pending": True}, None),
+    "ecc.errors.volatile.single_bit.l2_cache": SMALL,
+    "thermal": one_of({"temperature_gpu_c": 70}, None),
+}
+KINDS = {
+    "failure": block(
+        mode=one_of("lost", "ecc_uncorrectable", "healthy"), xid=SMALL, after_calls=SMALL
+    ),
+    "fault": block({"name": one_of(*GPU_FAULTS)}, after=TIME, id=ODD_TEXT, **{"for": TIME}),
+    "xid": block({"code": st.integers(1, 200), "id": one_of("a", "b")}, count=one_of(1, 3)),
+    "metrics": block(
+        temperature=SMALL, power=SMALL, fan=SMALL, utilization=SMALL, throttle=some("power", "idle")
+    ),
+    "nvlink_error": block({"rate": SMALL}, links=some(0, 1, 17)),
+    "sram_ecc": block(
+        {"count": SMALL}, source=one_of("sm", "l2"), threshold_exceeded=st.booleans()
+    ),
+    "fabric_health": block({"conditions": some("route_unhealthy", "degraded_bandwidth")}),
+    "override": block({"values": block(**VALUES)}),
+    "process": block({"pid": one_of(1, 2)}, name=ODD_TEXT, used_memory_mib=one_of(5, 60000)),
+}
+
+
+def aimed(options, **more):
+    parts = st.tuples(options, block({"gpu": GPU}, state=STATE))
+    return parts.map(lambda pair: {**pair[0], **pair[1], **more})
+
+
+ENTRY = st.one_of([aimed(options, kind=kind) for kind, options in KINDS.items()])
+STEP = block({"command": one_of("fault"), "gpu": GPU, "name": one_of(*GPU_FAULTS), "after": TIME})
+OF_THE_NODE = {
+    **{kind: aimed(options) for kind, options in KINDS.items()},
+    "faults": block({"faults": st.lists(ENTRY, max_size=3)}, exclusive=st.booleans()),
+    "campaign": block(
+        {"name": one_of("a", "b"), "schedule": st.lists(STEP, max_size=2)},
+        start=one_of("2099-01-01T00:00:00Z"),
+        state=STATE,
+    ),
+    "mig": aimed(block(instances=some("1g.10gb", "3g.40gb", {"profile": "2g.20gb", "count": 2}))),
+    "gpu_reset": block({"gpu": GPU}),
+    "reset": block(gpu=GPU),
+    "node_info": block(gpu=GPU),
+    "history_info": block(since=TIME),
+    "survey_info": block(),
+}
+PATHS = one_of("/etc/a.conf", "/etc/new/deep/b.conf")
+OF_THE_HOST = {
+    "preflight": block(),
+    "supply": st.one_of(
+        block({"folder": one_of("/opt/a/b"), "sent": st.dictionaries(one_of("x", "y"), PATHS)}),
+        block({"folder": one_of("/opt/a/b"), "remove": some("x", "y")}),
+    ),
+    "scheduler_part": block(
+        {"name": one_of("one")}, files=st.dictionaries(PATHS, ODD_TEXT), state=STATE
+    ),
+    "payload": block({"wanted": block({"smi_digest": st.none()})}),
+    "agent_service": block(
+        files=block({"config.yaml": one_of("extends: t4", "extends: l40s", "extends: nothing")}),
+        settings=block(imex=st.none() | block({"MOKKA_LOG_LEVEL": one_of("debug", "loud")})),
+    ),
+}
+# These run on the controller, where they change nothing or go through `supply`.
+OF_THE_CONTROLLER = {
+    "agent_config",
+    "campaign_plan",
+    "imex_archive",
+    "report",
+    "toolkit",
+    "topology",
+}
+
+
+def call(name, options, *, check=False):
+    out, arguments = io.StringIO(), {**options, "_ansible_check_mode": check}
+    with mock.patch.object(sys, "path", [str(REPO), *sys.path]):
+        module = importlib.import_module(f"plugins.modules.{name}")
+    with patch_module_args(arguments), contextlib.redirect_stdout(out), pytest.raises(SystemExit):
+        module.main()
+    return json.loads(out.getvalue())
+
+
+def hold_to_the_law(name, options, look):
+    before = look()
+    predicted = call(name, options, check=True)
+    assert look() == before
+    first = call(name, options)
+    if first.get("failed"):
+        assert look() == before
+        return
+    after = look()
+    assert predicted["changed"] == first["changed"]
+    assert first["changed"] or after == before
+    again = call(name, options)
+    assert (again.get("msg"), again.get("changed"), look()) == (None, False, after)
+
+
+def ctl_in_this_process():
+    def run(command, input, **_):
+        stdin, out = io.TextIOWrapper(io.BytesIO(input)), io.StringIO()
+        with mock.patch.object(sys, "stdin", stdin), contextlib.redirect_stdout(out):
+            if "apply-for-module" in command:
+                main._apply_for_a_module(dry_run="--dry-run" in command)
+            else:
+                print(ctl(*command[1:]).out)
+        return subprocess.CompletedProcess(command, 0, out.getvalue())
+
+    return SimpleNamespace(run=run)
+
+
+def tasks(name, modules, most_before):
+    """Some others, and then this one."""
+    anything = st.one_of([st.tuples(st.just(x), options) for x, options in modules.items()])
+    return st.lists(anything, max_size=most_before), modules[name]
+
+
+def test_no_module_is_left_out():
+    modules = {path.stem for path in (REPO / "plugins/modules").glob("*.py")}
+    assert modules == {*OF_THE_NODE, *OF_THE_HOST, *OF_THE_CONTROLLER}
+
+
+@pytest.mark.parametrize("name", OF_THE_NODE)
+def test_a_module_of_the_node(name, tmp_path, monkeypatch):
+    node = Node(tmp_path / "var/lib/nvml-mock/driver/config")
+    (tmp_path / "usr/local/bin/nvml-mock-ctl").mkdir(parents=True)
+    node.folder.mkdir(parents=True)
+    node.config.write_text(ctl("profile", "show", "h100", "--gpus=2").out)
+    node.do("reset")
+    shutil.copytree(
+        node.folder, pristine := tmp_path / "pristine", ignore=lambda *_: [".state.bin.mapped"]
+    )
+    monkeypatch.syspath_prepend(REPO)
+    monkeypatch.setenv("MOCK_NVML_CONFIG", str(node.config))
+    monkeypatch.setattr("plugins.module_utils._ctl.subprocess", ctl_in_this_process())
+    monkeypatch.setattr("decaf_model.faults.timekeeper.ensure", lambda *_: None)
+
+    def look():
+        status = node.do("status")
+        settings = [(gpu["settings"], gpu["mig_devices"]) for gpu in status["gpus"]]
+        return status["overrides"], settings, node.do("history")["faults"]
+
+    @for_all(8, 150, *tasks(name, OF_THE_NODE, 3))
+    def law(earlier, options):
+        shutil.rmtree(node.folder)
+        shutil.copytree(pristine, node.folder)
+        for other, its_options in earlier:
+            call(other, {**its_options, "root": str(tmp_path)})
+        hold_to_the_law(name, {**options, "root": str(tmp_path)}, look)
+
+    law()
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    fleet = Fleet.in_folders(tmp_path_factory.mktemp("idempotence"), one={})
+    fleet.play("site")
+    yield fleet.folder / "one"
+    fleet.play("uninstall")
+
+
+@pytest.mark.parametrize("name", OF_THE_HOST)
+def test_a_module_of_the_host(name, root, tmp_path):
+    (root / "etc/a.conf").write_text("the site's own")
+
+    def complete(options):
+        sources = {
+            key: tmp_path / path.rpartition("/")[2] for key, path in options.get("sent", {}).items()
+        }
+        for source in sources.values():
+            source.write_text(source.name)
+        release = (root / "opt/decaf/current").resolve().name
+        own = {"sent": {key: str(path) for key, path in sources.items()}} if sources else {}
+        if "wanted" in options:
+            own["wanted"] = {**options["wanted"], "release": release}
+        return {**options, **own, "root": str(root)}
+
+    def look():
+        paths = (x for part in ("etc", "opt/a", "usr") for x in (root / part).rglob("*"))
+        return {path: path.read_bytes() for path in paths if path.is_file()}
+
+    @for_all(5, 40, OF_THE_HOST[name])
+    def law(options):
+        hold_to_the_law(name, complete(options), look)
+
+    law()

@@ -1,0 +1,93 @@
+"""kill -9 of the ctl and the agent, under readers that check each reading."""
+
+import json
+import signal
+import sys
+import time
+from collections import Counter
+
+from decaf_model import native
+from support import races
+from support.stress import forked_ctl, outcome, size
+from support.tools import REPO, eventually, run
+
+
+class Writer:
+    """Each batch raises GPU 0's memory, and leaves a process of its own on another GPU."""
+
+    def __init__(self, node, board, path):
+        self.node, self.board, self.path = node, board, path
+        self.number, self.acknowledged = 1, set()
+
+    def start(self):
+        self.number += 1
+        own = {"command": "process", "gpu": 2 + self.number % 6, "pid": self.number}
+        common = {"command": "set", "gpu": 0, "values": races.change(self.number)}
+        self.path.write_text(json.dumps([common, own]))
+        return forked_ctl(self.node, "apply", self.path)
+
+    def finish(self, pid, *, kill=False):
+        code = outcome(pid, kill=kill)
+        assert code in (0, -signal.SIGKILL * kill)
+        if not code:
+            self.board.acknowledged = self.number
+            self.acknowledged.add(self.number)
+        return code
+
+    def check_and_clear(self):
+        """A change that was killed may have landed, but then whole."""
+        self.finish(self.start())
+        listed = self.node.smi("--query-compute-apps=pid", "--format=csv,noheader").stdout
+        assert self.acknowledged <= set(map(int, listed.split()))
+        self.node.do("process remove --gpu 2,3,4,5,6,7")
+        self.acknowledged.clear()
+
+
+def timed(work):
+    start = time.monotonic()
+    work()
+    return time.monotonic() - start
+
+
+def test_no_kill_tears_a_reading_sticks_a_reader_or_loses_a_change(agent, tmp_path, dice, figure):
+    program = tmp_path / "tests/races"
+    run("make", "-C", REPO / "native", f"OUT={tmp_path}", f"PYTHON={sys.executable}", program)
+    agent.write("extends: h100")
+    start_up, kills = timed(agent.start), Counter()
+    command = "nice", "-n19", program, native.path(native.LIBRARY)
+    with races.readers(agent.node, tmp_path, *command) as board:
+        writer = Writer(agent.node, board, tmp_path / "batch.json")
+        while sum(kills.values()) < size(40, 1000):
+            # Measured each time, so that the kills spread over a change on any machine.
+            one_change = timed(lambda: writer.finish(writer.start()))
+            pid, victim = writer.start(), dice.choices(["ctl", "agent", "starting"], [6, 1, 1])[0]
+            if victim == "ctl":
+                time.sleep(dice.uniform(0, one_change))
+                kills[victim] += bool(writer.finish(pid, kill=True))
+                document = agent.node.do("status")["overrides"]["devices"]
+                used = document["0"]["memory"]["used_bytes"]
+                assert document[str(2 + used % 6)]["processes"][-1]["pid"] == used
+            else:
+                if victim == "agent":
+                    eventually(lambda: agent.status.get("ready"))
+                    agent.process.send_signal(signal.SIGHUP)
+                else:
+                    agent.stop(signal.SIGKILL)
+                    agent.spawn()
+                time.sleep(dice.uniform(0, 2 * one_change if victim == "agent" else start_up))
+                assert agent.stop(signal.SIGKILL) == -signal.SIGKILL, agent.log.read_text()
+                kills[victim] += 1
+                agent.spawn()
+                writer.finish(pid)
+            if len(writer.acknowledged) > 30:
+                writer.check_and_clear()
+        eventually(lambda: agent.status.get("ready"))
+        writer.check_and_clear()
+    assert all("was full" in warning for warning in agent.node.do("history")["warnings"])
+    assert agent.stop() == 0
+    assert [name for name in agent.files() if "partial" in name] == []
+    figure(
+        f"kills: {kills['ctl']} of the ctl, {kills['agent']} of a working agent and"
+        f" {kills['starting']} of a starting one, in {writer.number:,} changes;"
+        f" {board.readings:,} readings were whole and up to date"
+    )

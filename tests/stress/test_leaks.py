@@ -1,0 +1,48 @@
+"""The agent's memory and descriptors over many passes."""
+
+import re
+import signal
+
+import psutil
+
+from decaf_ctl.api import GpuNode
+from support.stress import size
+from support.tools import eventually
+
+FAULTS = ("overheat", "fallen-off-bus", "pcie-degraded", "nvlink-down", "ib-port-down")
+
+
+def test_memory_descriptors_and_threads_stay_flat(agent, dice, figure):
+    agent.start("--ib-mode=full")
+    node, process = GpuNode(agent.node.config), psutil.Process(agent.process.pid)
+
+    def passes():
+        return int(re.search(r"(?m)^decaf_reconciles_total (\d+)", agent.get("/metrics")[1])[1])
+
+    def work(count):
+        """Faults, resyncs, new profiles, bad edits and lost state files."""
+        now, last = passes(), passes() + count
+        while now < last:
+            roll = dice.random()
+            if roll < 0.8:
+                name, gpu = dice.choice(FAULTS), dice.randrange(2)
+                assert node.remove_fault(name, gpu) or node.add_fault(name, gpu)
+            elif roll < 0.9:
+                agent.process.send_signal(signal.SIGHUP)
+            elif roll < 0.99:
+                version = f"580.{now}" if roll < 0.96 else f"bad-{now}"
+                agent.write(f"extends: h100\nsystem: {{num_devices: 2, driver_version: {version}}}")
+            else:
+                agent.node.state.unlink(missing_ok=True)
+            now = eventually(lambda before=now: (after := passes()) > before and after)
+        eventually(lambda: not process.net_connections("tcp")[1:])
+        return process.memory_info().rss / 1e6, process.num_fds()
+
+    warm, count = work(size(100, 1500)), size(200, 10_000)
+    end = work(count)
+    assert end[0] < warm[0] + 2
+    eventually(lambda: process.num_fds() <= warm[1] and process.num_threads() <= 3)
+    figure(
+        f"agent: {warm[0]:.1f} MB and {warm[1]} descriptors once warm,"
+        f" {end[0]:.1f} MB and {end[1]} after {count:,} more passes"
+    )

@@ -1,0 +1,74 @@
+"""Laws of merging, on generated trees."""
+
+import copy
+
+from hypothesis import strategies as st
+
+from decaf_model import document, overrides, profile
+from decaf_model.errors import DecafError
+from decaf_model.tree import flatten, get, merge
+from support.generated import ODD_TEXT, block, for_all
+
+# As in a real schema, a key is always a block or always a value.
+LEAF = st.none() | st.integers(0, 3) | st.lists(st.integers(0, 3), max_size=2)
+INNER = st.none() | block(x=LEAF, y=LEAF)
+TREE = block(a=st.none() | block(p=INNER, q=INNER, x=LEAF), b=INNER, x=LEAF)
+DEVICES = st.dictionaries(st.integers(0, 3), TREE).map(
+    lambda by_index: [{"index": n, **tree} for n, tree in by_index.items()]
+)
+
+
+def newest(layers, path):
+    """The last layer to speak of a path decides, and a null over its block speaks of it."""
+    for layer in reversed(layers):
+        for key in path.split("."):
+            if key not in layer:
+                break
+            if (layer := layer[key]) is None:
+                return None
+        else:
+            return layer
+    return None
+
+
+@for_all(100, 3000, TREE, TREE, TREE, TREE)
+def test_the_last_layer_to_speak_decides(defaults, device, for_every, own):
+    layers = merge({}, defaults), device, for_every, own
+    before = copy.deepcopy(layers)
+    described = {"device_defaults": layers[0], "devices": [device, {}]}
+    document = {"all": for_every, "devices": {"0": own}}
+    for index, speaking in enumerate((layers, layers[::2])):
+        found = overrides.layered(described, document, index)
+        assert None not in flatten(found).values()
+        for path in ("x", "a.x", "b.x", "b.y", "a.p.x", "a.p.y", "a.q.x", "a.q.y"):
+            assert get(found, path) == newest(speaking, path)
+    assert layers == before
+
+
+@for_all(100, 3000, TREE, TREE)
+def test_merging_nothing_or_the_same_again_changes_nothing(lower, upper):
+    once = merge(merge({}, lower), upper)
+    assert merge(once, upper) == merge(once, {}) == merge({}, once) == once
+
+
+@for_all(100, 3000, DEVICES, DEVICES)
+def test_devices_merge_by_index_in_any_order(lower, upper):
+    merged = profile.overlay({"devices": lower}, {"devices": upper or None}).get("devices", [])
+    backwards = profile.overlay({"devices": lower[::-1]}, {"devices": upper[::-1] or None})
+    assert backwards.get("devices", []) == merged
+    for device in merged:
+        own = [
+            next((x for x in side if x["index"] == device["index"]), {}) for side in (lower, upper)
+        ]
+        for path in flatten(device):
+            assert get(device, path) == newest(own, path)
+
+
+@for_all(100, 3000, ODD_TEXT)
+def test_text_that_is_taken_is_saved_as_it_is(text):
+    given = {"all": {"processes": [{"pid": 1, "name": text}]}}
+    try:
+        taken = overrides.parse(document.dump(given).encode(), "test")
+    except DecafError:
+        return
+    assert overrides.parse(overrides.dump(taken), "test") == taken

@@ -1,0 +1,151 @@
+"""A full disk, a read-only root, a spoilt state file and a clock step."""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import signal
+import sys
+import time
+
+import pytest
+
+from support.tools import BIN, REPO, eventually, require, run
+
+CLONE_NEWNS = 0x20000
+TEMPERATURE = "print(nvmlDeviceGetTemperature(gpu, 0))"
+
+
+@pytest.fixture
+def disk(as_root, agent):
+    """The agent's /var is a small disk, in a mount namespace that ends with the test."""
+    libc, folder, start = ctypes.CDLL(None), agent.root / "var", os.getcwd()
+    folder.mkdir(parents=True)
+    with open("/proc/thread-self/ns/mnt") as outer:
+        require(not libc.unshare(CLONE_NEWNS), "needs mount namespaces")
+        try:
+            run("mount", "--make-rprivate", "/")
+            run("mount", "-t", "tmpfs", "-o", "size=8m", "disk", folder)
+            yield folder
+        finally:
+            assert not libc.setns(outer.fileno(), CLONE_NEWNS)
+            os.chdir(start)
+
+
+def fill(folder):
+    with open(folder / "filler", "ab", buffering=0) as file, contextlib.suppress(OSError):
+        while True:
+            file.write(bytes(4096))
+
+
+def test_a_full_disk_refuses_a_change_whole_but_lets_the_node_heal(agent, disk):
+    node = agent.start().node
+    node.do("fault add --gpu 1 fallen-off-bus")
+    client, before = agent.client(TEMPERATURE), node.overrides.read_bytes()
+    fill(disk)
+    refused = node.attempt("temp --gpu 0 80")
+    assert (refused.code, refused.err.endswith(": No space left on device\n")) == (1, True)
+    assert (node.overrides.read_bytes(), client.communicate("\n")[0]) == (before, "29\n")
+    assert "disk is full" in node.attempt("doctor").out
+    assert node.do("reset")["changed"]
+    assert node.smi("-L").returncode == 0
+
+    fill(disk)
+    agent.write("extends: t4")
+    assert "No space left" in eventually(lambda: agent.probe("/healthz")[1].get("reason"))
+    assert "H100" in node.query("name")
+    (disk / "filler").unlink()
+    eventually(lambda: "T4" in node.query("name") and agent.probe("/readyz")[0] == 200)
+    assert [name for name in agent.files() if "partial" in name] == []
+
+
+def test_a_read_only_root_can_be_read_and_says_why_it_cannot_be_changed(agent, disk):
+    node = agent.start().node
+    node.do("temp --gpu 0 80")
+    agent.stop(signal.SIGKILL)
+    run("mount", "-o", "remount,ro", disk)
+    assert node.attempt("temp --gpu 0 90").err.endswith(": Read-only file system\n")
+    setter = "nvmlInit(); nvmlDeviceSetPersistenceMode(nvmlDeviceGetHandleByIndex(0), 0)"
+    assert "NoPermission" in node.python(setter, check=False).stderr
+    assert "read-only" in node.attempt("doctor").out
+    agent.spawn()
+    assert "Read-only" in eventually(lambda: agent.probe("/healthz")[1].get("reason"))
+    assert (node.query("temperature.gpu"), node.attempt("status").code) == ("80", 0)
+    run("mount", "-o", "remount,rw", disk)
+    eventually(lambda: agent.probe("/readyz")[0] == 200)
+    assert node.query("temperature.gpu") == "80"
+
+
+def scribble(path, dice):
+    with open(path, "r+b") as file:
+        for buffer in (0, 4 << 20):
+            file.seek(4096 + buffer)
+            file.write(dice.randbytes(3000))
+
+
+MISHAPS = {
+    "deleted": lambda path, _: path.unlink(),
+    "overwritten": lambda path, _: path.write_text("oops\n"),
+    "overwritten at length": lambda path, dice: path.write_bytes(dice.randbytes(9000)),
+    "cut short": lambda path, _: os.truncate(path, 5000),
+    "scribbled on": scribble,
+    "replaced by a copy": lambda path, _: os.rename(shutil.copy(path, f"{path}.copy"), path),
+}
+
+
+@pytest.mark.parametrize("mishap", MISHAPS)
+@pytest.mark.parametrize("mender", ["agent", "ctl"])
+def test_a_running_client_outlives_a_spoilt_state_file(agent, dice, mishap, mender):
+    node = agent.start().node
+    node.do("temp --gpu 0 80")
+    client = agent.client(f"{TEMPERATURE}; print(nvmlEventSetWait(events, 60000).eventData)")
+    if mender == "ctl":
+        agent.stop(signal.SIGKILL)
+    MISHAPS[mishap](node.state, dice)
+    if mender == "agent":
+        eventually(lambda: node.smi("-L").returncode == 0)
+    node.do("xid --gpu 0 31")
+    assert client.communicate("\n")[0] == "80\n31\n"
+
+
+def test_a_client_of_an_overwritten_file_gets_an_error_and_no_signal(node):
+    program = f"""
+nvmlInit(); gpu = nvmlDeviceGetHandleByIndex(0)
+print("oops", file=open({str(node.state)!r}, "w"), flush=True); {TEMPERATURE}"""
+    done = node.python(program, check=False)
+    assert (done.returncode, "it is no state file" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("step", ["200000", "-200000"])
+def test_a_clock_step_moves_no_timer_and_no_counter(agent, tmp_path, step):
+    shim, offset = tmp_path / "step.so", tmp_path / "offset"
+    run("cc", "-shared", "-fPIC", "-o", shim, REPO / "native/tests/clock_step.c")
+    clock = {"LD_PRELOAD": str(shim), "CLOCK_STEP": str(offset)}
+    node = agent.start(**clock).node
+
+    def stepped(*command, **how):
+        return run(*command, env={**node.environment, **clock}, **how).stdout
+
+    def apply(*changes):
+        stepped(BIN / "nvml-mock-ctl", "apply", "-", input=f"[{', '.join(changes)}]")
+
+    def timers():
+        found = node.do("status")["timers"]
+        return {x["name"]: round((x["starts_in"] or x["ends_in"]) / 3600) for x in found}
+
+    start = time.monotonic()
+    apply(
+        "{command: fault, gpu: 0, name: pcie-degraded, for: 1h}",
+        "{command: fault, gpu: 1, name: hang, after: 2h, campaign: drill}",
+    )
+    offset.write_text(step)
+    assert abs(float(stepped("date", "+%s")) - time.time()) > 86400
+    replays = "print(nvmlDeviceGetPcieReplayCounter(nvmlDeviceGetHandleByIndex(0)))"
+    counted = int(stepped(sys.executable, "-c", f"from pynvml import *; nvmlInit(); {replays}"))
+    assert 0 <= counted <= 50 * (time.monotonic() - start + 1)
+    assert timers() == {"pcie-degraded": 1, "hang": 2}
+    assert agent.stop() == 0
+    agent.start(**clock)
+    assert timers() == {"hang": 2}
+    apply("{command: fault, gpu: 0, name: overheat, for: 200ms}")
+    eventually(lambda: node.do("history")["faults"][-1]["ended_by"] == "timer")

@@ -1,0 +1,34 @@
+"""The size and the seed of a stress run, and a ctl that starts at once."""
+
+import os
+import signal
+
+from support.node import ctl
+
+IS_FULL = bool(os.environ.get("DECAF_STRESS"))
+SEED = int(os.environ.get("DECAF_SEED") or 1)
+
+
+def size(short, full):
+    return full if IS_FULL else short
+
+
+def forked(work):
+    """Run it in a child, whose exit code is its result. The imports are behind it already."""
+    if not (pid := os.fork()):
+        code = 70
+        try:
+            code = work() or 0
+        finally:
+            os._exit(code)
+    return pid
+
+
+def forked_ctl(node, *words):
+    return forked(lambda: ctl("--config", node.config, *words).code)
+
+
+def outcome(pid, *, kill=False):
+    if kill:
+        os.kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
