@@ -3,6 +3,7 @@
 # role when true, and take it back when false.
 - name: Turn hosts into GPU nodes
   hosts: "{{ decaf_hosts | default('all') }}"
+  serial: "{{ decaf_serial | default(0) }}"
   gather_facts: false
   become: true
   tasks:

@@ -58,7 +58,10 @@ def option(names: str, metavar: str, text: str, *, required: bool = False) -> cl
 @changing
 @click.pass_obj
 def set_fields(session: Session, gpu: str, pairs: tuple[str, ...]) -> None:
-    """Set any device fields. Each value is YAML, and null removes a block."""
+    """Set any device fields. Each value is YAML, and null removes a block.
+
+    It warns when dynamic metrics mask a field, and refuses an identity field.
+    """
     values = {}
     for pair in pairs:
         path, equals, text = pair.partition("=")
@@ -89,18 +92,22 @@ def apply(session: Session, source: str) -> None:
 COMMANDS = (
     command(
         "fail",
-        "Inject a failure, or clear it with mode healthy.",
+        "Inject a failure: lost, fallen_off_bus or ecc_uncorrectable. Mode healthy recovers.",
         option(
             "--mode", "MODE", "healthy, lost, fallen_off_bus or ecc_uncorrectable.", required=True
         ),
         option("--after-calls", "N", "Trip in each process at its Nth guarded call, not at once."),
         option("--xid", "CODE", "Send this Xid to event sets when the GPU fails."),
     ),
-    command("temp", "Pin the GPU temperature, 0 to 200.", click.Argument(["celsius"])),
+    command(
+        "temp",
+        "Pin the GPU temperature, 0 to 200. The reading stops at the shutdown threshold.",
+        click.Argument(["celsius"]),
+    ),
     command("power", "Pin the power draw, within the limits.", click.Argument(["watts"])),
     command("fan", "Pin the fan speed, adding a fan if need be.", click.Argument(["percent"])),
     command("util", "Pin GPU and memory utilization.", click.Argument(["percent"])),
-    command("clocks", "Pin the SM and graphics clocks.", click.Argument(["mhz"])),
+    command("clocks", "Pin the SM and graphics clocks, 0 to 100000.", click.Argument(["mhz"])),
     command(
         "throttle",
         f"Set the active throttle reasons; none clears them.\n\nA reason is {pins.REASON.expects}.",
@@ -109,13 +116,13 @@ COMMANDS = (
     command("pstate", "Pin the performance state, 0 to 15.", click.Argument(["pstate"])),
     command(
         "nvlink-error",
-        "Make NVLink errors climb by RATE a second; 0 heals.",
+        "Make NVLink errors climb by RATE a second. 0 puts back the profile's counts.",
         click.Argument(["rate"]),
         option("--links", "A,B,C", "Only these links. Default: every active link."),
     ),
     command(
         "sram-ecc",
-        "Report COUNT SRAM ECC errors; 0 heals.",
+        "Report COUNT SRAM ECC errors, volatile and aggregate; 0 heals.",
         click.Argument(["count"]),
         option("--type", "TYPE", "correctable, parity or secded (the default)."),
         option("--source", "UNIT", "l2, sm, microcontroller, pcie or other (the default)."),
@@ -125,11 +132,14 @@ COMMANDS = (
     ),
     command(
         "fabric-health",
-        "Degrade NVLink fabric health; healthy clears it.\n\n"
+        "Degrade NVLink fabric health; healthy clears it. A GPU with no fabric gets one.\n\n"
         f"A condition is {faults.CONDITION.expects}.",
         click.Argument(["conditions"], nargs=-1, required=True),
     ),
-    command("reset", "Remove one GPU's overrides, faults and damage, or the whole node's."),
+    command(
+        "reset",
+        "Remove one GPU's overrides, faults and damage, or the whole node's. Settings stay.",
+    ),
     set_fields,
     apply,
 )

@@ -26,7 +26,7 @@ from decaf_model.tree import Tree
 @on_node
 @click.pass_obj
 def status(session: Session, gpu: str) -> None:
-    """Show the overrides in force, and what NVML setters have set. With --json, the GPUs too."""
+    """Show the overrides, settings, MIG devices, timers and cures. With --json, the GPUs too."""
     found = session.node().status(gpu.split(","))
     session.show(found, lambda: _describe(found))
 

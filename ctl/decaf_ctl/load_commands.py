@@ -17,7 +17,8 @@ process = click.Group("process", help="Put a process on a GPU, or take it off.")
 process.add_command(
     command(
         "add",
-        "Add a process, or replace the one with its pid. Used and free memory follow.",
+        "Add a process, or replace the one with its pid. Used and free memory follow.\n\n"
+        "It is refused if the memory is not free or the compute mode forbids it. A GPU takes 256.",
         option("--pid", "PID", "It need not be a real process.", required=True),
         option("--name", "NAME", "Default: the real process's command."),
         option("--memory used_memory_mib", "MIB", "The memory that it holds."),
@@ -34,7 +35,7 @@ process.add_command(
 process.add_command(
     command(
         "remove",
-        "Remove a process.",
+        "Remove a process, or every one.",
         option("--pid", "PID", "Default: every process."),
         fixed={"command": "process", "state": "absent"},
     )

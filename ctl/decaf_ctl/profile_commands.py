@@ -105,7 +105,7 @@ def execute(
     ib_mode: str,
     command: tuple[str, ...],
 ) -> None:
-    """Run a command on a throwaway node, and pass on its exit code."""
+    """Run a command on a throwaway node, with no root and no agent, and pass on its exit code."""
     from decaf_ctl import throwaway
 
     session: Session = context.obj

@@ -1,13 +1,11 @@
 """site and uninstall, on nodes in folders. tests/lab has what needs systemd."""
 
-import os
 import socket
-import sys
 
 import pytest
 
 from support.plays import Fleet
-from support.tools import REPO, eventually, run
+from support.tools import eventually, run
 
 
 def test_check_mode_on_a_bare_host_predicts_and_changes_nothing(fleet):
@@ -100,18 +98,6 @@ def test_preflight_refuses_real_hardware_and_changes_nothing(fleet, files, messa
     before = sorted(root.rglob("*"))
     assert message in fleet.refusal("site")
     assert sorted(root.rglob("*")) == before
-
-
-def test_the_demo(fleet):
-    environment = {
-        **fleet.environment,
-        "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
-    }
-    before, after = run(REPO / "examples/demo/run", env=environment).stdout.split(
-        "=== After the faults"
-    )
-    assert (before.count("GPU is lost"), after.count("GPU is lost")) == (0, 1)
-    assert "0, NVIDIA GB200, 91, 600 MHz" in after
 
 
 def test_the_rhel_family_gets_commands_where_sudo_looks_and_text_stays_text(tmp_path):

@@ -19,7 +19,8 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="make bench")
 parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. Default: all.")
 parser.add_argument("--peer", type=lambda path: Path(path).resolve(strict=True))
-parser.add_argument("--hosts", type=int, default=32)
+parser.add_argument("--hosts", type=int, action="append", help="Default: 1, 8, 32 and 100.")
+parser.add_argument("--forks", default="32")
 args = parser.parse_args()
 if unknown := set(args.parts) - set(PARTS):
     parser.error(f"no part {unknown.pop()}; use any of {', '.join(PARTS)}")
@@ -27,4 +28,4 @@ for name in args.parts or PARTS:
     print(f"\n{name}")
     with tempfile.TemporaryDirectory(prefix="decaf-bench-") as folder:
         for label, figure in PARTS[name](Path(folder), args):
-            print(f"  {label:44}{figure}", flush=True)
+            print(f"  {label:54}{figure}", flush=True)

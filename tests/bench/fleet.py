@@ -4,8 +4,9 @@ from statistics import median
 
 from bench.programs import seconds
 from decaf_lab.lab import Lab
-from support.plays import Fleet, remote_tasks
+from support.plays import Fleet
 
+SSH_ARGS = "-C -o ControlMaster=auto -o ControlPersist=30m"
 PING = "- {hosts: all, gather_facts: false, become: true, tasks: [ansible.builtin.ping: {}]}"
 
 
@@ -13,25 +14,34 @@ def measure(folder, args):
     if os.geteuid():
         yield "skipped", "the lab needs root"
         return
-    lab = Lab("bench")
-    try:
-        lab.up(args.hosts)
-        fleet = Fleet.in_lab(folder, lab)
-        fleet.environment["ANSIBLE_FORKS"] = "32"
-        (ping := folder / "ping.yml").write_text(PING)
-        fleet.play(ping)
-        for state in ("fresh", "converged"):
-            results = []
-            took = seconds(lambda: results.extend(fleet.play("site")))  # noqa: B023
-            yield (
-                f"site, {state}, {args.hosts} hosts",
-                f"{took:.1f} s, {len(remote_tasks(results)) / args.hosts:g} remote tasks a host",
-            )
-        pings, faults = [], []
-        for xid in range(1, 6):
-            pings.append(seconds(partial(fleet.play, ping)))
-            faults.append(seconds(partial(fleet.play, "inject", decaf_gpu=0, decaf_xid=xid)))
-        yield "ping", f"{median(pings):.2f} s"
-        yield "inject", f"{median(faults):.2f} s, {median(faults) / median(pings):.2f} times ping"
-    finally:
-        lab.down()
+    warm = Fleet.in_folders(folder, one={})  # That builds the payload.
+    warm.play("site")
+    warm.play("uninstall")
+    for count in args.hosts or (1, 8, 32, 100):
+        lab = Lab("bench")
+        try:
+            lab.up(count)
+            fleet = Fleet.in_lab(folder, lab)
+            fleet.environment.update(ANSIBLE_FORKS=args.forks, ANSIBLE_SSH_ARGS=SSH_ARGS)
+            yield from plays(fleet, count)
+        finally:
+            lab.down()
+
+
+def plays(fleet, count):
+    """The plays take turns, so that a drift of the machine's speed cancels out."""
+    (ping := fleet.folder / "ping.yml").write_text(PING)
+    fleet.play(ping)
+    fresh = seconds(partial(fleet.play, "site"))
+    times = {"ping": [], "inject": [], "site, converged": []}
+    for xid in range(1, 6 if count > 8 else 12):
+        times["ping"].append(seconds(partial(fleet.play, ping)))
+        times["inject"].append(seconds(partial(fleet.play, "inject", decaf_gpu=0, decaf_xid=xid)))
+        if xid <= 3:
+            times["site, converged"].append(seconds(partial(fleet.play, "site")))
+    medians = {**{name: median(each) for name, each in times.items()}, "site, fresh": fresh}
+    for name, took in medians.items():
+        yield (
+            f"{name}, {count} hosts",
+            f"{took:.2f} s, {took / count:.2f} s a host, {took / medians['ping']:.2f} times ping",
+        )

@@ -5,6 +5,7 @@ import time
 from statistics import median
 from unittest import mock
 
+from bench.programs import GPU_COUNTS
 from decaf_model import native
 from decaf_model.state import statefile
 from support.node import Node, ctl
@@ -57,9 +58,15 @@ def wake_ups(node, rounds=100):
 
 def measure(folder, args):
     run("make", "-C", REPO / "native", f"OUT={BENCH.parents[1]}", f"PYTHON={sys.executable}", BENCH)
-    node, libraries = Node(folder), [native.path(native.LIBRARY), *filter(None, [args.peer])]
+    for gpus in GPU_COUNTS:
+        peer = args.peer if gpus == 8 else None
+        yield from ((f"{gpus} GPUs, {label}", x) for label, x in with_gpus(folder, gpus, peer))
+
+
+def with_gpus(folder, gpus, peer):
+    node, libraries = Node(folder), [native.path(native.LIBRARY), *filter(None, [peer])]
     for kind, metrics in (("static", None), ("dynamic", DYNAMIC)):
-        load(node, device_defaults={"dynamic_metrics": metrics})
+        load(node, gpus=gpus, device_defaults={"dynamic_metrics": metrics})
         own, *peers = (sample(library, "getters", node, 3) for library in libraries)
         for threads, row in enumerate(own):
             for name in list(row)[: 3 if metrics else None]:

@@ -1,6 +1,7 @@
 import os
 import socket
 import time
+from functools import partial
 from statistics import median
 
 import psutil
@@ -9,6 +10,7 @@ from support.agent import Agent
 from support.plays import Fleet
 from support.tools import BIN, run
 
+GPU_COUNTS = (8, 72)
 IDLE_SECONDS = 65  # Long enough for one resync.
 
 
@@ -20,13 +22,22 @@ def seconds(work):
 
 def ctl(folder, args):
     fleet = Fleet.in_folders(folder, one={})
-    fleet.play("site")
+    program = folder / "one/usr/local/bin/nvml-mock-ctl"
     try:
-        config = folder / "one/var/lib/nvml-mock/driver/config/config.yaml"
-        for where, program in (("on a host", folder / "one/usr/local/bin"), ("in .venv", BIN)):
-            command = [program / "nvml-mock-ctl", "--config", config, "temp", "--gpu", "0"]
-            times = [seconds(lambda: run(*command, 40 + n)) for n in range(31)]  # noqa: B023
-            yield f"one change, {where}", f"{median(times) * 1000:.0f} ms"
+        for gpus in GPU_COUNTS:
+            fleet.play("site", node_agent_gpu_count=gpus)
+            for name, words in {
+                "one change": lambda n: ("temp", "--gpu=0", 40 + n),
+                "a change of all": lambda n: ("util", "--gpu=all", n),
+                "status": lambda _: ("status",),
+            }.items():
+                times = []
+                for line in map(words, range(31)):
+                    time.sleep(0.2)  # The agent has caught up with the last one.
+                    times.append(seconds(partial(run, program, *line)))
+                yield f"{name}, {gpus} GPUs", f"{median(times) * 1000:.0f} ms"
+        bare = median(seconds(partial(run, BIN / "python", "-ISc", "")) for _ in range(31))
+        yield "Python, doing nothing", f"{bare * 1000:.0f} ms"
     finally:
         fleet.play("uninstall")
 

@@ -9,7 +9,7 @@ argument_specs:
         choices: [present, absent]
         default: present
       containerd_nvidia_root:
-        description: "The folder that holds the node."
+        description: "The folder that holds the node. It follows `decaf_root`, and else is `/`."
         type: str
       containerd_nvidia_toolkit:
         description: "A folder on the controller with `nvidia-container-runtime`, `nvidia-ctk` and `nvidia-cdi-hook`."

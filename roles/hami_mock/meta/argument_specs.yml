@@ -4,14 +4,14 @@ argument_specs:
     short_description: Register HAMi's resources with an installed kubelet
     options:
       hami_mock_state:
-        description: "`absent` removes it."
+        description: "`absent` removes it. It is `present` by default."
         type: str
         choices: [present, absent]
       hami_mock_root:
-        description: The folder that holds the node.
+        description: "The folder that holds the node. It follows `decaf_root`, and else is `/`."
         type: str
       hami_mock_node_name:
-        description: The Node's name in the cluster.
+        description: "The Node's name in the cluster. Empty takes the agent's."
         type: str
       hami_mock_kubeconfig:
         description: On the host. It must let it get and patch its Node, and read the ConfigMap.

@@ -9,7 +9,7 @@ argument_specs:
         choices: [present, absent]
         default: present
       imex_root:
-        description: "The folder that holds the node."
+        description: "The folder that holds the node. It follows `decaf_root`, and else is `/`."
         type: str
       imex_archive:
         description: "The archive on the controller, or a folder that has it under NVIDIA's name."

@@ -20,7 +20,7 @@ argument_specs:
         type: raw
         default: ""
       node_agent_driver_version:
-        description: The driver's version, in quotes. Empty takes the profile's.
+        description: The driver's version, in quotes, as YAML reads 535.10 as 535.1. Empty takes the profile's.
         type: raw
         default: ""
       node_agent_profile_overlay:
@@ -35,7 +35,7 @@ argument_specs:
         description: The name from which UUIDs and serials are generated. The inventory's by default.
         type: str
       node_agent_expose:
-        description: The surfaces to put at the real paths, of dev, procfs, pci, modules and infiniband.
+        description: The surfaces to put at the real paths. All but `modules`, and none for a node in a folder.
         type: list
         elements: str
       node_agent_disable:
@@ -60,7 +60,7 @@ argument_specs:
         type: raw
         default: ""
       node_agent_topology:
-        description: A topology document on the controller, in place of those three variables.
+        description: A topology document on the controller, for the whole play, in place of those three variables.
         type: str
         default: ""
       node_agent_ib_mode:
@@ -83,7 +83,7 @@ argument_specs:
         type: raw
         default: ""
       node_agent_ib_secret:
-        description: The fleet's shared secret. Empty makes one and keeps it on the controller.
+        description: The fleet's shared secret, of 16 bytes or more. Empty makes one in `~/.config/decaf/ib-secret`.
         type: str
         default: ""
         no_log: true
@@ -102,11 +102,11 @@ argument_specs:
         type: str
         default: plain
       node_agent_feature_gates:
-        description: Feature gates, each true or false.
+        description: "Feature gates, such as `{IMEXDownload: false}`."
         type: dict
         default: {}
       node_agent_flags:
-        description: Any other flags of `node-agent start`, by name.
+        description: "Any other flags of `node-agent start`, such as `{resync-interval: 10s}`."
         type: dict
         default: {}
       node_agent_ready_timeout:

@@ -4,14 +4,14 @@ argument_specs:
     short_description: Report a node's GPU health as NodeD does
     options:
       node_health_state:
-        description: "`absent` removes it."
+        description: "`absent` removes it. It is `present` by default."
         type: str
         choices: [present, absent]
       node_health_root:
-        description: The folder that holds the node.
+        description: "The folder that holds the node. It follows `decaf_root`, and else is `/`."
         type: str
       node_health_node_name:
-        description: The Node's name in the cluster.
+        description: "The Node's name in the cluster. Empty takes the agent's."
         type: str
       node_health_kubeconfig:
         description: On the host. With it, the ConfigMap is written too.

@@ -4,11 +4,11 @@ argument_specs:
     short_description: Give an installed Nomad client a GPU device plugin
     options:
       nomad_gpu_state:
-        description: "`absent` removes it."
+        description: "`absent` removes it. It is `present` by default."
         type: str
         choices: [present, absent]
       nomad_gpu_root:
-        description: The folder that holds the node.
+        description: "The folder that holds the node. It follows `decaf_root`, and else is `/`."
         type: str
       nomad_gpu_plugin_dir:
         description: Nomad's `plugin_dir`.

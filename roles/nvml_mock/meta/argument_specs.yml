@@ -4,7 +4,7 @@ argument_specs:
     short_description: Install the mock NVML library and Decaf's commands
     options:
       nvml_mock_state:
-        description: Whether the host has Decaf.
+        description: "`absent` removes it all. Remove the agent first."
         type: str
         choices: [present, absent]
         default: present
@@ -16,6 +16,6 @@ argument_specs:
         type: str
         default: ""
       nvml_mock_nvidia_smi:
-        description: NVIDIA's nvidia-smi on the controller, or a package of it, in place of Decaf's.
+        description: "NVIDIA's `nvidia-smi` on the controller, or a `.deb`, `.rpm` or tar archive that has it, to install in place of Decaf's."
         type: str
         default: ""

@@ -4,11 +4,11 @@ argument_specs:
     short_description: Describe the GPUs to an installed Slurm, and drain the node when they fail
     options:
       slurm_gres_state:
-        description: "`absent` removes it."
+        description: "`absent` removes it. It is `present` by default."
         type: str
         choices: [present, absent]
       slurm_gres_root:
-        description: The folder that holds the node.
+        description: "The folder that holds the node. It follows `decaf_root`, and else is `/`."
         type: str
       slurm_gres_config_dir:
         description: Where `gres.conf` goes.

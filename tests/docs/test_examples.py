@@ -1,0 +1,185 @@
+"""Run the manual's examples as they stand."""
+
+import os
+import re
+
+import pytest
+import yaml
+
+from decaf_lab.lab import Lab
+from decaf_model import document, topology
+from decaf_model.campaign import format as campaigns
+from decaf_model.campaign import planner
+from decaf_model.infiniband import fabric
+from support.campaigns import fleet_of
+from support.clients import nvidia_smi
+from support.manual import PAGES, blocks, shows
+from support.plays import Fleet
+from support.tools import BIN, REPO, eventually, run
+
+pytestmark = pytest.mark.xdist_group("docs")
+DOCS = REPO / "docs"
+# Examples that need a whole scenario, each with the file that runs it and its words there.
+ELSEWHERE = {
+    "podman run --device": ("molecule/containers/verify.yml", "--device nvidia.com/gpu="),
+    "molecule test": ("tests/lab/test_molecule.py", "DECAF_INVENTORY"),
+    "decaf_containerd: true": ("molecule/containers/inventory.yml", "decaf_containerd: true"),
+    "hami_mock_cards:": ("molecule/kubernetes/inventory.yml", "hami_mock_cards:"),
+    "HealthCheckProgram=": ("molecule/slurm/files/setup.sh", "/sbin/decaf-slurm-check"),
+}
+ON_ITS_OWN = "python -m decaf_lab up"
+
+
+def examples(language, *pages):
+    found = [text for page in pages or PAGES for text in blocks(page, language)]
+    return [text for text in found if not any(mark in text for mark in (*ELSEWHERE, ON_ITS_OWN))]
+
+
+def test_every_example_has_a_test():
+    for page in PAGES:
+        for language, text in blocks(page):
+            own = {"console": "README", "python": "python", "ini": "ansible", "log": "host"}
+            is_run = language in ("sh", "yaml", "text") or own.get(language) == page.stem
+            assert is_run or any(mark in text for mark in ELSEWHERE), text
+    for path, words in ELSEWHERE.values():
+        assert words in (REPO / path).read_text()
+
+
+def test_the_demo(fleet):
+    (session,) = blocks(REPO / "README.md", "console")
+    example = re.search(r"(?s)\$ make demo.*?\n(.*)\$ make test", session)[1]
+    environment = {**fleet.environment, "PATH": f"{BIN}:{os.environ['PATH']}"}
+    printed = run(REPO / "examples/demo/run", env=environment).stdout
+    assert shows(printed, example), printed
+    before, after = printed.split("=== After the faults")
+    assert (before.count("GPU is lost"), after.count("GPU is lost")) == (0, 1)
+
+
+@pytest.fixture(scope="module")
+def fleet_of_two(tmp_path_factory):
+    """The README's commands roll it out, in what passes for a clone."""
+    folder = tmp_path_factory.mktemp("manual")
+    fleet = Fleet.in_folders(folder, **{f"gpu-{n}": {} for n in (1, 2)})
+    fleet.hosts["gpu-1"]["node_agent_kernel_log"] = str(folder / "kmsg")
+    (folder / "kmsg").touch()
+    inventory = {"all": {"hosts": fleet.hosts, "vars": fleet.variables}}
+    (folder / "hosts.yml").write_text(yaml.safe_dump(inventory))
+    (folder / ".venv").symlink_to(BIN.parent)
+    (folder / "ansible.cfg").write_text(*examples("ini", DOCS / "ansible.md"))
+    fleet.environment["ANSIBLE_COLLECTIONS_PATH"] = str(folder / "collections")
+    try:
+        script = "".join(examples("sh", REPO / "README.md")).replace(
+            " install .", f" install {REPO}"
+        )
+        fleet.printed = run("bash", "-ec", script, cwd=folder, env=fleet.environment).stdout
+        yield fleet
+    finally:
+        fleet.play("uninstall")
+
+
+def test_the_readme_s_rollout(fleet_of_two):
+    assert "GPU 3: lost (Xid 79)" in fleet_of_two.printed
+    assert "NVIDIA GB200" in fleet_of_two.printed
+    changed = run(
+        BIN / "ansible-config", "dump", "--only-changed", "-tall", cwd=fleet_of_two.folder
+    )
+    for setting in ("DEFAULT_FORKS(", "pipelining(", "ssh_args("):
+        assert f"{setting}{fleet_of_two.folder}/ansible.cfg)" in changed.stdout
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if examples("sh", page)], ids=lambda page: page.stem
+)
+def test_the_commands(fleet_of_two, page):
+    folder = fleet_of_two.folder
+    commands = folder / "gpu-1/usr/local/bin"
+    run(commands / "nvml-mock-ctl", "reset")
+    script = "".join(examples("sh", page))
+    # What the reader supplies. The drill's minutes become tenths of a second.
+    drill = examples("yaml", DOCS / "campaigns.md")[0]
+    (folder / "drill.yml").write_text(re.sub(r"(\d)(m|0s)\b", r"\g<1>00ms", drill))
+    if "nvidia-smi -q -x" in script or "FOLDER" in script:
+        (folder / "captures").mkdir(exist_ok=True)
+        capture = f"nvml-mock-ctl exec --profile t4 -- {nvidia_smi(550)} -q -x"
+        script = script.replace("nvidia-smi -q -x", capture)
+        script = f"{capture} >captures/t4.xml\n{script}".replace("FOLDER", "captures")
+        script = script.replace(" PATH [--imported]", f" {nvidia_smi(550)} --imported")
+    environment = {**fleet_of_two.environment, "PATH": f"{commands}:{BIN}:{os.environ['PATH']}"}
+    assert run("bash", "-ec", script, cwd=folder, env=environment).stdout or "import" in script
+
+
+def test_the_kernel_log(agent):
+    agent.start().node.do("fail --gpu 1 --mode lost --xid 79")
+    (example,) = blocks(DOCS / "host.md", "log")
+    unnamed = re.compile(r"GPU-\S+|\d{13}")
+    eventually(lambda: unnamed.sub("", agent.kernel_log.read_text()) == unnamed.sub("", example))
+
+
+@pytest.mark.lab
+def test_the_lab():
+    (script,) = (text for text in blocks(DOCS / "labs.md", "sh") if ON_ITS_OWN in text)
+    lab = Lab("mine")
+    environment = {
+        **os.environ,
+        "LC_ALL": "C.UTF-8",
+        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(lab.folder),
+    }
+    environment["PATH"] = f"{BIN}:{environment['PATH']}"
+    try:
+        assert run("bash", "-ec", script, cwd=REPO, env=environment).stdout.count("H100") == 8
+        assert not lab.folder.exists()
+    finally:
+        lab.down()
+
+
+def is_inventory(text):
+    return bool(re.search(r"\b(decaf|node_agent)_", text))
+
+
+@pytest.mark.parametrize("text", [x for x in examples("yaml") if not is_inventory(x)], ids=len)
+def test_a_document(text, node):
+    keys, data = yaml.safe_load(text).keys(), text.encode()
+    if keys & {"steps", "rates"}:
+        campaign = campaigns.read(document.parse(data, "drill.yml"), "drill.yml")
+        assert planner.plan(campaign, fleet_of(64)).faults
+    elif "domains" in keys:
+        assert topology.placements(data, "example")
+    elif "nodes" in keys:
+        assert fabric.parse(data, "example")
+    elif "extends" in keys:
+        node.config.write_text(text)
+        node.do("reset")
+        assert "H100" in node.query("name")
+    elif "changes" in keys:
+        (node.folder / "batch.yml").write_text(text)
+        assert node.do("apply", node.folder / "batch.yml")["changed"]
+    else:
+        node.overrides.write_text(text)
+        assert node.do("status")["overrides"].keys() == keys
+
+
+def test_the_variables(tmp_path):
+    """A host for each example, rolled out in batches."""
+    fleet, groups = Fleet.in_folders(tmp_path), {}
+    for number, own in enumerate(map(yaml.safe_load, filter(is_inventory, examples("yaml")))):
+        if any(map(is_inventory, own)):
+            fleet.hosts[f"host-{number}"] = own
+        else:
+            groups.update(own)
+    known = "".join(
+        path.read_text()
+        for x in ("roles/*/defaults", "playbooks")
+        for path in REPO.glob(f"{x}/*.yml")
+    )
+    assert [name for own in fleet.hosts.values() for name in own if name not in known] == []
+    (more := tmp_path / "groups.yml").write_text(yaml.safe_dump(groups))
+    fleet.variables.update(decaf_root=f"{tmp_path}/{{{{ inventory_hostname }}}}")
+    results = fleet.play("site", "-i", more, "--check", "--diff", decaf_serial="50%")
+    assert fleet.done.stdout.count("PLAY [") > 1
+    assert {x["host"] for x in results if x["changed"]} >= {*fleet.hosts, "gpu-4"}
+    assert "id: 2" in fleet.done.stdout
+
+
+def test_the_faults_of_an_inventory(fleet_of_two):
+    (text,) = (text for text in examples("yaml") if "decaf_faults" in text)
+    assert fleet_of_two.changes("inject", **yaml.safe_load(text)) == {"gpu-1", "gpu-2"}
