@@ -13,6 +13,10 @@ demo: build .venv/.with-demo
 	examples/demo/run
 
 # TESTS passes arguments to pytest, such as TESTS='-m "not lab"'.
+# The Go programs that the tests build run for moments, so they are not optimised.
+test: export GOFLAGS += -trimpath '-gcflags=all=-N -l -dwarf=false'
+test: export GOGC := 400
+test: export CGO_CFLAGS := -O0
 test: build .venv/.with-dev
 	pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations=15 $(TESTS) </dev/null
 

@@ -23,7 +23,16 @@ def _plain_environment(monkeypatch):
 
 def pytest_collection_modifyitems(items):
     """The longest go first, so that no core is left idle at the end."""
-    longest = ("[vm]", "[containers]", "test_sanitized", "tests/lab/", "tests/ansible/")
+    longest = (
+        "[vm]",
+        "[containers]",
+        "test_sanitized",
+        "tests/install/",
+        "tests/docs/",
+        "tests/lab/",
+        "tests/ansible/",
+        "tests/stress/",
+    )
     items.sort(key=lambda item: next((n for n, x in enumerate(longest) if x in item.nodeid), 9))
 
 

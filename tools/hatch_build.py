@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +27,19 @@ class NativeBuild(BuildHookInterface):  # type: ignore[misc]
         platform = f"linux_{os.uname().machine}"
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
         build_data["artifacts"].append("/agent/decaf_model/_native/")
+        self._scratch = tempfile.TemporaryDirectory()
         if version != "editable":
-            build_data["force_include"].update(collection(Path(self.root)))
+            copy_collection(Path(self.root), Path(self._scratch.name))
+            # Ansible looks for collections on Python's path.
+            build_data["force_include"][self._scratch.name] = "ansible_collections/decaf/gpu"
+
+    def finalize(self, *_: object) -> None:
+        self._scratch.cleanup()
 
 
-def collection(root: Path) -> dict[str, str]:
-    """Ansible looks for collections on Python's path. This one builds payloads from its sources."""
-    found = {}
+def copy_collection(root: Path, target: Path) -> None:
+    """It builds payloads from its own sources. Hatch takes a file only once, hence the copy."""
     for part in COLLECTION_PARTS:
-        for folder, inner, names in os.walk(root / part):
-            inner[:] = set(inner) - NOT_IN_COLLECTION
-            found.update({f"{folder}/{x}": Path(folder, x).relative_to(root) for x in names})
-    found.update({str(root / name): Path(name) for name in ("galaxy.yml", "LICENSE")})
-    return {source: f"ansible_collections/decaf/gpu/{path}" for source, path in found.items()}
+        shutil.copytree(root / part, target / part, ignore=lambda *_: NOT_IN_COLLECTION)
+    for name in ("galaxy.yml", "LICENSE"):
+        shutil.copy(root / name, target)

@@ -156,6 +156,8 @@ class Text(Kind):
     def parse(self, text: str) -> str:
         if not text.translate(_TYPOGRAPHY).isprintable() or len(text.encode()) > self.limit:
             raise ValueError
+        if "\ufffd" in text:  # What bytes that were not UTF-8 have become. No file may hold it.
+            raise ValueError
         if self.pattern and not re.fullmatch(self.pattern, text, re.ASCII):
             raise ValueError
         return text

@@ -8,9 +8,9 @@
   tasks:
     - name: Build crictl and containerd 2, which Debian lacks
       ansible.builtin.command:
-        cmd: go install -ldflags=-s -tags=no_btrfs,no_devmapper,no_zfs {{ item }}
+        cmd: go install -trimpath -ldflags=-s -tags=no_btrfs,no_devmapper,no_zfs {{ item }}
         creates: "{{ tools }}/{{ item | basename | regex_replace('@.*') }}"
-      environment: {GOBIN: "{{ tools }}", CGO_ENABLED: "0", GOFLAGS: -trimpath}
+      environment: {GOBIN: "{{ tools }}", CGO_ENABLED: "0"}
       loop:
         - sigs.k8s.io/cri-tools/cmd/crictl@v1.37.0
         - github.com/containerd/containerd/v2/cmd/containerd@v2.4.2

@@ -14,7 +14,7 @@
 
     - name: Compare it with the first
       ansible.builtin.assert:
-        that: snapshot.stdout_lines == before
+        that: snapshot.stdout_lines | select | list == before | select | list  # A terminal adds blank lines.
         fail_msg: "{{ snapshot.stdout_lines | symmetric_difference(before) }}"
         quiet: true
       vars:

@@ -45,6 +45,11 @@ METRICS = {
     "pstate": ("pstate", "pstate"),
 }
 OPTIONS = {**{kind: names for kind, (_, names) in COMMANDS.items()}, "metrics": tuple(METRICS)}
+LIST_OPTIONS: dict[str, Result] = {
+    "faults": {"type": "list", "elements": "dict", "required": True},
+    "exclusive": {"type": "bool", "default": False},
+    **STATE_OPTION,
+}
 
 
 def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[Result]:
@@ -62,6 +67,26 @@ def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[
         {"command": command, **target, parameter: given.get(name)}
         for name, (command, parameter) in METRICS.items()
         if name in given or not given
+    ]
+
+
+def _entry_changes(where: str, entry: Result, state: str) -> list[Result]:
+    kind = str(entry.get("kind", "fault" if "name" in entry else "failure"))
+    if kind not in OPTIONS:
+        raise Failure(f"{where}.kind: expected one of {', '.join(OPTIONS)}, got {kind!r}")
+    known = ("kind", "gpu", "state", *OPTIONS[kind])
+    for key in entry:
+        if key not in known:
+            raise Failure(f"{where}.{key}: unknown key; kind {kind} takes {', '.join(known)}")
+    return changes_for(kind, entry, entry.get("gpu"), entry.get("state") or state)
+
+
+def listed_changes(given: Result) -> list[Result]:
+    """`given` are the options of `faults`."""
+    return [
+        change
+        for number, entry in enumerate(given["faults"])
+        for change in _entry_changes(f"faults[{number}]", entry, given["state"])
     ]
 
 

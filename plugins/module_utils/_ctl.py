@@ -39,12 +39,24 @@ def call(module: Any, host: Host, *words: str, data: object = None) -> Result:
     except ValueError:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise Failure(f"nvml-mock-ctl ended with {done.returncode}: {cause}") from None
+    for warning in checked(answer).pop("warnings"):
+        module.warn(warning)
+    return answer
+
+
+def checked(answer: Result) -> Result:
     if "error" in answer:
         about_a_file = answer["where"] and not answer["where"].startswith("standard input")
         raise Failure(f"{answer['where']}: {answer['error']}" if about_a_file else answer["error"])
-    for warning in answer.pop("warnings"):
-        module.warn(warning)
     return answer
+
+
+def with_diff(answer: Result) -> Result:
+    return {**answer, "diff": {"before": answer["before"], "after": answer["after"]}}
+
+
+def batch_of(changes: list[Result], *, exclusive: bool) -> Result:
+    return {"version": 1, "exclusive": exclusive, "changes": changes}
 
 
 def change(module: Any, host: Host, *words: str, data: object = None, adds: bool) -> Result:
@@ -52,13 +64,12 @@ def change(module: Any, host: Host, *words: str, data: object = None, adds: bool
     if module.check_mode and not is_installed(host):
         module.warn("Decaf is not installed on this host yet, so the values were not checked")
         return {"changed": adds}
-    answer = call(module, host, *words, *["--dry-run"] * module.check_mode, data=data)
-    return {**answer, "diff": {"before": answer["before"], "after": answer["after"]}}
+    return with_diff(call(module, host, *words, *["--dry-run"] * module.check_mode, data=data))
 
 
 def apply(module: Any, host: Host, changes: list[Result], *, exclusive: bool = False) -> Result:
     adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
-    batch = {"version": 1, "exclusive": exclusive, "changes": changes}
+    batch = batch_of(changes, exclusive=exclusive)
     return change(module, host, "apply-for-module", data=batch, adds=adds)
 
 

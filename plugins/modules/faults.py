@@ -57,34 +57,17 @@ after:
 from typing import Any
 
 from ..module_utils import _ctl
-from ..module_utils._changes import OPTIONS, changes_for
-from ..module_utils._host import STATE_OPTION, Failure, Host, Result, run_module
-
-
-def entry_changes(where: str, entry: Result, state: str) -> list[Result]:
-    kind = str(entry.get("kind", "fault" if "name" in entry else "failure"))
-    if kind not in OPTIONS:
-        raise Failure(f"{where}.kind: expected one of {', '.join(OPTIONS)}, got {kind!r}")
-    known = ("kind", "gpu", "state", *OPTIONS[kind])
-    for key in entry:
-        if key not in known:
-            raise Failure(f"{where}.{key}: unknown key; kind {kind} takes {', '.join(known)}")
-    return changes_for(kind, entry, entry.get("gpu"), entry.get("state") or state)
+from ..module_utils._changes import LIST_OPTIONS, listed_changes
+from ..module_utils._host import Host, Result, run_module
 
 
 def converge(module: Any, host: Host) -> Result:
-    given, changes = module.params, []
-    for number, entry in enumerate(given["faults"]):
-        changes += entry_changes(f"faults[{number}]", entry, given["state"])
-    return _ctl.apply(module, host, changes, exclusive=given["exclusive"])
+    changes = listed_changes(module.params)
+    return _ctl.apply(module, host, changes, exclusive=module.params["exclusive"])
 
 
 def main() -> None:
-    options = {
-        "faults": {"type": "list", "elements": "dict", "required": True},
-        "exclusive": {"type": "bool", "default": False},
-    }
-    run_module({**options, **STATE_OPTION}, converge)
+    run_module(LIST_OPTIONS, converge)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -28,13 +29,19 @@ class Action(ActionBase):
         except (Failure, OSError) as error:
             return {"failed": True, "changed": False, "msg": str(error)}
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            if not self._task.async_val:
+                self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def find(self, name: str, mend: str = "give a path on the controller") -> str:
-        """A file or folder on the controller, looked for as `copy` looks for its source."""
+        """A file or folder on the controller: where `copy` looks, else from the working folder.
+
+        The playbooks are in the collection, so nothing of the user's is beside them.
+        """
         try:
             return str(self._find_needle("files", name))
         except AnsibleError:
+            if os.path.exists(name):
+                return os.path.abspath(name)
             raise Failure(f"cannot find {name!r}; {mend}") from None
 
     def send(self, path: str, name: str) -> str:

@@ -121,6 +121,28 @@ def test_faults_converges_on_a_list_and_reset_clears_it(installed, node):
     assert [result["changed"] for result in results] == [True, True, False]
 
 
+def test_faults_gives_the_same_directly_and_as_a_module(installed, node):
+    steps = [
+        task("faults", {"faults": faults}, ignore_errors=True, check_mode=check)
+        for faults, check in (
+            ([{"kind": "metrics", "gpu": 0, "temperature": 200}], True),
+            ([{"kind": "process", "gpu": 0, "pid": 1, "name": "é {'}"}], False),
+            ([{"gpu": 9}], False),
+        )
+    ]
+
+    def outcomes(**keywords):
+        node.do("reset")
+        results = installed.tasks(*({**step, **keywords} for step in steps))
+        assert "shutdown" in installed.done.stderr
+        return [[x.get(key) for key in ("changed", "failed", "msg", "diff")] for x in results]
+
+    assert outcomes() == outcomes(vars={"ansible_pipelining": False})
+    later = task("faults", {"faults": [{"gpu": 1}]}, poll=1, **{"async": 600})
+    later["vars"] = {"ansible_async_dir": str(installed.folder / "async")}
+    assert installed.tasks(later)[0]["after"]["devices"]["1"]["failure"]["mode"] == "lost"
+
+
 def test_a_module_fails_with_the_ctl_s_message_and_changes_nothing(installed, node):
     mistakes = {
         "temp --gpu 0 999": task("metrics", {"gpu": 0, "fan": 5, "temperature": 999}),
@@ -150,7 +172,7 @@ def test_inject_status_and_heal(installed, node):
 def test_on_a_host_with_nothing_installed(fleet):
     checked, real, info = fleet.tasks(
         task("failure", {"gpu": 0}, check_mode=True),
-        task("failure", {"gpu": 0}, ignore_errors=True),
+        task("faults", {"faults": [{"gpu": 0}]}, ignore_errors=True),
         task("node_info"),
     )
     assert checked["changed"]

@@ -106,7 +106,7 @@ def test_the_rhel_family_gets_commands_where_sudo_looks_and_text_stays_text(tmp_
     (root / "etc").mkdir(parents=True)
     (root / "etc/os-release").write_text('ID="rocky"\nID_LIKE="rhel centos fedora"\n')
     (log := tmp_path / "kmsg").touch()
-    devices = [{"index": 0, "name": text, "uuid": text, "serial": text}]
+    devices = [{"index": 0, "name": text, "uuid": text.replace(" ", ""), "serial": text}]
     own = {"node_agent_node_name": text, "node_agent_profile_overlay": {"devices": devices}}
     own.update(
         decaf_slurm=True, slurm_gres_table=f"/{text}\ntouch X", node_agent_kernel_log=str(log)
@@ -124,8 +124,8 @@ def test_the_rhel_family_gets_commands_where_sudo_looks_and_text_stays_text(tmp_
         script = '. "$0"; complete -p nvml-mock-ctl'
         loader = root / "usr/local/share/bash-completion/completions/nvml-mock-ctl"
         assert "_nvml_mock_ctl_completion" in run("bash", "-c", script, loader, cwd=tmp_path).stdout
-        devices[0]["uuid"] = "GPU-1\nNVRM: Xid (PCI:0000:00:00): 79"
-        assert "one line of text" in fleet.refusal("site")
+        devices[0]["serial"] = "1\nNVRM: Xid (PCI:0000:00:00): 79"
+        assert "serial: expected" in fleet.refusal("site")
     finally:
         fleet.play("uninstall")
     assert [path.name for path in root.rglob("*") if path.is_file()] == ["os-release"]

@@ -13,7 +13,7 @@ def test_files_are_written_checked_and_put_back(fleet, tmp_path):
     )
     fleet.play("site", "--check")
     assert gres.read_text() == "the site's own\n"
-    fleet.play("site", nomad_gpu_plugin=str(own))
+    fleet.play("site", nomad_gpu_plugin=own.name)
     assert gres.read_text().endswith(
         "\nName=gpu Type=h100 File=/dev/nvidia1 Flags=nvidia_gpu_env\n"
     )

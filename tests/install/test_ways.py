@@ -19,7 +19,7 @@ IMPORT_ALL = """
 import importlib, pkgutil, sys
 sys.path.insert(0, sys.argv[1])
 for found in pkgutil.walk_packages([sys.argv[1]], onerror=lambda _: None):
-    if found.name.startswith("decaf_"):
+    if found.name.startswith("decaf_") and "pytest" not in found.name:
         importlib.import_module(found.name)
 """
 
@@ -45,7 +45,7 @@ class Controller:
 
     def venv(self, name, *packages):
         self.run(os.path.realpath(sys.executable), "-m", "venv", name)
-        self.run(f"{name}/bin/pip", "install", "-q", *packages)
+        self.run(f"{name}/bin/pip", "install", "-q", "--no-compile", *packages)
         return self.folder / name / "bin"
 
     def drive(self, fleet, programs, **variables):
@@ -108,8 +108,8 @@ def test_the_tarball_with_the_oldest_ansible(controller, oldest, lab, tmp_path):
     fleet.variables.update(decaf_node_health=True, node_agent_domain="rack-1")
 
     def the_other_playbooks(play):
-        campaign = {"steps": [{"fault": "overheat", "hosts": 1, "for": "1h"}]}
-        assert play("campaign", decaf_campaign=campaign)
+        campaign = {"steps": [{"fault": "overheat", "hosts": 1, "for": "1s"}]}
+        assert play("campaign", decaf_campaign=campaign, decaf_lead=1, decaf_wait=True)
         assert play("report")
         assert not play("status")
         assert play("heal")
@@ -150,7 +150,7 @@ def test_galaxy_from_git_with_no_network_and_no_compiler(controller, oldest, pre
 def test_the_wheel(controller, oldest, lab, tmp_path):
     controller.run(oldest / "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, controller.clone)
     (wheel,) = tmp_path.glob("decaf_gpu-*.whl")
-    programs = controller.venv("wheel", f"{wheel}[ansible]")
+    programs = controller.venv("wheel", "ansible-core", wheel)
     fleet = controller.drive(Fleet.in_lab(tmp_path, lab), programs)
     main_job(fleet, lambda line: lab.ssh("gpu-1", line))
     throwaway = programs / "nvml-mock-ctl", "exec", "--profile=t4", "--", "nvidia-smi", "-L"
@@ -158,6 +158,6 @@ def test_the_wheel(controller, oldest, lab, tmp_path):
 
 
 def test_pip_from_git(controller, tmp_path):
-    programs = controller.venv("git", f"decaf-gpu[ansible] @ git+file://{controller.clone}")
+    programs = controller.venv("git", "ansible-core", f"git+file://{controller.clone}")
     fleet, shell = on_python_3_9(tmp_path)
     main_job(controller.drive(fleet, programs), shell)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from decaf_model import document, overrides, profile
 from decaf_model.errors import DecafError
+from decaf_model.kinds import Reader
 from decaf_model.tree import flatten, get, merge
 from support.generated import ODD_TEXT, block, for_all
 
@@ -68,7 +69,7 @@ def test_devices_merge_by_index_in_any_order(lower, upper):
 def test_text_that_is_taken_is_saved_as_it_is(text):
     given = {"all": {"processes": [{"pid": 1, "name": text}]}}
     try:
-        taken = overrides.parse(document.dump(given).encode(), "test")
+        taken = overrides.tidy(overrides.OVERRIDES.read(document.wrap(given), "", Reader()))
     except DecafError:
         return
     assert overrides.parse(overrides.dump(taken), "test") == taken

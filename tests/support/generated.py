@@ -8,7 +8,7 @@ from support.stress import SEED, size
 ODD_TEXT = st.one_of(
     st.text(max_size=12),
     st.sampled_from(
-        ["null", "~", "no", "1e3", "a: b", "#", "- a", "*a", "$(id)", "'\"\\", "\u00a0"]
+        ["null", "~", "no", "1e3", "a: b", "#", "- a", "*a", "$(id)", "'\"\\", "\u00a0", "\ufffd"]
     ),
 )
 

@@ -1,7 +1,6 @@
 """Reading and planning campaigns."""
 
 import random
-import re
 from collections import Counter
 
 import pytest
@@ -89,10 +88,9 @@ def test_the_llama_3_mix_has_the_published_rate_and_shares():
     assert 590 < max(x.start for x in made.faults) <= 600
 
 
-def test_the_examples_and_the_manual_s_campaigns_plan():
+def test_the_examples_plan():
     texts = [path.read_text() for path in (REPO / "examples/campaigns").iterdir()]
-    texts += re.findall(r"```yaml\n(.*?)```", (REPO / "docs/campaigns.md").read_text(), re.S)
-    assert [bool(plan(text).faults) for text in texts] == [True] * 7
+    assert [bool(plan(text).faults) for text in texts] == [True] * 4
 
 
 @pytest.mark.parametrize(

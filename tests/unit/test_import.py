@@ -18,6 +18,12 @@ def convert(tmp_path):
     return convert
 
 
+def test_bytes_that_are_not_text_do_not_reach_the_profile(convert):
+    outcome = convert(OLD.encode().replace(b"2080 Ti", b"2080 \xff"))
+    assert "name: cannot use" in outcome.err
+    assert "\ufffd" not in outcome.out
+
+
 def test_an_old_consumer_card_becomes_a_working_node(convert, node):
     outcome = convert(OLD)
     for filled in ("architecture", "cuda_version", "fan.count", "cannot use 'warm'"):

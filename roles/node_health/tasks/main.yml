@@ -6,7 +6,7 @@
     state: "{{ node_health_state }}"
     files:
       /etc/nvml-mock/NodeDConfiguration.json: >-
-        {{ lookup('ansible.builtin.file', node_health_table or node_health_usual_table, rstrip=false) | string }}
+        {{ lookup('ansible.builtin.file', node_health_own_table if node_health_table else node_health_usual_table, rstrip=false) | string }}
     service:
       - noded
       - -nodeName={{ node_health_node_name }}
@@ -19,4 +19,5 @@
       - -maxBackups={{ node_health_max_backups }}
       - -configFile=/etc/nvml-mock/NodeDConfiguration.json
   vars:
+    node_health_own_table: "{{ lookup('ansible.builtin.first_found', [node_health_table, node_health_table | realpath]) }}"
     node_health_usual_table: "{{ role_path | realpath }}/../../schedulers/decaf_schedulers/health/NodeDConfiguration.json"

@@ -9,7 +9,7 @@
 
 - name: Copy the site's own plugin
   ansible.builtin.copy:
-    src: "{{ nomad_gpu_plugin }}"
+    src: "{{ lookup('ansible.builtin.first_found', [nomad_gpu_plugin, nomad_gpu_plugin | realpath]) }}"
     dest: "{{ nomad_gpu_root | regex_replace('/$') }}/opt/decaf/nomad-device-nvidia"
     mode: "0755"
   register: nomad_gpu_copied
