@@ -13,6 +13,7 @@ from ..module_utils._host import ROOT_OPTION, Failure, Host
 from ..plugin_utils._action import Action, Result
 
 NOT_FOUND = 127
+PLAIN_CONNECTIONS = ("ansible.plugins.connection.ssh", "ansible.plugins.connection.local")
 
 
 class ActionModule(Action):
@@ -21,7 +22,10 @@ class ActionModule(Action):
 
     def act(self, args: Result, task_vars: Result) -> Result:
         in_background = bool(self._task.async_val)
-        if self._is_pipelining_enabled("new", in_background) and (result := self._directly(args)):
+        # Other connections keep to modules. Mitogen's, for one, has its own way to be quick.
+        is_plain = type(self._connection).__module__ in PLAIN_CONNECTIONS
+        takes_input = is_plain and self._is_pipelining_enabled("new", in_background)
+        if takes_input and (result := self._directly(args)):
             return result
         return dict(self._execute_module(task_vars=task_vars, wrap_async=in_background))
 

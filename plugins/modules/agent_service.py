@@ -58,6 +58,7 @@ import re
 import shutil
 from typing import Any, Union
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils import _release
 from ..module_utils._ctl import NOT_INSTALLED
 from ..module_utils._files import FileChanges, remove_empty

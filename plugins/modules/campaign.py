@@ -55,6 +55,7 @@ import time
 from datetime import datetime, timedelta
 from typing import Any
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils import _ctl
 from ..module_utils._host import STATE_OPTION, Failure, Host, Result, run_module
 

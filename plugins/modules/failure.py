@@ -51,6 +51,7 @@ after:
   type: dict
 """
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils._changes import run_change
 
 

@@ -48,6 +48,7 @@ complete:
 
 from typing import Any
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils import _ctl
 from ..module_utils._host import Host, Result, run_module
 

@@ -56,6 +56,7 @@ after:
 
 from typing import Any
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils import _ctl
 from ..module_utils._host import STATE_OPTION, Host, Result, run_module
 

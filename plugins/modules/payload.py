@@ -47,6 +47,7 @@ import shlex
 import shutil
 from typing import Any
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils import _release
 from ..module_utils._files import FileChanges, remove_empty, write
 from ..module_utils._host import (

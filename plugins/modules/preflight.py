@@ -34,6 +34,7 @@ import platform
 from collections.abc import Iterator
 from typing import Any
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils._host import (
     COMMANDS,
     HOME,

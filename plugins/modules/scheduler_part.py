@@ -59,6 +59,7 @@ import shlex
 import time
 from typing import Any
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils._ctl import NOT_INSTALLED
 from ..module_utils._files import FileChanges, remove_empty
 from ..module_utils._host import (

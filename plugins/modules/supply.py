@@ -64,6 +64,7 @@ import platform
 from pathlib import PurePath
 from typing import Any
 
+# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils._files import FileChanges, remove_empty, write
 from ..module_utils._host import Host, Result, digest_of, read_text, run_module
 

@@ -135,6 +135,7 @@ def test_faults_gives_the_same_directly_and_as_a_module(installed, node):
         node.do("reset")
         results = installed.tasks(*({**step, **keywords} for step in steps))
         assert "shutdown" in installed.done.stderr
+        assert ("invocation" in results[0]) == bool(keywords)  # Only a module gives that.
         return [[x.get(key) for key in ("changed", "failed", "msg", "diff")] for x in results]
 
     assert outcomes() == outcomes(vars={"ansible_pipelining": False})

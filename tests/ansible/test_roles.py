@@ -106,7 +106,7 @@ def test_the_rhel_family_gets_commands_where_sudo_looks_and_text_stays_text(tmp_
     (root / "etc").mkdir(parents=True)
     (root / "etc/os-release").write_text('ID="rocky"\nID_LIKE="rhel centos fedora"\n')
     (log := tmp_path / "kmsg").touch()
-    devices = [{"index": 0, "name": text, "uuid": text.replace(" ", ""), "serial": text}]
+    devices = [{"index": 0, "name": text, "uuid": text.replace(" ", ""), "serial": text[:29]}]
     own = {"node_agent_node_name": text, "node_agent_profile_overlay": {"devices": devices}}
     own.update(
         decaf_slurm=True, slurm_gres_table=f"/{text}\ntouch X", node_agent_kernel_log=str(log)

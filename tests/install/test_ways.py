@@ -1,5 +1,6 @@
 """The main job from each way to install, with nothing of the checkout or its environment."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -161,3 +162,17 @@ def test_pip_from_git(controller, tmp_path):
     programs = controller.venv("git", "ansible-core", f"git+file://{controller.clone}")
     fleet, shell = on_python_3_9(tmp_path)
     main_job(controller.drive(fleet, programs), shell)
+
+
+def test_with_mitogen(lab, tmp_path):
+    fleet = Fleet.in_lab(tmp_path, lab)
+    plugins = Path(importlib.util.find_spec("ansible_mitogen").origin).parent / "plugins/strategy"
+    fleet.environment.update(
+        ANSIBLE_STRATEGY="mitogen_linear", ANSIBLE_STRATEGY_PLUGINS=str(plugins)
+    )
+    fleet.environment["ANSIBLE_HOST_KEY_CHECKING"] = "false"  # It overrides the lab's ssh_config.
+    assert fleet.changes("site") == fleet.changes("inject", decaf_gpu=3) == {"gpu-1"}
+    assert lab.ssh("gpu-1", "nvidia-smi -i 3").returncode == 15
+    assert fleet.changes("uninstall") == {"gpu-1"}
+    modules = [path.read_text() for path in (REPO / "plugins/modules").glob("*.py")]
+    assert all("from ansible.module_utils." in text for text in modules if "__main__" in text)
