@@ -78,6 +78,8 @@ def parse(data: bytes, source: str) -> Item:
         mend = "; use spaces, not tabs" if "\t" in "".join(lines[line : line + 1]) else ""
         if "\u00a0" in "".join(lines[max(0, line - 1) : line + 1]):
             mend = "; there is a no-break space here, so type a plain one"
+        if "".join(lines[line : line + 1]).startswith("```"):
+            mend = "; remove the lines of ``` around it"
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise DecafError(f"not valid YAML: {problem}{mend}", f"{source}:{line + 1}") from None
     except (yaml.YAMLError, ValueError):

@@ -112,7 +112,7 @@ def read(path: str, warn: Warn) -> list[Tree]:
                 continue
             try:
                 record = json.loads(line)
-                if (version := record.pop("version")) != VERSION:
+                if (version := record.pop("version")) > VERSION:
                     cause = f"version {version} is newer than this release of Decaf reads"
                     raise DecafError(cause, f"{source}:{number}")
                 wanted = ("time",) if record["event"] == DROPPED else ("time", "fault", "by")

@@ -95,6 +95,7 @@ BOMB = "features:\n a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (CLEAN.replace('"1.0"', "2"), "the newest version that this release"),
         (CLEAN.replace("  name", "\tname"), "use spaces"),
         (CLEAN.replace("  name: ", "  name:\u00a0"), "no-break space"),
+        (f"```yaml\n{CLEAN}```\n", "remove the lines of ```"),
         (f"{CLEAN}---\n{CLEAN}", "a second document"),
         (
             CLEAN
