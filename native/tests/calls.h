@@ -22,6 +22,7 @@ static struct {
     nvmlComputeInstance_t compute;
     nvmlGpmSample_t sample;
     unsigned room, choice, nulls, version;
+    unsigned mask, share; /* Which of the functions are called. All are, at first. */
     bool foreign;
 } trial;
 static bool damaged;
@@ -69,6 +70,7 @@ static void judge(const char *name, nvmlReturn_t result, bool has_handle, bool h
     }
 }
 
+static bool is_chosen(unsigned number) { return (number & trial.mask) == trial.share; }
 static void call_everything(void);
 static void print_answered(void);
 

@@ -2,13 +2,13 @@
  *
  * Each setter checks the file as Init does.
  *
- * It is a byte that picks a handle and arguments, the file's header, and the live buffer.
+ * It is two bytes that pick arguments and functions, the file's header, and the live buffer.
  */
 #include <unistd.h>
 
 #include "calls.h"
 
-#define RECORDS_AT (1 + sizeof(struct decaf_header))
+#define RECORDS_AT (2 + sizeof(struct decaf_header))
 #define LONGEST (128 << 10)
 
 static char *file;
@@ -39,7 +39,7 @@ static bool release_gpus(char *buffer) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < RECORDS_AT || size > LONGEST) return -1;
-    memcpy(file, data + 1, sizeof(struct decaf_header));
+    memcpy(file, data + 2, sizeof(struct decaf_header));
     char *buffer =
         file + DECAF_PAGE_SIZE + ((struct decaf_header *)file)->generation % 2 * DECAF_BUFFER_SIZE;
     memcpy(memset(buffer, 0, LONGEST), data + RECORDS_AT, size - RECORDS_AT);
@@ -51,6 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     trial.gpu = (nvmlDevice_t[]){gpu, split, part}[data[0] % 3];
     trial.version = 1 + data[0] / 3 % 3, trial.choice = data[0] / 9 % 4;
     trial.room = data[0] / 36 % 2 ? 320 : 3;
+    trial.mask = 31, trial.share = data[1] & 31;
     call_everything();
     return 0;
 }

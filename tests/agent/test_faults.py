@@ -130,4 +130,4 @@ def test_metrics_list_the_faults_in_force(agent):
     eventually(lambda: ("decaf_fault_active", labels, 1) in samples())
     assert ("decaf_faults_scheduled", {}, 1) in samples()
     agent.node.do("reset")
-    assert eventually(lambda: len(samples()) == 3)
+    assert eventually(lambda: len(samples()) == 4)

@@ -41,10 +41,12 @@ def test_the_state_reader(node, tmp_path, nvidia_header, figure):
     live = state[layout.PAGE_SIZE + state[layout.GENERATION_AT] % 2 * layout.BUFFER_SIZE :]
     records = live[: layout.SNAPSHOT.size + layout.SNAPSHOT.unpack_from(live)[0]]
     (corpus := tmp_path / "corpus").mkdir()
-    for choice in range(0, 72, 5):
-        (corpus / f"{choice}").write_bytes(bytes([choice]) + state[: layout.HEADER.size] + records)
+    for choice in range(96):
+        (corpus / f"{choice}").write_bytes(
+            bytes([choice, choice // 3]) + state[: layout.HEADER.size] + records
+        )
     command = program, "-close_fd_mask=2"
-    figure(f"fuzzing the state reader: {fuzz(corpus, command, 300, env=environment)}")
+    figure(f"fuzzing the state reader: {fuzz(corpus, command, 2000, env=environment)}")
 
 
 @pytest.mark.parametrize("target", ["profile", "overrides", "campaign", "capture", "relay"])

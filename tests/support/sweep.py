@@ -96,7 +96,7 @@ def source(nvidia_header, driver):
             int(any("*" in kind for kind in kinds)),
         )
         calls.append(
-            f'judge("{name}", {name}({arguments}), {facts[0]}, {facts[1]}, &answered[{number}]);'
+            f'if (is_chosen({number})) judge("{name}", {name}({arguments}), {facts[0]}, {facts[1]}, &answered[{number}]);'
         )
     shown = [f'if (answered[{number}]) puts("{name}");' for number, name in enumerate(names)]
     lines = [
