@@ -6,11 +6,12 @@ from support.tools import eventually
 
 
 def measure(folder, args):
-    fabric = Fabric(folder, args.hosts, gpus=8)
+    hosts = max(args.hosts or [32])
+    fabric = Fabric(folder, hosts, gpus=8)
     try:
-        for number in range(args.hosts):
+        for number in range(hosts):
             fabric.start(number)
-        eventually(lambda: len(fabric.seen_from(0)) == args.hosts)
+        eventually(lambda: len(fabric.seen_from(0)) == hosts)
         found = fabric.tool(0, "ibnetdiscover").count("\nCa\t")
         times = [seconds(lambda: fabric.tool(0, "ibnetdiscover")) for _ in range(7)]
         yield f"ibnetdiscover, {found} adapters", f"{median(times):.2f} s"
