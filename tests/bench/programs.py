@@ -36,8 +36,13 @@ def ctl(folder, args):
                     time.sleep(0.2)  # The agent has caught up with the last one.
                     times.append(seconds(partial(run, program, *line)))
                 yield f"{name}, {gpus} GPUs", f"{median(times) * 1000:.0f} ms"
-        bare = median(seconds(partial(run, BIN / "python", "-ISc", "")) for _ in range(31))
-        yield "Python, doing nothing", f"{bare * 1000:.0f} ms"
+        find = f"import sys; sys.path.insert(0, '{folder}/one/opt/decaf/current/lib')"
+        for name, code in {"doing nothing": "", "importing click": f"{find}; import click"}.items():
+            times = []
+            for _ in range(31):
+                time.sleep(0.2)
+                times.append(seconds(partial(run, BIN / "python", "-ISc", code)))
+            yield f"Python, {name}", f"{median(times) * 1000:.0f} ms"
     finally:
         fleet.play("uninstall")
 
