@@ -75,10 +75,11 @@ def parse(data: bytes, source: str) -> Item:
         return _Builder(iter(events), source).document()
     except yaml.MarkedYAMLError as error:
         line, lines = error.problem_mark.line if error.problem_mark else 0, text.split("\n")
-        mend = "; use spaces, not tabs" if "\t" in "".join(lines[line : line + 1]) else ""
+        culprit = "".join(lines[line : line + 1])
+        mend = "; use spaces, not tabs" if "\t" in culprit else ""
         if "\u00a0" in "".join(lines[max(0, line - 1) : line + 1]):
             mend = "; there is a no-break space here, so type a plain one"
-        if "".join(lines[line : line + 1]).startswith("```"):
+        if culprit.startswith("```"):
             mend = "; remove the lines of ``` around it"
         problem = ", ".join(filter(None, (error.context, error.problem)))
         raise DecafError(f"not valid YAML: {problem}{mend}", f"{source}:{line + 1}") from None

@@ -20,6 +20,14 @@ def seconds(work):
     return time.perf_counter() - start
 
 
+def median_run(commands):
+    times = []
+    for command in commands:
+        time.sleep(0.2)  # The agent has caught up with the last one.
+        times.append(seconds(partial(run, *command)))
+    return f"{median(times) * 1000:.0f} ms"
+
+
 def ctl(folder, args):
     fleet = Fleet.in_folders(folder, one={})
     program = folder / "one/usr/local/bin/nvml-mock-ctl"
@@ -31,18 +39,10 @@ def ctl(folder, args):
                 "a change of all": lambda n: ("util", "--gpu=all", n),
                 "status": lambda _: ("status",),
             }.items():
-                times = []
-                for line in map(words, range(31)):
-                    time.sleep(0.2)  # The agent has caught up with the last one.
-                    times.append(seconds(partial(run, program, *line)))
-                yield f"{name}, {gpus} GPUs", f"{median(times) * 1000:.0f} ms"
+                yield f"{name}, {gpus} GPUs", median_run((program, *words(n)) for n in range(31))
         find = f"import sys; sys.path.insert(0, '{folder}/one/opt/decaf/current/lib')"
         for name, code in {"doing nothing": "", "importing click": f"{find}; import click"}.items():
-            times = []
-            for _ in range(31):
-                time.sleep(0.2)
-                times.append(seconds(partial(run, BIN / "python", "-ISc", code)))
-            yield f"Python, {name}", f"{median(times) * 1000:.0f} ms"
+            yield f"Python, {name}", median_run([(BIN / "python", "-ISc", code)] * 31)
     finally:
         fleet.play("uninstall")
 
