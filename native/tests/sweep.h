@@ -29,7 +29,7 @@ static void damage_and_sweep(const char *path, const nvmlDevice_t gpus[3]) {
     size_t size = ((struct decaf_snapshot *)buffer)->size, words = size / 8;
     uint64_t *live = (uint64_t *)(buffer + sizeof(struct decaf_snapshot));
     uint64_t *good = memcpy(malloc(size), live, size);
-    for (unsigned round = 0; round < 30; round++) {
+    for (unsigned round = 0; round < 60; round++) {
         for (size_t n = 0; n < words; n++) {
             uint64_t wild[] = {0,
                                -1,
