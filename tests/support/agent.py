@@ -29,7 +29,7 @@ class Agent:
         path.with_suffix(".new").write_text(text)
         path.with_suffix(".new").rename(path)
 
-    def spawn(self, *flags, prefix=(), **variables):
+    def spawn(self, *flags, prefix=(), program=(BIN / "node-agent",), **variables):
         environment = {
             "PATH": os.environ["PATH"],
             "NODE_NAME": "node-a",
@@ -43,7 +43,7 @@ class Agent:
         }
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [*prefix, BIN / "node-agent", "start", *map(str, flags)],
+                [*prefix, *program, "start", *map(str, flags)],
                 env={name: str(value) for name, value in environment.items()},
                 stdin=subprocess.DEVNULL,
                 stderr=log,

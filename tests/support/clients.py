@@ -20,7 +20,7 @@ TOOLKIT = "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-ctk@v1.20.2"
 
 
 @contextlib.contextmanager
-def _cached(name):
+def cached(name):
     """Yield the folder to fill, or None if that was done before."""
     CACHE.mkdir(parents=True, exist_ok=True)
     folder, done = CACHE / name, CACHE / f"{name}.done"
@@ -50,7 +50,7 @@ def _mirror():
 
 def _debian(suite, packages):
     name = f"{suite}-{packages.split()[0]}"
-    with _cached(name) as folder:
+    with cached(name) as folder:
         if folder:
             (folder / "apt/lists/partial").mkdir(parents=True)
             keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
@@ -90,7 +90,7 @@ def tools():
 def python_clients():
     """A folder for PYTHONPATH."""
     name = "-".join((*PYTHON_CLIENTS, sys.implementation.cache_tag))
-    with _cached(name) as folder:
+    with cached(name) as folder:
         if folder:
             pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", "-q"]
             _fetch(*pip, "--target", folder, *PYTHON_CLIENTS)
@@ -98,7 +98,7 @@ def python_clients():
 
 
 def conda_python(version):
-    with _cached(f"python-{version}") as folder:
+    with cached(f"python-{version}") as folder:
         if folder:
             create = need("micromamba"), "create", "-qy", "-c", "conda-forge"
             _fetch(*create, "-p", folder / "env", f"python={version}")
@@ -107,7 +107,7 @@ def conda_python(version):
 
 def nvidia_ctk():
     name = f"toolkit-{TOOLKIT.partition('@')[2]}"
-    with _cached(name) as folder:
+    with cached(name) as folder:
         if folder:
             _fetch(
                 need("go"), "install", TOOLKIT, env={**os.environ, "GOBIN": str(folder)}, cwd="/"
