@@ -42,7 +42,7 @@ docs: build
 	python tools/reference.py
 
 clean:
-	rm -rf .venv build dist agent/decaf_model/_native
+	rm -rf .venv build dist model/decaf_model/_native
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -11,7 +11,7 @@ tags: [linux, infrastructure, monitoring, gpu, nvidia, testing]
 build_ignore:
   - .*
   - "*/__pycache__"
-  - agent/decaf_model/_native
+  - model/decaf_model/_native
   - build
   - dist
   - playbooks/collections

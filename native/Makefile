@@ -1,11 +1,11 @@
 # Builds the library and the small programs into OUT. Honours CC, CFLAGS and LDFLAGS.
-OUT ?= ../agent/decaf_model/_native
+OUT ?= ../model/decaf_model/_native
 PYTHON ?= python3
 CFLAGS ?= -O2
 WARNINGS ?= -Wall -Wextra
 
 FLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -Iinclude $(WARNINGS) $(CFLAGS)
-MODEL = ../agent/decaf_model
+MODEL = ../model/decaf_model
 SHARED = Makefile $(wildcard include/*.h)
 LIBRARY = $(OUT)/lib64/libnvidia-ml.so.1
 # What Init runs is linked side by side, so that a client maps few pages of code to start.
@@ -18,7 +18,7 @@ all: $(LIBRARY) $(OUT)/bin/nvidia-smi $(OUT)/bin/nvidia-imex $(OUT)/lib64/libdec
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@mkdir -p $(@D)
-	PYTHONPATH=../agent $(PYTHON) -B -m decaf_model.state.cheader > $@
+	PYTHONPATH=../model $(PYTHON) -B -m decaf_model.statefile.cheader > $@
 
 # nodelete: the mapping and the handles outlive a dlclose, as other threads may hold them.
 $(LIBRARY): $(wildcard nvml/*) $(OUT)/include/decaf_state.h $(SHARED)

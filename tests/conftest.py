@@ -6,7 +6,7 @@ import pynvml
 import pytest
 
 from decaf_lab.shell import missing_packages
-from decaf_model import native
+from decaf_model.base import native
 from support.agent import Agent
 from support.node import Node
 from support.plays import Fleet

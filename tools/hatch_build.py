@@ -14,7 +14,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COLLECTION_PARTS = (
     *("meta", "playbooks", "plugins", "roles", "examples"),
-    *("agent", "ctl", "schedulers", "native"),
+    *("model", "agent", "ctl", "schedulers", "native"),
 )
 NOT_IN_COLLECTION = {"__pycache__", "_native", "collections", "tests"}
 
@@ -26,7 +26,7 @@ class NativeBuild(BuildHookInterface):  # type: ignore[misc]
         )
         platform = f"linux_{os.uname().machine}"
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
-        build_data["artifacts"].append("/agent/decaf_model/_native/")
+        build_data["artifacts"].append("/model/decaf_model/_native/")
         self._scratch = tempfile.TemporaryDirectory()
         if version != "editable":
             copy_collection(Path(self.root), Path(self._scratch.name))

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import tables
-from decaf_agent import settings
-from decaf_model import fields, formats, native, overrides
+from decaf_agent.core import settings
+from decaf_model.base import native
+from decaf_model.base.kinds import Float, Int
+from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.campaign.format import CAMPAIGN
 from decaf_model.faults import entries
-from decaf_model.infiniband.fabric import FABRIC
-from decaf_model.kinds import Float, Int
-from decaf_model.schema import Block, Field, List, Map
+from decaf_model.spec import fields, formats, overrides
+from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"

@@ -13,11 +13,13 @@ from typing import Union
 
 from decaf_ctl import throwaway
 from decaf_ctl.node import Node
-from decaf_model import document, overrides, xids
+from decaf_model.base import document
+from decaf_model.base.durations import format_duration, parse_instant
+from decaf_model.base.errors import DecafError
 from decaf_model.changes.batch import Batch
-from decaf_model.durations import format_duration, parse_instant
-from decaf_model.errors import DecafError
-from decaf_model.state import history
+from decaf_model.faults import xids
+from decaf_model.spec import overrides
+from decaf_model.statefile import history
 from decaf_model.store import OVERRIDES_NAME
 
 __all__ = ["DecafError", "DecafWarning", "Duration", "Episode", "Gpu", "GpuNode", "Target"]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from decaf_ctl.session import Session, as_json
-from decaf_model import document
-from decaf_model.errors import DecafError
-from decaf_model.tree import Tree, get
+from decaf_model.base import document
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree, get
 
 if TYPE_CHECKING:
     from decaf_model.capture.reader import Element
@@ -73,10 +73,10 @@ def compare(context: click.Context, folder: str, smi: str, imported: bool) -> No
 
 
 def _compare(session: Session, path: str, smi: str, imported: bool) -> Tree:
-    from decaf_model import overrides, profile
     from decaf_model.capture import compare, importer, reader
-    from decaf_model.host import Host
-    from decaf_model.resolve import resolve
+    from decaf_model.spec import overrides, profile
+    from decaf_model.spec.host import Host
+    from decaf_model.spec.resolve import resolve
 
     capture = reader.load(path)
     chosen = importer.to_profile(capture, path, lambda _: None)

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from decaf_ctl.session import Session, changing
-from decaf_model import document, files
+from decaf_model.base import document, files
+from decaf_model.base.document import Item
+from decaf_model.base.errors import DecafError, quote
 from decaf_model.changes import faults, pins
 from decaf_model.changes.batch import Batch
-from decaf_model.document import Item
-from decaf_model.errors import DecafError, quote
 
 TARGET_HELP = "An index, all or a UUID. Separate several with commas."
 gpu_option = click.option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)

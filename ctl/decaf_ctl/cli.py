@@ -16,9 +16,11 @@ from decaf_ctl import (
     profile_commands,
 )
 from decaf_ctl.session import PROGRAM, Session, changing, on_node
-from decaf_model import __version__, document, overrides
-from decaf_model.errors import DecafError, describe
-from decaf_model.tree import Tree
+from decaf_model import __version__
+from decaf_model.base import document
+from decaf_model.base.errors import DecafError, describe
+from decaf_model.base.tree import Tree
+from decaf_model.spec import overrides
 
 
 @click.command()

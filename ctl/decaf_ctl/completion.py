@@ -10,11 +10,11 @@ import click
 from click.shell_completion import CompletionItem
 
 from decaf_ctl.session import Session
-from decaf_model import overrides, profile
+from decaf_model.base.errors import DecafError
+from decaf_model.base.kinds import Enum, Kind
+from decaf_model.base.schema import List
 from decaf_model.changes.batch import COMMANDS
-from decaf_model.errors import DecafError
-from decaf_model.kinds import Enum, Kind
-from decaf_model.schema import List
+from decaf_model.spec import overrides, profile
 
 OF_PATHS = ("PATH", "FILE|-", "FOLDER")
 

@@ -9,12 +9,12 @@ import click
 from decaf_ctl import summary
 from decaf_ctl.change_commands import command, gpu_option, option
 from decaf_ctl.session import Session, as_json, changing, on_node
-from decaf_model import durations
-from decaf_model.document import Item
+from decaf_model.base import durations
+from decaf_model.base.document import Item
+from decaf_model.base.kinds import Reader
+from decaf_model.base.tables import table
+from decaf_model.base.tree import Tree
 from decaf_model.faults.catalogue import FAULTS
-from decaf_model.kinds import Reader
-from decaf_model.tables import table
-from decaf_model.tree import Tree
 
 _PLACES = (
     option("--link", "N", "For a fault of one NVLink. Default: the first active one."),

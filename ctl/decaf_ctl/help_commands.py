@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
+
 import click
 
 from decaf_ctl.session import PROGRAM, Session, on_node
-from decaf_model.errors import one_line
+from decaf_model.base import programs
+from decaf_model.base.errors import DecafError, one_line
 
 COMPLETE = "_NVML_MOCK_CTL_COMPLETE"
 
@@ -14,16 +17,21 @@ COMPLETE = "_NVML_MOCK_CTL_COMPLETE"
 @on_node
 @click.pass_context
 def doctor(context: click.Context) -> None:
-    """Check the node, and say how to mend each finding. It exits with 1 if one fails."""
-    from decaf_agent import diagnosis
+    """Check the node, and say how to fix each finding. It exits with 1 if one fails."""
+    import subprocess
 
     session: Session = context.obj
-    findings, lines = diagnosis.examine(session.node().store), []
-    for check, level, text, mend in findings:
-        lines.append(f"{level:8} {check:8} {one_line(text)}")
-        lines += [f"{'':17} -> {one_line(mend)}"] if mend else []
-    is_well = all(finding.level != "fail" for finding in findings)
-    result = {"ok": is_well, "findings": [finding._asdict() for finding in findings]}
+    store = session.node().store
+    checks = [*programs.python("decaf_agent.service.diagnosis"), store.config, store.overrides_path]
+    done = subprocess.run(checks, stdout=subprocess.PIPE, check=False)
+    if done.returncode:
+        raise DecafError(f"the checks ended with {done.returncode}; install Decaf again")
+    findings, lines = json.loads(done.stdout), []
+    for finding in findings:
+        lines.append(f"{finding['level']:8} {finding['check']:8} {one_line(finding['text'])}")
+        lines += [f"{'':17} -> {one_line(finding['mend'])}"] if finding["mend"] else []
+    is_well = all(finding["level"] != "fail" for finding in findings)
+    result = {"ok": is_well, "findings": findings}
     session.show(result, lambda: "\n".join(lines))
     context.exit(0 if is_well else 1)
 

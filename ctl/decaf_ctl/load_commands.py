@@ -9,9 +9,9 @@ import click
 
 from decaf_ctl.change_commands import command, gpu_option, option
 from decaf_ctl.session import Session, changing
-from decaf_model import document, files
-from decaf_model.errors import DecafError
-from decaf_model.tree import Tree
+from decaf_model.base import document, files
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree
 
 process = click.Group("process", help="Put a process on a GPU, or take it off.")
 process.add_command(

@@ -14,9 +14,9 @@ def _apply_for_a_module(*, dry_run: bool) -> int:
     import json
 
     from decaf_ctl.node import Node
-    from decaf_model import document, files
+    from decaf_model.base import document, files
+    from decaf_model.base.errors import DecafError, explain, one_line
     from decaf_model.changes.batch import Batch
-    from decaf_model.errors import DecafError, explain, one_line
 
     warnings: list[str] = []
     try:

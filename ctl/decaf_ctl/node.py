@@ -7,12 +7,12 @@ import os
 from collections.abc import Callable
 
 from decaf_ctl import summary
-from decaf_model import journal, settings, store
+from decaf_model import journal, store, timekeeper
+from decaf_model.base.errors import DecafError, Warn
+from decaf_model.base.tree import Tree
+from decaf_model.changes import settings
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import find_indexes
-from decaf_model.errors import DecafError, Warn
-from decaf_model.faults import timekeeper
-from decaf_model.tree import Tree
 
 DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
 
@@ -48,7 +48,7 @@ class Node:
 
     def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> Tree:
         """Reset all of these GPUs, or none."""
-        from decaf_model.faults import recovery
+        from decaf_model.changes import recovery
 
         def step(node: Tree) -> Tree:
             for index in find_indexes(node["profile"], targets):
@@ -138,9 +138,9 @@ class Node:
             )
         if self.store.has_config_of(published):
             return published
-        from decaf_model import profile
-        from decaf_model.host import Host
-        from decaf_model.resolve import resolve
+        from decaf_model.spec import profile
+        from decaf_model.spec.host import Host
+        from decaf_model.spec.resolve import resolve
 
         config = self.store.config
         if not os.path.exists(config) and os.path.basename(config) == store.CONFIG_NAME:
@@ -156,6 +156,6 @@ class Node:
 def _is_builtin(config: str) -> bool:
     if os.sep in config:
         return False
-    from decaf_model import profile
+    from decaf_model.spec import profile
 
     return profile.is_builtin(config)

@@ -7,9 +7,9 @@ import contextlib
 import click
 
 from decaf_ctl.session import Session, as_json, lenient
-from decaf_model import document
-from decaf_model.infiniband.adapters import MODES
-from decaf_model.tree import Tree, get
+from decaf_model.base import document
+from decaf_model.base.tree import Tree, get
+from decaf_model.spec.infiniband.adapters import MODES
 
 gpus_option = click.option(
     "--gpus", metavar="N", help="How many GPUs, 1 to 72. Default: $GPU_COUNT, else the profile's."
@@ -32,7 +32,7 @@ def profile_group() -> None:
 @click.pass_obj
 def list_profiles(session: Session) -> None:
     """List the built-in profiles."""
-    from decaf_model import profile
+    from decaf_model.spec import profile
 
     rows = []
     for name in profile.builtin_names():

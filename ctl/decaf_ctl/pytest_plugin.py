@@ -21,7 +21,7 @@ def gpu_node(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) ->
     import ctypes
 
     from decaf_ctl.api import GpuNode
-    from decaf_model import native
+    from decaf_model.base import native
 
     # Once it is loaded, it is what a client gets by asking for libnvidia-ml.so.1.
     library = ctypes.CDLL(native.path(native.LIBRARY))

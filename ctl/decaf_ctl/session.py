@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import click
 
 from decaf_ctl.node import DEFAULT_FOLDER, Node
+from decaf_model.base.errors import DecafError, Warn, one_line
+from decaf_model.base.tree import Tree, flatten
 from decaf_model.changes.batch import Batch
-from decaf_model.errors import DecafError, Warn, one_line
-from decaf_model.tree import Tree, flatten
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PROGRAM = "nvml-mock-ctl"

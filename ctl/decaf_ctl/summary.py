@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
-from decaf_model import overrides, settings
-from decaf_model.changes import named
+from decaf_model.base.tree import Tree, get
+from decaf_model.changes import named, settings, timing
 from decaf_model.changes.edit import find_indexes
-from decaf_model.faults import entries, needs, symptoms, timing
+from decaf_model.faults import entries, needs, symptoms
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.faults.entries import ALL
-from decaf_model.tree import Tree, get
+from decaf_model.spec import overrides
 
 
 def status(node: Tree, targets: list[str]) -> Tree:

@@ -10,14 +10,16 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from decaf_model import document, files, native, overrides, programs, store
-from decaf_model.errors import DecafError, Warn
-from decaf_model.formats import GPU_COUNT
-from decaf_model.host import Host
-from decaf_model.kinds import Reader
-from decaf_model.profile import load
-from decaf_model.resolve import resolve
-from decaf_model.tree import Tree
+from decaf_model import store
+from decaf_model.base import document, files, native, programs
+from decaf_model.base.errors import DecafError, Warn
+from decaf_model.base.kinds import Reader
+from decaf_model.base.tree import Tree
+from decaf_model.spec import overrides
+from decaf_model.spec.formats import GPU_COUNT
+from decaf_model.spec.host import Host
+from decaf_model.spec.profile import load
+from decaf_model.spec.resolve import resolve
 
 
 def resolved(name: str, gpus: str | None, on_unknown: Warn | None = None) -> tuple[str, Tree]:
@@ -70,7 +72,7 @@ def _release(here: store.Store) -> None:
 @contextlib.contextmanager
 def with_infiniband(root: str, environment: dict[str, str]) -> Iterator[dict[str, str]]:
     """Run the agent's InfiniBand simulator meanwhile, and put its launchers on the PATH."""
-    command = [*programs.python("decaf_agent.infiniband.standalone"), root]
+    command = [*programs.python("decaf_agent.simulators.infiniband.standalone"), root]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as simulator:
         if not simulator.stdout or not simulator.stdout.readline():
@@ -104,7 +106,7 @@ def _in_foreground() -> bool:
 
 def in_private_view(root: str, surfaces: str, command: Sequence[str]) -> list[str]:
     """The agent's simulators make the kernel paths, in a process that then becomes the command."""
-    return [*programs.python("decaf_agent.private_view"), root, surfaces, *command]
+    return [*programs.python("decaf_agent.service.private_view"), root, surfaces, *command]
 
 
 def _launcher() -> str:

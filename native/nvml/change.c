@@ -1,4 +1,4 @@
-/* Take the writers' lock, copy the state, and publish the copy. See state/statefile.py. */
+/* Take the writers' lock, copy the state, and publish the copy. See statefile/statefile.py. */
 #include "change.h"
 
 #include <errno.h>
@@ -25,7 +25,7 @@ static int open_lock(const char *state) {
     return open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 }
 
-/* Each holder touches the file, and the wait then starts again. See decaf_model/locks.py. */
+/* Each holder touches the file, and the wait then starts again. See decaf_model/base/locks.py. */
 static nvmlReturn_t wait_for(int lock) {
     int64_t deadline = clock_ns(CLOCK_MONOTONIC) + LOCK_TIMEOUT_NS;
     long pause = 1000000;

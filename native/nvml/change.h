@@ -1,6 +1,6 @@
 /* Setters. Each edits a private copy of the live buffer, and publishes it as the model would.
  *
- * decaf_model/state/adopt.py takes the edits over at the model's next publish.
+ * decaf_model/statefile/adopt.py takes the edits over at the model's next publish.
  */
 #pragma once
 #include "answer.h"

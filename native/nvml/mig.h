@@ -1,4 +1,4 @@
-/* MIG's tables and handles. decaf_model/mig.py and state/partitions.py have the same rules. */
+/* MIG's tables and handles. decaf_model/spec/mig.py and statefile/partitions.py have the same rules. */
 #pragma once
 #include "answer.h"
 

@@ -1,4 +1,4 @@
-/* A preload that connects /dev/infiniband/umadN to the agent. See decaf_agent/infiniband/umad.py.
+/* A preload that connects /dev/infiniband/umadN to the agent. See decaf_agent/simulators/infiniband/umad.py.
  *
  * The socket keeps packets apart, so read, write and poll work on it as they are. Only opening it
  * and its ioctls need help.

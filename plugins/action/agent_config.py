@@ -9,12 +9,13 @@ from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import environment_of, failing_plainly
 
 # isort: split
-from decaf_model import document, formats, profile
-from decaf_model.errors import Warn
-from decaf_model.host import Host as Machine
-from decaf_model.kinds import Reader
-from decaf_model.resolve import resolve
-from decaf_model.tree import Tree, put
+from decaf_model.base import document
+from decaf_model.base.errors import Warn
+from decaf_model.base.kinds import Reader
+from decaf_model.base.tree import Tree, put
+from decaf_model.spec import formats, profile
+from decaf_model.spec.host import Host as Machine
+from decaf_model.spec.resolve import resolve
 
 
 class ActionModule(Action):

@@ -12,11 +12,12 @@ from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
 
 # isort: split
-from decaf_model import document, fields
+from decaf_model.base import document
+from decaf_model.base.durations import format_instant
+from decaf_model.base.kinds import Reader
 from decaf_model.campaign import format, planner
 from decaf_model.campaign.fleet import Fleet
-from decaf_model.durations import format_instant
-from decaf_model.kinds import Reader
+from decaf_model.spec import fields
 
 SHIPPED = ROOT / "examples/campaigns"
 MOST_NAMED = 20

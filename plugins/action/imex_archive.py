@@ -13,9 +13,9 @@ from ..plugin_utils._agent import environment_of, failing_plainly
 from ..plugin_utils._supply import Supplier
 
 # isort: split
-from decaf_agent.imex import archive
-from decaf_agent.imex.download import download
-from decaf_agent.imex.pins import Pin, pin_for
+from decaf_agent.simulators.imex import archive
+from decaf_agent.simulators.imex.download import download
+from decaf_agent.simulators.imex.pins import Pin, pin_for
 
 
 class ActionModule(Supplier):

@@ -15,7 +15,7 @@ from ..plugin_utils._agent import environment_of
 from ..plugin_utils._supply import Supplier
 
 # isort: split
-from decaf_agent.containerd.toolkit import FOLDERS, HOME, LAUNCHER, PROGRAMS, RUNTIME
+from decaf_agent.simulators.containerd.toolkit import FOLDERS, HOME, LAUNCHER, PROGRAMS, RUNTIME
 
 MODULE = "github.com/NVIDIA/nvidia-container-toolkit"
 VERSION = "v1.20.2"

@@ -15,9 +15,10 @@ from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import failing_plainly
 
 # isort: split
-from decaf_model import document, files, formats, topology
-from decaf_model.infiniband import fabric
-from decaf_model.kinds import Reader
+from decaf_model.base import document, files
+from decaf_model.base.kinds import Reader
+from decaf_model.spec import formats, topology
+from decaf_model.spec.infiniband import fabric
 
 
 class ActionModule(Action):

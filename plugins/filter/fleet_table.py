@@ -68,7 +68,7 @@ def _row(host: str, info: Mapping[str, Any]) -> dict[str, object]:
 
 def fleet_table(fleet: Mapping[str, Mapping[str, Any]]) -> list[str]:
     make_importable()
-    from decaf_model.tables import table
+    from decaf_model.base.tables import table
 
     return table([_row(host, info) for host, info in fleet.items()])
 

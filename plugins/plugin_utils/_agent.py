@@ -12,8 +12,8 @@ from ._source import make_importable
 
 make_importable()
 
-from decaf_agent import settings
-from decaf_model.errors import DecafError, explain
+from decaf_agent.core import settings
+from decaf_model.base.errors import DecafError, explain
 
 
 @contextlib.contextmanager

@@ -36,7 +36,7 @@ REQUIREMENTS = {
 OLDEST_GLIBC = "2.17"
 MANIFEST = "payload.json"
 PROGRAMS = {
-    "node-agent": "decaf_agent.cli",
+    "node-agent": "decaf_agent.service.cli",
     "nvml-mock-ctl": "decaf_ctl.main",
     "decaf-scheduler": "decaf_schedulers.cli",
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = {
-    "decaf_model": "agent",
+    "decaf_model": "model",
     "decaf_agent": "agent",
     "decaf_ctl": "ctl",
     "decaf_schedulers": "schedulers",

@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from decaf_agent import logs
-from decaf_agent.cli import run_group
 from decaf_model import __version__
+from decaf_model.base import logs
+from decaf_model.base.errors import DecafError, explain, misuse
 
 PROGRAM = "decaf-scheduler"
 
@@ -117,4 +117,12 @@ def slurm_check(node_name: str, gpus: int | None, table: str | None) -> None:
 
 
 def main() -> None:
-    sys.exit(run_group(scheduler, PROGRAM, sys.argv[1:]))
+    try:
+        sys.exit(scheduler.main(prog_name=PROGRAM, standalone_mode=False))
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else PROGRAM
+        sys.exit(f"{PROGRAM}: {misuse(error.format_message(), command)}")
+    except click.Abort:
+        sys.exit(130)
+    except (DecafError, OSError) as error:
+        sys.exit(f"{PROGRAM}: {explain(error)}")

@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from decaf_model import document, files
-from decaf_model.errors import DecafError, explain
-from decaf_model.kinds import Reader
-from decaf_model.schema import Anything
-from decaf_model.tree import Tree, get
+from decaf_model.base import document, files
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.kinds import Reader
+from decaf_model.base.schema import Anything
+from decaf_model.base.tree import Tree, get
 
 TIMEOUT, MAX_REPLY_BYTES = 5, 8 << 20
 

@@ -14,8 +14,8 @@ from grpclib.encoding.proto import ProtoCodec
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from grpclib.server import Server, Stream
 
-from decaf_model.errors import DecafError
-from decaf_model.tree import Tree
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree
 
 _Field = descriptor_pb2.FieldDescriptorProto
 TROUBLE = (OSError, GRPCError, ProtocolError, StreamTerminatedError)

@@ -10,9 +10,9 @@ import signal
 import time
 from collections.abc import Awaitable, Iterator
 
-from decaf_agent.logs import Problems
-from decaf_model import files
-from decaf_model.errors import DecafError, explain
+from decaf_model.base import files
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.logs import Problems
 
 LONGEST_PAUSE = 16.0
 

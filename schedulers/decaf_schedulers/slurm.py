@@ -7,8 +7,8 @@ import logging
 import re
 import subprocess
 
-from decaf_agent.logs import Problems
-from decaf_model.errors import DecafError
+from decaf_model.base.errors import DecafError
+from decaf_model.base.logs import Problems
 from decaf_schedulers.health import grading
 from decaf_schedulers.nvml.conditions import Condition
 from decaf_schedulers.nvml.monitor import Monitor, State

@@ -2,15 +2,18 @@
 
 import pytest
 
-from decaf_agent import settings
-from decaf_agent.hostroot import HostRoot
+from decaf_agent.core import settings
+from decaf_agent.core.hostroot import HostRoot
+from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.simulators import catalogue
-from decaf_agent.simulators.base import Context, Pass
-from decaf_model import document, overrides, profile, store, xids
-from decaf_model.host import Host
-from decaf_model.kinds import Int
-from decaf_model.resolve import resolve
-from decaf_model.tree import put
+from decaf_model import store
+from decaf_model.base import document
+from decaf_model.base.kinds import Int
+from decaf_model.base.tree import put
+from decaf_model.faults import xids
+from decaf_model.spec import overrides, profile
+from decaf_model.spec.host import Host
+from decaf_model.spec.resolve import resolve
 
 
 def extremes(field):

@@ -3,10 +3,10 @@
 import pytest
 import tomlkit
 
-from decaf_agent.containerd import config
-from decaf_agent.containerd.edits import Edits
-from decaf_agent.hostroot import HostRoot
-from decaf_model.errors import DecafError
+from decaf_agent.core.hostroot import HostRoot
+from decaf_agent.simulators.containerd import config
+from decaf_agent.simulators.containerd.edits import Edits
+from decaf_model.base.errors import DecafError
 
 PATHS = config.Paths("/etc/containerd/config.toml", "/etc/containerd/conf.d/50-mokka.toml")
 SITE = f"""\

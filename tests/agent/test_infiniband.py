@@ -8,10 +8,10 @@ import socket
 
 import pytest
 
-from decaf_agent.infiniband import frames
-from decaf_model import document
-from decaf_model.errors import DecafError
-from decaf_model.infiniband import fabric as members
+from decaf_agent.simulators.infiniband import frames
+from decaf_model.base import document
+from decaf_model.base.errors import DecafError
+from decaf_model.spec.infiniband import fabric as members
 from support.infiniband import SECRET, Fabric
 from support.tools import eventually, require, run
 
@@ -30,7 +30,10 @@ def test_with_off_nothing_is_staged_or_imported(agent):
     agent.start("--expose=infiniband", PYTHONPROFILEIMPORTTIME=1)
     assert [x for x in agent.files() if "/ib/" in x or "mlx5" in x] == []
     imported = agent.log.read_text()
-    assert ("decaf_agent.infiniband" in imported, "asyncio" in imported) == (False, False)
+    assert ("decaf_agent.simulators.infiniband.node" in imported, "asyncio" in imported) == (
+        False,
+        False,
+    )
 
 
 def test_a_wrong_mode_or_a_fabric_with_no_secret_fails_start_up(agent, fabric):

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from decaf_agent import gates, settings
+from decaf_agent.core import gates, settings
 from support.agent import Agent
 
 

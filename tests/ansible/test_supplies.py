@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from decaf_agent.containerd.toolkit import HOME, PROGRAMS
-from decaf_model import document
+from decaf_agent.simulators.containerd.toolkit import HOME, PROGRAMS
+from decaf_model.base import document
 from support.imex import NAME, pack, serving, sha256
 from support.plays import Fleet
 from support.tools import eventually

@@ -3,7 +3,7 @@ from statistics import median
 
 from bench.programs import seconds
 from decaf_ctl.api import GpuNode
-from decaf_model import document
+from decaf_model.base import document
 from decaf_model.campaign import format, planner
 from support.campaigns import fleet_of
 from support.report import browser_page, journals, write

@@ -6,8 +6,8 @@ from statistics import median
 from unittest import mock
 
 from bench.programs import GPU_COUNTS
-from decaf_model import native
-from decaf_model.state import statefile
+from decaf_model.base import native
+from decaf_model.statefile import statefile
 from support.node import Node, ctl
 from support.tools import REPO, run
 

@@ -4,8 +4,8 @@ import os
 import time
 from statistics import median
 
-from decaf_agent.logs import Problems
-from decaf_model import native
+from decaf_model.base import native
+from decaf_model.base.logs import Problems
 from decaf_schedulers.nvml.monitor import Monitor
 from support.node import Node
 

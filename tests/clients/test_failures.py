@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from decaf_model.state import history
+from decaf_model.statefile import history
 
 XID, DOUBLE_BIT = 8, 2
 

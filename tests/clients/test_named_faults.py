@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, TimeoutError
 import pynvml
 import pytest
 
-from decaf_model import profile
+from decaf_model.spec import profile
 from support.node import GPU_FAULTS as FAULTS
 from support.tools import eventually
 

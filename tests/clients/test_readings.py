@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from decaf_model import fields
+from decaf_model.spec import fields
 from support.tools import eventually
 
 

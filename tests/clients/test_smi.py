@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from decaf_model import native
+from decaf_model.base import native
 from support.tools import run
 
 FACTS = (

@@ -15,7 +15,8 @@ import termios
 
 import pytest
 
-from decaf_model import native, profile
+from decaf_model.base import native
+from decaf_model.spec import profile
 from support import clients
 from support.tools import eventually, require, run
 

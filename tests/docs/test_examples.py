@@ -7,10 +7,11 @@ import pytest
 import yaml
 
 from decaf_lab.lab import Lab
-from decaf_model import document, topology
+from decaf_model.base import document
 from decaf_model.campaign import format as campaigns
 from decaf_model.campaign import planner
-from decaf_model.infiniband import fabric
+from decaf_model.spec import topology
+from decaf_model.spec.infiniband import fabric
 from support.campaigns import fleet_of
 from support.clients import nvidia_smi
 from support.manual import PAGES, blocks, shows

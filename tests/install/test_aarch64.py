@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from decaf_model import native
+from decaf_model.base import native
 from support import races
 from support.tools import REPO, need, run
 

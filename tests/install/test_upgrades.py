@@ -12,7 +12,7 @@ from support.agent import client
 from support.tools import run
 
 pytestmark = pytest.mark.xdist_group("payloads")
-LAYOUT = "lib/decaf_model/state/layout.py"
+LAYOUT = "lib/decaf_model/statefile/layout.py"
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_an_upgrade_that_fails_leaves_the_release_before_working(fleet, prebuilt
         assert message in fleet.refusal("site", nvml_mock_payload=release(name, edits))
     assert (fleet.agent_pid, os.listdir(home / "releases")) == (pid, [first])
 
-    late = release("late", {"lib/decaf_agent/service.py": broken})
+    late = release("late", {"lib/decaf_agent/service/daemon.py": broken})
     assert f"broken; the host is back on release {first}" in fleet.refusal(
         "site", nvml_mock_payload=late
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pynvml
 
-from decaf_model import native
+from decaf_model.base import native
 from support import header
 from support.tools import REPO, run
 

@@ -7,8 +7,8 @@ import struct
 
 import pytest
 
-from decaf_model import native
-from decaf_model.state import layout, statefile
+from decaf_model.base import native
+from decaf_model.statefile import layout, statefile
 from support import header
 from support.tools import need, require, run
 

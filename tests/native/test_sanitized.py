@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import reference
-from decaf_model import native
+from decaf_model.base import native
 from support import header, races
 from support.sweep import enrich, source
 from support.tools import REPO, run

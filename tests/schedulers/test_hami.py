@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from decaf_agent.logs import Problems
-from decaf_model.errors import DecafError
+from decaf_model.base.errors import DecafError
+from decaf_model.base.logs import Problems
 from decaf_schedulers import rpc
 from decaf_schedulers.hami import cards, kubelet, vendors
 

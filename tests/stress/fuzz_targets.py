@@ -14,22 +14,25 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
-    from decaf_agent import settings
-    from decaf_agent.hostroot import HostRoot
-    from decaf_agent.infiniband import frames
-    from decaf_agent.infiniband.daemon import Daemon
-    from decaf_agent.infiniband.ports import Ports
+    from decaf_agent.core import settings
+    from decaf_agent.core.hostroot import HostRoot
+    from decaf_agent.core.simulator import Context, Pass
     from decaf_agent.simulators import catalogue
-    from decaf_agent.simulators.base import Context, Pass
-    from decaf_model import document, overrides, profile, store, xids
+    from decaf_agent.simulators.infiniband import frames
+    from decaf_agent.simulators.infiniband.daemon import Daemon
+    from decaf_agent.simulators.infiniband.ports import Ports
+    from decaf_model import store
+    from decaf_model.base import document
+    from decaf_model.base.errors import DecafError
     from decaf_model.campaign import format as campaigns
     from decaf_model.campaign import planner
     from decaf_model.capture import importer, reader
-    from decaf_model.errors import DecafError
-    from decaf_model.host import Host
-    from decaf_model.infiniband import fabric
-    from decaf_model.resolve import resolve
-    from decaf_model.state import compiler, history
+    from decaf_model.faults import xids
+    from decaf_model.spec import overrides, profile
+    from decaf_model.spec.host import Host
+    from decaf_model.spec.infiniband import fabric
+    from decaf_model.spec.resolve import resolve
+    from decaf_model.statefile import compiler, history
 
 from support.campaigns import fleet_of
 from support.captures import OLD

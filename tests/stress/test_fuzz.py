@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from decaf_model.state import layout
+from decaf_model.statefile import layout
 from support import sweep
 from support.stress import SEED, size
 from support.tools import REPO, need, require, run

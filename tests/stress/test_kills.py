@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 
-from decaf_model import native
+from decaf_model.base import native
 from support import races
 from support.stress import forked_ctl, outcome, size
 from support.tools import REPO, eventually, run

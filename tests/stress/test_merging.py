@@ -4,10 +4,11 @@ import copy
 
 from hypothesis import strategies as st
 
-from decaf_model import document, overrides, profile
-from decaf_model.errors import DecafError
-from decaf_model.kinds import Reader
-from decaf_model.tree import flatten, get, merge
+from decaf_model.base import document
+from decaf_model.base.errors import DecafError
+from decaf_model.base.kinds import Reader
+from decaf_model.base.tree import flatten, get, merge
+from decaf_model.spec import overrides, profile
 from support.generated import ODD_TEXT, block, for_all
 
 # As in a real schema, a key is always a block or always a value.

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from decaf_model import native, store
+from decaf_model import store
+from decaf_model.base import native
 from support.agent import Agent
 from support.node import Node
 from support.stress import forked, outcome

@@ -3,8 +3,8 @@
 import tomlkit
 from hypothesis import strategies as st
 
-from decaf_agent.containerd import config
-from decaf_agent.hostroot import HostRoot
+from decaf_agent.core.hostroot import HostRoot
+from decaf_agent.simulators.containerd import config
 from support.generated import for_all
 from support.tools import REPO, run
 

@@ -2,7 +2,7 @@
 
 import re
 
-from decaf_model import native
+from decaf_model.base import native
 from support.tools import run
 
 

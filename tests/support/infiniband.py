@@ -4,7 +4,7 @@ import os
 import re
 import socket
 
-from decaf_model import document, native
+from decaf_model.base import document, native
 from support.agent import Agent
 from support.tools import need, run
 

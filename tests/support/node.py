@@ -8,7 +8,7 @@ import sys
 from typing import NamedTuple
 
 from decaf_ctl import cli
-from decaf_model import document, native
+from decaf_model.base import document, native
 from decaf_model.faults.catalogue import FAULTS
 from support.tools import run
 

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from decaf_model import document
+from decaf_model.base import document
 from support.tools import BIN, REPO, run
 
 

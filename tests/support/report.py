@@ -5,9 +5,9 @@ import sys
 
 from playwright.sync_api import sync_playwright
 
-from decaf_model import document
+from decaf_model.base import document
+from decaf_model.base.durations import format_instant
 from decaf_model.campaign import format, planner
-from decaf_model.durations import format_instant
 from support.campaigns import fleet_of
 from support.tools import REPO, need
 

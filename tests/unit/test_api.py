@@ -7,7 +7,7 @@ import pynvml
 import pytest
 
 from decaf_ctl.api import DecafError, DecafWarning
-from decaf_model.state import statefile
+from decaf_model.statefile import statefile
 from support.node import GPU_FAULTS as FAULTS
 from support.tools import REPO, run
 

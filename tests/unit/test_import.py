@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from decaf_model.tree import get
+from decaf_model.base.tree import get
 from support.captures import OLD
 from support.node import ctl
 

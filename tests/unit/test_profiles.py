@@ -5,10 +5,11 @@ import jsonschema
 import pytest
 
 import reference
-from decaf_model import document, overrides, profile, topology
-from decaf_model.errors import DecafError
-from decaf_model.host import Host
-from decaf_model.resolve import resolve
+from decaf_model.base import document
+from decaf_model.base.errors import DecafError
+from decaf_model.spec import overrides, profile, topology
+from decaf_model.spec.host import Host
+from decaf_model.spec.resolve import resolve
 from support.node import ctl
 
 CLEAN = """\

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from decaf_agent.core.simulator import Context, Simulator
 from decaf_agent.simulators import exposure
-from decaf_agent.simulators.base import Context, Simulator
 from decaf_agent.simulators.cdi import Cdi
-from decaf_agent.simulators.container_runtime import ContainerRuntime
+from decaf_agent.simulators.containerd.simulator import ContainerRuntime
 from decaf_agent.simulators.devices import Devices
 from decaf_agent.simulators.driver import Driver
 from decaf_agent.simulators.fabric_manager import FabricManager
-from decaf_agent.simulators.imex import Imex
-from decaf_agent.simulators.imex_channels import ImexChannels
-from decaf_agent.simulators.infiniband import Infiniband
+from decaf_agent.simulators.imex.channels import ImexChannels
+from decaf_agent.simulators.imex.programs import Imex
+from decaf_agent.simulators.infiniband.simulator import Infiniband
 from decaf_agent.simulators.kernel_log import KernelLog
 from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules

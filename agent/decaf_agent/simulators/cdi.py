@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from decaf_agent.containerd import toolkit
-from decaf_agent.simulators import devices, driver, imex, infiniband, mig_caps
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_agent.staging import Device, Entries, File
-from decaf_model import document, files, programs
-from decaf_model.errors import DecafError
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Device, Entries, File
+from decaf_agent.simulators import devices, driver, mig_caps
+from decaf_agent.simulators.containerd import toolkit
+from decaf_agent.simulators.imex import programs as imex
+from decaf_agent.simulators.infiniband import simulator as infiniband
+from decaf_model.base import document, files, programs
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree
 from decaf_model.store import DRIVER_ROOT
-from decaf_model.tree import Tree
 
 PATH = "/var/run/cdi/nvidia.yaml"
 HEADING = b"# Written by Decaf's node-agent.\n"
@@ -30,7 +32,7 @@ def _hook(program: str, *args: str) -> Tree:
 
 
 def _infiniband_hook() -> Tree:
-    command = programs.python("decaf_agent.infiniband.hook")
+    command = programs.python("decaf_agent.simulators.infiniband.hook")
     return {"hookName": "createContainer", "path": command[0], "args": command}
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_agent.staging import Device, Entries
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Device, Entries
 from decaf_model.store import DRIVER_ROOT
 
 GPU_MAJOR, UVM_MAJOR = 195, 510

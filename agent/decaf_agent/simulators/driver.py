@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_agent.staging import Copy, Entries, Link
-from decaf_model import native
-from decaf_model.errors import DecafError
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Copy, Entries, Link
+from decaf_model.base import native
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree
 from decaf_model.store import DRIVER_ROOT
-from decaf_model.tree import Tree
 
 LIBRARY = f"{DRIVER_ROOT}/usr/lib64/libnvidia-ml.so"
 SMI = f"{DRIVER_ROOT}/usr/bin/nvidia-smi"

@@ -7,13 +7,14 @@ import glob
 import os
 from collections.abc import Iterable
 
-from decaf_agent import mounts
-from decaf_agent.hostroot import MOCK_ROOT, HostRoot
-from decaf_agent.simulators import infiniband, modules, pci
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_agent.staging import Entries, File, Link
-from decaf_model import files
-from decaf_model.errors import DecafError
+from decaf_agent.core import mounts
+from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Entries, File, Link
+from decaf_agent.simulators import modules, pci
+from decaf_agent.simulators.infiniband import simulator as infiniband
+from decaf_model.base import files
+from decaf_model.base.errors import DecafError
 from decaf_model.store import DRIVER_ROOT
 
 WORK = "/run/decaf"

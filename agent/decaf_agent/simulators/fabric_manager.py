@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import threading
 
-from decaf_agent.simulators.base import Context, Pass, Simulator
-from decaf_agent.staging import Entries, File
-from decaf_model.tree import Tree, get
+from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.staging import Entries, File
+from decaf_model.base.tree import Tree, get
 
 
 class FabricManager(Simulator):

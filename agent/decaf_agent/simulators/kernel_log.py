@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 
-from decaf_agent.hostroot import RUN_FOLDER
-from decaf_agent.logs import log
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_model import files, xids
-from decaf_model.errors import describe
-from decaf_model.state import history
-from decaf_model.tree import Tree
+from decaf_agent.core.hostroot import RUN_FOLDER
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_model.base import files
+from decaf_model.base.errors import describe
+from decaf_model.base.logs import log
+from decaf_model.base.tree import Tree
+from decaf_model.faults import xids
+from decaf_model.statefile import history
 
 # How far the log has got. It outlives a crash, so that nothing is said twice.
 PROGRESS = f"{RUN_FOLDER}/kernel-log.json"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 
-from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Device, Entries, Entry, File
 from decaf_agent.simulators.devices import gpu_device
-from decaf_agent.staging import Device, Entries, Entry, File
-from decaf_model import mig, settings
+from decaf_model.base.tree import Tree
+from decaf_model.changes import settings
+from decaf_model.spec import mig
 from decaf_model.store import DRIVER_ROOT
-from decaf_model.tree import Tree
 
 CAPABILITIES = f"{DRIVER_ROOT}/proc/driver/nvidia/capabilities"
 MINORS = f"{DRIVER_ROOT}/proc/driver/nvidia-caps/mig-minors"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from decaf_agent.hostroot import MOCK_ROOT
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_agent.staging import Entries, Entry, File, Folder, Link, attributes
+from decaf_agent.core.hostroot import MOCK_ROOT
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Entries, Entry, File, Folder, Link, attributes
 
 FOLDER = f"{MOCK_ROOT}/sys/module"
 LINES = f"{MOCK_ROOT}/proc/modules"

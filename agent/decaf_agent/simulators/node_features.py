@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_agent.staging import FEATURES_FOLDER, Entries, File
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import FEATURES_FOLDER, Entries, File
 
 PATH = f"{FEATURES_FOLDER}/nvml-mock.features"
 

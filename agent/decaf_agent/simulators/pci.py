@@ -4,16 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from decaf_agent.hostroot import MOCK_ROOT
-from decaf_agent.pci_config import MEMORY, REVISION, SPEEDS, WIDE_PREFETCHABLE, Function, Region
-from decaf_agent.pci_config import Link as PcieLink
-from decaf_agent.simulators.base import Pass, Simulator
+from decaf_agent.core.hostroot import MOCK_ROOT
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Entries, Entry, File, Folder, Link, attributes
+from decaf_agent.simulators.pci_config import (
+    MEMORY,
+    REVISION,
+    SPEEDS,
+    WIDE_PREFETCHABLE,
+    Function,
+    Region,
+)
+from decaf_agent.simulators.pci_config import Link as PcieLink
 from decaf_agent.simulators.procfs import irq_of
-from decaf_agent.staging import Entries, Entry, File, Folder, Link, attributes
-from decaf_model import pcie
+from decaf_model.base.tree import Tree, get
 from decaf_model.faults.symptoms import is_lost
-from decaf_model.nvlink import SWITCH_DEVICE_IDS
-from decaf_model.tree import Tree, get
+from decaf_model.spec import pcie
+from decaf_model.spec.nvlink import SWITCH_DEVICE_IDS
 
 SYS = f"{MOCK_ROOT}/sys"
 BUS = f"{SYS}/bus/pci"
@@ -50,7 +57,7 @@ def _functions(now: Pass) -> Iterator[tuple[Function, Tree]]:
         )
         yield function, next(root for root in roots if address in root["devices"])
     if now.node.get("ib_mode", "off") != "off":
-        from decaf_agent.infiniband.ports import pci_functions
+        from decaf_agent.simulators.infiniband.ports import pci_functions
 
         yield from pci_functions(now.profile)
     # Later generations of switch are not on the host's bus.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 
-from decaf_agent.render import render
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_agent.staging import Entries
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Entries
+from decaf_agent.simulators.render import render
+from decaf_model.base.tree import Tree, get
 from decaf_model.store import DRIVER_ROOT
-from decaf_model.tree import Tree, get
 
 FOLDER = f"{DRIVER_ROOT}/proc/driver/nvidia"
 FIRST_IRQ = 128

@@ -8,8 +8,8 @@ from __future__ import annotations
 import contextlib
 import os
 
-from decaf_agent.simulators.base import Pass, Simulator
-from decaf_model.errors import describe
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_model.base.errors import describe
 from decaf_model.store import DRIVER_ROOT
 
 ATTRIBUTE = "security.selinux"

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from decaf_model import document
-from decaf_model.document import Item
-from decaf_model.errors import DecafError
-from decaf_model.kinds import BOOL, Int, Reader, Text, Version
-from decaf_model.schema import Block, Field, List, Map, each
-from decaf_model.tree import Tree
+from decaf_model.base import document
+from decaf_model.base.document import Item
+from decaf_model.base.errors import DecafError
+from decaf_model.base.kinds import BOOL, Int, Reader, Text, Version
+from decaf_model.base.schema import Block, Field, List, Map, each
+from decaf_model.base.tree import Tree
 from decaf_schedulers.hami.vendors import HYGON, NVIDIA, Vendor
 from decaf_schedulers.nvml.monitor import State
 

@@ -13,9 +13,9 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
-from decaf_agent.logs import Problems
-from decaf_model.errors import DecafError, explain
-from decaf_model.tree import Tree
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.logs import Problems
+from decaf_model.base.tree import Tree
 from decaf_schedulers import rpc
 from decaf_schedulers.hami.cards import Units
 from decaf_schedulers.latest import Latest

@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from decaf_agent.logs import Problems, log
-from decaf_model import document, files
-from decaf_model.errors import DecafError, explain
-from decaf_model.tree import Tree, get
+from decaf_model.base import document, files
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.logs import Problems, log
+from decaf_model.base.tree import Tree, get
 from decaf_schedulers.hami import cards, vendors
 from decaf_schedulers.hami.cards import Units
 from decaf_schedulers.hami.kubelet import MOST_UNITS, Resource

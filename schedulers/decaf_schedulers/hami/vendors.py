@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from decaf_model import document
-from decaf_model.document import Item
-from decaf_model.kinds import BOOL, Float, Int, Reader, Text
-from decaf_model.schema import Block, Field, List, each
-from decaf_model.tree import Tree
+from decaf_model.base import document
+from decaf_model.base.document import Item
+from decaf_model.base.kinds import BOOL, Float, Int, Reader, Text
+from decaf_model.base.schema import Block, Field, List, each
+from decaf_model.base.tree import Tree
 
 NVIDIA, HYGON = "nvidia", "hygon"
 _RESOURCE = Text(253, r"([a-z0-9.-]+/\w([\w.-]*\w)?)?", "a resource such as nvidia.com/gpumem")

@@ -6,11 +6,11 @@ import hashlib
 import json
 import os
 
-from decaf_model import document, files
-from decaf_model.errors import DecafError
-from decaf_model.kinds import Reader, Text, Version
-from decaf_model.schema import Block, Field, List
-from decaf_model.tree import Tree
+from decaf_model.base import document, files
+from decaf_model.base.errors import DecafError
+from decaf_model.base.kinds import Reader, Text, Version
+from decaf_model.base.schema import Block, Field, List
+from decaf_model.base.tree import Tree
 from decaf_schedulers.nvml.conditions import xid_code
 from decaf_schedulers.nvml.monitor import State
 

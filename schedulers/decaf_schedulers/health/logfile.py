@@ -8,7 +8,7 @@ import os
 import time
 from logging.handlers import RotatingFileHandler
 
-from decaf_model import files
+from decaf_model.base import files
 
 MAX_BYTES = 20 << 20
 LEVELS = {

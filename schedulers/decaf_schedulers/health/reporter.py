@@ -9,11 +9,11 @@ import os
 import time
 from typing import NamedTuple
 
-from decaf_agent.logs import Problems, log
-from decaf_model import files
-from decaf_model.durations import format_instant
-from decaf_model.errors import DecafError, explain
-from decaf_model.tree import Tree
+from decaf_model.base import files
+from decaf_model.base.durations import format_instant
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.logs import Problems, log
+from decaf_model.base.tree import Tree
 from decaf_schedulers.health import grading
 from decaf_schedulers.health.logfile import LogFile
 from decaf_schedulers.kubernetes import Api

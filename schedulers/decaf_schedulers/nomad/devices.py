@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection
 
-from decaf_model.tree import Tree
+from decaf_model.base.tree import Tree
 from decaf_schedulers.nvml.monitor import Gpu, State
 from decaf_schedulers.nvml.reading import Device, Reading
 

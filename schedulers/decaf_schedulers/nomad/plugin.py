@@ -12,11 +12,11 @@ from typing import Any
 
 import umsgpack
 
-from decaf_agent.logs import Problems
 from decaf_model import __version__
-from decaf_model.durations import parse_duration
-from decaf_model.errors import DecafError
-from decaf_model.tree import Tree
+from decaf_model.base.durations import parse_duration
+from decaf_model.base.errors import DecafError
+from decaf_model.base.logs import Problems
+from decaf_model.base.tree import Tree
 from decaf_schedulers import rpc
 from decaf_schedulers.nomad import devices
 from decaf_schedulers.nvml.monitor import Monitor

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import pynvml as nvml
 
-from decaf_agent.logs import Problems
-from decaf_model import programs
+from decaf_model.base import programs
+from decaf_model.base.logs import Problems
 from decaf_schedulers.latest import Latest
 from decaf_schedulers.nvml.conditions import Condition
 from decaf_schedulers.nvml.reading import Reading, read

@@ -1,0 +1,1 @@
+"""What every surface is built on: the settings, the reconciler, staging and mounts."""

@@ -1,0 +1,65 @@
+"""The profile and the topology document: what the node should be, and whether that has changed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from typing import NamedTuple
+
+import psutil
+
+from decaf_agent.core.settings import Settings
+from decaf_model.base import document, files
+from decaf_model.base.logs import log
+from decaf_model.base.tree import Tree
+from decaf_model.spec import profile, topology
+from decaf_model.spec.host import Host
+from decaf_model.spec.resolve import resolve
+
+
+class Wanted(NamedTuple):
+    name: str
+    profile: Tree
+    config: bytes
+    topology: bytes | None
+
+
+class Inputs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._host = Host.from_environment(os.environ, psutil.cpu_count())
+        self.digests: dict[str, str] = {}
+
+    @property
+    def changed(self) -> bool:
+        """Whether any byte differs from when `read` last ran."""
+        return any(_digest(path) != digest for path, digest in self.digests.items())
+
+    def read(self) -> Wanted:
+        """Raises if a document is bad. Either way `digests` has the files that were tried."""
+        config, placed = self._settings.config, self._settings.topology
+        given = [path for path in (config, placed) if path and not profile.is_builtin(path)]
+        # Taken before reading, so that an edit made meanwhile still counts as a change.
+        before = {path: _digest(path) for path in (*given, *self.digests)}
+        seen: list[str] = []
+        try:
+            return self._read(seen)
+        finally:
+            used = [*given, *(path for path in seen if not path.startswith(profile.FOLDER))]
+            self.digests = {path: before.get(path) or _digest(path) for path in used}
+
+    def _read(self, seen: list[str]) -> Wanted:
+        config, placed = self._settings.config, self._settings.topology
+        on_unknown = log.warning if self._settings.ignore_unknown_keys else None
+        loaded = profile.load(config, on_unknown, seen)
+        text = files.read_optional(placed) if placed else None
+        fabric = topology.placements(text or b"", placed, on_unknown).get(self._host.name)
+        resolved = resolve(loaded, self._host, config, fabric)
+        return Wanted(self._host.name, resolved, document.dump(resolved).encode(), text)
+
+
+def _digest(path: str) -> str:
+    try:
+        return hashlib.sha256(files.read_bytes(path)).hexdigest()
+    except OSError as error:
+        return type(error).__name__

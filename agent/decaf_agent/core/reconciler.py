@@ -1,0 +1,110 @@
+"""Bring every simulator in line with the wanted node, and take them all down again."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable
+from functools import partial
+
+from decaf_agent.core.inputs import Wanted
+from decaf_agent.core.keeper import Keeper
+from decaf_agent.core.simulator import Context, Pass
+from decaf_agent.simulators import catalogue
+from decaf_model.base import files, locks
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.logs import Problems, log
+
+STATE = "state"
+LOCK_WAIT = 1.0
+
+
+class Reconciler:
+    """`errors` are those of the last pass. `refused` are edits that left the last good state."""
+
+    def __init__(self, context: Context) -> None:
+        self.errors, self.refused = Problems(), Problems()
+        self.keeper = Keeper(context.root, self.refused)
+        self._settings, self._all = context.settings, catalogue.build(context)
+        self.simulators = [simulator for simulator in self._all if simulator.is_on]
+        self.waiting: str | None = "starting"
+        self.staged = False
+        self.driver_loaded = context.crashed
+        self.passes = 0
+        self._thorough = True
+
+    @property
+    def pending(self) -> dict[str, str | None]:
+        """Every component, with why it is not ready yet though nothing is wrong with it."""
+        own = {x.name: self.waiting or x.pending for x in self.simulators}
+        return {STATE: self.waiting, **own}
+
+    @property
+    def ready(self) -> bool:
+        return not any(self.pending.values()) and not self.errors.current
+
+    @property
+    def warnings(self) -> list[str]:
+        return [str(x.warnings) for x in self.simulators if x.warnings.current]
+
+    def reconcile(self, wanted: Wanted, *, thorough: bool) -> None:
+        """Stage collects every error, and apply runs only when there was none."""
+        self._thorough |= thorough
+        try:
+            with self._staging_lock(LOCK_WAIT):
+                outcomes = self._converge(wanted)
+        except locks.LockTimeoutError as error:
+            if self.waiting != str(error):
+                log.warning("waiting to stage: %s", error)
+            self.waiting = str(error)
+            return
+        self.passes += 1
+        for name, problem in outcomes.items():
+            self.errors.report(name, problem)
+        self.waiting, self._thorough = None, any(outcomes.values())
+
+    def _converge(self, wanted: Wanted) -> dict[str, str | None]:
+        facts = {key: value for x in self._all for key, value in x.facts().items()}
+        try:
+            node = self.keeper.sync(wanted, facts, reload_driver=not self.driver_loaded)
+        except locks.LockTimeoutError:
+            raise
+        except (DecafError, OSError) as error:
+            self.staged = False
+            return {STATE: explain(error)}
+        self.driver_loaded = True
+        now = Pass(node, thorough=self._thorough)
+        off = [x for x in reversed(self._all) if now.thorough and not x.is_on]
+        outcomes = {x.name: _attempt(x.revoke) or _attempt(x.discard) for x in off}
+        outcomes.update({x.name: _attempt(partial(x.stage, now)) for x in self.simulators})
+        self.staged = not any(outcomes.values())
+        if self.staged:
+            outcomes.update({x.name: _attempt(partial(x.apply, now)) for x in self.simulators})
+        return {STATE: None, **outcomes}
+
+    def tear_down(self) -> list[str]:
+        """Revoke and then discard, as far as each can. Returns what went wrong."""
+        self.waiting, self.staged = "stopping", False
+        budget = self._settings.shutdown_timeout
+        steps: list[Callable[[], object]] = [x.revoke for x in reversed(self._all)]
+        steps += [x.discard for x in reversed(self._all)]
+        steps.append(partial(self.keeper.unload, budget / 4))
+        with contextlib.ExitStack() as stack:
+            if problem := _attempt(lambda: stack.enter_context(self._staging_lock(budget / 2))):
+                log.warning("tearing down without the staging lock: %s", problem)
+            return [problem for step in steps if (problem := _attempt(step))]
+
+    def _staging_lock(self, timeout: float) -> contextlib.AbstractContextManager[None]:
+        path = self._settings.staging_lock_path
+        if not path:
+            return contextlib.nullcontext()
+        files.make_folder(os.path.dirname(path))
+        return locks.locked(path, timeout)
+
+
+def _attempt(step: Callable[[], object]) -> str | None:
+    try:
+        step()
+    except (DecafError, OSError) as error:
+        return explain(error)
+    return None

@@ -1,0 +1,123 @@
+"""What every simulator is given, and what the reconciler asks of it."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+from decaf_agent.core import staging
+from decaf_agent.core.hostroot import HostRoot
+from decaf_agent.core.settings import Settings
+from decaf_model.base.logs import Problems
+from decaf_model.base.tree import Tree
+from decaf_model.faults import entries
+from decaf_model.spec import overrides
+from decaf_model.store import DRIVER_ROOT
+
+
+class Context(NamedTuple):
+    """`wake` asks for another pass, from any thread. `crashed` is about the agent before this."""
+
+    settings: Settings
+    root: HostRoot
+    crashed: bool = False
+    wake: Callable[[], None] = lambda: None
+
+
+class Pass:
+    """The node as published, for one pass. A `thorough` one distrusts what the last one wrote."""
+
+    def __init__(self, node: Tree, *, thorough: bool) -> None:
+        self.node, self.thorough = node, thorough
+        self.profile: Tree = node["profile"]
+        self.driver_version: str = self.profile["system"]["driver_version"]
+        self.staged: dict[str, staging.Entry] = {}
+
+    @functools.cached_property
+    def gpus(self) -> list[Tree]:
+        indexes = range(len(self.profile["devices"]))
+        return [overrides.effective(self.profile, self.node["overrides"], n) for n in indexes]
+
+    def has_fault(self, name: str) -> bool:
+        return entries.has(self.node["overrides"], name)
+
+    @property
+    def has_modules(self) -> bool:
+        """Without them, nothing of the driver's is in /proc or /sys."""
+        return not self.has_fault("driver-not-loaded")
+
+    @property
+    def devices(self) -> dict[str, staging.Device]:
+        """The device files staged so far, by the paths that a real driver gives them."""
+        return {
+            path.removeprefix(DRIVER_ROOT): entry
+            for path, entry in self.staged.items()
+            if isinstance(entry, staging.Device)
+        }
+
+
+class Simulator:
+    """`stage` writes inside Decaf's own tree. `apply` shows that to others, once all have staged.
+
+    All four steps converge, so each may run at any time and any number of times. One that is off
+    is only revoked and discarded, which clears up after an agent that crashed with it on.
+    """
+
+    name: str
+    owns: tuple[str, ...] = ()
+    owns_outside: tuple[str, ...] = ()
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.settings, self.root = context, context.settings, context.root
+        self.warnings = Problems(logging.WARNING)
+        self.pending: str | None = None  # Why it is not ready yet, though nothing is wrong.
+        self._written: dict[tuple[str, ...], staging.Entries] = {}
+
+    @property
+    def is_on(self) -> bool:
+        return self.name not in self.settings.disable
+
+    @property
+    def watched(self) -> list[str]:
+        """Files whose change calls for a pass."""
+        return []
+
+    def facts(self) -> Tree:
+        """What the published node must say of this surface, whether it is on or off."""
+        return {}
+
+    def staged(self, now: Pass) -> staging.Entries:
+        """What belongs under `owns`."""
+        return {}
+
+    def applied(self, now: Pass) -> staging.Entries:
+        """What belongs under `owns_outside`."""
+        return {}
+
+    def stage(self, now: Pass) -> None:
+        now.staged.update(wanted := self.staged(now))
+        self._converge(self.owns, wanted, thorough=now.thorough)
+
+    def apply(self, now: Pass) -> None:
+        self._converge(self.owns_outside, self.applied(now), thorough=now.thorough)
+
+    def revoke(self) -> None:
+        self._converge(self.owns_outside, {}, thorough=True)
+
+    def discard(self) -> None:
+        self._converge(self.owns, {}, thorough=True)
+
+    def _converge(self, owned: tuple[str, ...], wanted: staging.Entries, *, thorough: bool) -> None:
+        if self._written.pop(owned, None) != wanted or thorough:
+            try:
+                staging.converge(self.root, owned, wanted)
+            except staging.NoDevicesError:
+                DEVICE_WARNING.report("dev", "no right to make device files; going on without")
+                rest = {path: x for path, x in wanted.items() if not isinstance(x, staging.Device)}
+                staging.converge(self.root, owned, rest)
+        self._written[owned] = wanted
+
+
+DEVICE_WARNING = Problems(logging.WARNING)

@@ -1,0 +1,79 @@
+"""The node-agent program."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from decaf_agent.core import settings
+from decaf_model import __version__
+from decaf_model.base.errors import DecafError, explain, misuse
+
+PROGRAM = "node-agent"
+
+
+def _option(name: str, flag: settings.Flag) -> click.Option:
+    default = f", else {flag.default}" if flag.default else ""
+    bare = "true" if flag.default == "false" else None
+    return click.Option(
+        [settings.option_name(name)],
+        metavar="[BOOL]" if bare else "TEXT",
+        help=f"{flag.help} [${flag.variable}{default}]",
+        is_flag=False,
+        flag_value=bare,
+    )
+
+
+def _options(*names: str) -> list[click.Parameter]:
+    return [
+        _option(name, settings.FLAGS[name]) for name in names if settings.FLAGS[name].has_option
+    ]
+
+
+@click.command(params=_options(*settings.FLAGS))
+def start(**given: str | None) -> None:
+    """Stage a GPU node, and keep it true to its profile until SIGTERM or SIGINT."""
+    chosen = settings.read(given, os.environ)
+    if not chosen.config:
+        raise DecafError("--config is required")
+    from decaf_agent.service import daemon
+
+    daemon.run(chosen)
+
+
+@click.command(params=_options("host_root", "host_fs", "shutdown_timeout", "staging_lock_path"))
+def teardown(**given: str | None) -> None:
+    """Remove what an agent that was killed has left behind."""
+    from decaf_agent.service import daemon
+
+    daemon.clear_up(settings.read(given, os.environ))
+
+
+@click.group(
+    commands=[start, teardown],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name=PROGRAM)
+def agent() -> None:
+    """Make this host look like an NVIDIA GPU node."""
+
+
+def run(args: Sequence[str]) -> int:
+    """Any error is one line, and exit code 1."""
+    try:
+        return int(agent.main(args, PROGRAM, standalone_mode=False) or 0)
+    except click.UsageError as error:
+        message = misuse(error.format_message(), error.ctx.command_path if error.ctx else PROGRAM)
+    except click.Abort:
+        return 130
+    except (DecafError, OSError) as error:
+        message = explain(error)
+    click.echo(f"{PROGRAM}: {message}", err=True)
+    return 1
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,191 @@
+"""The agent's life: check, start, follow changes, and tear down."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+
+import sdnotify
+
+from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
+from decaf_agent.core.inputs import Inputs, Wanted
+from decaf_agent.core.reconciler import STATE, Reconciler
+from decaf_agent.core.settings import Settings
+from decaf_agent.core.simulator import Context
+from decaf_agent.service import probes
+from decaf_agent.service.runfiles import RunFiles
+from decaf_agent.service.wakeups import STOP_SIGNALS, Wakeups
+from decaf_model import __version__
+from decaf_model.base import logs
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.logs import log
+from decaf_model.changes import timing
+from decaf_model.store import DRIVER_ROOT
+
+POLL_SECONDS = 5.0
+RETRY_SECONDS = 0.25
+# What `nvml-mock-ctl doctor` needs to know. Anyone may read the status.
+SETTINGS_IN_STATUS = ("container_runtime_config", "container_runtime_systemd_unit", "host_fs")
+
+
+def run(settings: Settings) -> None:
+    logs.configure(settings.log_level, settings.log_format)
+    os.umask(0o022)
+    Service(settings).run()
+
+
+class Service:
+    """Making one checks all that can be checked without changing the host."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._wakeups = Wakeups()
+        self._settings, root = settings, HostRoot(settings.host_root)
+        _check_paths(settings, root)
+        self._inputs, self._files = Inputs(settings), RunFiles(root)
+        self._crashed = self._files.crashed
+        self._reconciler = Reconciler(Context(settings, root, self._crashed, self._wakeups.wake))
+        self._wanted = self._read(
+            self._reconciler.keeper.staged_before() if self._crashed else None
+        )
+        self._notifier = (
+            sdnotify.SystemdNotifier(debug=True) if os.environ.get("NOTIFY_SOCKET") else None
+        )
+        self._said = ""
+
+    def run(self) -> None:
+        with self._files.sole_agent():
+            if self._settings.health_addr:
+                probes.Server(self._settings.health_addr, self._reconciler).start()
+            after = " after a crash, keeping the overrides" if self._crashed else ""
+            log.info("node-agent %s starts%s", __version__, after)
+            self._follow()
+            self._stop()
+
+    def _read(self, last_good: Wanted | None) -> Wanted:
+        try:
+            wanted = self._inputs.read()
+        except (DecafError, OSError) as error:
+            if last_good is None:
+                raise
+            self._reconciler.refused.report(
+                "profile", f"keeping the last good one: {explain(error)}"
+            )
+            return last_good
+        self._reconciler.refused.report("profile", None)
+        if last_good and wanted != last_good:
+            log.info("the profile or the topology has changed")
+        return wanted
+
+    def _follow(self) -> None:
+        resync = self._settings.resync_interval or float("inf")
+        watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
+        keeper = self._reconciler.keeper
+        store = keeper.store
+        due, thorough, resync_at = True, True, time.monotonic() + resync
+        backoff = RETRY_SECONDS
+        while True:
+            if due or thorough:
+                self._reconciler.reconcile(self._wanted, thorough=thorough)
+                self._report()
+            watched = [*self._inputs.digests, store.config, store.overrides_path, store.state]
+            watched += [path for x in self._reconciler.simulators for path in x.watched]
+            # What changed before its folder was watched raised no event.
+            missed = self._wakeups.watch(watched)
+            self._notify("WATCHDOG=1")
+            stuck = bool(self._reconciler.errors.current or self._reconciler.waiting)
+            backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
+            pause = backoff if stuck else POLL_SECONDS
+            pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
+            if (left := timing.seconds_to_next(keeper.node)) is not None:
+                pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
+            if STATE in self._reconciler.errors.current:
+                self._wakeups.forget()  # A publish that fails touches the state file too.
+            signals, touched = self._wakeups.sleep(pause)
+            if signals & STOP_SIGNALS:
+                return
+            thorough = signal.SIGHUP in signals or time.monotonic() >= resync_at
+            if thorough:
+                resync_at = time.monotonic() + resync
+            # A refused profile may extend a file that has appeared since.
+            retry = thorough and "profile" in self._reconciler.refused.current
+            if edited := retry or self._inputs.changed:
+                self._wanted = self._read(self._wanted)
+            touched |= keeper.has_lost_its_file
+            due = missed or touched or edited or stuck or timing.is_due(keeper.node)
+
+    def _report(self) -> None:
+        reconciler = self._reconciler
+        pending = {name: why for name, why in reconciler.pending.items() if why}
+        waiting = next((f"{name}: {why}" for name, why in pending.items()), "")
+        trouble = str(reconciler.errors) or waiting or str(reconciler.refused)
+        self._files.write_status(
+            {
+                "driver_loaded": reconciler.driver_loaded,
+                "ready": reconciler.ready,
+                "errors": reconciler.errors.current,
+                "pending": pending,
+                "warnings": reconciler.warnings,
+                "refused": reconciler.refused.current,
+                "inputs": self._inputs.digests,
+                "simulators": [simulator.name for simulator in reconciler.simulators],
+                "settings": {
+                    "expose": sorted(self._settings.expose),
+                    **{name: getattr(self._settings, name) for name in SETTINGS_IN_STATUS},
+                },
+                "rollout": os.environ.get("DECAF_ROLLOUT"),
+            }
+        )
+        well = f"Simulating {len(self._wanted.profile['devices'])} GPUs"
+        said = f"STATUS={trouble or well}"
+        if said != self._said:
+            # Once staged, and no later: containerd, whose restart may be pending, waits for this.
+            self._notify(f"READY=1\n{said}" if reconciler.staged else said)
+            log.info("%s: %s", "ready" if reconciler.ready else "not ready", waiting or well)
+        self._said = said
+
+    def _notify(self, message: str) -> None:
+        try:
+            if self._notifier:
+                self._notifier.notify(message.encode("ascii", "backslashreplace").decode())
+        except OSError as error:
+            log.warning("cannot reach systemd: %s", explain(error))
+
+    def _stop(self) -> None:
+        log.info("stopping")
+        self._notify("STOPPING=1")
+        _tear_down(self._settings, self._files, self._reconciler)
+
+
+def clear_up(settings: Settings) -> None:
+    logs.configure(settings.log_level, settings.log_format)
+    root = HostRoot(settings.host_root)
+    with (run_files := RunFiles(root)).sole_agent():
+        _tear_down(settings, run_files, Reconciler(Context(settings, root)))
+
+
+def _tear_down(settings: Settings, run_files: RunFiles, reconciler: Reconciler) -> None:
+    # First, so that a stop which is cut short is not taken for a crash.
+    run_files.clear()
+    problems: list[str] = []
+    worker = threading.Thread(target=lambda: problems.extend(reconciler.tear_down()), daemon=True)
+    worker.start()
+    worker.join(settings.shutdown_timeout)
+    if worker.is_alive():
+        raise DecafError("teardown ran out of time; raise --shutdown-timeout")
+    if problems:
+        raise DecafError(f"teardown left something behind: {'; '.join(problems)}")
+
+
+def _check_paths(settings: Settings, root: HostRoot) -> None:
+    for flag, path, folder in (
+        ("--staging-lock-path", settings.staging_lock_path, MOCK_ROOT),
+        ("--config", settings.config, DRIVER_ROOT),
+        ("--topology", settings.topology, DRIVER_ROOT),
+        ("--nvidia-smi", settings.nvidia_smi, DRIVER_ROOT),
+    ):
+        if path and root.holds(folder, path):
+            raise DecafError(f"{flag} is inside {root.path(folder)}, which the agent owns; move it")
+    if settings.nvidia_smi and not os.path.isfile(settings.nvidia_smi):
+        raise DecafError(f"--nvidia-smi: {settings.nvidia_smi} is no file; give the program's path")

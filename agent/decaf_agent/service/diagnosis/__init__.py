@@ -1,0 +1,44 @@
+"""CONFIG OVERRIDES: print as JSON what `nvml-mock-ctl doctor` shows.
+
+The checks are of the agent's surfaces, so they live beside them. The ctl runs this as a program.
+It changes nothing, and needs no root.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+
+from decaf_agent.service.diagnosis import containers, host, node
+from decaf_agent.service.diagnosis.base import FAIL, Finding, Patient, Verdict
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.store import Store
+
+CHECKS: dict[str, Callable[[Patient], Iterator[Verdict]]] = {
+    "service": node.service,
+    "state": node.state,
+    "library": host.library,
+    "mounts": host.mounted,
+    "cdi": containers.cdi_spec,
+    "runtime": containers.runtime,
+    "faults": node.faults,
+}
+
+
+def examine(store: Store) -> list[Finding]:
+    """A check that cannot be finished is a finding too, and the others go on."""
+    patient, findings = Patient(store), []
+    for name, check in CHECKS.items():
+        try:
+            for verdict in check(patient):
+                findings.append(Finding(name, *verdict))
+        except (DecafError, OSError) as error:
+            findings.append(Finding(name, FAIL, explain(error), "mend that, and run this again"))
+    return findings
+
+
+def main() -> None:
+    config, overrides = sys.argv[1:]
+    findings = examine(Store(config, overrides, lambda _: None))
+    print(json.dumps([finding._asdict() for finding in findings]))

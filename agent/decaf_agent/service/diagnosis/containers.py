@@ -1,0 +1,75 @@
+"""The checks of the CDI spec and of containerd."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterator
+
+import yaml
+
+from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, Patient, Verdict
+from decaf_agent.simulators import cdi
+from decaf_agent.simulators.containerd import config, toolkit
+from decaf_agent.simulators.containerd.commands import Commands
+from decaf_model.base import files
+
+KIND = "nvidia.com/gpu"
+
+
+def cdi_spec(patient: Patient) -> Iterator[Verdict]:
+    if reason := patient.why_not("cdi"):
+        yield reason
+        return
+    root = patient.root
+    try:
+        spec = yaml.safe_load(files.read_bytes(root.path(cdi.PATH)))
+        edits = [spec["containerEdits"], *(device["containerEdits"] for device in spec["devices"])]
+        sources = [
+            x for edit in edits for key in ("mounts", "deviceNodes") for x in edit.get(key, ())
+        ]
+        needed = {x["hostPath"] for x in sources if "hostPath" in x}
+        needed |= {hook["path"] for hook in edits[0].get("hooks", ())}
+    except FileNotFoundError:
+        yield Verdict(FAIL, f"{cdi.PATH} is missing", patient.resync)
+        return
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+        yield Verdict(FAIL, f"{cdi.PATH} is damaged", f"remove it, and {patient.resync}")
+        return
+    found = [
+        Verdict(FAIL, f"{path} is missing, so containers fail to start", patient.resync)
+        for path in sorted(needed)
+        if not os.path.exists(root.path(path))
+    ]
+    for folder in ("/etc/cdi", os.path.dirname(cdi.PATH)):
+        for path in sorted(glob.glob(f"{glob.escape(root.path(folder))}/*")):
+            is_other = path.endswith((".yaml", ".json")) and path != root.path(cdi.PATH)
+            if is_other and KIND.encode() in files.read_bytes(path):
+                found.append(Verdict(FAIL, f"{path} also defines {KIND}", "remove it"))
+    yield from found or [Verdict(OK, f"{cdi.PATH} has {len(spec['devices'])} device names")]
+
+
+def runtime(patient: Patient) -> Iterator[Verdict]:
+    if reason := patient.why_not("container-runtime"):
+        yield reason
+        return
+    root, chosen = patient.root, patient.status["settings"]
+    commands = Commands(chosen["host_fs"] if root.folder else "/")
+    absent = [name for name in toolkit.PROGRAMS if not toolkit.find(root, name)]
+    if not commands.find("containerd"):
+        yield Verdict(FAIL, "containerd is not installed", f"install it, and {patient.resync}")
+    elif absent:
+        yield Verdict(FAIL, f"{', '.join(absent)} not found", f"{SITE} with decaf_containerd")
+    elif not os.path.exists(root.path(toolkit.LAUNCHER)):
+        yield Verdict(FAIL, f"{toolkit.LAUNCHER} is missing", patient.resync)
+    elif os.geteuid():
+        yield Verdict(SKIPPED, "only root can read containerd's config")
+    else:
+        path, unit = chosen["container_runtime_config"], chosen["container_runtime_systemd_unit"]
+        dump = commands.run("containerd", "--config", path, "config", "dump")
+        if (handler := config.default_handler(dump)) != config.HANDLER:
+            yield Verdict(FAIL, f"containerd's default handler is {handler}", patient.resync)
+        elif patient.has_systemd and commands.unit_state(unit) != "active":
+            yield Verdict(FAIL, f"{unit} is not running", f"run `systemctl start {unit}`")
+        else:
+            yield Verdict(OK, f"containerd's default handler is {handler}")

@@ -1,0 +1,100 @@
+"""The checks of the library and of the kernel's paths."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections import Counter
+from collections.abc import Iterator
+
+from decaf_agent.core import mounts
+from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, WARN, Patient, Verdict
+from decaf_agent.simulators import driver, exposure
+from decaf_model.base import native, programs
+from decaf_model.store import DRIVER_ROOT
+
+CLIENT_SECONDS = 20
+
+
+def library(patient: Patient) -> Iterator[Verdict]:
+    if patient.has_host and (reason := patient.why_not("driver")):
+        yield reason
+        return
+    staged = patient.root.path(f"{driver.LIBRARY}.1") if patient.has_host else ""
+    if staged and not os.path.isfile(staged):
+        yield Verdict(FAIL, f"{native.SONAME} is not staged", patient.resync)
+    elif patient.is_whole and (problem := _in_the_cache(patient, staged)):
+        yield problem
+    else:
+        yield _as_a_client(patient, staged)
+
+
+def _in_the_cache(patient: Patient, staged: str) -> Verdict | None:
+    lines = map(str.split, patient.commands.run("ldconfig", "-p").splitlines())
+    first = next((words[-1] for words in lines if words[:1] == [native.SONAME]), None)
+    if first and os.path.realpath(first) == staged:
+        return None
+    if first and os.path.exists(first):
+        return Verdict(FAIL, f"the loader prefers {first}", "remove that, and run `ldconfig`")
+    has_entry = os.path.exists("/etc/ld.so.conf.d/decaf.conf")
+    mend = "run `ldconfig`" if has_entry else SITE
+    return Verdict(FAIL, f"{native.SONAME} is not in the loader's cache", mend)
+
+
+def _as_a_client(patient: Patient, staged: str) -> Verdict:
+    """On a whole host the client has this environment, which may be what is wrong."""
+    name, environment = native.SONAME, dict(os.environ)
+    if not patient.is_whole:
+        name = staged or native.path(native.LIBRARY)
+        environment["MOCK_NVML_OVERRIDES"] = patient.store.overrides_path
+    command = [*programs.python("decaf_agent.service.diagnosis.client"), name]
+    try:
+        done = subprocess.run(
+            command,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=CLIENT_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return Verdict(FAIL, "a client hangs as it starts", "restart node-agent")
+    answer, _, loaded = done.stdout.strip().partition("\n")
+    if staged and loaded and loaded != staged:
+        mend = "take its folder out of LD_LIBRARY_PATH"
+        return Verdict(FAIL, f"a client here loads {loaded} in place of Decaf's", mend)
+    if not done.returncode:
+        return Verdict(OK, f"a client loads it and finds {answer} GPUs")
+    if cause := done.stderr.strip().rpartition("\n")[2]:
+        return Verdict(FAIL, cause, "mend the state first" if loaded else patient.resync)
+    return Verdict(WARN, f"a client gets: {answer}", "`nvml-mock-ctl reset` heals the node")
+
+
+def mounted(patient: Patient) -> Iterator[Verdict]:
+    if not patient.has_host:
+        yield Verdict(SKIPPED, "this node has no agent")
+        return
+    root = patient.root
+    points = Counter(mounts.own_mounts())
+    covered = {path: points[root.path(path)] for path in exposure.PATHS}
+    if not patient.agent:
+        left = ", ".join(path for path, count in covered.items() if count)
+        mend = f"start node-agent, or run `node-agent teardown --host-root {root.folder or '/'}`"
+        nothing = Verdict(SKIPPED, "no agent is running")
+        yield Verdict(FAIL, f"an agent has left {left} covered", mend) if left else nothing
+        return
+    surfaces = patient.status.get("settings", {}).get("expose", ())
+    wanted = [x for x in exposure.staged_for(root, surfaces) if os.path.exists(root.path(x))]
+    found = [Verdict(FAIL, f"{x} is not covered", patient.resync) for x in wanted if not covered[x]]
+    found += [
+        Verdict(FAIL, f"{path} is covered {count} times", "restart node-agent")
+        for path, count in covered.items()
+        if count > 1
+    ]
+    if "dev" in surfaces and os.path.exists(root.path(f"{DRIVER_ROOT}/dev/nvidiactl")):
+        names = os.listdir(root.path(f"{DRIVER_ROOT}/dev"))
+        absent = sorted(x for x in names if not os.path.exists(root.path(f"/dev/{x}")))
+        found += [Verdict(FAIL, f"/dev/{name} is missing", patient.resync) for name in absent]
+        wanted.append("/dev")
+    well = Verdict(OK, f"the GPUs show in {', '.join(sorted(wanted))}")
+    yield from found or [well if wanted else Verdict(SKIPPED, "nothing is exposed")]

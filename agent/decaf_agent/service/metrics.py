@@ -1,0 +1,45 @@
+"""/metrics: the faults in force, in Prometheus's text format."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from decaf_model.base.tree import Tree, get
+from decaf_model.faults import entries
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
+Labels = tuple[tuple[str, object], ...]
+
+
+def _metric(name: str, about: str, samples: Mapping[Labels, int]) -> str:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    lines = [f"# HELP decaf_{name} {about}", f"# TYPE decaf_{name} {kind}"]
+    for labels, value in samples.items():
+        pairs = ",".join(f'{key}="{str(text).translate(_ESCAPES)}"' for key, text in labels)
+        lines.append(f"decaf_{name}{{{pairs}}} {value}" if pairs else f"decaf_{name} {value}")
+    return "\n".join(lines) + "\n"
+
+
+def render(node: Tree, *, ready: bool, passes: int) -> str:
+    """A fault of the whole node has a series for each GPU, so that it joins with an exporter's."""
+    devices = get(node, "profile.devices", ())
+    active: Counter[Labels] = Counter(
+        (
+            ("gpu", gpu["index"]),
+            ("uuid", gpu["uuid"]),
+            *((key, record.get(key, "")) for key in ("fault", "xid", "campaign")),
+        )
+        for record in node.get("in_force", ())
+        for gpu in devices
+        if record["gpu"] in (entries.ALL, gpu["index"])
+    )
+    waiting = sum(map(entries.is_waiting, get(node, "overrides.faults", ())))
+    return (
+        _metric("ready", "Whether every simulator is ready.", {(): int(ready)})
+        + _metric("gpus", "The GPUs of the profile, missing ones included.", {(): len(devices)})
+        + _metric("fault_active", "Faults in force.", active)
+        + _metric("faults_scheduled", "Faults that have yet to start.", {(): waiting})
+        + _metric("reconciles_total", "The passes of this run of the agent.", {(): passes})
+    )

@@ -1,0 +1,65 @@
+"""The agent's files under /run: its one-to-a-root lock, its crash mark and its status."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+
+from decaf_agent.core.hostroot import RUN_FOLDER, HostRoot
+from decaf_model.base import files, locks
+from decaf_model.base.errors import DecafError, describe
+from decaf_model.base.logs import log
+from decaf_model.base.tree import Tree
+from decaf_model.changes.timing import boot_id
+
+
+class RunFiles:
+    """A status that is still there from this boot, with its driver loaded, marks a crash."""
+
+    def __init__(self, root: HostRoot) -> None:
+        self._root = root
+        self._folder = root.path(RUN_FOLDER)
+        self._status = os.path.join(self._folder, "status.json")
+        self.lock = os.path.join(self._folder, "agent.lock")
+        self._boot = boot_id()
+        self._written: Tree = {}
+
+    @property
+    def status(self) -> Tree:
+        """What an agent has last said in this boot, or nothing."""
+        try:
+            status = json.loads(files.read_bytes(self._status))
+            return dict(status) if status["boot_id"] == self._boot else {}
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return {}
+
+    @property
+    def crashed(self) -> bool:
+        return bool(self.status.get("driver_loaded"))
+
+    @contextlib.contextmanager
+    def sole_agent(self) -> Iterator[None]:
+        files.make_folder(self._folder)
+        with contextlib.ExitStack() as stack:
+            try:
+                # It waits a moment, as the role takes this lock to see whether an agent runs.
+                stack.enter_context(locks.locked(self.lock, 0.5))
+            except locks.LockTimeoutError:
+                root = self._root.folder or "/"
+                raise DecafError(f"another node-agent serves {root}; stop it first") from None
+            yield
+
+    def write_status(self, status: Tree) -> None:
+        status = {"version": 1, "pid": os.getpid(), "boot_id": self._boot, **status}
+        if status != self._written or not os.path.exists(self._status):
+            try:
+                files.make_folder(self._folder)
+                files.write(self._status, json.dumps(status, indent=1).encode() + b"\n")
+                self._written = status
+            except OSError as error:
+                log.warning("cannot write the status: %s", describe(error))
+
+    def clear(self) -> None:
+        files.remove(self._status)

@@ -1,0 +1,68 @@
+"""Run the host's own containerd and systemctl."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import subprocess
+
+from decaf_agent.core.hostroot import HostRoot
+from decaf_model.base.errors import DecafError
+
+FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+QUICK_SECONDS, RESTART_SECONDS = 10, 120
+
+
+class Commands:
+    """From a container they run chrooted into `host_fs`."""
+
+    def __init__(self, host_fs: str) -> None:
+        self._root = HostRoot(host_fs)
+
+    def find(self, name: str) -> str | None:
+        paths = (f"{folder}/{name}" for folder in FOLDERS)
+        return next((path for path in paths if os.path.isfile(self._root.path(path))), None)
+
+    def run(self, name: str, *words: str, seconds: float = QUICK_SECONDS) -> str:
+        chroot = ["chroot", self._root.folder] if self._root.folder else []
+        # Older versions of systemctl otherwise do nothing in a chroot, and say that all is well.
+        environment = {"PATH": ":".join(FOLDERS), "SYSTEMD_IGNORE_CHROOT": "1"}
+        said = " ".join((name, *words))
+        try:
+            done = subprocess.run(
+                [*chroot, self.find(name) or name, *words],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=seconds,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise DecafError(f"`{said}` did not end in {seconds:g} s") from None
+        if done.returncode:
+            raise DecafError(f"`{said}` failed: {' '.join(done.stderr.split())[-400:]}")
+        return done.stdout
+
+    def release(self) -> tuple[int, ...] | None:
+        """containerd's version, or None if the host has none."""
+        path = self.find("containerd")
+        return _release(self, os.stat(self._root.path(path)).st_mtime_ns) if path else None
+
+    def unit_state(self, unit: str) -> str:
+        """active, starting (it waits for the agent) or stopped."""
+        shown = self.run("systemctl", "show", "--property=ActiveState,Job", "--", unit)
+        values = dict(line.partition("=")[::2] for line in shown.splitlines())
+        if values.get("ActiveState") in ("active", "activating", "reloading"):
+            return "active"
+        return "starting" if values.get("Job") else "stopped"
+
+
+@functools.lru_cache(maxsize=1)
+def _release(commands: Commands, modified: int) -> tuple[int, ...]:
+    found = re.search(r" v?(\d+)\.(\d+)\.", said := commands.run("containerd", "--version"))
+    if not found:
+        raise DecafError(f"cannot tell containerd's version from {said.strip()!r}")
+    return int(found[1]), int(found[2])

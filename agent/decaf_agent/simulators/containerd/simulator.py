@@ -1,0 +1,41 @@
+"""Make NVIDIA's runtime containerd's default handler, for as long as the agent runs."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import TYPE_CHECKING
+
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.simulators.containerd import UNDO_RECORD
+from decaf_model.base.errors import DecafError
+
+if TYPE_CHECKING:
+    from decaf_agent.simulators.containerd.setup import Setup
+
+
+class ContainerRuntime(Simulator):
+    name = "container-runtime"
+
+    @property
+    def is_on(self) -> bool:
+        return super().is_on and bool(self.settings.container_runtime)
+
+    @functools.cached_property
+    def _setup(self) -> Setup:
+        """Imported late, so that other hosts pay nothing for it."""
+        from decaf_agent.simulators.containerd.setup import Setup
+
+        return Setup(self.context)
+
+    def apply(self, now: Pass) -> None:
+        if now.thorough and not self._setup.restarting:
+            absent = "no containerd on the host's PATH, so the runtime is left alone"
+            self.warnings.report(self.name, None if self._setup.converge() else absent)
+        self.pending = "containerd is restarting" if self._setup.restarting else None
+        if self._setup.failure:
+            raise DecafError(self._setup.failure)
+
+    def revoke(self) -> None:
+        if os.path.exists(self.root.entry(UNDO_RECORD)):
+            self._setup.revert()

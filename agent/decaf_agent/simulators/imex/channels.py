@@ -1,0 +1,45 @@
+"""IMEX's kernel side: the channel devices and the capability, on multi-node NVLink profiles."""
+
+from __future__ import annotations
+
+import functools
+
+from decaf_agent.core.hostroot import MOCK_ROOT
+from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.staging import Device, Entries, File
+from decaf_agent.simulators.procfs import FOLDER
+from decaf_model.base.tree import get
+from decaf_model.store import DRIVER_ROOT
+
+CHANNELS = 2048
+CHANNEL_FOLDER = f"{DRIVER_ROOT}/dev/nvidia-caps-imex-channels"
+DEVICE_LIST = f"{MOCK_ROOT}/imex/proc-devices"
+CAPABILITY = f"{FOLDER}/capabilities/fabric-imex-mgmt"
+
+
+def is_multi_node(now: Pass) -> bool:
+    """A GPU whose cluster UUID is not zero shares its fabric with other nodes."""
+    uuids = (get(gpu, "fabric.cluster_uuid", "N/A") for gpu in now.gpus)
+    return any(uuid != "N/A" and uuid.strip("0-") for uuid in uuids)
+
+
+class ImexChannels(Simulator):
+    name = "imex-channels"
+    owns = (CHANNEL_FOLDER, DEVICE_LIST, CAPABILITY)
+
+    def staged(self, now: Pass) -> Entries:
+        return self._entries if is_multi_node(now) and now.has_modules else {}
+
+    @functools.cached_property
+    def _entries(self) -> Entries:
+        major, caps = self.settings.imex_channel_major, self.settings.imex_caps_major
+        with open("/proc/devices") as file:
+            characters, gap, blocks = file.read().partition("\n\n")
+        own = f"\n{major:3} nvidia-caps-imex-channels\n{caps:3} nvidia-caps"
+        return {
+            **{f"{CHANNEL_FOLDER}/channel{n}": Device(major, n) for n in range(CHANNELS)},
+            DEVICE_LIST: File(f"{characters}{own}{gap}{blocks}".encode(), 0o444),
+            CAPABILITY: File(
+                b"DeviceFileMinor: 512\nDeviceFileMode: 438\nDeviceFileModify: 0\n", 0o444
+            ),
+        }

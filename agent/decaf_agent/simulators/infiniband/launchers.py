@@ -1,0 +1,40 @@
+"""Scripts that run the host's InfiniBand tools with the preload that reaches the agent."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+
+from decaf_agent.core.hostroot import HostRoot
+from decaf_agent.core.staging import Copy, Entry, File
+from decaf_agent.simulators.infiniband.simulator import LAUNCHERS, ROOT
+from decaf_model.base import native
+
+SOCKET, PRELOAD = f"{ROOT}/run/mad.sock", "libdecaf-umad.so"
+TOOL_FOLDERS = ("/usr/sbin", "/usr/bin", "/sbin", "/bin")
+TOOLS = (
+    *("ibping", "sminfo", "iblinkinfo", "ibnetdiscover", "perfquery", "ibv_devices"),
+    *("ibaddr", "ibhosts", "ibnodes", "ibswitches", "ibqueryerrors", "ibportstate", "smpquery"),
+)
+
+
+def entries_for(root: HostRoot, folders: list[str]) -> dict[str, Entry]:
+    """Only for tools that are in one of `folders`, so that `command -v` stays true."""
+
+    def spelled(path: str) -> str:
+        """As the programs that use the node see it."""
+        return shlex.quote(path.removeprefix(root.folder) if root.is_live else path)
+
+    entries: dict[str, Entry] = {f"{ROOT}/lib/{PRELOAD}": Copy.of(native.path(native.UMAD))}
+    for tool in TOOLS:
+        if found := shutil.which(tool, path=":".join(folders)):
+            script = (
+                "#!/bin/sh\n"
+                f"export DECAF_IB_SOCKET={spelled(root.path(SOCKET))}\n"
+                f"export LD_LIBRARY_PATH={spelled(root.path(f'{ROOT}/lib'))}"
+                '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"\n'
+                f'export LD_PRELOAD="{PRELOAD}${{LD_PRELOAD:+:$LD_PRELOAD}}"\n'
+                f'exec {spelled(found)} "$@"\n'
+            )
+            entries[f"{LAUNCHERS}/{tool}"] = File(script.encode(), 0o755)
+    return entries

@@ -1,0 +1,93 @@
+"""This node's part of the subnet: its files, and in mode `full` the thread that answers."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from decaf_agent.core.simulator import Context, Pass
+from decaf_agent.core.staging import Entries
+from decaf_agent.simulators.infiniband import launchers, sysfs
+from decaf_agent.simulators.infiniband.ports import Ports, block_of
+from decaf_model.base import files
+from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.logs import Problems
+from decaf_model.base.tree import Tree
+from decaf_model.spec.host import Host
+from decaf_model.spec.infiniband import fabric
+
+if TYPE_CHECKING:
+    from decaf_agent.simulators.infiniband.daemon import Daemon
+
+TICK_SECONDS = 1
+
+
+class InfinibandNode:
+    """Making one reads the fabric document and the secret, so that a bad one fails start-up."""
+
+    def __init__(self, context: Context, warnings: Problems) -> None:
+        self._context, self._settings, self._warnings = context, context.settings, warnings
+        self._name = Host.from_environment(os.environ, 1).name
+        self._texts: tuple[bytes, bytes] | None = None
+        self._members: dict[str, Tree] = fabric.alone(self._name)
+        self._secret = b""
+        self._ports, self._tick = Ports(), threading.Timer(0, context.wake)
+        self._daemon: Daemon | None = None
+        self.tool_folders = [*map(context.root.path, launchers.TOOL_FOLDERS)]
+        self._read()
+
+    @property
+    def watched(self) -> list[str]:
+        given = filter(None, (self._settings.ib_peers, self._settings.ib_secret_file))
+        tools = [f"{x}/{y}" for x in self.tool_folders for y in ("ibping", "ibv_devices")]
+        return [*given, *(tools if self._settings.ib_mode == "full" else ())]
+
+    def _read(self) -> None:
+        peers, secret_file = self._settings.ib_peers, self._settings.ib_secret_file
+        text = files.read_bytes(peers) if peers else b""
+        secret = files.read_bytes(secret_file).strip() if self._settings.ib_fabric else b""
+        if (text, secret) == self._texts:
+            return
+        members = fabric.parse(text, peers) if peers else self._members
+        if self._name not in members:
+            raise DecafError(f"nodes: this node, {self._name}, is not listed; add it", peers)
+        if self._settings.ib_fabric and len(secret) < fabric.MIN_SECRET_BYTES:
+            cause = f"the secret is shorter than {fabric.MIN_SECRET_BYTES} bytes; make a longer one"
+            raise DecafError(cause, secret_file)
+        self._texts, self._members, self._secret = (text, secret), members, secret
+
+    def staged(self, now: Pass) -> Entries:
+        try:
+            self._read()
+            self._warnings.report("fabric", None)
+        except (DecafError, OSError) as error:
+            self._warnings.report("fabric", f"keeping the last good one: {explain(error)}")
+        self._ports.refresh(now.node)
+        self._warnings.report("adapters", None if self._ports.current else "the profile has none")
+        if self._ports.is_changing and not self._tick.is_alive():
+            self._tick = threading.Timer(TICK_SECONDS, self._context.wake)
+            self._tick.daemon = True
+            self._tick.start()
+        entries = sysfs.entries_for(now.profile, self._ports, self._members[self._name]["slot"])
+        if self._settings.ib_mode == "full":
+            entries.update(launchers.entries_for(self._context.root, self.tool_folders))
+            self._serve(on_subnet=block_of(now.profile)["link_layer"] == "InfiniBand")
+        return entries
+
+    def _serve(self, *, on_subnet: bool) -> None:
+        from decaf_agent.simulators.infiniband.daemon import Daemon
+
+        socket = self._context.root.path(launchers.SOCKET)
+        if self._daemon and not os.path.exists(socket):
+            self.close()
+        if not self._daemon:
+            self._daemon = Daemon(self._context, self._name, self._ports, socket)
+        members = self._members if self._secret else {self._name: self._members[self._name]}
+        self._daemon.update(members, self._ports.current if on_subnet else [], self._secret)
+
+    def close(self) -> None:
+        self._tick.cancel()
+        if self._daemon:
+            self._daemon.close()
+            self._daemon = None

@@ -1,0 +1,91 @@
+"""InfiniBand adapters. The work is in decaf_agent/infiniband, imported only when it is on."""
+
+from __future__ import annotations
+
+import glob
+import os
+from typing import TYPE_CHECKING
+
+from decaf_agent.core.hostroot import MOCK_ROOT
+from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.staging import COMMANDS_FOLDER, Entries, Link
+from decaf_model.base.tree import Tree
+
+if TYPE_CHECKING:
+    from decaf_agent.simulators.infiniband.node import InfinibandNode
+
+ROOT = f"{MOCK_ROOT}/ib"
+CLASSES, DEVICES, LAUNCHERS = f"{ROOT}/sys/class", f"{ROOT}/dev/infiniband", f"{ROOT}/bin"
+REAL_DEVICES = "/dev/infiniband"
+
+
+class Infiniband(Simulator):
+    name = "infiniband"
+    owns = tuple(f"{ROOT}/{folder}" for folder in ("bin", "lib", "sys", "dev"))
+    _node: InfinibandNode | None = None
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if self.is_on:
+            from decaf_agent.simulators.infiniband.node import InfinibandNode
+
+            self._node = InfinibandNode(context, self.warnings)
+
+    @property
+    def is_on(self) -> bool:
+        return super().is_on and self.settings.ib_mode != "off"
+
+    @property
+    def watched(self) -> list[str]:
+        return self._node.watched if self._node else []
+
+    def facts(self) -> Tree:
+        return {"ib_mode": self.settings.ib_mode if self.is_on else "off"}
+
+    def staged(self, now: Pass) -> Entries:
+        return self._node.staged(now) if self._node else {}
+
+    def applied(self, now: Pass) -> Entries:
+        """Links, so that what is Decaf's can be told from what is not."""
+        self.owns_outside = self._own_links()
+        if self.name not in self.settings.expose:
+            return {}
+        wanted = {
+            f"{COMMANDS_FOLDER}/{os.path.basename(path)}": path
+            for path in now.staged
+            if path.startswith(f"{LAUNCHERS}/")
+        }
+        if any(path.startswith(DEVICES) for path in now.staged):
+            wanted[REAL_DEVICES] = DEVICES
+        taken = [
+            x for x in wanted if os.path.lexists(self.root.entry(x)) and x not in self.owns_outside
+        ]
+        self.warnings.report("links", f"left alone: {', '.join(taken)}" if taken else None)
+        return {
+            path: Link(os.path.relpath(self.root.path(own), self.root.path(os.path.dirname(path))))
+            for path, own in wanted.items()
+            if path not in taken
+        }
+
+    def apply(self, now: Pass) -> None:
+        wanted = self.applied(now)
+        self._converge(self.owns_outside, wanted, thorough=True)
+
+    def revoke(self) -> None:
+        self.owns_outside = self._own_links()
+        super().revoke()
+
+    def discard(self) -> None:
+        if self._node:
+            self._node.close()
+        self._converge((ROOT,), {}, thorough=True)
+
+    def _own_links(self) -> tuple[str, ...]:
+        commands = glob.glob(f"{glob.escape(self.root.path(COMMANDS_FOLDER))}/*")
+        paths = (REAL_DEVICES, *(f"{COMMANDS_FOLDER}/{os.path.basename(x)}" for x in commands))
+        return tuple(
+            path
+            for path in paths
+            if os.path.islink(self.root.entry(path))
+            and self.root.path(path).startswith(f"{self.root.path(ROOT)}/")
+        )

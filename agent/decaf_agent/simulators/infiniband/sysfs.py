@@ -1,0 +1,81 @@
+"""/sys/class/infiniband and its kin, as mlx5_ib lays them out."""
+
+from __future__ import annotations
+
+from decaf_agent.core.staging import Entry, File, Link, attributes
+from decaf_agent.simulators import pci
+from decaf_agent.simulators.infiniband.ports import Port, Ports, block_of, pci_functions
+from decaf_agent.simulators.infiniband.simulator import CLASSES, DEVICES
+from decaf_model.base.tree import Tree
+from decaf_model.spec import formats
+from decaf_model.spec.infiniband import adapters, fabric
+
+CAPABILITIES = 0xA651E848
+SUBNET = "fe80:0000:0000:0000"
+TRAFFIC = "port_xmit_data port_rcv_data port_xmit_packets port_rcv_packets port_xmit_wait"
+MAD, VERBS = f"{CLASSES}/infiniband_mad", f"{CLASSES}/infiniband_verbs"
+MAJOR, FIRST_MINORS = 231, {"umad": 0, "issm": 64, "uverbs": 192}
+STATES, PHYSICAL_STATES = list(formats.PORT_STATE.codes), list(formats.PHYSICAL_STATE.codes)
+
+
+def _guid(port: Port) -> str:
+    return port.guid.to_bytes(8, "big").hex(":", 2)
+
+
+def _port(folder: str, port: Port, lid: int, link_layer: str) -> dict[str, Entry]:
+    speed = adapters.SPEEDS[port.gbps]
+    return attributes(
+        folder,
+        state=f"{port.state}: {STATES[port.state - 1]}",
+        phys_state=f"{port.physical}: {PHYSICAL_STATES[port.physical - 1]}",
+        rate=f"{port.gbps * port.lanes / 4:g} Gb/sec ({port.lanes}X {speed})",
+        lid=f"0x{lid:x}",
+        lid_mask_count=0,
+        sm_lid=f"0x{fabric.SPINE_LID if lid else 0:x}",
+        sm_sl=0,
+        cap_mask=f"0x{CAPABILITIES:08x}",
+        link_layer=link_layer,
+        **{"gids/0": f"{SUBNET}:{_guid(port)}", "pkeys/0": "0xffff"},
+    )
+
+
+def _device_files(number: int) -> dict[str, Entry]:
+    """Plain files: a device with these numbers would reach a real adapter, if the host had one."""
+    entries: dict[str, Entry] = {}
+    for kind, first in FIRST_MINORS.items():
+        folder = f"{VERBS if kind == 'uverbs' else MAD}/{kind}{number}"
+        own = {"abi_version": 1} if kind == "uverbs" else {"port": 1}
+        entries.update(
+            attributes(folder, ibdev=f"mlx5_{number}", dev=f"{MAJOR}:{first + number}", **own)
+        )
+        entries[f"{folder}/device"] = Link(f"../../infiniband/mlx5_{number}/device")
+        entries[f"{DEVICES}/{kind}{number}"] = File(b"", 0o444 if kind == "uverbs" else 0o400)
+    return entries
+
+
+def entries_for(profile: Tree, ports: Ports, slot: int) -> dict[str, Entry]:
+    block, entries = block_of(profile), {}
+    for number, (function, root) in enumerate(pci_functions(profile)):
+        port, folder = ports.current[number], f"{CLASSES}/infiniband/mlx5_{number}"
+        entries.update(
+            attributes(
+                folder,
+                node_type="1: CA",
+                node_guid=_guid(port),
+                sys_image_guid=_guid(port),
+                node_desc=port.description,
+                fw_ver=block["fw_version"],
+                **{key: block[key] for key in ("hw_rev", "board_id", "hca_type")},
+            )
+        )
+        # A copy, so that the link holds in a container too, which has no such PCI device.
+        entries.update(pci.files_of(function, root, f"{folder}/{function.address.lower()}"))
+        entries[f"{folder}/device"] = Link(function.address.lower())
+        lid = fabric.adapter_lid(slot, number) if block["link_layer"] == "InfiniBand" else 0
+        entries.update(_port(f"{folder}/ports/1", port, lid, block["link_layer"]))
+        counters = {**ports.counters(number), **dict.fromkeys(TRAFFIC.split(), 0)}
+        entries.update(attributes(f"{folder}/ports/1/counters", **counters))
+        entries.update(_device_files(number))
+    if entries:
+        entries.update({**attributes(MAD, abi_version=5), **attributes(VERBS, abi_version=6)})
+    return entries

@@ -1,0 +1,207 @@
+"""Turn YAML or JSON into a tree of untyped text that remembers its lines.
+
+YAML's own typing would read 535.10 as 535.1 and 0000:07:00.0 as a base-60 number, so scalars stay
+as they were typed until a field's kind reads them.
+"""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import json
+from collections.abc import Iterator
+from typing import Any, Union
+
+from decaf_model.base.errors import DecafError, quote
+from decaf_model.base.files import MAX_BYTES
+
+MAX_DEPTH = 32
+MAX_VALUES = 500_000
+_TOO_LARGE = f"the file is larger than the limit of {MAX_BYTES >> 20} MiB"
+NULLS = ("", "~", "null", "Null", "NULL")
+BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class RoundedText(str):
+    """A number that another parser has already typed, so that its spelling may be lost."""
+
+    __slots__ = ()
+
+
+Value = Union[None, str, "list[Item]", "dict[str, Item]"]
+
+
+class Item:
+    """A value and its line. `size` and `depth` count it with its aliases expanded."""
+
+    __slots__ = ("depth", "line", "size", "value")
+
+    def __init__(self, value: Value, line: int = 0) -> None:
+        self.value, self.line, self.size, self.depth = value, line, 1, 0
+        if isinstance(value, (list, dict)):
+            children = list(value.values()) if isinstance(value, dict) else value
+            self.size += sum(child.size for child in children)
+            self.depth = 1 + max((child.depth for child in children), default=0)
+
+
+def wrap(data: Any, depth: int = 0) -> Item:
+    """Treat Python data as a document."""
+    if depth > MAX_DEPTH:
+        raise DecafError(f"values are nested more than {MAX_DEPTH} deep; flatten them")
+    if data is None:
+        return Item(None)
+    if isinstance(data, dict):
+        return Item({str(key): wrap(value, depth + 1) for key, value in data.items()})
+    if isinstance(data, (list, tuple)):
+        return Item([wrap(value, depth + 1) for value in data])
+    return Item(RoundedText(data) if isinstance(data, float) else f"{data}")
+
+
+def parse(data: bytes, source: str) -> Item:
+    import yaml
+
+    if len(data) > MAX_BYTES:
+        raise DecafError(_TOO_LARGE, source)
+    text = decode(data)
+    if text.lstrip()[:1] in ("{", "["):
+        text = text.replace("\t", " ")  # JSON may be indented with tabs. YAML may not.
+    try:
+        events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        return _Builder(iter(events), source).document()
+    except yaml.MarkedYAMLError as error:
+        line, lines = error.problem_mark.line if error.problem_mark else 0, text.split("\n")
+        culprit = "".join(lines[line : line + 1])
+        mend = "; use spaces, not tabs" if "\t" in culprit else ""
+        if "\u00a0" in "".join(lines[max(0, line - 1) : line + 1]):
+            mend = "; there is a no-break space here, so type a plain one"
+        if culprit.startswith("```"):
+            mend = "; remove the lines of ``` around it"
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        raise DecafError(f"not valid YAML: {problem}{mend}", f"{source}:{line + 1}") from None
+    except (yaml.YAMLError, ValueError):
+        raise DecafError("not a text file; save it as UTF-8 YAML or JSON", source) from None
+
+
+def parse_json(data: bytes, source: str) -> Item:
+    """For what a program wrote. It spares the YAML parser, and gives no lines."""
+    if len(data) > MAX_BYTES:
+        raise DecafError(_TOO_LARGE, source)
+    try:
+        return wrap(json.loads(data, parse_int=str, parse_float=str))
+    except (ValueError, RecursionError):
+        return parse(data, source)
+
+
+def dump(data: Any) -> str:
+    """YAML that `parse` reads back unchanged."""
+    import yaml
+
+    return yaml.dump(data, Dumper=_dumper(), sort_keys=False, allow_unicode=True, width=100)
+
+
+@functools.cache
+def _dumper() -> type[Any]:
+    import yaml
+
+    def sequence(dumper: yaml.SafeDumper, values: list[Any]) -> yaml.Node:
+        flow = not any(isinstance(value, dict) for value in values)
+        return dumper.represent_sequence("tag:yaml.org,2002:seq", values, flow_style=flow)
+
+    base = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    made: type[Any] = type("Dumper", (base,), {"ignore_aliases": lambda *_: True})
+    made.add_representer(list, sequence)
+    return made
+
+
+def decode(data: bytes) -> str:
+    encoding = next((name for bom, name in BOMS if data.startswith(bom)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    # Bytes in a legacy encoding are harmless in a comment, and _Builder refuses them elsewhere.
+    return data.decode(encoding, errors="replace").rstrip("\x1a\0")
+
+
+class _Builder:
+    """Builds from the parser's events, so that a limit stops a hostile file at once."""
+
+    def __init__(self, events: Iterator[Any], source: str) -> None:
+        self._events, self._source = events, source
+        self._anchors: dict[str, Item] = {}
+        self._values = 0
+
+    def document(self) -> Item:
+        found = Item(None, 1)
+        for event in self._events:
+            if _kind(event) == "DocumentStartEvent":
+                item = self._item(next(self._events), ())
+                if item.value is not None:
+                    if found.value is not None:
+                        raise self._error(event, "a second document starts here; keep only one")
+                    found = item
+        return found
+
+    def _error(self, event: Any, cause: str) -> DecafError:
+        return DecafError(cause, f"{self._source}:{event.start_mark.line + 1}")
+
+    def _item(self, event: Any, path: tuple[str, ...]) -> Item:
+        kind, line = _kind(event), event.start_mark.line + 1
+        if kind == "AliasEvent":
+            if event.anchor not in self._anchors:
+                raise self._error(event, f"*{event.anchor} needs an anchor that ends before it")
+            anchored = self._anchors[event.anchor]
+            self._count(event, anchored.size, len(path) + anchored.depth)
+            return Item(anchored.value, line)
+        self._count(event, 1, len(path) + (kind != "ScalarEvent"))
+        if kind == "ScalarEvent":
+            if "\ufffd" in event.value:
+                raise self._error(event, "this line is not valid UTF-8; save the file as UTF-8")
+            item = Item(None if not event.style and event.value in NULLS else event.value, line)
+        elif kind == "SequenceStartEvent":
+            children = enumerate(self._until("SequenceEndEvent"))
+            item = Item([self._item(child, (*path, f"[{n}]")) for n, child in children], line)
+        else:
+            item = Item(self._mapping(path), line)
+        if event.anchor:
+            self._anchors[event.anchor] = item
+        return item
+
+    def _count(self, event: Any, values: int, depth: int) -> None:
+        self._values += values
+        if depth > MAX_DEPTH:
+            raise self._error(event, f"values are nested more than {MAX_DEPTH} deep; flatten them")
+        if self._values > MAX_VALUES:
+            raise self._error(event, f"more than {MAX_VALUES:,} values, counting aliases expanded")
+
+    def _until(self, end: str) -> Iterator[Any]:
+        while _kind(event := next(self._events)) != end:
+            yield event
+
+    def _mapping(self, path: tuple[str, ...]) -> dict[str, Item]:
+        own: dict[str, Item] = {}
+        inherited: dict[str, Item] = {}
+        for event in self._until("MappingEndEvent"):
+            key = self._item(event, path).value
+            if not isinstance(key, str):
+                raise self._error(event, "a key must be plain text")
+            item = self._item(next(self._events), (*path, f".{key}"))
+            if key == "<<":
+                for block in item.value if isinstance(item.value, list) else [item]:
+                    if not isinstance(block.value, dict):
+                        raise self._error(event, "<< merges only blocks of keys")
+                    inherited = {**block.value, **inherited}
+            elif key in own:
+                name = "".join((*path, f".{key}")).lstrip(".")
+                first = own[key].line
+                raise self._error(event, f"duplicate key {quote(name)}; line {first} has it too")
+            else:
+                own[key] = Item(item.value, event.start_mark.line + 1)
+        return {**inherited, **own}
+
+
+def _kind(event: Any) -> str:
+    return type(event).__name__

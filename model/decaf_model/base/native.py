@@ -1,0 +1,21 @@
+"""Where the native build is."""
+
+from __future__ import annotations
+
+import os
+
+from decaf_model.base.errors import DecafError
+
+FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.realpath(__file__))), "_native")
+SONAME = "libnvidia-ml.so.1"
+LIBRARY = f"lib64/{SONAME}"
+SMI = "bin/nvidia-smi"
+IMEX = "bin/nvidia-imex"
+UMAD = "lib64/libdecaf-umad.so"
+
+
+def path(name: str) -> str:
+    found = os.path.join(FOLDER, name)
+    if not os.path.isfile(found):
+        raise DecafError(f"{found} is missing; run `make build`, or install Decaf again")
+    return found

@@ -1,0 +1,230 @@
+"""Make a profile from a capture, and say what had to be filled in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from decaf_model.base import document
+from decaf_model.base.errors import DecafError, Warn, quote
+from decaf_model.base.kinds import Reader
+from decaf_model.base.schema import Block
+from decaf_model.base.tree import Tree, flatten, get, put
+from decaf_model.capture import sources
+from decaf_model.capture.reader import MEND, Element
+from decaf_model.spec import formats, mig, profile
+from decaf_model.spec.fields import DEVICE_ENTRY, MAX_GPUS, MEMORY_CLOCK
+from decaf_model.spec.host import Host
+from decaf_model.spec.resolve import resolve
+
+OWN_KEYS = ("uuid", "serial", "minor_number", "pci.bus_id")
+# No capture has these. A built-in profile of the same card lends them.
+BORROWED = ("num_gpu_cores", "memory.memory_bus_width", "ecc.default_mode")
+T_LIMITS = {
+    "shutdown_threshold_c": "max",
+    "slowdown_threshold_c": "slow",
+    "max_memory_c": "max_mem",
+}
+
+
+def to_profile(capture: Element, source: str, warn: Warn, *, identifiers: bool = False) -> Tree:
+    gpus = capture.all("gpu")
+    if not 0 < len(gpus) <= MAX_GPUS:
+        raise DecafError(
+            f"it has {len(gpus)} GPUs, and a profile has 1 to {MAX_GPUS}; {MEND}", source
+        )
+    builtins = [profile.load(name) for name in profile.builtin_names()]
+    twins = {get(each, "device_defaults.pci.device_id"): each for each in builtins}
+    devices = [_Gpu(gpu, twins, warn).read(identifiers=identifiers) for gpu in gpus]
+    for key in OWN_KEYS:
+        given = [device[key] for device in devices if key in device]
+        if len(set(given)) < len(given):
+            warn(f"{key}: GPUs share one, as after redaction; each gets a generated one")
+            devices = [{k: v for k, v in device.items() if k != key} for device in devices]
+    shared = {
+        path: value
+        for path, value in devices[0].items()
+        if path not in OWN_KEYS and all(device.get(path) == value for device in devices)
+    }
+    made = {
+        "version": "1.0",
+        "system": {**_system(capture, warn), "num_devices": len(gpus)},
+        "device_defaults": _nested(shared),
+        "devices": [
+            _nested({"index": index, **{k: v for k, v in device.items() if k not in shared}})
+            for index, device in enumerate(devices)
+        ],
+    }
+    if links := get(twins.get(shared.get("pci.device_id")), "nvlink"):
+        warn("nvlink: a capture has no links; took those of the built-in profile of this card")
+        made["nvlink"] = links
+    else:
+        warn("nvlink: a capture has no links; add the block if the node has any")
+        if gpus[0].value("c2c_mode") == "Enabled":
+            made["nvlink"] = {"c2c_enabled": True}
+    resolve(made, Host("capture", 1), source)
+    return made
+
+
+def _system(capture: Element, warn: Warn) -> Tree:
+    system = {}
+    for key, fallback in (("driver_version", "550.163.01"), ("cuda_version", "12.4")):
+        text = capture.value(key, {"driver_version": "kmd_version"}.get(key, "cuda_umd_version"))
+        try:
+            system[key] = _checked(formats.PROFILE, f"system.{key}", text or "")
+        except DecafError:
+            warn(f"system.{key}: not in the capture; using {fallback}")
+            system[key] = fallback
+    return system
+
+
+def _checked(block: Block, path: str, value: object) -> Any:
+    field = block.find(path)
+    assert field
+    return field.read(document.wrap(value), path, Reader())
+
+
+def _nested(values: Tree) -> Tree:
+    tree: Tree = {}
+    for path, value in values.items():
+        put(tree, path, value)
+    return tree
+
+
+class _Gpu:
+    """One GPU's values, by path."""
+
+    def __init__(self, element: Element, twins: dict[Any, Tree], warn: Warn) -> None:
+        self.element, self.twins, self.warn = element, twins, warn
+        self.values: Tree = {}
+
+    def read(self, *, identifiers: bool) -> Tree:
+        table = {**sources.SOURCES, **(sources.IDENTIFIERS if identifiers else {})}
+        for path, (where, convert) in table.items():
+            if text := self.element.value(*where.split()):
+                self._take(path, text, convert)
+        if "pci.bus_id" not in self.values and self.element.id:
+            self._take("pci.bus_id", self.element.id, str)
+        self._identity()
+        self._thresholds()
+        self._clocks()
+        self._implied()
+        self._instances()
+        return self.values
+
+    def _take(self, path: str, text: str, convert: sources.Convert) -> None:
+        try:
+            self.values[path] = _checked(DEVICE_ENTRY, path, convert(text))
+        except (DecafError, ValueError):
+            self.warn(f"{path}: cannot use {quote(text)}; left out")
+
+    def _fill(self, path: str, value: object, how: str) -> None:
+        if path not in self.values and value is not None:
+            self.values[path] = value
+            self.warn(f"{path}: not in the capture; using {value}, {how}")
+
+    def _number(self, element: Element, path: str) -> int | None:
+        text = element.value(path)
+        try:
+            return sources.whole(text) if text else None
+        except ValueError:
+            self.warn(f"{path}: cannot use {quote(text or '')}; left out")
+            return None
+
+    def _identity(self) -> None:
+        self._fill("name", "NVIDIA GPU", "a placeholder")
+        device_id = self.values.get("pci.device_id", 0)
+        rows = [x for x in sources.ARCHITECTURES if self.values.get("architecture") in (None, x[1])]
+        known = [row for row in rows if row[0] <= device_id >> 16]
+        _, name, major, minor = known[-1] if known else rows[0]
+        how = "going by the PCI device id" if device_id else "a guess"
+        self._fill("architecture", name, how)
+        self._fill("compute_capability.major", major, how)
+        self._fill("compute_capability.minor", minor, how)
+        twin = flatten(get(self.twins.get(device_id), "device_defaults", {}))
+        for path in BORROWED:
+            self._fill(path, twin.get(path), "from the built-in profile of this card")
+        self._fill("memory.total_bytes", twin.get("memory.total_bytes", 16 << 30), "a guess")
+        if "pci.bus_id" not in self.values:
+            self.warn("pci.bus_id: not in the capture; it will be generated")
+
+    def _thresholds(self) -> None:
+        """From Ada on, they are printed as degrees below the highest operating temperature."""
+        margin = self._number(self.element, "temperature/gpu_temp_tlimit")
+        if margin is None or "thermal.temperature_gpu_c" not in self.values:
+            return
+        limit = self.values["thermal.temperature_gpu_c"] + margin
+        self._take("thermal.max_operating_c", str(limit), str)
+        for key, word in T_LIMITS.items():
+            below = self._number(self.element, f"temperature/gpu_temp_{word}_tlimit_threshold")
+            if below is not None:
+                self._take(f"thermal.{key}", str(limit - below), str)
+
+    def _clocks(self) -> None:
+        clocks = []
+        for block in self.element.all("supported_clocks/supported_mem_clock"):
+            try:
+                steps = [sources.whole(x.text) for x in block.all("supported_graphics_clock")]
+                given = {"freq_mhz": self._number(block, "value"), "graphics_clocks": steps}
+                clocks.append(MEMORY_CLOCK.read(document.wrap(given), "", Reader()))
+            except (DecafError, ValueError):
+                self.warn("supported_clocks: cannot use an entry; left out")
+        graphics, memory = (self.values.get(f"clocks.{x}_max") for x in ("graphics", "memory"))
+        if not clocks and graphics and memory:
+            self.warn("supported_clocks: not in the capture; listing the highest clocks only")
+            clocks = [{"freq_mhz": memory, "graphics_clocks": [graphics]}]
+        if clocks:
+            unique = {clock["freq_mhz"]: clock for clock in clocks}
+            self.values["supported_clocks.memory_clocks"] = list(unique.values())[:32]
+
+    def _implied(self) -> None:
+        values = self.values
+        if "fan.speed_percent" in values:
+            self._fill("fan.count", 1, "as it has a fan speed")
+        if "gsp_firmware.version" in values:
+            values["gsp_firmware.mode"] = "enabled"
+        if "mig.mode_current" in values:
+            # The A30, with 24 GiB, has four slices.
+            values["mig.max_gpu_instances"] = 7 if values["memory.total_bytes"] > 32 << 30 else 4
+        # Sizes are printed rounded up, so their parts can come to 1 MiB more than the total.
+        parts = [values.get(f"memory.{part}_bytes", 0) for part in ("reserved", "used", "free")]
+        if sum(parts) == values["memory.total_bytes"] + (1 << 20) and parts[0] and parts[2]:
+            values["memory.reserved_bytes"] -= 1 << 18
+            values["memory.free_bytes"] -= 3 << 18
+
+    def _instances(self) -> None:
+        shares: dict[int | None, list[Element]] = {}
+        for device in self.element.all("mig_devices/mig_device")[: mig.COMPUTE_SLICES]:
+            shares.setdefault(self._number(device, "gpu_instance_id"), []).append(device)
+        if not shares:
+            return
+        profiles = mig.profiles_of(_nested(self.values))
+        try:
+            if not profiles:
+                raise DecafError("no MIG profiles are known for this card")
+            entries = [self._instance(profiles, devices) for devices in shares.values()]
+            mig.arrange(profiles, entries)
+        except DecafError as error:
+            self.warn(f"mig.gpu_instances: {error.cause.partition(';')[0]}; left out")
+            return
+        self.warn("mig.gpu_instances: a capture names no profiles; chose them by memory and SMs")
+        self.values["mig.gpu_instances"] = entries
+
+    def _instance(self, profiles: list[mig.Profile], devices: list[Element]) -> Tree:
+        shared = "device_attributes/shared/"
+        counts = [self._number(x, f"{shared}multiprocessor_count") or 0 for x in devices]
+        memory = self._number(devices[0], "fb_memory_usage/total") or 0
+        engines = self._number(devices[0], f"{shared}copy_engine_count") or 0
+        ofas = self._number(devices[0], f"{shared}ofa_count") or 0
+        size = min(profiles, key=lambda x: abs(x.memory_mib - memory)).size
+        best = min(
+            (x for x in profiles if x.size == size),
+            key=lambda x: (
+                abs(x.copy_engines - engines),
+                abs(x.multiprocessors - sum(counts)),
+                abs(x.ofas - ofas),
+            ),
+        )
+        each = best.multiprocessors / best.slices
+        sizes = [min(mig.COMPUTE_STARTS, key=lambda n: abs(n * each - count)) for count in counts]
+        compute = {} if sizes == [best.slices] else {"compute_instances": [f"{n}c" for n in sizes]}
+        return {"profile": best.name, **compute}

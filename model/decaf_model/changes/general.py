@@ -1,0 +1,87 @@
+"""`set`, which reaches any field, and `reset`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from decaf_model.base.document import Item
+from decaf_model.base.errors import nearest
+from decaf_model.base.kinds import Kind, Reader
+from decaf_model.base.schema import Block, Field, join
+from decaf_model.base.tree import Tree, drop, get
+from decaf_model.changes.edit import Command, Edit
+from decaf_model.faults.entries import ALL
+from decaf_model.spec.fields import DEVICE_FIELDS, MASKED_BY
+from decaf_model.spec.overrides import BUCKET, IDENTITY_MEND, IDENTITY_PATHS
+
+UNREPORTED = [field.path for field in DEVICE_FIELDS if not field.reported]
+
+
+class Assignments(Kind):
+    """Device keys, dotted or nested, read into values by path."""
+
+    expects = "a block of key.path: value"
+
+    def read(self, item: Item, path: str, reader: Reader) -> Tree:
+        if not isinstance(item.value, dict) or not item.value:
+            raise self.mismatch(item, path, reader)
+        return self._collect(item.value, "", reader)
+
+    def _collect(self, items: dict[str, Item], prefix: str, reader: Reader) -> Tree:
+        values = {}
+        for key, item in items.items():
+            path = join(prefix, key)
+            field = BUCKET.find(path)
+            nested = isinstance(item.value, dict) and item.value
+            if (
+                isinstance(item.value, dict)
+                and nested
+                and (not field or isinstance(field.kind, Block))
+            ):
+                values.update(self._collect(item.value, path, reader))
+                continue
+            if any(f"{identity}.".startswith(f"{path}.") for identity in IDENTITY_PATHS):
+                raise reader.error(item, path, IDENTITY_MEND)
+            if not field and path.startswith(("features.", "grace_superchip.")):
+                field = BUCKET.keys["features"]
+            if not field:
+                hint = nearest(path, (row.path for row in BUCKET.fields))
+                raise reader.error(item, path, f"unknown key; the nearest valid key is '{hint}'")
+            values[path] = field.read(item, path, reader)
+        return values
+
+
+def _is_dynamic(block: str, gpu: Tree) -> bool:
+    return get(gpu, block) is not None
+
+
+def _set(edit: Edit, args: Tree) -> None:
+    for path, value in args["values"].items():
+        edit.put(path, value)
+    for path in args["values"]:
+        if block := MASKED_BY.get(path):
+            message = f"{block} masks {path}; use temp, power or util, or set {block}=null"
+            edit.warn_where(partial(_is_dynamic, block), message)
+        if any(f"{path}.".startswith(f"{unreported}.") for unreported in UNREPORTED):
+            edit.warn(f"{path} is kept, but no NVML call reports it")
+
+
+def _unset(edit: Edit, args: Tree) -> None:
+    edit.drop(*args["values"])
+
+
+def _reset(edit: Edit, _: Tree) -> None:
+    if edit.target == ALL:
+        edit.document.clear()
+    edit.bucket.clear()
+    drop(edit.document, f"damage.{edit.target}")
+    faults = edit.document.get("faults", [])
+    edit.document["faults"] = [entry for entry in faults if str(entry["gpu"]) != edit.target]
+    if edit.document.get(ALL) or any(entry["gpu"] == ALL for entry in faults):
+        edit.warn(f"GPU {edit.target}: the overrides for all GPUs still hold; `reset` clears those")
+
+
+COMMANDS = (
+    Command("set", (Field("values", Assignments(), required=True),), _set, _unset),
+    Command("reset", (), _reset, _reset),
+)

@@ -1,0 +1,1 @@
+"""What users write: the field table, profiles, overrides and topology."""

@@ -1,0 +1,47 @@
+"""Which adapters a profile has, and which GPU each sits beside."""
+
+from __future__ import annotations
+
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree, get
+
+MAX_ADAPTERS = 127
+MODES = ("off", "sysfs", "full")
+SPEEDS = {
+    10: "SDR",
+    20: "DDR",
+    40: "QDR",
+    56: "FDR",
+    100: "EDR",
+    200: "HDR",
+    400: "NDR",
+    800: "XDR",
+}
+
+
+def count(profile: Tree) -> int:
+    block = profile.get("infiniband", {})
+    if not block.get("enabled"):
+        return 0
+    return int(block.get("hca_count") or (block.get("hcas_per_gpu") or 1) * len(profile["devices"]))
+
+
+def beside(profile: Tree, gpu: int) -> range:
+    """GPUs share adapters where there are fewer of those."""
+    adapters, gpus = count(profile), len(profile["devices"])
+    first = gpu * adapters // gpus
+    return range(first, min(adapters, max(first + 1, (gpu + 1) * adapters // gpus)))
+
+
+def gpu_of(profile: Tree, adapter: int) -> int:
+    for gpu in range(len(profile["devices"])):
+        if adapter in beside(profile, gpu):
+            return gpu
+    raise DecafError(f"this node has no adapter mlx5_{adapter}; it has {count(profile)}")
+
+
+def check(profile: Tree) -> None:
+    if count(profile) > MAX_ADAPTERS:
+        raise DecafError(f"infiniband: {count(profile)} adapters; the limit is {MAX_ADAPTERS}")
+    if count(profile) and get(profile, "infiniband.rate_gbps", 400) not in SPEEDS:
+        raise DecafError(f"infiniband.rate_gbps: expected one of {', '.join(map(str, SPEEDS))}")

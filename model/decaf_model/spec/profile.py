@@ -1,0 +1,71 @@
+"""Load a profile by built-in name or by path, and follow `extends`."""
+
+from __future__ import annotations
+
+import os
+
+from decaf_model.base import document, files
+from decaf_model.base.errors import DecafError, Warn
+from decaf_model.base.kinds import Reader
+from decaf_model.base.tree import Tree, merge
+from decaf_model.spec.formats import PROFILE
+
+FOLDER = os.path.join(os.path.dirname(__file__), "profiles")
+MAX_CHAIN = 16
+
+
+def builtin_names() -> list[str]:
+    """Files that start with an underscore are parts that the others share."""
+    return sorted(name[:-5] for name in os.listdir(FOLDER) if not name.startswith("_"))
+
+
+def is_builtin(name: str) -> bool:
+    return name.lower() in builtin_names()
+
+
+def locate(name: str, folder: str = "") -> str:
+    """The file behind a name. A built-in name wins, so a file called h100 is ./h100."""
+    if is_builtin(name):
+        return os.path.join(FOLDER, f"{name.lower()}.yaml")
+    path = os.path.join(folder, name)
+    if not os.path.exists(path):
+        names = ", ".join(builtin_names())
+        raise DecafError(f"no profile {path!r}; give a file's path or one of {names}")
+    return path
+
+
+def load(name: str, on_unknown: Warn | None = None, seen: list[str] | None = None) -> Tree:
+    """The profile merged over all that it extends. `seen` collects the files that were read."""
+    seen = [] if seen is None else seen
+    layers, path = [], locate(name)
+    while True:
+        if os.path.realpath(path) in map(os.path.realpath, seen) or len(seen) == MAX_CHAIN:
+            raise DecafError(f"extends: goes in a circle or past {MAX_CHAIN} files", seen[-1])
+        seen.append(path)
+        item = document.parse(files.read_bytes(path), path)
+        if item.value is None:
+            raise DecafError("the profile is empty; the shortest one is `extends: h100`", path)
+        layers.append(PROFILE.read(item, "", Reader(path, on_unknown)))
+        parent = layers[-1].pop("extends", None)
+        if not parent:
+            break
+        try:
+            path = locate(parent, os.path.dirname(path))
+        except DecafError as error:
+            raise DecafError(f"extends: {error}", path) from None
+    profile: Tree = {}
+    for layer in reversed(layers):
+        profile = overlay(profile, layer)
+    return profile
+
+
+def overlay(lower: Tree, upper: Tree) -> Tree:
+    """One profile over another. Entries of `devices` merge by index, and other lists replace."""
+    merged = merge(lower, upper)
+    if upper.get("devices"):
+        devices = {device["index"]: device for device in lower.get("devices", [])}
+        for device in upper["devices"]:
+            beneath = devices.get(device["index"], {})
+            devices[device["index"]] = merge(beneath, device, keep_nulls=True)
+        merged["devices"] = [devices[index] for index in sorted(devices)]
+    return merged

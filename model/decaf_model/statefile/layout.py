@@ -1,0 +1,196 @@
+"""The state file's records, and their encoding. cheader.py declares the same records in C.
+
+A record only ever grows at its end: a new slot takes the next REVISION as its `since`. Every span
+carries its stride, so a client that loaded an older library keeps reading a newer file. FORMAT
+changes only when that is no longer possible.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from decaf_model.base.schema import Field
+from decaf_model.base.tree import Tree
+from decaf_model.spec import enums, fields
+
+MAGIC = b"DECAFGPU"
+FORMAT = 1
+REVISION = 1
+ABSENT = -(2**63)
+# The bits of a GPU's `touched`: what the library has changed since the model published.
+TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8, "VOLATILE": 16, "AGGREGATE": 32}
+# The bits of a GPU's `symptoms`: what a named fault does to calls.
+SYMPTOMS = {"LOST": 1, "MISSING": 2, "HUNG": 4, "RESET_REQUIRED": 8, "STALL_MS": 16}
+
+# The file: one page that starts with HEADER, then two buffers. The generation's low bit says which
+# buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers.
+HEADER = struct.Struct("<8sIII")  # magic, format, generation, retired
+GENERATION_AT, RETIRED_AT = 12, 16
+SNAPSHOT = struct.Struct(
+    "<IIIIQ"
+)  # size and Adler-32 of the records, the same of the JSON, revision
+PAGE_SIZE = 4096
+BUFFER_SIZE = 4 << 20
+FILE_SIZE = PAGE_SIZE + 2 * BUFFER_SIZE
+
+_FORMATS = {"int": "q", "float": "d", "span": "Q", "accrual": "ddq"}
+_EMPTY: dict[str, tuple[float, ...]] = {
+    "int": (ABSENT,),
+    "float": (0.0,),
+    "span": (0,),
+    "accrual": (0.0, 0.0, 0),
+}
+
+
+class Slot(NamedTuple):
+    path: str
+    type: str
+    since: int = 1
+
+
+class Record:
+    def __init__(self, name: str, *slots: Slot) -> None:
+        self.name = name
+        self.slots = sorted(slots, key=lambda slot: slot.since)
+        self.struct = struct.Struct("<" + "".join(_FORMATS[slot.type] for slot in self.slots))
+        self._empty: list[Any] = []
+        self._places: dict[str, tuple[int, int]] = {}
+        for path, slot_type, _ in self.slots:
+            self._places[path] = len(self._empty), len(_EMPTY[slot_type])
+            self._empty += _EMPTY[slot_type]
+
+    def pack(self, values: Tree) -> bytes:
+        flat = list(self._empty)
+        for path, value in values.items():
+            if path in self._places:
+                place, width = self._places[path]
+                flat[place : place + width] = value if width > 1 else (value,)
+        return self.struct.pack(*flat)
+
+    def put_span(self, packed: bytearray, path: str, span: int) -> None:
+        struct.pack_into("<Q", packed, 8 * self._places[path][0], span)
+
+    def unpack(self, data: bytes) -> Tree:
+        """Slots that an older writer did not have are empty."""
+        size = self.struct.size
+        if len(data) < size:
+            data += self.pack({})[len(data) :]
+        flat = iter(self.struct.unpack(data[:size]))
+        return {
+            path: [next(flat) for _ in range(3)] if slot_type == "accrual" else next(flat)
+            for path, slot_type, _ in self.slots
+        }
+
+    def listed(self, buffer: bytes, span: int) -> list[Tree]:
+        return [self.unpack(data) for data in _entries(buffer, span)]
+
+
+def numbers(buffer: bytes, span: int) -> list[int]:
+    return [int.from_bytes(data, "little") for data in _entries(buffer, span)]
+
+
+def _entries(buffer: bytes, span: int) -> list[bytes]:
+    offset, count, stride = span & 0xFFFFFFFF, span >> 32 & 0xFFFF, span >> 48
+    return [buffer[offset + n * stride : offset + (n + 1) * stride] for n in range(count)]
+
+
+class Own(NamedTuple):
+    """A list that the library may edit, or that changes at each publish, so it is never shared."""
+
+    data: bytes
+    stride: int
+
+    @classmethod
+    def numbers(cls, numbers: Sequence[int]) -> Own:
+        return cls(struct.pack(f"<{len(numbers)}Q", *numbers), 8)
+
+    @classmethod
+    def records(cls, record: Record, rows: Iterable[Tree]) -> Own:
+        return cls(b"".join(map(record.pack, rows)), record.struct.size)
+
+
+class Heap:
+    """Text and lists, each stored once. A span is their offset in the buffer, count and stride."""
+
+    def __init__(self, data: bytes | bytearray = b"") -> None:
+        self.data = bytearray(data)
+        self._offsets: dict[bytes, int] = {}
+
+    def text(self, data: bytes) -> int:
+        return self.share(Own(data, 1))
+
+    def numbers(self, numbers: Sequence[int]) -> int:
+        return self.share(Own.numbers(numbers))
+
+    def records(self, record: Record, rows: Iterable[Tree]) -> int:
+        return self.share(Own.records(record, rows))
+
+    def share(self, own: Own) -> int:
+        if own.data not in self._offsets:
+            self._offsets[own.data] = self._append(own.data)
+        return _span(self._offsets[own.data], own)
+
+    def add(self, own: Own) -> int:
+        return _span(self._append(own.data), own)
+
+    def _append(self, data: bytes) -> int:
+        offset = SNAPSHOT.size + NODE.struct.size + len(self.data)
+        self.data += data + bytes(-len(data) % 8)
+        return offset
+
+
+def _span(offset: int, own: Own) -> int:
+    return offset | len(own.data) // own.stride << 32 | own.stride << 48
+
+
+def _stored(table: Iterable[Field]) -> list[Slot]:
+    return [Slot(field.path, field.kind.slot, field.since) for field in table if field.stored]
+
+
+def _slots(slot_type: str, names: str, since: int = 1) -> list[Slot]:
+    return [Slot(name, slot_type, since) for name in names.split()]
+
+
+NODE = Record(
+    "node",
+    *_slots("int", "touched"),
+    *_slots("span", "gpus events driver_version nvml_version"),
+    *_slots(
+        "int", "loaded follow_dev origin origin_wall_us cuda_version last_event last_dropped_event"
+    ),
+    *_slots("int", "nvlink_version nvlink_speed c2c_enabled init_result"),
+)
+GPU = Record(
+    "gpu",
+    *_slots("int", "fault_id symptoms stall_ms reset_us"),
+    *_slots(
+        "int",
+        "noise_key throttle_reasons pci_domain pci_bus pci_slot",
+    ),
+    *_slots("int", "root_complex numa_node touched uuid_key accounting_cleared_us"),
+    *_slots("span", "cpus links accounted mig_profiles mig_instances mig_computes"),
+    *_slots("accrual", "fault_ecc_errors fault_ecc_lifetime energy_mj replays"),
+    *(Slot(f"{reason}_us", "accrual") for reason in enums.TIMED_THROTTLE_REASONS),
+    *_stored(fields.DEVICE_ENTRY.fields),
+    *(Slot(f"set.{path}", "int") for path in fields.SETTABLE),
+)
+EDITABLE = ("links", "mig_instances", "mig_computes")  # The spans of a GPU that may be its own.
+LINK = Record(
+    "link",
+    *_slots("int", "active held_down peer_type peer_domain peer_bus peer_slot peer_device_id"),
+    *_slots("span", "peer_bus_id"),
+    *_slots("accrual", "errors injected_errors traffic_kib"),
+)
+EVENT = Record("event", *_slots("int", "sequence gpu type data"))
+PROCESS = Record("process", *_stored(fields.PROCESS.fields))
+MEMORY_CLOCK = Record("memory_clock", *_stored(fields.MEMORY_CLOCK.fields))
+ACCOUNTED = Record("accounted", *_slots("int", "pid start_us end_us most_mib sm_util mem_util"))
+MIG_PROFILE = Record(
+    "mig_profile",
+    *_slots("span", "name"),
+    *_slots("int", "kind id slices size most starts memory_mib"),
+    *_slots("int", "multiprocessors copy_engines decoders jpegs ofas"),
+)
+RECORDS = (NODE, GPU, LINK, EVENT, PROCESS, MEMORY_CLOCK, ACCOUNTED, MIG_PROFILE)

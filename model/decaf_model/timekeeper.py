@@ -1,0 +1,88 @@
+"""CONFIG OVERRIDES DESCRIPTOR: start and end a node's timed faults where no agent does.
+
+Whoever keeps the time holds a shared record lock on the writers' lock file. That is apart from the
+flock that writers take.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import struct
+import sys
+import time
+
+from decaf_model.base import programs
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree
+from decaf_model.changes import timing
+from decaf_model.store import Store
+
+POLL_SECONDS = 0.05
+_FLOCK = struct.Struct("hhqqi4x")
+
+
+def _lock(descriptor: int, command: int, kind: int) -> int:
+    answer = fcntl.fcntl(descriptor, command, _FLOCK.pack(kind, os.SEEK_SET, 0, 0, 0))
+    return int(_FLOCK.unpack(answer)[0])
+
+
+def claim(store: Store) -> int:
+    """Say that this process keeps the time, for as long as the descriptor is open."""
+    descriptor = os.open(store.lock, os.O_RDWR | os.O_NOFOLLOW)
+    _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_RDLCK)
+    return descriptor
+
+
+def ensure(store: Store, published: Tree) -> None:
+    """Call it after publishing, so that a keeper that is just leaving sees the new timers."""
+    if "timers" not in published:
+        return
+    descriptor = claim(store)
+    try:
+        if _lock(descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK) == fcntl.F_UNLCK:
+            import subprocess
+
+            paths = map(os.path.abspath, (store.config, store.overrides_path))
+            keeper = [*programs.python(__name__), *paths, str(descriptor)]
+            # Through a shell that ends at once, so that the keeper is no child of the caller's.
+            subprocess.run(
+                ["/bin/sh", "-c", '"$@" &', "sh", *keeper],
+                pass_fds=[descriptor],
+                start_new_session=True,
+                cwd="/",
+                check=True,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+    finally:
+        os.close(descriptor)
+
+
+def _catch_up(store: Store) -> None:
+    with store.locked():
+        node = store.published()
+        with contextlib.suppress(DecafError):  # A bad edit keeps the last good overrides.
+            node = store.read_overrides(node)
+        store.publish(node, {})
+
+
+def main() -> None:
+    config, overrides_path, claimed = sys.argv[1:]
+    store, descriptor = Store(config, overrides_path, lambda _: None), int(claimed)
+    while True:
+        left = timing.seconds_to_next(store.published())
+        if left is None:
+            _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
+            if timing.seconds_to_next(store.published()) is None:
+                return
+            _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_RDLCK)
+        elif left > 0:
+            time.sleep(min(left, POLL_SECONDS))
+        else:
+            try:
+                _catch_up(store)
+            except (DecafError, OSError):
+                time.sleep(POLL_SECONDS)  # A stuck writer or a full disk may pass.
