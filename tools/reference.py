@@ -15,7 +15,7 @@ from decaf_model.base.kinds import Float, Int
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.campaign.format import CAMPAIGN
 from decaf_model.faults import entries
-from decaf_model.spec import fields, formats, overrides
+from decaf_model.spec import fields, formats
 from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED
 
@@ -39,6 +39,7 @@ def _rows(table: Iterable[Field], prefix: str = "") -> Iterator[str]:
         if isinstance(kind, List) and isinstance(inner, Block):
             expects = f"a list of up to {kind.limit}"
         notes += ["Required"] * field.required + ["*Identity*"] * field.identity
+        notes += ["NVML can set it"] * bool(field.settable)
         notes += ["Accepted, but nothing reports it"] * (not field.reported)
         default = "" if field.default is None else f"`{json.dumps(field.default)}`"
         expects = expects.replace(str(2**63 - 1), "2^63-1").replace(str(2**32 - 1), "2^32-1")
@@ -107,7 +108,7 @@ def pages() -> dict[Path, str]:
     found.update(tables.pages())
     blocks = {
         "profile": formats.PROFILE,
-        "overrides": overrides.OVERRIDES,
+        "overrides": entries.OVERRIDES,
         "topology": formats.TOPOLOGY,
         "campaign": CAMPAIGN,
     }

@@ -22,7 +22,7 @@ Row = tuple[object, ...]
 def _faults() -> Iterator[Row]:
     yield "Name", "Xid", "Cured by", "Shows"
     for fault in FAULTS.values():
-        about = fault.about + " It is of the whole node." * fault.whole_node
+        about = fault.about + " Affects the whole node." * fault.whole_node
         yield f"`{fault.name}`", fault.xid or "", fault.cure, about
 
 
@@ -35,6 +35,7 @@ def _usage(parameter: click.Parameter) -> str:
 
 def _commands(command: click.Command = ctl, *path: str) -> Iterator[Row]:
     if not path:
+        ctl.load_all()
         yield "Command", "Effect"
     if isinstance(command, click.Group):
         for name, inner in command.commands.items():

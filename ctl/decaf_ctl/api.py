@@ -12,14 +12,12 @@ from datetime import datetime, timezone
 from typing import Union
 
 from decaf_ctl import throwaway
-from decaf_ctl.node import Node
+from decaf_ctl.node import NodeFolder
 from decaf_model.base import document
 from decaf_model.base.durations import format_duration, parse_instant
 from decaf_model.base.errors import DecafError
 from decaf_model.changes.batch import Batch
 from decaf_model.faults import xids
-from decaf_model.spec import overrides
-from decaf_model.statefile import history
 from decaf_model.store import OVERRIDES_NAME
 
 __all__ = ["DecafError", "DecafWarning", "Duration", "Episode", "Gpu", "GpuNode", "Target"]
@@ -34,7 +32,7 @@ class DecafWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Gpu:
-    """`cure` is gpu-reset, restart or replacement, if it has named faults."""
+    """`cure` is gpu-reset, restart or replacement, if it has a failure or named faults."""
 
     index: int
     uuid: str
@@ -66,7 +64,7 @@ class GpuNode:
     def __init__(self, config: str | os.PathLike[str] | None = None) -> None:
         path = os.fspath(config) if config else None
         beside = path and os.path.join(os.path.dirname(path), OVERRIDES_NAME)
-        self._node = Node(path, beside, _warn)
+        self._node = NodeFolder(path, beside, _warn)
         self.environment: dict[str, str] = dict(os.environ)
 
     @classmethod
@@ -75,11 +73,10 @@ class GpuNode:
         cls, profile: str | os.PathLike[str] = "h100", gpus: int | None = None
     ) -> Iterator[GpuNode]:
         """A node in a temporary folder, with no root and no agent. See `environment` and `run`."""
-        made = throwaway.resolved(os.fspath(profile), None if gpus is None else str(gpus))
+        made = throwaway.resolved(os.fspath(profile), None if gpus is None else str(gpus), _warn)
         with throwaway.throwaway_node(*made, _warn) as (_, environment):
             node = cls(environment["MOCK_NVML_CONFIG"])
             node.environment = environment
-            node.restart()  # That compiles every GPU, so that the first change need not.
             yield node
 
     def add_fault(
@@ -122,33 +119,33 @@ class GpuNode:
         return self.apply({"command": "reset", "gpu": gpu})
 
     def gpus(self) -> list[Gpu]:
+        node = self._node.current()
         return [
-            Gpu(x["index"], x["uuid"], x["name"], x["bus_id"], tuple(x["faults"]), x["cure"])
-            for x in self._node.status(["all"])["gpus"]
+            Gpu(x.gpu.index, x.gpu.uuid, x.gpu.name, x.gpu.bus_id, tuple(x.fault_names), x.cure)
+            for x in map(node.health, node.profile.indexes)
         ]
 
     def history(self) -> list[Episode]:
+        _, episodes, is_complete = self._node.history()
+        if not is_complete:
+            _warn("the journal lacks some records")
         return [
-            Episode(
-                x["gpu"],
-                x["fault"],
-                x.get("xid"),
-                x["ended_by"],
-                _time(x["start"]),
-                _time(x["end"]),
-            )
-            for x in self._node.history()["faults"]
+            Episode(x.what.gpu, x.what.fault, x.what.xid, x.ended_by, _time(x.start), _time(x.end))
+            for x in episodes
         ]
 
     def kernel_log(self) -> list[str]:
         """The lines that an agent would have written since the last restart."""
         node, lines = self._node.current(), []
         introduced: list[str] = []
-        for _, index, what, detail, count in history.messages(node["history"]):
-            if index < len(node["profile"]["devices"]):
-                gpu = overrides.effective(node["profile"], node["overrides"], index)
-                lines += xids.introduction(gpu, what, introduced)
-                lines += xids.lines(node["profile"], gpu, what, detail) * count
+        for message in node.history.messages:
+            if message.gpu in node.profile.indexes:
+                gpu = node.health(message.gpu).gpu
+                times = (
+                    min(message.repeats, xids.XIDS_A_PASS) if message.is_ended else message.repeats
+                )
+                lines += xids.introduction(gpu, message, introduced)
+                lines += xids.lines(node.profile, gpu, message) * times
         return lines
 
     def run(self, *command: str, timeout: float = 60) -> subprocess.CompletedProcess[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from decaf_ctl.session import Session, as_json
+from decaf_ctl.session import Session, as_json, value_option
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
@@ -40,7 +40,7 @@ def import_capture(session: Session, source: str, keep_identifiers: bool) -> Non
 
 @click.command()
 @click.argument("folder")
-@click.option("--nvidia-smi", "smi", metavar="PATH", required=True, help="NVIDIA's own program.")
+@value_option("--nvidia-smi", "smi", metavar="PATH", required=True, help="NVIDIA's own program.")
 @click.option(
     "--imported", is_flag=True, help="Import each capture, in place of a built-in profile."
 )
@@ -74,7 +74,8 @@ def compare(context: click.Context, folder: str, smi: str, imported: bool) -> No
 
 def _compare(session: Session, path: str, smi: str, imported: bool) -> Tree:
     from decaf_model.capture import compare, importer, reader
-    from decaf_model.spec import overrides, profile
+    from decaf_model.node.profile import Profile
+    from decaf_model.spec import profile
     from decaf_model.spec.host import Host
     from decaf_model.spec.resolve import resolve
 
@@ -89,7 +90,7 @@ def _compare(session: Session, path: str, smi: str, imported: bool) -> Tree:
         chosen = twin
     host = Host("capture", os.cpu_count() or 1, len(capture.all("gpu")))
     resolved = resolve(chosen, host, path)
-    devices = [overrides.effective(resolved, {}, n) for n in range(len(resolved["devices"]))]
+    devices = [gpu.fields for gpu in Profile(resolved).gpus]
     found = compare.score(capture, _printed(session, resolved, smi), devices)
     return {
         "capture": os.path.basename(path),

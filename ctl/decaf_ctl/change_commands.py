@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from decaf_ctl.session import Session, changing
+from decaf_ctl.session import Option, Session, changing, value_option
 from decaf_model.base import document, files
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, quote
-from decaf_model.changes import faults, pins
 from decaf_model.changes.batch import Batch
 
 TARGET_HELP = "An index, all or a UUID. Separate several with commas."
-gpu_option = click.option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
+gpu_option = value_option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
 
 
 class ChangeCommand(click.Command):
@@ -49,7 +49,7 @@ def _trim(value: Any) -> Any:
 
 def option(names: str, metavar: str, text: str, *, required: bool = False) -> click.Option:
     """`names` is the flag, and then the key if that differs."""
-    return click.Option(names.split(), metavar=metavar, help=text, required=required)
+    return Option(names.split(), metavar=metavar, help=text, required=required)
 
 
 @click.command("set")
@@ -71,7 +71,9 @@ def set_fields(session: Session, gpu: str, pairs: tuple[str, ...]) -> None:
             raise DecafError(f"{path}: no value after the =; give one, or null to remove it")
         if path in values:
             raise DecafError(f"{path}: given twice; keep one")
-        values[path] = document.parse(text.encode(errors="surrogateescape"), f"the value of {path}")
+        values[path] = document.parse(
+            text.encode(errors="surrogateescape"), f"the value of {path}", session.warn
+        )
     change = {"command": Item("set"), "gpu": Item(gpu), "values": Item(values)}
     session.change(Batch.read(Item([Item(change)])))
 
@@ -86,11 +88,11 @@ def apply(session: Session, source: str) -> None:
         source, data = "standard input", sys.stdin.buffer.read(files.MAX_BYTES + 1)
     else:
         data = files.read_bytes(source)
-    session.change(Batch.read(document.parse(data, source), source))
+    session.change(Batch.read(document.parse(data, source, session.warn), source))
 
 
-COMMANDS = (
-    command(
+def fail() -> click.Command:
+    return command(
         "fail",
         "Inject a failure: lost, fallen_off_bus or ecc_uncorrectable. Mode healthy recovers.",
         option(
@@ -98,29 +100,46 @@ COMMANDS = (
         ),
         option("--after-calls", "N", "Trip in each process at its Nth guarded call, not at once."),
         option("--xid", "CODE", "Send this Xid to event sets when the GPU fails."),
-    ),
-    command(
-        "temp",
-        "Pin the GPU temperature, 0 to 200. The reading stops at the shutdown threshold.",
-        click.Argument(["celsius"]),
-    ),
-    command("power", "Pin the power draw, within the limits.", click.Argument(["watts"])),
-    command("fan", "Pin the fan speed, adding a fan if need be.", click.Argument(["percent"])),
-    command("util", "Pin GPU and memory utilization.", click.Argument(["percent"])),
-    command("clocks", "Pin the SM and graphics clocks, 0 to 100000.", click.Argument(["mhz"])),
-    command(
+    )
+
+
+def _pin(name: str, text: str, argument: str) -> Callable[[], click.Command]:
+    return lambda: command(name, text, click.Argument([argument]))
+
+
+temp = _pin(
+    "temp",
+    "Pin the GPU temperature, 0 to 200. The reading stops at the shutdown threshold.",
+    "celsius",
+)
+power = _pin("power", "Pin the power draw, within the limits.", "watts")
+fan = _pin("fan", "Pin the fan speed, adding a fan if need be.", "percent")
+util = _pin("util", "Pin GPU and memory utilization.", "percent")
+clocks = _pin("clocks", "Pin the SM and graphics clocks, 0 to 100000.", "mhz")
+pstate = _pin("pstate", "Pin the performance state, 0 to 15.", "pstate")
+
+
+def throttle() -> click.Command:
+    from decaf_model.changes.pins import REASON
+
+    return command(
         "throttle",
-        f"Set the active throttle reasons; none clears them.\n\nA reason is {pins.REASON.expects}.",
+        f"Set the active throttle reasons; none clears them.\n\nA reason is {REASON.expects}.",
         click.Argument(["reasons"], nargs=-1, required=True),
-    ),
-    command("pstate", "Pin the performance state, 0 to 15.", click.Argument(["pstate"])),
-    command(
+    )
+
+
+def nvlink_error() -> click.Command:
+    return command(
         "nvlink-error",
         "Make NVLink errors climb by RATE a second. 0 puts back the profile's counts.",
         click.Argument(["rate"]),
         option("--links", "A,B,C", "Only these links. Default: every active link."),
-    ),
-    command(
+    )
+
+
+def sram_ecc() -> click.Command:
+    return command(
         "sram-ecc",
         "Report COUNT SRAM ECC errors, volatile and aggregate; 0 heals.",
         click.Argument(["count"]),
@@ -129,17 +148,22 @@ COMMANDS = (
         click.Option(
             ["--threshold-exceeded"], is_flag=True, help="Say that the GPU needs service."
         ),
-    ),
-    command(
+    )
+
+
+def fabric_health() -> click.Command:
+    from decaf_model.changes.failures import CONDITION
+
+    return command(
         "fabric-health",
         "Degrade NVLink fabric health; healthy clears it. A GPU with no fabric gets one.\n\n"
-        f"A condition is {faults.CONDITION.expects}.",
+        f"A condition is {CONDITION.expects}.",
         click.Argument(["conditions"], nargs=-1, required=True),
-    ),
-    command(
+    )
+
+
+def reset() -> click.Command:
+    return command(
         "reset",
         "Remove one GPU's overrides, faults and damage, or the whole node's. Settings stay.",
-    ),
-    set_fields,
-    apply,
-)
+    )

@@ -1,74 +1,53 @@
-"""The nvml-mock-ctl program: its command group, `status`, and how errors end it."""
+"""The nvml-mock-ctl program: its command group, and how errors end it."""
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Sequence
 
 import click
 
-from decaf_ctl import (
-    capture_commands,
-    change_commands,
-    fault_commands,
-    help_commands,
-    load_commands,
-    profile_commands,
-)
-from decaf_ctl.session import PROGRAM, Session, changing, on_node
+from decaf_ctl.session import COMPLETE, PROGRAM, Session, changing
 from decaf_model import __version__
-from decaf_model.base import document
-from decaf_model.base.errors import DecafError, describe
-from decaf_model.base.tree import Tree
-from decaf_model.spec import overrides
+from decaf_model.base.errors import DecafError, describe, misuse
+
+# By module, the attributes that are commands or that make one.
+COMMANDS = {
+    "change_commands": "fail temp power fan util clocks throttle pstate nvlink_error sram_ecc"
+    " fabric_health reset set:set_fields apply",
+    "fault_commands": "fault xid gpu_reset history",
+    "load_commands": "process mig",
+    "status_command": "status",
+    "profile_commands": "profile:profile_group exec:execute",
+    "help_commands": "doctor completion",
+}
+_PLACES = {
+    word.partition(":")[0].replace("_", "-"): (module, word.rpartition(":")[2])
+    for module, words in COMMANDS.items()
+    for word in words.split()
+}
 
 
-@click.command()
-@click.option("--gpu", metavar="TARGET", default="all", help=change_commands.TARGET_HELP)
-@on_node
-@click.pass_obj
-def status(session: Session, gpu: str) -> None:
-    """Show the overrides, settings, MIG devices, timers and cures. With --json, the GPUs too."""
-    found = session.node().status(gpu.split(","))
-    session.show(found, lambda: _describe(found))
+class Commands(click.Group):
+    """Each is imported and made when it is asked for, as that is most of a run's own time."""
 
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_PLACES)
 
-def _describe(found: Tree) -> str:
-    active, driver = found["overrides"], {}
-    for gpu in found["gpus"]:
-        parts = [f"{x['name']} {x['uuid']}" for x in gpu["mig_devices"]]
-        if own := {**gpu["settings"], **({"mig_devices": parts} if parts else {})}:
-            driver[gpu["index"]] = own
-    text = (
-        "no active overrides\n" if overrides.is_empty(active) else overrides.dump(active).decode()
-    )
-    cures = {gpu["index"]: gpu["cure"] for gpu in found["gpus"] if gpu["cure"]}
-    timers = [_timer(timer) for timer in found["timers"]]
-    more = {"settings": driver, "cured_by": cures, "timers": timers}
-    return text + "".join(document.dump({key: part}) for key, part in more.items() if part)
+    def get_command(self, ctx: click.Context | None, cmd_name: str) -> click.Command | None:
+        if cmd_name in _PLACES and cmd_name not in self.commands:
+            module, attribute = _PLACES[cmd_name]
+            found = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+            self.add_command(found if isinstance(found, click.Command) else found())
+        return self.commands.get(cmd_name)
 
-
-def _timer(timer: Tree) -> Tree:
-    times = {key: f"{timer[key]:.1f}s" for key in ("starts_in", "ends_in") if timer[key]}
-    return {"gpu": timer["gpu"], "name": timer["name"], **times}
-
-
-profile_commands.profile_group.add_command(capture_commands.import_capture)
-profile_commands.profile_group.add_command(capture_commands.compare)
+    def load_all(self) -> None:
+        self.commands = {name: x for name in _PLACES if (x := self.get_command(None, name))}
 
 
 @click.group(
-    commands=[
-        *change_commands.COMMANDS,
-        *fault_commands.COMMANDS,
-        load_commands.process,
-        load_commands.mig,
-        status,
-        profile_commands.profile_group,
-        profile_commands.execute,
-        help_commands.doctor,
-        help_commands.completion,
-    ],
+    cls=Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name=PROGRAM)
@@ -80,15 +59,16 @@ def ctl() -> None:
 def run(args: Sequence[str]) -> int:
     """Exit codes: 0 done, 1 the node or a value is wrong, 2 the command line is."""
     session = Session()
-    if help_commands.COMPLETE in os.environ:
+    if COMPLETE in os.environ:
         from decaf_ctl import completion
 
+        ctl.load_all()
         completion.attach(ctl)
     try:
         return int(ctl.main(args, PROGRAM, obj=session, standalone_mode=False) or 0)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else PROGRAM
-        session.fail(DecafError(f"{error.format_message()} See `{command} --help`."))
+        session.fail(DecafError(misuse(error.format_message(), command)))
         return 2
     except click.Abort:
         return 130

@@ -13,7 +13,7 @@ from decaf_ctl.session import Session
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Enum, Kind
 from decaf_model.base.schema import List
-from decaf_model.changes.batch import COMMANDS
+from decaf_model.changes.batch import COMMANDS, command_of
 from decaf_model.spec import overrides, profile
 
 OF_PATHS = ("PATH", "FILE|-", "FOLDER")
@@ -46,14 +46,14 @@ def _words(
         return _targets(context.ensure_object(Session), typed)
     if name == "pairs":
         return [f"{field.path}=" for field in overrides.BUCKET.fields]
-    fields = COMMANDS[path[0]].params if path and path[0] in COMMANDS else ()
+    fields = command_of(path[0]).params if path and path[0] in COMMANDS else ()
     return [word for field in fields if field.path == name for word in _choices(field.kind)]
 
 
 def _targets(session: Session, typed: str) -> list[str]:
     with contextlib.suppress(DecafError, OSError):
-        key = "uuid" if typed.startswith("G") else "index"
-        return ["all", *(str(gpu[key]) for gpu in session.node().current()["profile"]["devices"])]
+        gpus = session.node().current().profile.gpus
+        return ["all", *(gpu.uuid if typed.startswith("G") else str(gpu.index) for gpu in gpus)]
     return ["all"]
 
 

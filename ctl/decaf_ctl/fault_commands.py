@@ -8,7 +8,7 @@ import click
 
 from decaf_ctl import summary
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Session, as_json, changing, on_node
+from decaf_ctl.session import Session, as_json, changing, on_node, value_option
 from decaf_model.base import durations
 from decaf_model.base.document import Item
 from decaf_model.base.kinds import Reader
@@ -36,14 +36,14 @@ fault.add_command(
         option("--for", "DURATION", "End after this long, such as 2m."),
         *_PLACES,
         _COUNT,
-        option("--id", "TEXT", "With another id, the same fault can be added again."),
+        option("--id", "TEXT", "With another id, a fault in force can be added again."),
         fixed={"command": "fault"},
     )
 )
 fault.add_command(
     command(
         "remove",
-        "Take a fault back, started or not, leaving no trace. With no NAME, every one.",
+        "Remove a fault, started or not, leaving no damage. With no NAME, every one and `fail`.",
         click.Argument(["name"], required=False),
         *_PLACES,
         option("--id", "TEXT", "Only the entry with this id."),
@@ -92,8 +92,8 @@ def gpu_reset(session: Session, gpu: str) -> None:
 
 
 @click.command()
-@click.option("--since", metavar="DURATION", help="Leave out faults that ended longer ago.")
-@click.option("--campaign", metavar="NAME", help="Only the faults of this campaign.")
+@value_option("--since", metavar="DURATION", help="Leave out faults that ended longer ago.")
+@value_option("--campaign", metavar="NAME", help="Only the faults of this campaign.")
 @on_node
 @click.pass_obj
 def history(session: Session, since: str | None, campaign: str | None) -> None:
@@ -102,21 +102,27 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
     if since is not None:
         since = durations.DURATION.read(Item(since), "--since", Reader())
         cutoff = durations.format_instant(max(0, time.time() - durations.parse_duration(since)))
-    found = session.node().history()
-    found["faults"] = [
-        episode
-        for episode in found["faults"]
-        if (episode["end"] or "~") >= cutoff and campaign in (None, episode.get("campaign"))
+    node, episodes, is_complete = session.node().history()
+    faults = [
+        episode.document()
+        for episode in episodes
+        if (episode.end or "~") >= cutoff and campaign in (None, episode.what.campaign)
     ]
-    if not found["complete"]:
-        session.warn("the journal was full, so its oldest records are gone")
-    session.show(found, lambda: "\n".join(table([*map(_row, found["faults"])])) or "no faults")
+    if not is_complete:
+        session.warn(
+            "the journal lacks some records, as it or the disk was full, or it was damaged"
+        )
+    found = {
+        "node": node.name if node else None,
+        "gpus": [*map(summary.identity, node.profile.gpus)] if node else [],
+        "complete": is_complete,
+        "faults": faults,
+    }
+    session.show(found, lambda: "\n".join(table([*map(_row, faults)])) or "no faults")
 
 
 def _row(episode: Tree) -> Tree:
-    details = (f"{key} {episode[key]}" for key in ("link", "hca", "count", "id") if key in episode)
+    extras = ("link", "hca", "count", "id", "episode")
+    details = (f"{key} {episode[key]}" for key in extras if key in episode)
     keys = ("start", "end", "gpu", "fault", "xid", "ended_by")
     return {**{key: episode.get(key) for key in keys}, "details": ", ".join(details)}
-
-
-COMMANDS = (fault, xid, gpu_reset, history)

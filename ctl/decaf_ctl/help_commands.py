@@ -6,11 +6,9 @@ import json
 
 import click
 
-from decaf_ctl.session import PROGRAM, Session, on_node
+from decaf_ctl.session import COMPLETE, PROGRAM, Session, on_node
 from decaf_model.base import programs
 from decaf_model.base.errors import DecafError, one_line
-
-COMPLETE = "_NVML_MOCK_CTL_COMPLETE"
 
 
 @click.command()

@@ -8,7 +8,7 @@ import sys
 import click
 
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Session, changing
+from decaf_ctl.session import Session, changing, value_option
 from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
@@ -46,7 +46,7 @@ process.add_command(
 @gpu_option
 @click.argument("profiles", metavar="[PROFILE...]", nargs=-1)
 @click.option("--disable", is_flag=True, help="Destroy the instances and turn MIG off.")
-@click.option("--instances", metavar="FILE|-", help="A list as in a profile's mig.gpu_instances.")
+@value_option("--instances", metavar="FILE|-", help="A list as in a profile's mig.gpu_instances.")
 @changing
 @click.pass_obj
 def mig(
@@ -60,9 +60,11 @@ def mig(
     if instances is None:
         item = document.wrap([word for text in profiles for word in text.split(",")])
     elif instances == "-":
-        item = document.parse(sys.stdin.buffer.read(files.MAX_BYTES + 1), "standard input")
+        item = document.parse(
+            sys.stdin.buffer.read(files.MAX_BYTES + 1), "standard input", session.warn
+        )
     else:
-        item = document.parse(files.read_bytes(instances), instances)
+        item = document.parse(files.read_bytes(instances), instances, session.warn)
     entries = None if disable else partition.read(item)
     result = session.node().partition(gpu.split(","), entries, dry_run=session.dry_run)
     session.show(result, lambda: _describe(result, dry_run=session.dry_run))

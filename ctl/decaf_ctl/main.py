@@ -13,15 +13,15 @@ OF_A_MODULE = ["--json", "apply-for-module"]
 def _apply_for_a_module(*, dry_run: bool) -> int:
     import json
 
-    from decaf_ctl.node import Node
+    from decaf_ctl.node import NodeFolder
     from decaf_model.base import document, files
     from decaf_model.base.errors import DecafError, explain, one_line
     from decaf_model.changes.batch import Batch
 
     warnings: list[str] = []
     try:
-        item = document.parse_json(sys.stdin.buffer.read(files.MAX_BYTES + 1), "")
-        result = Node(None, None, warnings.append).change(Batch.read(item), dry_run=dry_run)
+        item = document.parse(sys.stdin.buffer.read(files.MAX_BYTES + 1), "")
+        result = NodeFolder(None, None, warnings.append).change(Batch.read(item), dry_run=dry_run)
     except (DecafError, OSError) as error:
         print(json.dumps({"error": explain(error), "where": ""}))
         return 1

@@ -6,20 +6,22 @@ import contextlib
 import os
 from collections.abc import Callable
 
-from decaf_ctl import summary
-from decaf_model import journal, store, timekeeper
+from decaf_model import store, timekeeper
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.tree import Tree
-from decaf_model.changes import settings
+from decaf_model.changes import recovery, settings
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import find_indexes
+from decaf_model.journal import Episode
+from decaf_model.node.fault import BARE_XID
+from decaf_model.node.node import Node
 
 DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
 
 
-class Node:
+class NodeFolder:
     def __init__(
-        self, config: str | None, file: str | None, warn: Warn, on_unknown: Warn | None = None
+        self, config: str | None, file: str | None, warn: Warn, *, lenient: bool = False
     ) -> None:
         """Given one of the two files, the other is the one beside it."""
         config = config or os.environ.get("MOCK_NVML_CONFIG")
@@ -30,113 +32,103 @@ class Node:
         self._nowhere = not file and _is_builtin(config)
         file = file or os.path.join(os.path.dirname(config), store.OVERRIDES_NAME)
         self.store = store.Store(config, file, warn)
-        self._warn, self._on_unknown = warn, on_unknown
+        self._warn, self._lenient = warn, lenient
 
     def change(self, batch: Batch, *, dry_run: bool = False) -> Tree:
         """Apply a batch. Clients see it by the time this returns."""
 
-        def step(node: Tree) -> Tree:
-            records = self._records(node) if batch.has_ids else []
-            own = (x for x in records if x["event"] == journal.SENT and "campaign" not in x)
-            sent = {(x["gpu"], x.get("id")) for x in own}
-            after = batch.apply({**node, "sent": sent}, self._warn)
-            return journal.noted({**node, "overrides": after}, batch.cause)
+        def step(node: Node) -> Node:
+            past = self.store.journal.episodes(node.ledger, self._warn)[0] if batch.has_ids else ()
+            xids = (x.what for x in past if x.what.fault == BARE_XID.name)
+            return batch.apply(node, self._warn, {(x.gpu, x.id) for x in xids if not x.campaign})
 
         old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)
-        before, after = old["overrides"], new["overrides"]
-        return {"changed": discarded or after != before, "before": before, "after": after}
+        changed = discarded or new.overrides != old.overrides
+        return _outcome(old, new, lambda node: node.overrides.document(), changed=changed)
 
     def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> Tree:
         """Reset all of these GPUs, or none."""
-        from decaf_model.changes import recovery
+        from decaf_ctl import summary
 
-        def step(node: Tree) -> Tree:
-            for index in find_indexes(node["profile"], targets):
-                node = recovery.gpu_reset(node, index)
-            return node
-
-        old, new, _ = self._update(step, dry_run=dry_run)
-        before, after = (summary.with_settings(node) for node in (old, new))
-        return {"changed": after != before, "before": before, "after": after}
+        old, new = self._on_each(targets, recovery.gpu_reset, dry_run=dry_run)
+        changed = summary.with_settings(old) != summary.with_settings(new)
+        return _outcome(old, new, summary.with_settings, changed=changed)
 
     def restart(self) -> None:
         """Cure what a reboot cures. It is for nodes with no agent, whose restart does this."""
         with self.store.locked():
-            timekeeper.ensure(self.store, self.store.restart(self.current(), {}))
+            timekeeper.ensure(self.store, self.store.restart(self.current()))
 
     def partition(self, targets: list[str], entries: list[Tree] | None, *, dry_run: bool) -> Tree:
         """Give GPUs a MIG layout, or with None turn MIG off: all of them, or none."""
         from decaf_model.changes import partition
 
-        def step(node: Tree) -> Tree:
-            for index in find_indexes(node["profile"], targets):
-                node = partition.converge(node, index, entries)
+        def states(node: Node) -> Tree:
+            return {
+                str(n): partition.state_of(node, n) for n in find_indexes(node.profile, targets)
+            }
+
+        old, new = self._on_each(
+            targets, lambda node, index: partition.converge(node, index, entries), dry_run=dry_run
+        )
+        return _outcome(old, new, states, changed=new != old)
+
+    def current(self) -> Node:
+        """It takes no lock, so anyone may look."""
+        return self.store.read_overrides(self._with_profile(self.store.published()))
+
+    def history(self) -> tuple[Node | None, list[Episode], bool]:
+        """The node, its faults, and whether that is all. It works while the agent is stopped."""
+        node = self.store.published()
+        if not node and not os.path.exists(self.store.journal.path):
+            node = self._with_profile(None)
+        return node, *self.store.journal.episodes(node.ledger if node else None, self._warn)
+
+    def _on_each(
+        self, targets: list[str], change: Callable[[Node, int], Node], *, dry_run: bool
+    ) -> tuple[Node, Node]:
+        def step(node: Node) -> Node:
+            for index in find_indexes(node.profile, targets):
+                node = change(node, index)
             return node
 
-        old, new, _ = self._update(step, dry_run=dry_run)
-        indexes = find_indexes(old["profile"], targets)
-        before, after = ({str(n): partition.state_of(x, n) for n in indexes} for x in (old, new))
-        return {"changed": new != old, "before": before, "after": after}
-
-    def current(self) -> Tree:
-        """It takes no lock, so anyone may look."""
-        published = self._with_profile(self.store.published())
-        return settings.current(self.store.read_overrides(published))
-
-    def status(self, targets: list[str]) -> Tree:
-        return summary.status(self.current(), targets)
-
-    def history(self) -> Tree:
-        """It works while the agent is stopped too."""
-        node = self.store.published()
-        if not node and not os.path.exists(self.store.journal):
-            node = self._with_profile({})
-        records = self._records(node)
-        return {
-            "node": node.get("name"),
-            "gpus": summary.identities(node),
-            "complete": all(record["event"] != journal.DROPPED for record in records),
-            "faults": journal.episodes(records),
-        }
-
-    def _records(self, node: Tree) -> list[Tree]:
-        return [*journal.read(self.store.journal, self._warn), *node.get("unlogged", ())]
+        return self._update(step, dry_run=dry_run)[:2]
 
     def _update(
-        self, step: Callable[[Tree], Tree], *, dry_run: bool, afresh: bool = False
-    ) -> tuple[Tree, Tree, bool]:
+        self, step: Callable[[Node], Node], *, dry_run: bool, afresh: bool = False
+    ) -> tuple[Node, Node, bool]:
         """The node before and after, and whether a broken file was discarded, as `afresh` lets."""
         if not os.path.exists(self.store.config):
-            self._with_profile({})  # Say that there is no node before leaving a lock file there.
+            self._with_profile(None)  # Say that there is no node before leaving a lock file there.
         with contextlib.nullcontext() if dry_run else self.store.locked():
             published = self.store.published()
             old, discarded = self._with_profile(published), False
             try:
-                old = settings.current(self.store.read_overrides(old))
+                old = self.store.read_overrides(old)
             except DecafError as error:
                 if not afresh:
-                    mend = "correct the file, or discard it with `reset`"
-                    raise DecafError(f"{error.cause} ({mend})", error.where) from None
+                    fix = "correct the file, or discard it with `reset`"
+                    raise DecafError(f"{error.cause} ({fix})", error.where) from None
                 self._warn(f"discarding {error}")
-                old, discarded = store.with_last_good_overrides(old), True
+                old, discarded = settings.current(old), True
             if dry_run:
                 return old, step(old), discarded
-            if self.store.is_behind(old):
-                old = published = self.store.publish(old, {})
+            if published and self.store.is_behind(old):
+                old = published = self.store.publish(old)
             new = step(old)
-            save = discarded or new["overrides"] != old["overrides"]
+            save = discarded or new.overrides != old.overrides
             if save or new != published:
-                published = self.store.publish(new, {}, save=save)
-            timekeeper.ensure(self.store, published)
+                published = self.store.publish(new, save=save)
+            timekeeper.ensure(self.store, published or new)
         return old, new, discarded
 
-    def _with_profile(self, published: Tree) -> Tree:
+    def _with_profile(self, published: Node | None) -> Node:
         if self._nowhere:
             raise DecafError(
                 f"the built-in profile {self.store.config} has no folder for its overrides;"
                 " add --file, or use `exec --profile`"
             )
-        if self.store.has_config_of(published):
+        if published and self.store.has_config_of(published):
             return published
         from decaf_model.spec import profile
         from decaf_model.spec.host import Host
@@ -149,8 +141,12 @@ class Node:
                 " or use `exec --profile NAME`"
             )
         host = Host.from_environment(os.environ, os.cpu_count())
-        resolved = resolve(profile.load(config, self._on_unknown), host, config)
-        return store.with_profile(published, host.name, resolved, None)
+        resolved = resolve(profile.load(config, self._warn, lenient=self._lenient), host, config)
+        return self.store.with_profile(published, host.name, resolved, None)
+
+
+def _outcome(old: Node, new: Node, view: Callable[[Node], Tree], *, changed: bool) -> Tree:
+    return {"changed": changed, "before": view(old), "after": view(new)}
 
 
 def _is_builtin(config: str) -> bool:

@@ -6,12 +6,13 @@ import contextlib
 
 import click
 
-from decaf_ctl.session import Session, as_json, lenient
+from decaf_ctl import capture_commands
+from decaf_ctl.session import Session, as_json, lenient, value_option
 from decaf_model.base import document
 from decaf_model.base.tree import Tree, get
 from decaf_model.spec.infiniband.adapters import MODES
 
-gpus_option = click.option(
+gpus_option = value_option(
     "--gpus", metavar="N", help="How many GPUs, 1 to 72. Default: $GPU_COUNT, else the profile's."
 )
 
@@ -19,10 +20,10 @@ gpus_option = click.option(
 def _resolve(session: Session, name: str, gpus: str | None = None) -> tuple[str, Tree]:
     from decaf_ctl.throwaway import resolved
 
-    return resolved(name, gpus, session.on_unknown)
+    return resolved(name, gpus, session.warn, lenient=session.lenient)
 
 
-@click.group("profile")
+@click.group("profile", commands=[capture_commands.import_capture, capture_commands.compare])
 def profile_group() -> None:
     """List, show and validate profiles."""
 
@@ -76,18 +77,18 @@ def validate(session: Session, names: tuple[str, ...]) -> None:
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@click.option(
+@value_option(
     "--profile", "name", metavar="PROFILE", required=True, help="A built-in name or a file."
 )
 @gpus_option
-@click.option(
+@value_option(
     "--expose",
     metavar="SURFACES",
     default="dev,procfs,pci,infiniband",
     show_default=True,
     help="What to show at the kernel's paths, in a private namespace; modules too, or none.",
 )
-@click.option(
+@value_option(
     "--ib-mode",
     type=click.Choice(MODES, case_sensitive=False),
     default="off",

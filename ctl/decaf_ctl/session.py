@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
 
-from decaf_ctl.node import DEFAULT_FOLDER, Node
-from decaf_model.base.errors import DecafError, Warn, one_line
+from decaf_ctl.node import DEFAULT_FOLDER, NodeFolder
+from decaf_model.base.errors import DecafError, one_line
 from decaf_model.base.tree import Tree, flatten
 from decaf_model.changes.batch import Batch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PROGRAM = "nvml-mock-ctl"
+LIST_METAVARS = ("TARGET", "A,B,C", "SURFACES")
+COMPLETE = "_NVML_MOCK_CTL_COMPLETE"
 
 
 class Session:
@@ -29,11 +32,12 @@ class Session:
             self.warnings.append(one_line(message))
 
     @property
-    def on_unknown(self) -> Warn | None:
-        return self.warn if self.flags.get("ignore_unknown_keys") else None
+    def lenient(self) -> bool:
+        return bool(self.flags.get("ignore_unknown_keys"))
 
-    def node(self) -> Node:
-        return Node(self.flags.get("config"), self.flags.get("file"), self.warn, self.on_unknown)
+    def node(self) -> NodeFolder:
+        config, file = self.flags.get("config"), self.flags.get("file")
+        return NodeFolder(config, file, self.warn, lenient=self.lenient)
 
     @property
     def dry_run(self) -> bool:
@@ -62,6 +66,25 @@ class Session:
             click.echo(json.dumps({"error": error.cause, "where": error.where}))
 
 
+class Option(click.Option):
+    """Given more than once, one that takes a list takes them all. Any other warns."""
+
+    def add_to_parser(self, parser: click.OptionParser, ctx: click.Context) -> None:
+        parser.add_option(self, self.opts, self.name, action="append")
+
+    def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> Any:
+        if given := opts.get(name := self.name or ""):
+            is_list = self.metavar in LIST_METAVARS
+            if not is_list and len(set(given)) > 1:
+                message = f"{self.opts[0]} is given more than once; only the last counts"
+                ctx.ensure_object(Session).warn(message)
+            opts = {name: ",".join(given) if is_list else given[-1]}
+        return super().consume_value(ctx, opts)
+
+
+value_option = functools.partial(click.option, cls=Option)
+
+
 def _lines(document: Tree) -> list[str]:
     leaves = flatten(document)
     faults = [f"faults: {json.dumps(entry)}" for entry in leaves.pop("faults", ())]
@@ -87,6 +110,7 @@ def _flag(name: str, text: str, metavar: str | None = None) -> Callable[[Functio
 
     return click.option(
         name,
+        cls=Option if metavar else click.Option,
         help=text,
         metavar=metavar,
         is_flag=metavar is None,

@@ -4,96 +4,87 @@ from __future__ import annotations
 
 import time
 
-from decaf_model.base.tree import Tree, get
-from decaf_model.changes import named, settings, timing
+from decaf_model.base.tree import Tree
+from decaf_model.changes import timing
 from decaf_model.changes.edit import find_indexes
-from decaf_model.faults import entries, needs, symptoms
-from decaf_model.faults.catalogue import FAULTS
-from decaf_model.faults.entries import ALL
-from decaf_model.spec import overrides
+from decaf_model.node.fault import ALL, FaultEntry
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.node import Node
 
 
-def status(node: Tree, targets: list[str]) -> Tree:
+def status(node: Node, targets: list[str]) -> Tree:
     """The targeted GPUs, and the overrides that reach them."""
-    profile, active = node["profile"], node["overrides"]
-    indexes = find_indexes(profile, targets)
-    if ALL not in (target.strip().lower() for target in targets):
-        own = {x: {str(n): get(active, f"{x}.{n}") for n in indexes} for x in ("devices", "damage")}
-        faults = [x for x in active.get("faults", ()) if x["gpu"] in (ALL, *indexes)]
-        active = overrides.tidy({**active, **own, "faults": faults})
+    indexes = find_indexes(node.profile, targets)
+    is_all = ALL in (target.strip().lower() for target in targets)
+    active = node.overrides if is_all else node.overrides.of(indexes)
     return {
-        "node": node["name"],
-        "driver_version": profile["system"]["driver_version"],
+        "node": node.name,
+        "driver_version": node.profile.driver_version,
         "gpus": [_gpu(node, index) for index in indexes],
-        "timers": [_timer(node, x) for x in filter(timing.is_timed, active.get("faults", ()))],
-        "overrides": active,
+        "timers": [_timer(node, entry) for entry in active.faults if entry.is_timed],
+        "overrides": active.document(),
     }
 
 
-def _timer(node: Tree, entry: Tree) -> Tree:
+def _timer(node: Node, entry: FaultEntry) -> Tree:
     now = time.monotonic()
-    start, end = timing.window(node, entry, now)
+    timer = timing.timer_of(node, entry, now)
     return {
-        **entry,
-        "starts_in": round(start - now, 3) if entries.is_waiting(entry) else None,
-        "ends_in": end and round(end - now, 3),
+        **entry.document(),
+        "starts_in": round(timer.start - now, 3) if entry.is_waiting else None,
+        "ends_in": timer.end and round(timer.end - now, 3),
     }
 
 
-def _identity(gpu: Tree) -> Tree:
-    return {**{key: gpu[key] for key in ("index", "uuid", "name")}, "bus_id": gpu["pci"]["bus_id"]}
+def identity(gpu: Gpu) -> Tree:
+    return {"index": gpu.index, "uuid": gpu.uuid, "name": gpu.name, "bus_id": gpu.bus_id}
 
 
-def identities(node: Tree) -> list[Tree]:
-    indexes = range(len(get(node, "profile.devices", ())))
-    return [_identity(overrides.layered(node["profile"], {}, index)) for index in indexes]
-
-
-def _gpu(node: Tree, index: int) -> Tree:
-    active = node["overrides"]
-    gpu = overrides.effective(node["profile"], active, index)
-    lost = get(gpu, "symptoms.lost")
+def _gpu(node: Node, index: int) -> Tree:
+    health = node.health(index)
     return {
-        **_identity(gpu),
-        "minor_number": gpu["minor_number"],
-        "failure": "fallen_off_bus" if lost else get(gpu, "failure.mode", "healthy"),
-        "xid": get(gpu, "failure.xid.code"),
-        "faults": sorted({entry["name"] for entry in entries.in_force(active, index)}),
-        "cure": symptoms.cure_for(active, index),
-        "settings": settings.shown(node, index),
-        "mig_devices": settings.mig_devices(node, gpu),
-        "overridden": sorted({*active.get(ALL, ()), *get(active, f"devices.{index}", ())}),
+        **identity(health.gpu),
+        "minor_number": health.gpu.minor_number,
+        "answers": health.answers,
+        "failure": health.mode,
+        "xid": next(iter(health.xids), None),
+        "xids": health.xids,
+        "faults": health.fault_names,
+        "recovery_action": health.recovery_action,
+        "cure": health.cure,
+        "settings": node.settings_of(index).shown,
+        "mig_devices": [device._asdict() for device in node.mig_devices(health.gpu)],
+        "overridden": sorted({*node.overrides.all, *node.overrides.devices.get(index, ())}),
     }
 
 
-def with_settings(node: Tree) -> Tree:
+def with_settings(node: Node) -> Tree:
     """The overrides, with the settings and the MIG instances, which a GPU reset changes too."""
     shown = {}
-    for index in range(len(node["profile"]["devices"])):
-        parts = settings.mig_layout(
-            node, overrides.layered(node["profile"], node["overrides"], index)
-        )
-        instances = {"mig_instances": [part["profile"] for part in parts]} if parts else {}
-        if own := {**settings.shown(node, index), **instances}:
+    for index in node.profile.indexes:
+        names = [instance.profile for instance in node.mig_layout(node.overridden(index))]
+        if own := {**node.settings_of(index).shown, **({"mig_instances": names} if names else {})}:
             shown[str(index)] = own
-    return {**node["overrides"], **({"settings": shown} if shown else {})}
+    return {**node.overrides.document(), **({"settings": shown} if shown else {})}
 
 
-def survey(node: Tree) -> Tree:
+def survey(node: Node) -> Tree:
     """What a campaign's planner must know of a node."""
-    profile, active = node["profile"], node["overrides"]
-    gpus = [settings.as_set(node, active, n) for n in range(len(profile["devices"]))]
+    from decaf_model.changes import named
+    from decaf_model.faults import catalogue, entries
+
+    gpus, faults = [*map(node.as_set, node.profile.indexes)], node.overrides.faults
     unfit: dict[str, str] = {}
-    for name in FAULTS:
-        reasons = (named.why_not(node, gpu, {"name": name}) for gpu in gpus)
+    for name, fault in catalogue.FAULTS.items():
+        reasons = (named.why_not(node, gpu, FaultEntry(gpu.index, fault)) for gpu in gpus)
         if reason := next(filter(None, reasons), None):
             unfit[name] = reason
-    links = set.intersection(*(set(needs.active_links(profile, gpu)) for gpu in gpus))
+    links = set.intersection(*(set(node.profile.active_links(gpu.index)) for gpu in gpus))
     return {
         "gpus": len(gpus),
-        "clique": get(gpus[0], "fabric.clique_id"),
+        "clique": gpus[0].value("fabric.clique_id"),
         "links": sorted(links),
         "unfit": unfit,
-        "campaigns": sorted({x["campaign"] for x in active.get("faults", ()) if "campaign" in x}),
-        "room": entries.MAX_ENTRIES - len(active.get("faults", ())),
+        "campaigns": sorted({entry.campaign for entry in faults if entry.campaign}),
+        "room": entries.MAX_ENTRIES - len(faults),
     }

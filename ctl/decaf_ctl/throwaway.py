@@ -15,19 +15,20 @@ from decaf_model.base import document, files, native, programs
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
-from decaf_model.spec import overrides
+from decaf_model.node.node import Driver
+from decaf_model.node.overrides import NO_OVERRIDES
 from decaf_model.spec.formats import GPU_COUNT
 from decaf_model.spec.host import Host
 from decaf_model.spec.profile import load
 from decaf_model.spec.resolve import resolve
 
 
-def resolved(name: str, gpus: str | None, on_unknown: Warn | None = None) -> tuple[str, Tree]:
+def resolved(name: str, gpus: str | None, warn: Warn, *, lenient: bool = False) -> tuple[str, Tree]:
     """This host's name, and a profile as it would be here."""
     host = Host.from_environment(os.environ, os.cpu_count())
     if gpus is not None:
         host = host._replace(gpu_count=GPU_COUNT.read(document.Item(gpus), "--gpus", Reader()))
-    return host.name, resolve(load(name, on_unknown), host, name)
+    return host.name, resolve(load(name, warn, lenient=lenient), host, name)
 
 
 @contextlib.contextmanager
@@ -45,9 +46,8 @@ def throwaway_node(
         files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)
         here = store.Store.in_folder(f"{root}/config", warn)
         text = document.dump(profile).encode()
-        here.restart(
-            store.with_profile({"ib_mode": ib_mode}, name, profile, text), {here.config: text}
-        )
+        node = here.with_profile(None, name, profile, text)
+        here.restart(node._replace(driver=Driver(ib_mode=ib_mode)), {here.config: text})
         environment = {**os.environ, "MOCK_NVML_CONFIG": here.config}
         environment.pop("MOCK_NVML_OVERRIDES", None)
         for variable, folder, fallback in (
@@ -64,9 +64,9 @@ def throwaway_node(
 
 def _release(here: store.Store) -> None:
     """Let go of the node's timekeeper, and of clients that outlive it and are blocked on it."""
-    if here.published().get("overrides", {}).get("faults"):
+    if (node := here.published()) and node.overrides.faults:
         with here.locked():
-            here.publish({**here.published(), "overrides": overrides.tidy({})}, {}, save=True)
+            here.publish((here.published() or node).with_overrides(NO_OVERRIDES), save=True)
 
 
 @contextlib.contextmanager

@@ -1,146 +1,222 @@
-"""The ground truth: what was injected and cleared on a node, and when.
+"""The ground truth: a node's records as a file, and the episodes that they make up.
 
-`node["in_force"]` is what has been recorded as injected and not yet as cleared. `node["unlogged"]`
-has the records that the next publish appends to the file.
+A record is published with the state first, and appended here afterwards. So a writer that is killed
+or finds the disk full loses none: readers take it from the state, and the next writer appends it.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from decaf_model.base import files
 from decaf_model.base.durations import format_instant
-from decaf_model.base.errors import DecafError, Warn
-from decaf_model.base.tree import Tree, get
-from decaf_model.faults import entries
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.base.errors import DecafError, Warn, ignore
+from decaf_model.base.tree import Tree
+from decaf_model.node.records import (
+    CLEARED,
+    DROPPED,
+    INJECTED,
+    SENT,
+    SPLIT,
+    Injection,
+    Ledger,
+    Record,
+)
 
 VERSION = 1
 MAX_BYTES = 1 << 20  # Of the file, and of the one older file that is kept.
-MAX_VALUES_BYTES = 1000
-INJECTED, CLEARED, SENT, DROPPED = "injected", "cleared", "sent", "dropped"
-_OF_THE_MOMENT = ("version", "time", "event", "by")
-_PINNED = ("thermal", "power", "utilization")
+TAIL_BYTES = 8 << 10
+BY_UNKNOWN = "unknown"
 
 
-def _of_entry(entry: Tree) -> Tree:
-    own = {key: entry[key] for key in entry if key not in ("at", "after", "for", "cleared")}
-    name, code = own.pop("name"), own.pop("code", None)
-    xid = code or FAULTS[name].xid
-    return {"gpu": own.pop("gpu"), "fault": name, **({"xid": xid} if xid else {}), **own}
+class Episode(NamedTuple):
+    """A `start` whose record is missing is None."""
+
+    what: Injection
+    start: str | None
+    end: str | None = None
+    ended_by: str | None = None
+
+    def document(self) -> Tree:
+        times = {"start": self.start, "end": self.end, "ended_by": self.ended_by}
+        return {**self.what.document(), **times}
 
 
-def _of_bucket(gpu: int | str, bucket: Tree) -> Iterator[Tree]:
-    """Each block of overrides counts as a fault. Processes are load, and nulls only undo."""
-    for block, values in bucket.items():
-        follows_a_pin = block == "dynamic_metrics" and any(key in bucket for key in _PINNED)
-        if values is None or follows_a_pin or block == "processes":
-            continue
-        record: Tree = {"gpu": gpu, "fault": f"override:{block}"}
-        if block == "failure" and values.get("mode"):
-            if values["mode"] == "healthy":
-                continue
-            xid = get(values, "xid.code")
-            record.update({"fault": f"failure:{values['mode']}", **({"xid": xid} if xid else {})})
-        yield {**record, "values": values} if len(str(values)) <= MAX_VALUES_BYTES else record
+class Journal:
+    def __init__(self, path: str) -> None:
+        self.path, self._older = path, f"{path}.1"
+
+    def last_sequence(self) -> int:
+        for path in (self.path, self._older):
+            with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+                for line in reversed(file.read().split(b"\n")):
+                    with contextlib.suppress(DecafError):
+                        if (record := _parsed(line, path)) and record.sequence:
+                            return record.sequence
+        return 0
+
+    def catch_up(self, ledger: Ledger, *, check: bool) -> None:
+        """Append what it lacks. The caller holds the writers' lock.
+
+        With `check`, or after a gap, it also ends the episodes that the node no longer has.
+        """
+        logged = self.last_sequence()
+        lacking = _lacking(ledger, logged)
+        if check or (lacking and lacking[0].event == DROPPED):
+            lacking += _endings([*self._read(ignore), *lacking], ledger)
+        if lacking:
+            self._append(lacking)
+
+    def episodes(self, ledger: Ledger | None, warn: Warn) -> tuple[list[Episode], bool]:
+        """Each fault once, and whether that is all. `ledger` was read before this is called."""
+        records, unrecorded = self._read(warn), list[Injection]()
+        logged = max((record.sequence for record in records), default=0)
+        if ledger and logged <= ledger.sequence:  # Else a writer has got ahead of that reading.
+            records += [*_lacking(ledger, logged), *ledger.fresh]
+            records += _endings(records, ledger)
+            running = _running(records)
+            unrecorded = [each for each in ledger.in_force if each not in running]
+        found = [*_episodes(records), *(Episode(each, None) for each in unrecorded)]
+        is_whole = all(x.event != DROPPED for x in records) and all(x.start for x in found)
+        return found, is_whole
+
+    def _read(self, warn: Warn) -> list[Record]:
+        """Oldest first, with a DROPPED wherever some are missing."""
+        records, last, is_damaged = list[Record](), 0, False
+        for source, data in self._contents():
+            for number, line in enumerate(data.split(b"\n"), 1):
+                if not line.strip():
+                    continue
+                if not (record := _parsed(line, f"{source}:{number}")):
+                    warn(f"{source}:{number}: skipping a damaged line")
+                    is_damaged = True
+                elif not 0 < record.sequence <= last:
+                    is_next = record.sequence == last + 1 and (last or not is_damaged)
+                    if not is_next and (record.sequence or is_damaged):
+                        records.append(Record(record.time, DROPPED))
+                    records.append(record)
+                    last, is_damaged = record.sequence or last, False
+        return records + [Record(_now(), DROPPED)] * (is_damaged and not last)
+
+    def _contents(self) -> list[tuple[str, bytes]]:
+        """Both files, with no rotation between the two readings."""
+        while True:
+            older, newer = map(_whole, (self._older, self.path))
+            if _whole(self._older) == older:
+                return [(self._older, older), (self.path, newer)]
+
+    def _append(self, records: Sequence[Record]) -> None:
+        files.refuse_planted(self.path)
+        data, has_file = _lines(records), os.path.exists(self.path)
+        if has_file and os.path.getsize(self.path) + len(data) <= MAX_BYTES:
+            _add_to(self.path, data)
+            return
+        # Each file starts with the faults then in force, so that losing an older one loses none.
+        head = _lines(_running(self._read(ignore)).values(), carried=True)
+        if has_file and os.path.exists(self._older):
+            head = _lines([Record(records[0].time, DROPPED)]) + head
+        with files.replacing(self.path) as descriptor:
+            files.write_at(descriptor, head + data, 0)
+            if has_file:
+                os.rename(self.path, self._older)
 
 
-def in_force(document: Tree) -> list[Tree]:
-    records = [*map(_of_entry, entries.in_force(document))]
-    records += _of_bucket(entries.ALL, document.get(entries.ALL, {}))
-    for index, bucket in document.get("devices", {}).items():
-        records += _of_bucket(int(index), bucket)
-    return records
+def _whole(path: str) -> bytes:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        return file.read()
+    return b""
 
 
-def noted(node: Tree, by: str, when: float | None = None, sent: Sequence[Tree] = ()) -> Tree:
-    """The node, with records of how its overrides differ from what was last noted."""
-    before, after = node.get("in_force", []), in_force(node["overrides"])
-    if before == after and not sent:
-        return node
-    old, new = ({_key(record): record for record in side} for side in (before, after))
-    changes = [(CLEARED, record) for key, record in old.items() if key not in new]
-    changes += [(INJECTED, record) for key, record in new.items() if key not in old]
-    changes += [(SENT, _of_entry(entry)) for entry in sent]
-    moment = format_instant(time.time() if when is None else when)
-    records = [{"time": moment, "event": event, **own, "by": by} for event, own in changes]
-    return {**node, "in_force": after, "unlogged": [*node.get("unlogged", []), *records]}
-
-
-def _key(record: Tree) -> str:
-    own = {key: value for key, value in record.items() if key not in _OF_THE_MOMENT}
-    return json.dumps(own, sort_keys=True)
-
-
-def _older(path: str) -> str:
-    return f"{path}.1"
-
-
-def _line(record: Tree) -> bytes:
-    return json.dumps({"version": VERSION, **record}).encode() + b"\n"
-
-
-def append(path: str, records: list[Tree]) -> None:
-    """The caller holds the writers' lock."""
-    files.refuse_planted(path)
-    data = b"".join(map(_line, records))
-    if os.path.exists(path) and os.path.getsize(path) + len(data) > MAX_BYTES:
-        if os.path.exists(_older(path)):
-            data = _line({"time": records[0]["time"], "event": DROPPED}) + data
-        os.rename(path, _older(path))
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+def _add_to(path: str, data: bytes) -> None:
+    descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    size = os.fstat(descriptor).st_size
     try:
-        if not (size := os.fstat(descriptor).st_size):
-            os.fchmod(descriptor, 0o644)
-        elif os.pread(descriptor, 1, size - 1) != b"\n":
-            data = b"\n" + data  # A writer was cut off.
-        files.write_at(descriptor, data, size)
+        was_cut_off = size and os.pread(descriptor, 1, size - 1) != b"\n"
+        files.write_at(descriptor, b"\n" + data if was_cut_off else data, size)
+    except OSError:
+        os.ftruncate(descriptor, size)
+        raise
     finally:
         os.close(descriptor)
 
 
-def read(path: str, warn: Warn) -> list[Tree]:
-    """Oldest first. A line that was cut off, or is no record, is skipped with a warning."""
-    records = []
-    for source in (_older(path), path):
-        text = (files.read_optional(source) or b"").decode("utf-8-sig", "replace")
-        for number, line in enumerate(text.split("\n"), 1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-                if (version := record.pop("version")) > VERSION:
-                    cause = f"version {version} is newer than this release of Decaf reads"
-                    raise DecafError(cause, f"{source}:{number}")
-                wanted = ("time",) if record["event"] == DROPPED else ("time", "fault", "by")
-                if not all(isinstance(record[key], str) for key in wanted):
-                    raise ValueError
-            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-                warn(f"{source}:{number}: skipping a damaged line")
-            else:
-                records.append(record)
-    return records
+def _lines(records: Iterable[Record], *, carried: bool = False) -> bytes:
+    mark = {"carried": True} if carried else {}
+    found = (x._replace(sequence=0) if carried else x for x in records)
+    return "".join(
+        f"{json.dumps({'version': VERSION, **x.document(), **mark})}\n" for x in found
+    ).encode()
 
 
-def episodes(records: list[Tree]) -> list[Tree]:
-    """Each fault once, with its `start` and its `end`. A start that was dropped is None."""
-    found: list[Tree] = []
-    running: dict[str, Tree] = {}
+def _parsed(line: bytes, where: str) -> Record | None:
+    try:
+        given = json.loads(line)
+        if (version := given["version"]) > VERSION:
+            raise DecafError(f"version {version} is newer than this release of Decaf reads", where)
+        record = Record.read(given)
+        hash(record)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
+        return None
+    texts = (record.time, record.what.fault, record.by) if record.what else (record.time,)
+    return record if all(isinstance(text, str) for text in texts) else None
+
+
+def _now() -> str:
+    return format_instant(time.time())
+
+
+def _lacking(ledger: Ledger, logged: int) -> list[Record]:
+    """What follows the record `logged`, starting with a DROPPED if not all of that is left."""
+    late = [record for record in ledger.backlog if record.sequence > logged]
+    last_lost = late[0].sequence - 1 if late else ledger.sequence
+    return [Record(_now(), DROPPED, sequence=last_lost)] * (last_lost > logged) + late
+
+
+def _endings(records: Sequence[Record], ledger: Ledger) -> list[Record]:
+    """For the episodes whose end is missing."""
+    in_force = set(ledger.in_force)
+    over = [Record(_now(), CLEARED, x, BY_UNKNOWN) for x in _running(records) if x not in in_force]
+    return [Record(_now(), DROPPED), *over] if over else []
+
+
+def _parts(record: Record, what: Injection) -> list[Injection]:
+    return [what._replace(gpu=index) for index in range(min(record.gpus, 1024))]
+
+
+def _running(records: Iterable[Record]) -> dict[Injection, Record]:
+    """The faults that have not ended, each with the record of its start."""
+    running: dict[Injection, Record] = {}
     for record in records:
-        if record["event"] == DROPPED:
+        if not (what := record.what):
             continue
-        key = _key(record)
-        episode = {key: value for key, value in record.items() if key not in _OF_THE_MOMENT}
-        episode.update(start=record["time"], end=None, ended_by=None)
-        if record["event"] == SENT:
-            found.append({**episode, "end": record["time"]})
-        elif record["event"] == INJECTED and key not in running:
-            found.append(running.setdefault(key, episode))
-        elif record["event"] == CLEARED:
-            if key not in running:
-                found.append(running.setdefault(key, {**episode, "start": None}))
-            running.pop(key).update(end=record["time"], ended_by=record["by"])
-    return found
+        if record.event == INJECTED:
+            running.setdefault(what, record)
+        elif record.event in (CLEARED, SPLIT) and (start := running.pop(what, None)):
+            running.update({part: start._replace(what=part) for part in _parts(record, what)})
+    return running
+
+
+def _episodes(records: Iterable[Record]) -> list[Episode]:
+    found: list[Episode | None] = []
+    places: dict[Injection, int] = {}
+    for record in records:
+        if not (what := record.what):
+            continue
+        if record.event == SENT:
+            found.append(Episode(what, record.time, record.time))
+        elif what not in places:
+            places[what] = len(found)
+            found.append(Episode(what, record.time if record.event == INJECTED else None))
+        if record.event in (CLEARED, SPLIT) and (episode := found[place := places.pop(what)]):
+            ended = episode._replace(end=record.time, ended_by=record.by)
+            found[place] = ended if record.event == CLEARED else None
+            for part in _parts(record, what):
+                places[part] = len(found)
+                found.append(episode._replace(what=part))
+    return [episode for episode in found if episode]

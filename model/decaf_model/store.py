@@ -1,43 +1,28 @@
-"""A node's config folder: config.yaml, overrides.yaml and the state file, kept in step.
-
-The state file also carries a `node` for the next writer, so that it need not parse any YAML:
-
-    name, profile     the node's name and its resolved profile
-    overrides         the overrides in force
-    config_stamp      a checksum of the config.yaml that was staged with the profile, if one was
-    overrides_stamp   the same for overrides.yaml
-    loaded            False once the agent has stopped, so that new clients find no driver
-    follow_dev        whether clients list only the GPUs that their /dev has
-    fabric_ready      False until the fabric manager's init delay is over
-    ib_mode           the InfiniBand tier that is simulated
-    driver            what NVML setters have set; see settings.py
-    unsaved           a setter or a timer has changed the overrides, but not yet their file
-    timers            see faults/timing.py
-    in_force          see journal.py
-    history           see state/history.py
-"""
+"""A node's config folder: config.yaml, overrides.yaml, the state file and the journal, in step."""
 
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import zlib
 from collections.abc import Mapping
 
-from decaf_model import journal
-from decaf_model.base import files, locks
+from decaf_model.base import emitter, files, locks
 from decaf_model.base.errors import DecafError, Warn, describe
 from decaf_model.base.tree import Tree
-from decaf_model.changes import settings, timing
-from decaf_model.spec import overrides
-from decaf_model.statefile import compiler, history, statefile
+from decaf_model.changes import batch, fitting, ledger, recovery, settings, timing
+from decaf_model.journal import Journal
+from decaf_model.node.node import Node
+from decaf_model.node.overrides import NO_OVERRIDES
+from decaf_model.node.profile import Profile
+from decaf_model.statefile import file
+from decaf_model.statefile.compiler import Compiled, compile_node
 
 DRIVER_ROOT = "/var/lib/nvml-mock/driver"
 CONFIG_NAME = "config.yaml"
 OVERRIDES_NAME = "overrides.yaml"
 LOCK_TIMEOUT = 10.0
-_NO_OVERRIDES = overrides.dump(overrides.tidy({}))
+Writes = Mapping[str, "bytes | None"]  # Files to write or, for None, to delete.
 
 
 class Store:
@@ -47,9 +32,11 @@ class Store:
         # native/nvml/locate.c has the same rule.
         usual = name == OVERRIDES_NAME
         self.state = os.path.join(folder, "state.bin" if usual else f"{name}.state")
-        self.journal = os.path.join(folder, "journal.jsonl" if usual else f"{name}.journal")
+        self.journal = Journal(
+            os.path.join(folder, "journal.jsonl" if usual else f"{name}.journal")
+        )
         self.lock = f"{overrides_path}.lock"
-        self._compiler = compiler.Compiler()
+        self._last: Compiled | None = None
 
     @classmethod
     def in_folder(cls, folder: str, warn: Warn) -> Store:
@@ -60,123 +47,142 @@ class Store:
         limit = LOCK_TIMEOUT if timeout is None else timeout
         return locks.locked(self.lock, limit, patient=timeout is None)
 
-    def published(self) -> Tree:
-        """The node as clients see it, or nothing."""
+    def published(self) -> Node | None:
+        """The node as clients see it."""
         try:
-            return statefile.read(self.state) or {}
-        except statefile.DamagedError as error:
+            self._last = file.read(self.state)
+        except file.DamagedError as error:
+            self._last = None
             self.warn(f"{error}; the next publish rebuilds it")
-            return {}
+        return self._last.node if self._last else None
 
-    def has_config_of(self, node: Tree) -> bool:
+    def compile_afresh(self) -> None:
+        """Make the next publish copy nothing from the last, which another release may have made."""
+        self._last = None
+
+    def has_config_of(self, node: Node) -> bool:
         text = files.read_optional(self.config)
-        return text is not None and node.get("config_stamp") == _stamp(text)
+        return text is not None and node.config_stamp == _stamp(text)
 
-    def read_overrides(self, node: Tree) -> Tree:
+    def with_profile(
+        self, node: Node | None, name: str, resolved: Tree, staged: bytes | None
+    ) -> Node:
+        """`staged` is the config.yaml that goes with it. What the new profile cannot have ends."""
+        profile, stamp = Profile(resolved), None if staged is None else _stamp(staged)
+        if node:
+            node = fitting.with_profile(node, profile, self.warn)
+        else:
+            node = ledger.noted(Node(name, profile), fitting.BY_PROFILE)
+        return node._replace(
+            name=name, config_stamp=stamp, driver=node.driver._replace(loaded=True)
+        )
+
+    def read_overrides(self, node: Node) -> Node:
         """The node with the overrides that the file has now."""
         text = files.read_optional(self.overrides_path) or b""
-        if node.get("overrides_stamp") == _stamp(text):
-            return node
-        buckets = overrides.parse(text, self.overrides_path)
+        if node.overrides_stamp != _stamp(text):
+            node = self._edited(node, text)
+        fitting.warn_of_strays(node, self.overrides_path, self.warn)
+        return settings.current(node)
+
+    def _edited(self, before: Node, text: bytes) -> Node:
+        from decaf_model.faults import entries
+
+        overrides = entries.parse(text, self.overrides_path, self.warn) if text else NO_OVERRIDES
+        node = before._replace(overrides=overrides, overrides_stamp=_stamp(text), unsaved=False)
         try:
-            settings.check_layouts(node["profile"], buckets)
-            for entry in buckets.get("faults", ()):
-                index = entry["gpu"] if isinstance(entry["gpu"], int) else 0
-                is_new = entry not in node.get("overrides", {}).get("faults", ())
-                if is_new and index < len(node["profile"]["devices"]):
-                    gpu = overrides.layered(node["profile"], buckets, index)
-                    if reason := overrides.why_not(node["profile"], gpu, entry):
-                        raise DecafError(reason)
+            batch.check_layouts(node)
+            # With no state to compare with, it is not known that anybody has edited them.
+            for entry in overrides.faults if before.history.origin else ():
+                reason = fitting.why_not(node, entry, node.overridden)
+                if reason and entry not in before.overrides.faults:
+                    raise DecafError(reason)
         except DecafError as error:
             raise DecafError(error.cause, self.overrides_path) from None
-        return journal.noted(with_overrides(node, buckets, text), "edit")
+        return ledger.noted(fitting.without_hidden_faults(node, self.warn), "edit")
 
-    def is_behind(self, node: Tree) -> bool:
-        """Whether a publish has work to do, though nothing new is asked."""
-        return "unlogged" in node or timing.is_due(node) or self._may_save(node)
+    def is_behind(self, node: Node) -> bool:
+        """Whether a publish has work to do on a node just read, though nothing is asked."""
+        is_compiled = self._last and self._last.records
+        return not is_compiled or bool(node.ledger.fresh) or timing.is_due(node) or self.owes(node)
 
-    def _may_save(self, node: Tree) -> bool:
+    def owes(self, node: Node) -> bool:
+        """Whether the overrides or the journal have yet to follow what clients see."""
+        return self._may_save(node) or self.journal.last_sequence() < node.ledger.sequence
+
+    def _may_save(self, node: Node) -> bool:
         """An edit that was refused is still its author's, so nothing is written over it."""
-        if not node.get("unsaved"):
+        if not node.unsaved:
             return False
-        text = files.read_optional(self.overrides_path) or b""
-        return bool(node.get("overrides_stamp") == _stamp(text))
+        return node.overrides_stamp == _stamp(files.read_optional(self.overrides_path) or b"")
 
-    def publish(self, node: Tree, write: Mapping[str, bytes | None], *, save: bool = False) -> Tree:
-        """Show `node` to clients, and write or (for None) delete the files that go with it.
+    def publish(self, node: Node, write: Writes | None = None, *, save: bool = False) -> Node:
+        """Show `node` to clients, with the files that go with it. The caller holds the lock.
 
-        With `save`, its overrides replace whatever overrides.yaml has.
+        With `save`, its overrides replace whatever overrides.yaml has, or nothing changes. Without,
+        the file follows afterwards, so that neither a kill nor a full disk costs a timer its work.
         """
         node = timing.advance(settings.current(node))
-        if save or self._may_save(node):
-            text = overrides.dump(node["overrides"])
-            if len(text) > files.MAX_BYTES:
-                raise DecafError("the overrides would pass their limit of 4 MiB; set less")
-            if self.overrides_path in write and overrides.is_empty(node["overrides"]):
-                text = b""
-            node = with_overrides(node, node["overrides"], text)
-            write = {**write, self.overrides_path: text or None}
-        node = dict(node)
-        unlogged = node.pop("unlogged", [])
-        past = history.History(node.get("history", {}), history.now())
-        for record in unlogged:
-            if record["event"] != journal.CLEARED and ":" not in record["fault"]:
-                past.announce(record)
-        records = self._compiler.run(node, past)
-        node["history"] = past.export()
-        with statefile.publishing(self.state, statefile.snapshot(records, node)):
+        if save:
+            return self._show(*self._saved(node, write or {}))
+        node = self._show(node, write or {})
+        try:
+            return self._show(*self._saved(node, {})) if self._may_save(node) else node
+        except OSError as error:
+            self.warn(f"the overrides are not saved yet: {describe(error)}")
+            return node
+
+    def restart(self, node: Node, write: Writes | None = None) -> Node:
+        """Publish the node as a driver reload leaves it. An empty overrides.yaml goes."""
+        writes = {self.overrides_path: None, **(write or {})}
+        return self.publish(recovery.restarted(node), writes, save=True)
+
+    def _saved(self, node: Node, write: Writes) -> tuple[Node, Writes]:
+        text = emitter.emit(node.overrides.document()).encode()
+        if len(text) > files.MAX_BYTES:
+            raise DecafError("the overrides would pass their limit of 4 MiB; set less")
+        if self.overrides_path in write and node.overrides == NO_OVERRIDES:
+            text = b""
+        node = node._replace(overrides_stamp=_stamp(text), unsaved=False)
+        return node, {**write, self.overrides_path: text or None}
+
+    def _show(self, node: Node, write: Writes) -> Node:
+        last = self._last if self._last and self._last.records else None
+        # A node that is new, or that an older release kept, may not agree with its journal.
+        check, compiled = not node.ledger.sequence, compile_node(node, last)
+        owed = node.ledger.numbered(self.journal.last_sequence())
+        try:
+            self._flip(compiled._replace(node=compiled.node._replace(ledger=owed)), write)
+        except (OSError, file.TooLargeError) as error:
+            if not owed.backlog or (isinstance(error, OSError) and not files.is_disk_full(error)):
+                raise
+            # A node must be able to heal. If these records are lost, the gap shows.
+            lean = compiled.node._replace(ledger=owed._replace(backlog=()))
+            self._flip(compiled._replace(node=lean), write)
+        try:
+            self.journal.catch_up(owed, check=check)
+        except OSError as error:
+            self.warn(f"the journal is behind: {describe(error)}")
+        assert self._last
+        return self._last.node
+
+    def _flip(self, compiled: Compiled, write: Writes) -> None:
+        with file.publishing(self.state, file.snapshot(compiled)):
             for path, data in write.items():
                 if data is None:
                     files.remove(path)
-                else:
+                elif data != files.read_optional(path):
                     self._write(path, data)
-            self._log(unlogged)
-        return node
-
-    def restart(self, node: Tree, write: Mapping[str, bytes | None]) -> Tree:
-        """Publish the node as a driver reload leaves it. An empty overrides.yaml goes."""
-        from decaf_model.changes import recovery
-
-        return self.publish(
-            recovery.restarted(node), {**write, self.overrides_path: None}, save=True
-        )
+        self._last = compiled
 
     def _write(self, path: str, data: bytes) -> None:
         try:
             files.write(path, data)
         except OSError as error:
-            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-            if not is_full or (path, data) != (self.overrides_path, _NO_OVERRIDES):
+            is_empty = data == emitter.emit(NO_OVERRIDES.document()).encode()
+            if not (files.is_disk_full(error) and path == self.overrides_path and is_empty):
                 raise
             files.remove(path)  # That says the same, and needs no room.
-
-    def _log(self, records: list[Tree]) -> None:
-        """A full disk must not keep a node from healing."""
-        try:
-            if records:
-                journal.append(self.journal, records)
-        except OSError as error:
-            self.warn(f"the journal lacks this change: {describe(error)}")
-
-
-def with_profile(node: Tree, name: str, profile: Tree, staged: bytes | None) -> Tree:
-    return {
-        "follow_dev": False,
-        **node,
-        "name": name,
-        "profile": profile,
-        "config_stamp": None if staged is None else _stamp(staged),
-        "loaded": True,
-    }
-
-
-def with_overrides(node: Tree, buckets: Tree, text: bytes) -> Tree:
-    rest = {key: value for key, value in node.items() if key != "unsaved"}
-    return {**rest, "overrides": buckets, "overrides_stamp": _stamp(text)}
-
-
-def with_last_good_overrides(node: Tree) -> Tree:
-    return node if "overrides" in node else with_overrides(node, overrides.tidy({}), b"")
 
 
 def _stamp(text: bytes) -> str:

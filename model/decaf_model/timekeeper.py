@@ -14,9 +14,9 @@ import sys
 import time
 
 from decaf_model.base import programs
-from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree
+from decaf_model.base.errors import DecafError, ignore
 from decaf_model.changes import timing
+from decaf_model.node.node import Node
 from decaf_model.store import Store
 
 POLL_SECONDS = 0.05
@@ -35,9 +35,9 @@ def claim(store: Store) -> int:
     return descriptor
 
 
-def ensure(store: Store, published: Tree) -> None:
-    """Call it after publishing, so that a keeper that is just leaving sees the new timers."""
-    if "timers" not in published:
+def ensure(store: Store, published: Node) -> None:
+    """Call it after publishing, so that a timekeeper that is just leaving sees the new timers."""
+    if timing.seconds_to_next(published) is None:
         return
     descriptor = claim(store)
     try:
@@ -63,20 +63,25 @@ def ensure(store: Store, published: Tree) -> None:
 
 def _catch_up(store: Store) -> None:
     with store.locked():
-        node = store.published()
-        with contextlib.suppress(DecafError):  # A bad edit keeps the last good overrides.
-            node = store.read_overrides(node)
-        store.publish(node, {})
+        if node := store.published():
+            with contextlib.suppress(DecafError):  # A bad edit keeps the last good overrides.
+                node = store.read_overrides(node)
+            store.publish(node)
+
+
+def _seconds_left(store: Store) -> float | None:
+    node = store.published()
+    return timing.seconds_to_next(node) if node else None
 
 
 def main() -> None:
     config, overrides_path, claimed = sys.argv[1:]
-    store, descriptor = Store(config, overrides_path, lambda _: None), int(claimed)
+    store, descriptor = Store(config, overrides_path, ignore), int(claimed)
     while True:
-        left = timing.seconds_to_next(store.published())
+        left = _seconds_left(store)
         if left is None:
             _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
-            if timing.seconds_to_next(store.published()) is None:
+            if _seconds_left(store) is None:
                 return
             _lock(descriptor, fcntl.F_OFD_SETLK, fcntl.F_RDLCK)
         elif left > 0:

@@ -15,8 +15,6 @@ nvmlReturn_t decaf_begin(struct change *change, struct view *view, bool valid);
 nvmlReturn_t decaf_finish(struct change *change, const struct view *view, nvmlReturn_t result);
 void decaf_wait_until_answering(nvmlDevice_t device);
 nvmlReturn_t decaf_reset_gpu(const struct view *view);
-void decaf_unlock_clocks(struct decaf_gpu *gpu);
-void decaf_clear_link_errors(const struct view *view, unsigned number);
 #pragma GCC visibility pop
 
 /* The body of a setter: check `valid`, and publish if `answer` succeeds. It runs once. */
@@ -43,7 +41,7 @@ ALWAYS_INLINE struct decaf_gpu *touch_with(const struct view *view, int64_t bit)
 }
 
 #define SET(field, value) (gpu->field = gpu->set_##field = (value), NVML_SUCCESS)
-#define SET_IF_PRESENT(field, value) (NEEDS(gpu->field != ABSENT) ?: SET(field, value))
+#define SET_IF_PRESENT(field, value) (NEEDS(LATER(field) != ABSENT) ?: SET(field, value))
 
 /* A setter of one number up to `most`, for GPUs that have the field. */
 #define SETTER(name, field, most)                                                                  \

@@ -72,13 +72,6 @@ static int64_t lock_point(const struct view *view, unsigned type, unsigned mhz, 
 LOCKERS(nvmlDeviceSetGpuLockedClocks, nvmlDeviceResetGpuLockedClocks, graphics, NVML_CLOCK_GRAPHICS)
 LOCKERS(nvmlDeviceSetMemoryLockedClocks, nvmlDeviceResetMemoryLockedClocks, memory, NVML_CLOCK_MEM)
 
-void decaf_unlock_clocks(struct decaf_gpu *gpu) {
-    (void)(UNLOCK(graphics) ?: UNLOCK(memory));
-    if (gpu->set_clocks_graphics_app != ABSENT)
-        (void)(SET(clocks_graphics_app, gpu->clocks_graphics_app_default)
-                   ?: SET(clocks_memory_app, gpu->clocks_memory_app_default));
-}
-
 #define MAX_OFFSET only_if(gpu->clocks_max_offset != ABSENT, (int16_t)gpu->clocks_max_offset)
 #define MIN_OFFSET only_if(gpu->clocks_max_offset != ABSENT, -(int16_t)gpu->clocks_max_offset)
 #define OFFSET_CALLS(name, field)                                                                    \

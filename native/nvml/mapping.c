@@ -45,7 +45,6 @@ static struct verdict judge_buffer(const struct view *view, bool starting) {
     size_t size = snapshot->size;
     if (size > DECAF_BUFFER_SIZE - sizeof *snapshot) return DAMAGED;
     if (decaf_adler32((const void *)view->node, size) != snapshot->checksum) return DAMAGED;
-    if (snapshot->revision < DECAF_REVISION) return MISMATCH;
     if (!gpus_of(view).count || LOAD(view->header->retired)) return DAMAGED;
     if (starting && !view->node->loaded)
         return (struct verdict){NVML_ERROR_DRIVER_NOT_LOADED, "node-agent has stopped; start it"};

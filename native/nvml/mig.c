@@ -181,7 +181,7 @@ nvmlReturn_t nvmlDeviceGetAttributes(nvmlDevice_t device, nvmlDeviceAttributes_t
     ANSWER(FACT, device, out, put_attributes(view, device, size, out))
 }
 
-void decaf_destroy_instances(const struct view *view) {
+static void destroy_instances(const struct view *view) {
     if (!mig_profiles(view).count) return;
     gpu_t *gpu = touch(view, MIG);
     volatile uint64_t *place;
@@ -198,7 +198,7 @@ static nvmlReturn_t set_mode(const struct view *view, struct decaf_gpu *gpu, uns
     bool differs = gpu->mig_mode_current != mode;
     *activation = differs && decaf_runs_on(view, ABSENT, ABSENT) ? NVML_ERROR_IN_USE : NVML_SUCCESS;
     if (differs && !*activation) {
-        decaf_destroy_instances(view);
+        destroy_instances(view);
         (void)SET(mig_mode_current, mode);
     }
     return SET(mig_mode_pending, mode);

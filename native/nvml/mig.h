@@ -21,7 +21,6 @@ struct part decaf_part_of(const struct view *view, nvmlDevice_t device);
 void decaf_part_name(const struct view *view, mig_profile_t *profile, unsigned slices, char out[96]);
 unsigned decaf_multiprocessors(const struct view *view, mig_profile_t *profile, unsigned slices);
 bool decaf_runs_on(const struct view *view, int64_t instance, int64_t compute);
-void decaf_destroy_instances(const struct view *view);
 nvmlReturn_t decaf_find_mig_device(struct view *view, const char *uuid, nvmlDevice_t *out);
 nvmlReturn_t decaf_put_mig_name(const struct view *view, nvmlDevice_t device, char *out,
                                 unsigned size);

@@ -10,14 +10,14 @@
 #define LINK ((struct decaf_link *)entry(links_of(view), number))
 #define MODE or_else(gpu->nvlink_settings_bandwidth_mode, 0)
 
-void decaf_clear_link_errors(const struct view *view, unsigned number) {
+static void clear_link_errors(const struct view *view, unsigned number) {
     /* Links that count nothing are shared between GPUs. */
     if (LINK->errors.rate) restart(&LINK->errors, 0, LINK->errors.rate);
     if (LINK->injected_errors.rate) restart(&LINK->injected_errors, 0, LINK->injected_errors.rate);
 }
 
 nvmlReturn_t nvmlDeviceResetNvLinkErrorCounters(nvmlDevice_t device, unsigned number) {
-    CHANGE(device, true, HAS_LINK ?: (decaf_clear_link_errors(view, number), NVML_SUCCESS))
+    CHANGE(device, true, HAS_LINK ?: (clear_link_errors(view, number), NVML_SUCCESS))
 }
 
 static bool counts_link_errors(unsigned id) {
@@ -31,7 +31,7 @@ static nvmlReturn_t clear_fields(const struct view *view, int count, nvmlFieldVa
         field->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
         for (unsigned n = 0; counts_link_errors(field->fieldId) && n < links_of(view).count; n++)
             if (field->scopeId == n || field->scopeId == ALL_LINKS)
-                decaf_clear_link_errors(view, n), field->nvmlReturn = NVML_SUCCESS;
+                clear_link_errors(view, n), field->nvmlReturn = NVML_SUCCESS;
     }
     return NVML_SUCCESS;
 }

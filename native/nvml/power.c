@@ -22,7 +22,7 @@ static double area(gpu_t *gpu, int64_t draw) {
     return inside * (draw - inside / 2);
 }
 
-/* The mean of the noisy, clamped draw, as decaf_model/statefile/derived.py works it out. */
+/* The mean of the noisy, clamped draw, as decaf_model/node/derived.py works it out. */
 static double mean_draw(const struct view *view) {
     gpu_t *gpu = view->gpu;
     int64_t base = (uint32_t)gpu->dynamic_metrics_power_base_mw;

@@ -29,42 +29,53 @@ nvmlReturn_t nvmlDeviceClearEccErrorCounts(nvmlDevice_t device, unsigned scope) 
            NEEDS(gpu->ecc_mode_current == 1) ?: clear_ecc(view, scope))
 }
 
-#define TAKE_PENDING(current, pending)                                                             \
-    if (gpu->current != ABSENT && gpu->pending != ABSENT && gpu->current != gpu->pending)          \
-    (void)SET(current, gpu->pending), (void)SET(pending, gpu->current)
-
-/* What the InfoROM holds outlasts it: aggregate counts, and a row remapper's failure.
- * decaf_model/faults/recovery.py does the same for the ctl.
- */
-nvmlReturn_t decaf_reset_gpu(const struct view *view) {
-    if (decaf_runs_on(view, ABSENT, ABSENT)) return NVML_ERROR_IN_USE;
-    struct decaf_gpu *gpu = touch(view, RESET);
-    if (view->failed && gpu->ecc_mode_current == 1) {
-        int64_t errors = add(accrued(&gpu->fault_ecc_lifetime), 1);
-        int64_t *dram = &gpu->ecc_errors_aggregate_double_bit_device_memory;
-        int64_t *total = &gpu->ecc_errors_aggregate_double_bit_total;
-        *dram = add(*dram, errors), *total = add(*total, errors);
-    }
-    gpu->fault_id = gpu->stall_ms = 0;
-    gpu->symptoms &= ~(DECAF_SYMPTOM_RESET_REQUIRED | DECAF_SYMPTOM_STALL_MS);
-    gpu->reset_us = wall_clock_us();
-    clear_ecc(view, false);
-    ZERO(remapped_rows_pending), ZERO(retired_pages_pending_retirement);
-    ZERO(retired_pages_pending_blacklist), ZERO(ecc_channel_repair_pending);
-    ZERO(ecc_tpc_repair_pending);
-    if (gpu->recovery_action != NVML_GPU_RECOVERY_ACTION_NODE_REBOOT) ZERO(recovery_action);
+/* A word of a GPU or of one of its links, with room for `count` words from there. */
+static int64_t *words_at(const struct view *view, int64_t link, uint64_t word, unsigned count) {
     struct list links = links_of(view);
-    for (unsigned n = 0; n < links.count; n++) {
-        struct decaf_link *link = (struct decaf_link *)entry(links, n);
-        link->injected_errors = (decaf_accrual){0};
-        if (link->held_down == 1) link->active = 1, link->held_down = 0;
-        decaf_clear_link_errors(view, n);
+    if (link >= links.count) return NULL;
+    size_t words = (link < 0 ? gpus_of(view).stride : links.stride) / sizeof(int64_t);
+    int64_t *record = (int64_t *)(link < 0 ? (const volatile void *)view->gpu : entry(links, link));
+    return word < words && word + count <= words ? record + word : NULL;
+}
+
+/* How many of the steps after it are skipped. */
+static unsigned take_step(const struct view *view, struct decaf_reset_step step) {
+    int64_t *word = words_at(view, step.link, step.word, step.action == DECAF_RESET_RESTART ? 3 : 1);
+    int64_t *other = words_at(view, -1, step.value, step.action == DECAF_RESET_ADD_ERRORS ? 3 : 1);
+    volatile uint64_t *place;
+    if (!word) return 0;
+    switch (step.action) {
+    case DECAF_RESET_PUT:
+        *word = step.value;
+        break;
+    case DECAF_RESET_IF_PENDING:
+        return other && *other != ABSENT && *other != *word ? 0 : 3;
+    case DECAF_RESET_COPY:
+        if (other) *word = *other;
+        break;
+    case DECAF_RESET_ADD_ERRORS:
+        if (other && view->failed) *word = add(*word, add(accrued((decaf_accrual *)other), 1));
+        break;
+    case DECAF_RESET_RESTART:
+        restart((decaf_accrual *)word, 0, step.value ? 0 : ((decaf_accrual *)word)->rate);
+        break;
+    case DECAF_RESET_EMPTY:
+        for (unsigned n = 0; (place = cell(view, *word, n)); n++) *place = 0;
     }
-    decaf_unlock_clocks(gpu);
-    if (gpu->mig_mode_current == 1 || gpu->mig_mode_pending == 1) decaf_destroy_instances(view);
-    TAKE_PENDING(ecc_mode_current, ecc_mode_pending);
-    TAKE_PENDING(mig_mode_current, mig_mode_pending);
-    TAKE_PENDING(dram_encryption_mode_current, dram_encryption_mode_pending);
-    TAKE_PENDING(gpu_operation_mode_current, gpu_operation_mode_pending);
+    return 0;
+}
+
+/* The model decides what a reset does, and compiles that into steps: statefile/reset_steps.py. */
+nvmlReturn_t decaf_reset_gpu(const struct view *view) {
+    int64_t result = LATER(reset_result);
+    if (result == ABSENT) {
+        decaf_complain("an older release wrote the state; run `nvml-mock-ctl gpu-reset`");
+        return NVML_ERROR_LIB_RM_VERSION_MISMATCH;
+    }
+    if (result) return result;
+    struct list steps = list_at(view, LATER(reset_steps), sizeof(struct decaf_reset_step));
+    touch(view, RESET)->reset_us = wall_clock_us();
+    for (unsigned n = 0; n < steps.count; n++)
+        n += take_step(view, *(const struct decaf_reset_step *)entry(steps, n));
     return NVML_SUCCESS;
 }

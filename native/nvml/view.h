@@ -101,10 +101,16 @@ ALWAYS_INLINE const volatile void *entry(struct list list, size_t index) {
 }
 
 ALWAYS_INLINE struct list gpus_of(const struct view *view) {
-    struct list gpus = list_at(view, view->node->gpus, sizeof(gpu_t));
+    struct list gpus = list_at(view, view->node->gpus, DECAF_FIRST_GPU_SIZE);
     if (gpus.count > DECAF_MAX_GPUS) gpus.count = 0;
     return gpus;
 }
+
+/* A slot that was added after the first revision. In an older release's file it is absent. */
+#define LATER(slot)                                                                                \
+    (DECAF_SINCE_##slot == 1 || offsetof(gpu_t, slot) + 8 <= view->node->gpus >> 48                \
+         ? (int64_t)view->gpu->slot                                                                \
+         : ABSENT)
 
 ALWAYS_INLINE void look_at(struct view *view, const struct decaf_header *header) {
     view->header = header;

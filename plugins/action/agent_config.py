@@ -10,7 +10,6 @@ from ..plugin_utils._agent import environment_of, failing_plainly
 
 # isort: split
 from decaf_model.base import document
-from decaf_model.base.errors import Warn
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree, put
 from decaf_model.spec import formats, profile
@@ -32,7 +31,6 @@ class ActionModule(Action):
     }
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        on_unknown = self._display.warning if args["ignore_unknown_keys"] else None
         host = Host(args["root"])
         usual = {"imex-provided-dir": host.path("/opt/mokka/imex"), "host-fs": host.root}
         own = {
@@ -48,17 +46,18 @@ class ActionModule(Action):
             **environment_of({**usual, **args["flags"], **own}),
         }
         with failing_plainly():
-            merged = self._merged(args, on_unknown)
+            merged = self._merged(args)
             resolve(merged, Machine.from_environment(settings, 1), args["profile"])
         return {"changed": False, "profile": document.dump(merged), "settings": settings}
 
-    def _merged(self, args: Result, on_unknown: Warn | None) -> Tree:
+    def _merged(self, args: Result) -> Tree:
+        warn, lenient = self._display.warning, args["ignore_unknown_keys"]
         name = args["profile"]
         if not profile.is_builtin(name):
             names = ", ".join(profile.builtin_names())
             name = self.find(name, f"give a profile's path on the controller, or one of {names}")
         overlay = formats.PROFILE.read(
-            document.wrap(args["overlay"]), "", Reader("the overlay", on_unknown)
+            document.wrap(args["overlay"]), "", Reader("the overlay", warn if lenient else None)
         )
         if "extends" in overlay:
             raise Failure("the overlay: extends belongs in a profile; name that as the profile")
@@ -68,4 +67,4 @@ class ActionModule(Action):
         ):
             if args[key] not in (None, ""):
                 put(overlay, path, kind.read(document.wrap(args[key]), key, Reader()))
-        return profile.overlay(profile.load(name, on_unknown), overlay)
+        return profile.overlay(profile.load(name, warn, lenient=lenient), overlay)

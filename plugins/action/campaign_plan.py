@@ -49,7 +49,9 @@ class ActionModule(Action):
         if not given:
             raise Failure(f"decaf_campaign is not set; {mend}")
         if isinstance(given, str):
-            campaign = format.load(examples.get(given) or self.find(given, mend))
+            campaign = format.load(
+                examples.get(given) or self.find(given, mend), self._display.warning
+            )
         else:
             campaign = format.read(document.wrap(given), "")
         if seed not in (None, ""):

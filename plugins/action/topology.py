@@ -41,7 +41,7 @@ class ActionModule(Action):
             nodes = [_ib_node(*x) for x in hosts.items() if _has_infiniband(x[1])]
             members = fabric.read(document.wrap({"nodes": nodes}), "the inventory's InfiniBand")
             if args["src"]:
-                item = document.parse(files.read_bytes(source), source)
+                item = document.parse(files.read_bytes(source), source, self._display.warning)
             else:
                 item = document.wrap({"version": 1, "domains": _domains(hosts)})
             read = formats.TOPOLOGY.read(item, "", Reader(source)) if item.value else {}

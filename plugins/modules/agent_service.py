@@ -179,6 +179,9 @@ def install(module: Any, host: Host, manager: Manager, files: FileChanges) -> bo
         if UNIT_PATH in files and not restart:
             manager.refresh()
         wait_for_agent(module, host, manager)
+        if restart or host.path(f"{CONFIG_FOLDER}/config.yaml") in files:
+            for warning in host.agent_status.get("ended", ()):
+                module.warn(warning)
     except (Failure, OSError) as error:
         if not module.check_mode:
             release = _release.go_back(host) if restart else None

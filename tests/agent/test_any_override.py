@@ -10,7 +10,8 @@ from decaf_model import store
 from decaf_model.base import document
 from decaf_model.base.kinds import Int
 from decaf_model.base.tree import put
-from decaf_model.faults import xids
+from decaf_model.faults import entries, xids
+from decaf_model.node.history import Message
 from decaf_model.spec import overrides, profile
 from decaf_model.spec.host import Host
 from decaf_model.spec.resolve import resolve
@@ -44,11 +45,13 @@ def test_every_simulator_copes_with_every_extreme(tmp_path, text):
     simulators = catalogue.build(Context(chosen, HostRoot(chosen.host_root)))
     here = store.Store.in_folder(str(tmp_path), print)
     for bucket in buckets():
-        layers = overrides.parse(document.dump({"all": bucket}).encode(), "test")
-        node = store.with_overrides(store.with_profile({}, "node-a", resolved, None), layers, b"")
-        now = Pass(here.publish(node, {}), thorough=True)
+        layers = entries.parse(document.dump({"all": bucket}).encode(), "test")
+        node = here.with_profile(None, "node-a", resolved, None).with_overrides(layers)
+        now = Pass(here.publish(node), thorough=True)
         for simulator in simulators:
             now.staged.update(simulator.staged(now))
         applied = {path for simulator in simulators for path in simulator.applied(now)}
         assert {"/dev/nvidia0", "/var/run/cdi/nvidia.yaml"} <= applied, bucket
-        assert "None" not in "".join(xids.introduction(now.gpus[0], 79, [])), bucket
+        assert "None" not in "".join(
+            xids.introduction(now.gpus[0], Message(1, 0, 79, {}, 1), [])
+        ), bucket

@@ -77,6 +77,7 @@ def test_a_storm_is_all_in_the_log_while_a_hang_blocks_nothing(agent):
     agent.start().node.do("fault add --gpu all hang")
     agent.node.do("xid --gpu 0 95 --count 100000")
     assert agent.probe("/healthz")[0] == 200
+    eventually(lambda: agent.kernel_log.read_text().count(": 95, ") >= 100_000)
     assert len(settle(agent)) == 100_000
     assert agent.stop() == 0
 

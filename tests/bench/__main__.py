@@ -8,6 +8,7 @@ PARTS = {
     "library": library.measure,
     "ctl": programs.ctl,
     "agent": programs.agent,
+    "probes": programs.probes,
     "kernel-log": programs.kernel_log,
     "api": faults.api,
     "campaign": faults.campaign,

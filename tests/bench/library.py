@@ -7,7 +7,7 @@ from unittest import mock
 
 from bench.programs import GPU_COUNTS
 from decaf_model.base import native
-from decaf_model.statefile import statefile
+from decaf_model.statefile import file as statefile
 from support.node import Node, ctl
 from support.tools import REPO, run
 

@@ -1,4 +1,6 @@
+import json
 import os
+import resource
 import socket
 import time
 from functools import partial
@@ -6,6 +8,7 @@ from statistics import median
 
 import psutil
 
+from decaf_model.base import document
 from support.agent import Agent
 from support.plays import Fleet
 from support.tools import BIN, run
@@ -20,31 +23,79 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def median_run(commands):
-    times = []
-    for command in commands:
-        time.sleep(0.2)  # The agent has caught up with the last one.
-        times.append(seconds(partial(run, *command)))
-    return f"{median(times) * 1000:.0f} ms"
+def cpu_seconds(command):
+    time.sleep(0.1)  # The agent has caught up with the last one.
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(*command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def against(baseline, commands):
+    """The two take turns, so that a machine whose speed swings gives a steady ratio."""
+    pairs = [(cpu_seconds(command), cpu_seconds(baseline)) for command in commands]
+    own, ratio = median(x for x, _ in pairs), median(x / y for x, y in pairs)
+    return f"{own * 1000:.0f} ms of CPU, {ratio:.2f} times that of importing click"
+
+
+def batch_of(count):
+    """Every command in turn, on one GPU or, one time in a hundred, on all."""
+    kinds = (
+        lambda n: {"command": "temp", "celsius": 30 + n % 50},
+        lambda n: {"command": "power", "watts": 300 + n % 99},
+        lambda n: {"command": "fault", "name": "overheat", "after": f"{n % 5 + 1}h"},
+        lambda n: {"command": "fault", "name": "nvlink-down", "link": n % 5},
+        lambda n: {"command": "set", "values": {"pcie.replay_counter": n}},
+        lambda n: {"command": "fail", "mode": "lost" if n % 2 else "healthy"},
+        lambda n: {"command": "process", "pid": n % 5 + 1, "used_memory_mib": n % 999},
+        lambda n: {"command": "sram-ecc", "count": n % 3},
+        lambda n: {"command": "throttle", "reasons": ["power"]},
+        lambda n: {"command": "nvlink-error", "rate": n % 4},
+        lambda n: {"command": "util", "percent": n % 100},
+    )
+    return [{"gpu": n % 72 if n % 100 else "all", **kinds[n % len(kinds)](n)} for n in range(count)]
 
 
 def ctl(folder, args):
     fleet = Fleet.in_folders(folder, one={})
     program = folder / "one/usr/local/bin/nvml-mock-ctl"
+    find = f"import sys; sys.path.insert(0, '{folder}/one/opt/decaf/current/lib')"
+    click = BIN / "python", "-ISc", f"{find}; import click"
     try:
         for gpus in GPU_COUNTS:
             fleet.play("site", node_agent_gpu_count=gpus)
             for name, words in {
                 "one change": lambda n: ("temp", "--gpu=0", 40 + n),
                 "a change of all": lambda n: ("util", "--gpu=all", n),
+                "one fault": lambda n: ("fault", ("remove", "add")[n % 2], "--gpu=0", "overheat"),
                 "status": lambda _: ("status",),
             }.items():
-                yield f"{name}, {gpus} GPUs", median_run((program, *words(n)) for n in range(31))
-        find = f"import sys; sys.path.insert(0, '{folder}/one/opt/decaf/current/lib')"
-        for name, code in {"doing nothing": "", "importing click": f"{find}; import click"}.items():
-            yield f"Python, {name}", median_run([(BIN / "python", "-ISc", code)] * 31)
+                run(program, "reset")
+                commands = ((program, *words(n)) for n in range(31))
+                yield f"{name}, {gpus} GPUs", against(click, commands)
+        for form, dump in {"JSON": json.dumps, "YAML": document.dump}.items():
+            run(program, "reset")
+            took = seconds(partial(run, program, "apply", "-", input=dump(batch_of(10_000))))
+            yield f"10,000 changes as {form}, {gpus} GPUs", f"{took:.2f} s"
     finally:
         fleet.play("uninstall")
+
+
+def probes(folder, args):
+    node, times = Agent(folder), []
+    try:
+        address = "127.0.0.1", node.start().port
+        for _ in range(7):
+            idle = [socket.create_connection(address) for _ in range(64)]
+            times.append(seconds(lambda: node.get("/healthz")) * 1000)
+            for connection in idle:
+                connection.close()
+        yield (
+            "/healthz, 64 idle connections",
+            f"median {median(times):.0f} ms, worst {max(times):.0f} ms",
+        )
+    finally:
+        node.close()
 
 
 def kernel_log(folder, args):

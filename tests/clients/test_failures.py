@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from decaf_model.statefile import history
+from decaf_model.statefile import recorder
 
 XID, DOUBLE_BIT = 8, 2
 
@@ -106,7 +106,7 @@ def test_a_quiet_wait_blocks_for_its_timeout(nvml, listen):
 
 
 def test_an_overrun_is_reported(node, listen, drain, monkeypatch, capfd):
-    monkeypatch.setattr(history, "RING_SIZE", 2)
+    monkeypatch.setattr(recorder, "RING_SIZE", 2)
     events = listen(0)
     for xid in (1, 2, 3):
         node.do(f"fail --gpu 0 --mode lost --xid {xid}")

@@ -22,17 +22,19 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_agent.simulators.infiniband.daemon import Daemon
     from decaf_agent.simulators.infiniband.ports import Ports
     from decaf_model import store
-    from decaf_model.base import document
+    from decaf_model.base import document, emitter
     from decaf_model.base.errors import DecafError
     from decaf_model.campaign import format as campaigns
     from decaf_model.campaign import planner
     from decaf_model.capture import importer, reader
-    from decaf_model.faults import xids
-    from decaf_model.spec import overrides, profile
+    from decaf_model.changes import timing
+    from decaf_model.faults import entries, xids
+    from decaf_model.node.history import Message
+    from decaf_model.spec import profile
     from decaf_model.spec.host import Host
     from decaf_model.spec.infiniband import fabric
     from decaf_model.spec.resolve import resolve
-    from decaf_model.statefile import compiler, history
+    from decaf_model.statefile import compiler
 
 from support.campaigns import fleet_of
 from support.captures import OLD
@@ -67,18 +69,18 @@ H100 = resolve(profile.load("h100"), HOST, "h100")
 
 
 def node_of(resolved):
-    return store.with_last_good_overrides(store.with_profile({}, HOST.name, resolved, None))
+    return HERE.with_profile(None, HOST.name, resolved, None)
 
 
 def simulate(node):
-    past = history.History({}, history.now())
-    compiler.Compiler().run(node, past)
-    now = Pass({**node, "history": past.export()}, thorough=True)
+    now = Pass(compiler.compile_node(node, None).node, thorough=True)
     for simulator in SIMULATORS:
         now.staged.update(simulator.staged(now))
     for simulator in SIMULATORS:
         simulator.applied(now)
-    assert all("\n" not in line for line in xids.lines(now.profile, now.gpus[0], 31, {}))
+    assert all(
+        "\n" not in line for line in xids.lines(now.profile, now.gpus[0], Message(1, 0, 31, {}, 1))
+    )
 
 
 def load_profile(data):
@@ -94,12 +96,12 @@ def fuzz_profile(data):
 def fuzz_overrides(data):
     Path(HERE.overrides_path).write_bytes(data)
     node = HERE.read_overrides(node_of(H100))
-    text = overrides.dump(node["overrides"])
+    text = emitter.emit(node.overrides.document()).encode()
     try:
-        assert overrides.parse(text, "again") == node["overrides"]
+        assert entries.parse(text, "again") == node.overrides
     except DecafError as error:
         raise AssertionError(f"what was saved does not open: {error}") from None
-    simulate(store.timing.advance(node))
+    simulate(timing.advance(node))
 
 
 def fuzz_campaign(data):
@@ -123,7 +125,7 @@ class Silent:
 def relay_daemon():
     """The daemon's logic, with no thread and no socket."""
     daemon, ports = Daemon.__new__(Daemon), Ports()
-    ports.refresh({**node_of(H100), "history": {}})
+    ports.refresh(node_of(H100))
     nodes = [{"name": name, "slot": slot} for slot, name in enumerate(("node-a", "peer"), 1)]
     vars(daemon).update(
         _context=CONTEXT,

@@ -2,13 +2,18 @@
 
 import copy
 
+import yaml
 from hypothesis import strategies as st
 
-from decaf_model.base import document
+from decaf_model.base import document, emitter
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import flatten, get, merge
-from decaf_model.spec import overrides, profile
+from decaf_model.faults import entries
+from decaf_model.node.node import Node
+from decaf_model.node.overrides import Overrides
+from decaf_model.node.profile import Profile
+from decaf_model.spec import profile
 from support.generated import ODD_TEXT, block, for_all
 
 # As in a real schema, a key is always a block or always a value.
@@ -37,13 +42,14 @@ def newest(layers, path):
 def test_the_last_layer_to_speak_decides(defaults, device, for_every, own):
     layers = merge({}, defaults), device, for_every, own
     before = copy.deepcopy(layers)
-    described = {"device_defaults": layers[0], "devices": [device, {}]}
-    document = {"all": for_every, "devices": {"0": own}}
+    system = {"driver_version": "1.0"}
+    described = Profile({"system": system, "device_defaults": layers[0], "devices": [device, {}]})
+    node = Node("node-a", described, Overrides(for_every, {0: own}, {}, ()))
     for index, speaking in enumerate((layers, layers[::2])):
-        found = overrides.layered(described, document, index)
-        assert None not in flatten(found).values()
+        gpu = node.overridden(index)
+        assert None not in flatten(gpu.fields).values()
         for path in ("x", "a.x", "b.x", "b.y", "a.p.x", "a.p.y", "a.q.x", "a.q.y"):
-            assert get(found, path) == newest(speaking, path)
+            assert get(gpu.fields, path) == gpu.value(path) == newest(speaking, path)
     assert layers == before
 
 
@@ -70,7 +76,24 @@ def test_devices_merge_by_index_in_any_order(lower, upper):
 def test_text_that_is_taken_is_saved_as_it_is(text):
     given = {"all": {"processes": [{"pid": 1, "name": text}]}}
     try:
-        taken = overrides.tidy(overrides.OVERRIDES.read(document.wrap(given), "", Reader()))
+        taken = entries.OVERRIDES.read(document.wrap(given), "", Reader())
     except DecafError:
         return
-    assert overrides.parse(overrides.dump(taken), "test") == taken
+    assert entries.parse(emitter.emit(taken).encode(), "test").all == taken["all"]
+
+
+KEYS = st.sampled_from(["a", "0", "for", "on", "a-b"]) | ODD_TEXT
+NUMBERS = st.integers() | st.floats(allow_nan=False, allow_infinity=False)
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | NUMBERS
+    | ODD_TEXT
+    | st.from_regex(r"[A-Za-z][\w-]*", fullmatch=True),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@for_all(500, 20_000, st.dictionaries(KEYS, VALUES, min_size=1))
+def test_pyyaml_reads_back_what_the_emitter_writes(tree):
+    assert yaml.safe_load(emitter.emit(tree)) == tree

@@ -7,7 +7,10 @@ import pytest
 import reference
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
-from decaf_model.spec import overrides, profile, topology
+from decaf_model.faults import entries
+from decaf_model.node.node import Node
+from decaf_model.node.profile import Profile
+from decaf_model.spec import profile, topology
 from decaf_model.spec.host import Host
 from decaf_model.spec.resolve import resolve
 from support.node import ctl
@@ -161,10 +164,8 @@ def test_layers_merge_in_order(load):
     )
 
     def temperatures(text):
-        layers = overrides.parse(text.encode(), "test")
-        return [
-            overrides.effective(found, layers, n)["thermal"]["temperature_gpu_c"] for n in range(3)
-        ]
+        node = Node("node-a", Profile(found), entries.parse(text.encode(), "test"))
+        return [node.health(n).gpu.number("thermal.temperature_gpu_c") for n in range(3)]
 
     shared = "all: {thermal: {temperature_gpu_c: 3}}\n"
     assert temperatures("") == [1, 2, 1]

@@ -50,10 +50,11 @@ class Inputs:
 
     def _read(self, seen: list[str]) -> Wanted:
         config, placed = self._settings.config, self._settings.topology
-        on_unknown = log.warning if self._settings.ignore_unknown_keys else None
-        loaded = profile.load(config, on_unknown, seen)
+        lenient = self._settings.ignore_unknown_keys
+        loaded = profile.load(config, log.warning, lenient=lenient, seen=seen)
         text = files.read_optional(placed) if placed else None
-        fabric = topology.placements(text or b"", placed, on_unknown).get(self._host.name)
+        places = topology.placements(text or b"", placed, log.warning, lenient=lenient)
+        fabric = places.get(self._host.name)
         resolved = resolve(loaded, self._host, config, fabric)
         return Wanted(self._host.name, resolved, document.dump(resolved).encode(), text)
 

@@ -10,54 +10,80 @@ from decaf_model import store, timekeeper
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
-from decaf_model.base.tree import Tree
-from decaf_model.statefile import layout, statefile
+from decaf_model.changes import fitting, settings
+from decaf_model.node.node import Driver, Node
+from decaf_model.statefile import file, layout
 
 OLD_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
 LOCK_TIMEOUT = 2.0
 
 
 class Keeper:
+    """`warnings` are those of the last pass. `ended` is what the present profile has ended."""
+
     def __init__(self, root: HostRoot, refused: Problems) -> None:
         self.folder = root.path(f"{store.DRIVER_ROOT}/config")
-        self.store = store.Store.in_folder(self.folder, log.warning)
+        self.store = store.Store.in_folder(self.folder, self._warn)
         self._topology = os.path.join(self.folder, "topology.yaml")
         self._root, self._refused = root, refused
-        self.node: Tree = {}
+        self.node: Node | None = None
+        self.owes = False
+        self.warnings: list[str] = []
+        self.ended: list[str] = []
+        self._warned: list[str] = []
         self._held: int | None = None
         self._timekeeping: int | None = None
+
+    def _warn(self, message: str) -> None:
+        if message not in (*self._warned, *self.warnings):
+            log.warning("%s", message)
+        if message not in self.warnings:
+            self.warnings.append(message)
 
     def staged_before(self) -> Wanted | None:
         """What an agent that crashed had last staged."""
         node = self.store.published()
-        if not self.store.has_config_of(node):
+        if not node or not self.store.has_config_of(node):
             return None
         config, topology = files.read_bytes(self.store.config), files.read_optional(self._topology)
-        return Wanted(node["name"], node["profile"], config, topology)
+        return Wanted(node.name, node.profile.document, config, topology)
 
-    def sync(self, wanted: Wanted, facts: Tree, *, reload_driver: bool) -> Tree:
-        """Publish, if clients see anything else. Reloading the driver cures what it can."""
+    def sync(self, wanted: Wanted, driver: Driver, reload_mark: store.Writes | None) -> Node:
+        """Publish, if clients see anything else.
+
+        With `reload_mark` the driver is reloaded, which cures what it can. Those files say so, and
+        are written with the publish, so that no crash after it is taken for a stop.
+        """
         files.make_folder(self.folder)
         with self.store.locked(LOCK_TIMEOUT):
+            self._warned, self.warnings = self.warnings, []
             published = self.store.published()
-            node = store.with_profile(
-                published or self.node, wanted.name, wanted.profile, wanted.config
-            )
-            node.update(facts, follow_dev=self._root.is_live)
+            if not self.node:
+                self.store.compile_afresh()
             texts = {self.store.config: wanted.config, self._topology: wanted.topology}
             write = {
                 path: text for path, text in texts.items() if files.read_optional(path) != text
             }
-            node = self._with_overrides(node)
-            if reload_driver:
-                node = self.store.restart(node, {**write, self._root.entry(OLD_OVERRIDES): None})
+            node = self._as_wanted(published or self.node, wanted, driver)
+            if reload_mark is not None:
+                old = self._root.entry(OLD_OVERRIDES)
+                node = self.store.restart(node, {**write, old: None, **reload_mark})
                 self._refused.report("overrides", None)
             elif node != published or write or self.store.is_behind(node):
                 node = self.store.publish(node, write)
             self._timekeeping = self._timekeeping or timekeeper.claim(self.store)
             self._hold_state_file()
-        self.node = node
+            self.node, self.owes = node, self.store.owes(node)
         return node
+
+    def _as_wanted(self, node: Node | None, wanted: Wanted, driver: Driver) -> Node:
+        said, is_new = len(self.warnings), not node or node.profile.document != wanted.profile
+        node = self.store.with_profile(node, wanted.name, wanted.profile, wanted.config)
+        node = fitting.with_driver(node, driver._replace(follow_dev=self._root.is_live), self._warn)
+        if is_new or self.warnings[said:]:
+            self.ended = self.warnings[said:]
+        del self.warnings[said:]
+        return self._with_overrides(node)
 
     @property
     def has_lost_its_file(self) -> bool:
@@ -71,17 +97,17 @@ class Keeper:
         with self.store.locked(timeout):
             paths = self._root.entry(OLD_OVERRIDES), self.store.config, self._topology
             if node := self.store.published():
-                node = self._with_overrides({**node, "loaded": False})
-                self.store.restart(node, dict.fromkeys(paths))
+                node = node._replace(driver=node.driver._replace(loaded=False))
+                self.store.restart(self._with_overrides(node), dict.fromkeys(paths))
             for path in paths:
                 files.remove(path)
 
-    def _with_overrides(self, node: Tree) -> Tree:
+    def _with_overrides(self, node: Node) -> Node:
         try:
             node = self.store.read_overrides(node)
         except (DecafError, OSError) as error:
             self._refused.report("overrides", f"keeping the last good ones: {explain(error)}")
-            return store.with_last_good_overrides(node)
+            return settings.current(node)
         self._refused.report("overrides", None)
         return node
 
@@ -90,7 +116,7 @@ class Keeper:
         if self._held is not None:
             if os.path.samestat(os.fstat(self._held), os.stat(self.store.state)):
                 return
-            statefile.retire(self._held)
+            file.retire(self._held)
             os.close(self._held)
             self._held = None
         self._held = os.open(self.store.state, os.O_RDWR | os.O_NOFOLLOW)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from decaf_agent.core.inputs import Wanted
 from decaf_agent.core.keeper import Keeper
-from decaf_agent.core.simulator import Context, Pass
-from decaf_agent.simulators import catalogue
+from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
+from decaf_model.node.node import Driver
+from decaf_model.store import Writes
 
 STATE = "state"
 LOCK_WAIT = 1.0
@@ -22,10 +23,10 @@ LOCK_WAIT = 1.0
 class Reconciler:
     """`errors` are those of the last pass. `refused` are edits that left the last good state."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, simulators: Sequence[Simulator]) -> None:
         self.errors, self.refused = Problems(), Problems()
         self.keeper = Keeper(context.root, self.refused)
-        self._settings, self._all = context.settings, catalogue.build(context)
+        self._settings, self._all = context.settings, simulators
         self.simulators = [simulator for simulator in self._all if simulator.is_on]
         self.waiting: str | None = "starting"
         self.staged = False
@@ -45,14 +46,15 @@ class Reconciler:
 
     @property
     def warnings(self) -> list[str]:
-        return [str(x.warnings) for x in self.simulators if x.warnings.current]
+        own = (str(x.warnings) for x in self.simulators if x.warnings.current)
+        return [*self.keeper.warnings, *own]
 
-    def reconcile(self, wanted: Wanted, *, thorough: bool) -> None:
+    def reconcile(self, wanted: Wanted, reload_mark: Writes | None, *, thorough: bool) -> None:
         """Stage collects every error, and apply runs only when there was none."""
         self._thorough |= thorough
         try:
             with self._staging_lock(LOCK_WAIT):
-                outcomes = self._converge(wanted)
+                outcomes = self._converge(wanted, reload_mark)
         except locks.LockTimeoutError as error:
             if self.waiting != str(error):
                 log.warning("waiting to stage: %s", error)
@@ -63,10 +65,12 @@ class Reconciler:
             self.errors.report(name, problem)
         self.waiting, self._thorough = None, any(outcomes.values())
 
-    def _converge(self, wanted: Wanted) -> dict[str, str | None]:
-        facts = {key: value for x in self._all for key, value in x.facts().items()}
+    def _converge(self, wanted: Wanted, reload_mark: Writes | None) -> dict[str, str | None]:
+        driver = Driver()
+        for simulator in self._all:
+            driver = simulator.facts(driver)
         try:
-            node = self.keeper.sync(wanted, facts, reload_driver=not self.driver_loaded)
+            node = self.keeper.sync(wanted, driver, reload_mark)
         except locks.LockTimeoutError:
             raise
         except (DecafError, OSError) as error:

@@ -31,6 +31,7 @@ class Flag:
     parse: Callable[[str], Any] = str
     empty_is_off: bool = False
     has_option: bool = True
+    is_list: bool = False
 
 
 def _flag(*args: Any, **how: Any) -> Any:
@@ -132,14 +133,18 @@ class Settings:
     resync_interval: float = _flag(
         "MOKKA_AGENT_RESYNC_INTERVAL",
         "1m",
-        "How often to check and mend every file; 0 for never.",
+        "How often to check and repair every file; 0 for never.",
         parse_duration,
     )
     staging_lock_path: str = _flag(
         "MOKKA_AGENT_STAGING_LOCK_PATH", "", "A file to lock while staging or tearing down."
     )
     feature_gates: frozenset[str] = _flag(
-        "MOKKA_FEATURE_GATES", "", "Name=true|false pairs, between commas.", gates.parse
+        "MOKKA_FEATURE_GATES",
+        "",
+        "Name=true|false pairs, between commas.",
+        gates.parse,
+        is_list=True,
     )
     log_level: str = _flag(
         "MOKKA_LOG_LEVEL",
@@ -162,12 +167,14 @@ class Settings:
         "none",
         f"Surfaces to put at the real paths: {', '.join(SURFACES)}.",
         _some_of(*SURFACES),
+        is_list=True,
     )
     disable: frozenset[str] = _flag(
         "DECAF_DISABLE",
         "none",
         f"Simulators to switch off: {', '.join(SIMULATORS)}.",
         _some_of(*SIMULATORS),
+        is_list=True,
     )
     ib_mode: str = _flag(
         "MOCK_IB",

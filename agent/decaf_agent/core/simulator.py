@@ -11,9 +11,9 @@ from decaf_agent.core import staging
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.settings import Settings
 from decaf_model.base.logs import Problems
-from decaf_model.base.tree import Tree
-from decaf_model.faults import entries
-from decaf_model.spec import overrides
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.health import GpuHealth
+from decaf_model.node.node import Driver, Node
 from decaf_model.store import DRIVER_ROOT
 
 
@@ -29,24 +29,23 @@ class Context(NamedTuple):
 class Pass:
     """The node as published, for one pass. A `thorough` one distrusts what the last one wrote."""
 
-    def __init__(self, node: Tree, *, thorough: bool) -> None:
-        self.node, self.thorough = node, thorough
-        self.profile: Tree = node["profile"]
-        self.driver_version: str = self.profile["system"]["driver_version"]
+    def __init__(self, node: Node, *, thorough: bool) -> None:
+        self.node, self.thorough, self.profile = node, thorough, node.profile
+        self.driver_version = node.profile.driver_version
         self.staged: dict[str, staging.Entry] = {}
 
     @functools.cached_property
-    def gpus(self) -> list[Tree]:
-        indexes = range(len(self.profile["devices"]))
-        return [overrides.effective(self.profile, self.node["overrides"], n) for n in indexes]
+    def healths(self) -> list[GpuHealth]:
+        return [*map(self.node.health, self.profile.indexes)]
 
-    def has_fault(self, name: str) -> bool:
-        return entries.has(self.node["overrides"], name)
+    @property
+    def gpus(self) -> list[Gpu]:
+        return [health.gpu for health in self.healths]
 
     @property
     def has_modules(self) -> bool:
         """Without them, nothing of the driver's is in /proc or /sys."""
-        return not self.has_fault("driver-not-loaded")
+        return not self.node.symptoms.no_driver
 
     @property
     def devices(self) -> dict[str, staging.Device]:
@@ -84,9 +83,9 @@ class Simulator:
         """Files whose change calls for a pass."""
         return []
 
-    def facts(self) -> Tree:
-        """What the published node must say of this surface, whether it is on or off."""
-        return {}
+    def facts(self, driver: Driver) -> Driver:
+        """With what the published node must say of this surface, whether it is on or off."""
+        return driver
 
     def staged(self, now: Pass) -> staging.Entries:
         """What belongs under `owns`."""

@@ -15,6 +15,16 @@ from decaf_model.base.errors import DecafError, explain, misuse
 PROGRAM = "node-agent"
 
 
+def _one_value(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """Given more than once, a flag that takes a list takes them all. Any other warns."""
+    if given and settings.FLAGS[option.name or ""].is_list:
+        return ",".join(given)
+    if len(set(given)) > 1:
+        message = f"{option.opts[0]} is given more than once; only the last counts"
+        click.echo(f"{PROGRAM}: warning: {message}", err=True)
+    return given[-1] if given else None
+
+
 def _option(name: str, flag: settings.Flag) -> click.Option:
     default = f", else {flag.default}" if flag.default else ""
     bare = "true" if flag.default == "false" else None
@@ -24,6 +34,8 @@ def _option(name: str, flag: settings.Flag) -> click.Option:
         help=f"{flag.help} [${flag.variable}{default}]",
         is_flag=False,
         flag_value=bare,
+        multiple=True,
+        callback=_one_value,
     )
 
 

@@ -17,10 +17,12 @@ from decaf_agent.core.simulator import Context
 from decaf_agent.service import probes
 from decaf_agent.service.runfiles import RunFiles
 from decaf_agent.service.wakeups import STOP_SIGNALS, Wakeups
+from decaf_agent.simulators import catalogue
 from decaf_model import __version__
 from decaf_model.base import logs
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import log
+from decaf_model.base.tree import Tree
 from decaf_model.changes import timing
 from decaf_model.store import DRIVER_ROOT
 
@@ -36,6 +38,10 @@ def run(settings: Settings) -> None:
     Service(settings).run()
 
 
+def _reconciler(context: Context) -> Reconciler:
+    return Reconciler(context, catalogue.build(context))
+
+
 class Service:
     """Making one checks all that can be checked without changing the host."""
 
@@ -45,7 +51,7 @@ class Service:
         _check_paths(settings, root)
         self._inputs, self._files = Inputs(settings), RunFiles(root)
         self._crashed = self._files.crashed
-        self._reconciler = Reconciler(Context(settings, root, self._crashed, self._wakeups.wake))
+        self._reconciler = _reconciler(Context(settings, root, self._crashed, self._wakeups.wake))
         self._wanted = self._read(
             self._reconciler.keeper.staged_before() if self._crashed else None
         )
@@ -87,20 +93,19 @@ class Service:
         backoff = RETRY_SECONDS
         while True:
             if due or thorough:
-                self._reconciler.reconcile(self._wanted, thorough=thorough)
-                self._report()
+                self._reconcile(thorough=thorough)
             watched = [*self._inputs.digests, store.config, store.overrides_path, store.state]
             watched += [path for x in self._reconciler.simulators for path in x.watched]
             # What changed before its folder was watched raised no event.
             missed = self._wakeups.watch(watched)
             self._notify("WATCHDOG=1")
-            stuck = bool(self._reconciler.errors.current or self._reconciler.waiting)
+            stuck = bool(self._reconciler.errors.current or self._reconciler.waiting or keeper.owes)
             backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
             pause = backoff if stuck else POLL_SECONDS
             pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
-            if (left := timing.seconds_to_next(keeper.node)) is not None:
+            if keeper.node and (left := timing.seconds_to_next(keeper.node)) is not None:
                 pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
-            if STATE in self._reconciler.errors.current:
+            if STATE in self._reconciler.errors.current or keeper.owes:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
             signals, touched = self._wakeups.sleep(pause)
             if signals & STOP_SIGNALS:
@@ -113,30 +118,40 @@ class Service:
             if edited := retry or self._inputs.changed:
                 self._wanted = self._read(self._wanted)
             touched |= keeper.has_lost_its_file
-            due = missed or touched or edited or stuck or timing.is_due(keeper.node)
+            is_time = bool(keeper.node and timing.is_due(keeper.node))
+            due = missed or touched or edited or stuck or is_time
+
+    def _reconcile(self, *, thorough: bool) -> None:
+        mark = None
+        if not self._reconciler.driver_loaded:
+            mark = self._files.as_file({**self._status(), "driver_loaded": True})
+        self._reconciler.reconcile(self._wanted, mark, thorough=thorough)
+        self._report()
+
+    def _status(self) -> Tree:
+        reconciler = self._reconciler
+        return {
+            "driver_loaded": reconciler.driver_loaded,
+            "ready": reconciler.ready,
+            "errors": reconciler.errors.current,
+            "pending": {name: why for name, why in reconciler.pending.items() if why},
+            "warnings": reconciler.warnings,
+            "ended": reconciler.keeper.ended,
+            "refused": reconciler.refused.current,
+            "inputs": self._inputs.digests,
+            "simulators": [simulator.name for simulator in reconciler.simulators],
+            "settings": {
+                "expose": sorted(self._settings.expose),
+                **{name: getattr(self._settings, name) for name in SETTINGS_IN_STATUS},
+            },
+            "rollout": os.environ.get("DECAF_ROLLOUT"),
+        }
 
     def _report(self) -> None:
         reconciler = self._reconciler
-        pending = {name: why for name, why in reconciler.pending.items() if why}
-        waiting = next((f"{name}: {why}" for name, why in pending.items()), "")
+        self._files.write_status(status := self._status())
+        waiting = next((f"{name}: {why}" for name, why in status["pending"].items()), "")
         trouble = str(reconciler.errors) or waiting or str(reconciler.refused)
-        self._files.write_status(
-            {
-                "driver_loaded": reconciler.driver_loaded,
-                "ready": reconciler.ready,
-                "errors": reconciler.errors.current,
-                "pending": pending,
-                "warnings": reconciler.warnings,
-                "refused": reconciler.refused.current,
-                "inputs": self._inputs.digests,
-                "simulators": [simulator.name for simulator in reconciler.simulators],
-                "settings": {
-                    "expose": sorted(self._settings.expose),
-                    **{name: getattr(self._settings, name) for name in SETTINGS_IN_STATUS},
-                },
-                "rollout": os.environ.get("DECAF_ROLLOUT"),
-            }
-        )
         well = f"Simulating {len(self._wanted.profile['devices'])} GPUs"
         said = f"STATUS={trouble or well}"
         if said != self._said:
@@ -162,7 +177,7 @@ def clear_up(settings: Settings) -> None:
     logs.configure(settings.log_level, settings.log_format)
     root = HostRoot(settings.host_root)
     with (run_files := RunFiles(root)).sole_agent():
-        _tear_down(settings, run_files, Reconciler(Context(settings, root)))
+        _tear_down(settings, run_files, _reconciler(Context(settings, root)))
 
 
 def _tear_down(settings: Settings, run_files: RunFiles, reconciler: Reconciler) -> None:

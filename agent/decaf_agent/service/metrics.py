@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 
-from decaf_model.base.tree import Tree, get
-from decaf_model.faults import entries
+from decaf_model.node.fault import ALL
+from decaf_model.node.node import Node
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
@@ -22,20 +22,21 @@ def _metric(name: str, about: str, samples: Mapping[Labels, int]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def render(node: Tree, *, ready: bool, passes: int) -> str:
+def render(node: Node | None, *, ready: bool, passes: int) -> str:
     """A fault of the whole node has a series for each GPU, so that it joins with an exporter's."""
-    devices = get(node, "profile.devices", ())
+    devices = node.profile.gpus if node else []
     active: Counter[Labels] = Counter(
         (
-            ("gpu", gpu["index"]),
-            ("uuid", gpu["uuid"]),
-            *((key, record.get(key, "")) for key in ("fault", "xid", "campaign")),
+            ("gpu", gpu.index),
+            ("uuid", gpu.uuid),
+            ("fault", each.fault),
+            ("xid", each.xid or ""),
+            ("campaign", each.campaign or ""),
         )
-        for record in node.get("in_force", ())
-        for gpu in devices
-        if record["gpu"] in (entries.ALL, gpu["index"])
+        for each in (node.ledger.in_force if node else ())
+        for gpu in (devices if each.gpu == ALL else devices[each.gpu : each.gpu + 1])
     )
-    waiting = sum(map(entries.is_waiting, get(node, "overrides.faults", ())))
+    waiting = sum(entry.is_waiting for entry in node.overrides.faults) if node else 0
     return (
         _metric("ready", "Whether every simulator is ready.", {(): int(ready)})
         + _metric("gpus", "The GPUs of the profile, missing ones included.", {(): len(devices)})

@@ -79,7 +79,9 @@ def _show(folder: str, chosen: settings.Settings) -> None:
         return
     _unshare()
     root = HostRoot(chosen.host_root)
-    now = Pass(Store.in_folder(f"{folder}/config", _say).published(), thorough=True)
+    if not (node := Store.in_folder(f"{folder}/config", _say).published()):
+        raise DecafError(f"no node in {folder}")
+    now = Pass(node, thorough=True)
     for simulator in (Procfs, MigCaps, Pci, Modules):
         simulator(Context(chosen, root)).stage(now)
     for path, own in exposure.staged_for(root, chosen.expose).items():

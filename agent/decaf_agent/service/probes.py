@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import io
 import json
 import socket
@@ -100,13 +102,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
-    request_queue_size = MAX_CLIENTS
+    request_queue_size = socket.SOMAXCONN
 
     def __init__(self, address: tuple[str, int], reconciler: Reconciler) -> None:
         host, port = address
         everywhere = not host and socket.has_dualstack_ipv6()
         self.address_family = socket.AF_INET6 if ":" in host or everywhere else socket.AF_INET
-        self.reconciler, self._places = reconciler, threading.Semaphore(MAX_CLIENTS)
+        self.reconciler, self._clients = reconciler, collections.deque[socket.socket]()
         try:
             super().__init__(address, _Handler)
         except (OSError, TypeError) as error:
@@ -125,14 +127,13 @@ class Server(socketserver.ThreadingTCPServer):
         log.info("probes listen on port %d", self.server_address[1])
 
     def process_request(self, request: Any, client_address: Any) -> None:
-        self._places.acquire()
+        """A probe takes moments, so the oldest client makes room: idle ones cannot keep any out."""
+        self._clients = collections.deque(x for x in self._clients if x.fileno() >= 0)
+        if len(self._clients) >= MAX_CLIENTS:
+            with contextlib.suppress(OSError):
+                self._clients.popleft().shutdown(socket.SHUT_RDWR)
+        self._clients.append(request)
         super().process_request(request, client_address)
-
-    def process_request_thread(self, request: Any, client_address: Any) -> None:
-        try:
-            super().process_request_thread(request, client_address)
-        finally:
-            self._places.release()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.debug("a probe's client went away", exc_info=True)

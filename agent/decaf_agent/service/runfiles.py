@@ -24,7 +24,7 @@ class RunFiles:
         self._status = os.path.join(self._folder, "status.json")
         self.lock = os.path.join(self._folder, "agent.lock")
         self._boot = boot_id()
-        self._written: Tree = {}
+        self._written = b""
 
     @property
     def status(self) -> Tree:
@@ -51,13 +51,17 @@ class RunFiles:
                 raise DecafError(f"another node-agent serves {root}; stop it first") from None
             yield
 
-    def write_status(self, status: Tree) -> None:
+    def as_file(self, status: Tree) -> dict[str, bytes]:
         status = {"version": 1, "pid": os.getpid(), "boot_id": self._boot, **status}
-        if status != self._written or not os.path.exists(self._status):
+        return {self._status: json.dumps(status, indent=1).encode() + b"\n"}
+
+    def write_status(self, status: Tree) -> None:
+        text = self.as_file(status)[self._status]
+        if text != self._written or not os.path.exists(self._status):
             try:
                 files.make_folder(self._folder)
-                files.write(self._status, json.dumps(status, indent=1).encode() + b"\n")
-                self._written = status
+                files.write(self._status, text)
+                self._written = text
             except OSError as error:
                 log.warning("cannot write the status: %s", describe(error))
 

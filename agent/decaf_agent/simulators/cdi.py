@@ -75,17 +75,17 @@ class Cdi(Simulator):
     def _devices(self, now: Pass) -> dict[str, dict[str, Device]]:
         named: dict[str, dict[str, Device]] = {"all": {}}
         for gpu in now.gpus:
-            own = devices.gpu_device(gpu["minor_number"])
+            own = devices.gpu_device(gpu.minor_number)
             named["all"].update(own)
             parts = mig_caps.cdi_devices(now.node, gpu, self.settings.imex_caps_major)
             for place, (uuid, needed) in enumerate(parts):
-                named[f"{gpu['index']}:{place}"] = named[uuid] = needed
+                named[f"{gpu.index}:{place}"] = named[uuid] = needed
                 named["all"].update(needed)
-            named[str(gpu["index"])] = own
-            if _is_cdi_name(gpu["uuid"]):
-                named.setdefault(gpu["uuid"], own)
+            named[str(gpu.index)] = own
+            if _is_cdi_name(gpu.uuid):
+                named.setdefault(gpu.uuid, own)
             else:
-                self.warnings.report(gpu["uuid"], "CDI cannot have this name; use the GPU's index")
+                self.warnings.report(gpu.uuid, "CDI cannot have this name; use the GPU's index")
         return named
 
     def _nodes(self, wanted: Mapping[str, Device]) -> list[Tree]:

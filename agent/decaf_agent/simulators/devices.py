@@ -23,7 +23,7 @@ def all_devices(now: Pass) -> dict[str, Device]:
     """/dev/nvidiactl comes after the GPUs: once it is there, clients list only those they find."""
     devices: dict[str, Device] = {}
     for gpu in now.gpus:
-        devices.update(gpu_device(gpu["minor_number"]))
+        devices.update(gpu_device(gpu.minor_number))
     return {**devices, **CONTROL}
 
 

@@ -8,7 +8,7 @@ from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Copy, Entries, Link
 from decaf_model.base import native
 from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree
+from decaf_model.node import node
 from decaf_model.store import DRIVER_ROOT
 
 LIBRARY = f"{DRIVER_ROOT}/usr/lib64/libnvidia-ml.so"
@@ -21,8 +21,8 @@ class Driver(Simulator):
     owns = (f"{LIBRARY}*", SMI)
     owns_outside = (OPERATOR_ROOT,)
 
-    def facts(self) -> Tree:
-        return {"loaded": self.is_on}
+    def facts(self, driver: node.Driver) -> node.Driver:
+        return driver._replace(loaded=self.is_on)
 
     def staged(self, now: Pass) -> Entries:
         versioned = f"{LIBRARY}.{now.driver_version}"

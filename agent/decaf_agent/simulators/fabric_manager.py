@@ -7,7 +7,7 @@ import threading
 
 from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_agent.core.staging import Entries, File
-from decaf_model.base.tree import Tree, get
+from decaf_model.node.node import Driver
 
 
 class FabricManager(Simulator):
@@ -28,12 +28,12 @@ class FabricManager(Simulator):
         self._is_up = True
         self.context.wake()
 
-    def facts(self) -> Tree:
+    def facts(self, driver: Driver) -> Driver:
         self._published_up = self._is_up
-        return {"fabric_ready": self.is_on and self._published_up}
+        return driver._replace(fabric_ready=self.is_on and self._published_up)
 
     def staged(self, now: Pass) -> Entries:
-        needed = get(now.profile, "nvlink.switches") or any("fabric" in gpu for gpu in now.gpus)
+        needed = now.profile.switches or any(gpu.has("fabric") for gpu in now.gpus)
         self.pending = "in its init delay" if needed and not self._published_up else None
-        is_up = self._published_up and not now.has_fault("fabric-manager-down")
+        is_up = self._published_up and not now.node.symptoms.no_fabric_manager
         return {self._marker: File(b"")} if needed and is_up else {}

@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import json
 import os
+from typing import NamedTuple
 
 from decaf_agent.core.hostroot import RUN_FOLDER
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_model.base import files
 from decaf_model.base.errors import describe
 from decaf_model.base.logs import log
-from decaf_model.base.tree import Tree
 from decaf_model.faults import xids
-from decaf_model.statefile import history
+from decaf_model.node.history import Message
 
 # How far the log has got. It outlives a crash, so that nothing is said twice.
 PROGRESS = f"{RUN_FOLDER}/kernel-log.json"
-# A storm is written a part at a time, so that the agent's other work goes on.
-XIDS_A_PASS = 5000
+
+
+class Progress(NamedTuple):
+    """`said` is the last message that was begun. `left` has the repeats that storms have to go."""
+
+    origin: int
+    said: int
+    introduced: list[str]
+    left: dict[str, int]
 
 
 class KernelLog(Simulator):
@@ -27,37 +34,28 @@ class KernelLog(Simulator):
     def stage(self, now: Pass) -> None:
         if not self.settings.kernel_log:
             return
-        past, path = now.node["history"], self.root.entry(PROGRESS)
+        history, path = now.node.history, self.root.entry(PROGRESS)
         saved = json.loads(files.read_optional(path) or b"{}")
-        if saved.get("origin") != past["origin"]:
-            saved = {"origin": past["origin"], "said": past["loaded_after"], "introduced": []}
-        if past["last_unsaid"] > saved["said"]:
+        before = Progress(history.origin, history.loaded_after, [], {})
+        if saved.get("origin") == history.origin:
+            before = before._replace(
+                **{key: saved[key] for key in saved if key in Progress._fields}
+            )
+        messages = [
+            message
+            for message in history.messages
+            if message.sequence > before.said or str(message.sequence) in before.left
+        ]
+        lost_storms = before.left.keys() - {str(message.sequence) for message in messages}
+        if history.last_unsaid > before.said or lost_storms:
             log.warning("Xids came faster than they were announced, so the kernel log lacks some")
-        before, lines = dict(saved), self._take(now, saved)
+        lines, after = _next_lines(now, messages, before)
         if lines or now.thorough:
             self._write(lines)
-        if saved != before:
-            files.write(path, json.dumps(saved).encode())
-
-    def _take(self, now: Pass, saved: Tree) -> list[str]:
-        """The next lines. `saved` moves on: `part` counts the repeats said of the next message."""
-        lines, room = [], XIDS_A_PASS
-        for sequence, index, what, detail, count in history.messages(now.node["history"]):
-            if sequence <= saved["said"]:
-                continue
-            done = saved.pop("part", 0)
-            times = min(room, count - done)
-            if index < len(now.gpus):
-                gpu = now.gpus[index]
-                lines += xids.introduction(gpu, what, saved["introduced"])
-                lines += xids.lines(now.profile, gpu, what, detail) * times
-            room -= times
-            if done + times < count:
-                saved["part"] = done + times
-                self.context.wake()
-                break
-            saved["said"] = sequence
-        return lines
+        if after != before:
+            files.write(path, json.dumps(after._asdict()).encode())
+        if after.left:
+            self.context.wake()
 
     def _write(self, lines: list[str]) -> None:
         """A descriptor for each line, as the kernel rate-limits each. With no lines, a trial."""
@@ -73,3 +71,23 @@ class KernelLog(Simulator):
             self.warnings.report(self.name, f"Xids are not announced: {describe(error)}")
         else:
             self.warnings.report(self.name, None)
+
+
+def _next_lines(now: Pass, messages: list[Message], done: Progress) -> tuple[list[str], Progress]:
+    """Every message gets its share of each pass, so that none waits behind a storm."""
+    due = {x.sequence: done.left.get(str(x.sequence), x.repeats) for x in messages}
+    storms = sum(count > 1 for count in due.values())
+    is_crowded = sum(due.values()) > xids.XIDS_A_PASS
+    share = max(1, xids.XIDS_A_PASS // storms) if is_crowded and storms else xids.XIDS_A_PASS
+    lines, introduced, left = [], list(done.introduced), {}
+    # What is new goes first. A storm that a cure has ended has had its last share.
+    for message in sorted(messages, key=lambda x: x.sequence <= done.said):
+        is_over = message.is_ended and message.sequence <= done.said
+        if is_over or message.gpu not in now.profile.indexes:
+            continue
+        gpu, times = now.healths[message.gpu].gpu, min(share, due[message.sequence])
+        lines += xids.introduction(gpu, message, introduced)
+        lines += xids.lines(now.profile, gpu, message) * times
+        if due[message.sequence] > times:
+            left[str(message.sequence)] = due[message.sequence] - times
+    return lines, Progress(done.origin, max([done.said, *due]), introduced, left)

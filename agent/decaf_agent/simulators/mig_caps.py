@@ -7,8 +7,8 @@ import functools
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Device, Entries, Entry, File
 from decaf_agent.simulators.devices import gpu_device
-from decaf_model.base.tree import Tree
-from decaf_model.changes import settings
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.node import Node
 from decaf_model.spec import mig
 from decaf_model.store import DRIVER_ROOT
 
@@ -24,14 +24,14 @@ def minor_of(gpu: int, instance: int, compute: int = -1) -> int:
     return FIRST + (gpu * INSTANCES + instance) * (1 + COMPUTES) + 1 + compute
 
 
-def cdi_devices(node: Tree, gpu: Tree, major: int) -> list[tuple[str, dict[str, Device]]]:
+def cdi_devices(node: Node, gpu: Gpu, major: int) -> list[tuple[str, dict[str, Device]]]:
     """Each MIG device's UUID, with the device files that a container needs for it."""
-    found, number = [], gpu["minor_number"]
-    for part in settings.mig_devices(node, gpu):
-        ids = part["gpu_instance_id"], part["compute_instance_id"]
+    found, number = [], gpu.minor_number
+    for part in node.mig_devices(gpu):
+        ids = part.gpu_instance_id, part.compute_instance_id
         minors = minor_of(number, ids[0]), minor_of(number, *ids)
         caps = {f"{DEVICE}{minor}": Device(major, minor, 0o444) for minor in minors}
-        found.append((part["uuid"], {**gpu_device(number), **caps}))
+        found.append((part.uuid, {**gpu_device(number), **caps}))
     return found
 
 
@@ -48,15 +48,15 @@ def _minors_file(gpus: int) -> File:
     return File("".join(lines).encode(), 0o444)
 
 
-def _capabilities(node: Tree, gpu: Tree) -> dict[str, int]:
-    number, found = gpu["minor_number"], {}
-    for instance in settings.mig_layout(node, gpu):
-        profile = mig.find(mig.profiles_of(gpu), instance["profile"])
-        own = mig.instance_id(profile, instance["start"])
+def _capabilities(node: Node, gpu: Gpu) -> dict[str, int]:
+    number, found = gpu.minor_number, {}
+    for instance in node.mig_layout(gpu):
+        profile = mig.find(gpu.mig_profiles, instance.profile)
+        own = mig.instance_id(profile, instance.start)
         folder = f"gpu{number}/mig/gi{own}"
         found[f"{folder}/access"] = minor_of(number, own)
-        for compute in instance["compute"]:
-            found[f"{folder}/ci{compute['id']}/access"] = minor_of(number, own, compute["id"])
+        for compute in instance.compute:
+            found[f"{folder}/ci{compute.id}/access"] = minor_of(number, own, compute.id)
     return found
 
 
@@ -70,13 +70,13 @@ class MigCaps(Simulator):
     )
 
     def staged(self, now: Pass) -> Entries:
-        gpus = [gpu for gpu in now.gpus if "mig" in gpu]
+        gpus = [gpu for gpu in now.gpus if gpu.has("mig")]
         if not gpus or not now.has_modules or "driver" in self.settings.disable:
             return {}
         minors = {"mig/config": CONFIG, "mig/monitor": MONITOR}
         for gpu in gpus:
             minors.update(_capabilities(now.node, gpu))
-        most = max(GPUS, *(gpu["minor_number"] + 1 for gpu in gpus))
+        most = max(GPUS, *(gpu.minor_number + 1 for gpu in gpus))
         major = self.settings.imex_caps_major
         entries: dict[str, Entry] = {MINORS: _minors_file(most)}
         for path, minor in minors.items():

@@ -17,10 +17,9 @@ from decaf_agent.simulators.pci_config import (
 )
 from decaf_agent.simulators.pci_config import Link as PcieLink
 from decaf_agent.simulators.procfs import irq_of
-from decaf_model.base.tree import Tree, get
-from decaf_model.faults.symptoms import is_lost
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.profile import RootComplex
 from decaf_model.spec import pcie
-from decaf_model.spec.nvlink import SWITCH_DEVICE_IDS
 
 SYS = f"{MOCK_ROOT}/sys"
 BUS = f"{SYS}/bus/pci"
@@ -34,48 +33,39 @@ DRIVERS = {
 REGISTERS_SIZE = 16 << 20
 
 
-def _number(gpu: Tree, path: str) -> int:
-    value = get(gpu, path)
-    return value if isinstance(value, int) else 0
+def _link(gpu: Gpu, which: str) -> PcieLink:
+    return PcieLink(*(gpu.number(f"pcie.{which}_link_{x}") or 0 for x in ("gen", "width")))
 
 
-def _functions(now: Pass) -> Iterator[tuple[Function, Tree]]:
-    """Each with its root complex."""
-    roots = now.profile["pcie_topology"]["root_complexes"]
-    for gpu in now.gpus:
-        address, index = gpu["pci"]["bus_id"], gpu["index"]
-        best, current = (
-            PcieLink(_number(gpu, f"pcie.{x}_link_gen"), _number(gpu, f"pcie.{x}_link_width"))
-            for x in ("max", "current")
+def _functions(now: Pass) -> Iterator[tuple[Function, RootComplex]]:
+    for health in now.healths:
+        gpu = health.gpu
+        regions = {0: Region(0x8000_0000 + gpu.index * REGISTERS_SIZE, REGISTERS_SIZE, MEMORY)}
+        if size := gpu.number("bar1_memory.total_bytes"):
+            regions[1] = Region(gpu.index + 32 << 40, min(size, 1 << 40), WIDE_PREFETCHABLE)
+        ids = gpu.number("pci.device_id") or 0x10DE, gpu.number("pci.subsystem_id") or 0
+        links = _link(gpu, "max"), _link(gpu, "current")
+        yield (
+            Function(gpu.bus_id, *ids, CONTROLLER_3D, irq_of(gpu), *links, regions, health.is_lost),
+            now.profile.root_of(gpu.bus_id),
         )
-        regions = {0: Region(0x8000_0000 + index * REGISTERS_SIZE, REGISTERS_SIZE, MEMORY)}
-        if size := _number(gpu, "bar1_memory.total_bytes"):
-            regions[1] = Region(index + 32 << 40, min(size, 1 << 40), WIDE_PREFETCHABLE)
-        ids = _number(gpu, "pci.device_id") or 0x10DE, _number(gpu, "pci.subsystem_id")
-        function = Function(
-            address, *ids, CONTROLLER_3D, irq_of(gpu), best, current, regions, is_lost(gpu)
-        )
-        yield function, next(root for root in roots if address in root["devices"])
-    if now.node.get("ib_mode", "off") != "off":
+    if now.node.driver.ib_mode != "off":
         from decaf_agent.simulators.infiniband.ports import pci_functions
 
         yield from pci_functions(now.profile)
-    # Later generations of switch are not on the host's bus.
-    if switch_id := SWITCH_DEVICE_IDS.get(get(now.profile, "nvlink.version")):
+    if switch_id := now.profile.switch_device_id:
         link = PcieLink(3, 2)
-        for switch in get(now.profile, "nvlink.switches", []):
-            yield (
-                Function(switch["bdf"], switch_id, 0x10DE, OTHER_BRIDGE, 0, link, link, {}),
-                roots[0],
-            )
+        for address in now.profile.switches:
+            function = Function(address, switch_id, 0x10DE, OTHER_BRIDGE, 0, link, link, {})
+            yield function, now.profile.root_of(address)
 
 
-def files_of(function: Function, root: Tree, folder: str) -> dict[str, Entry]:
+def files_of(function: Function, root: RootComplex, folder: str) -> dict[str, Entry]:
     device, vendor = divmod(function.device_id, 0x10000)
     subsystem, maker = divmod(function.subsystem_id, 0x10000)
     base, kind, interface = function.class_code.to_bytes(3, "big")
     ids = f"v{vendor:08X}d{device:08X}sv{maker:08X}sd{subsystem:08X}"
-    mask = pcie.cpu_mask(root["cpu_affinity"])
+    mask = pcie.cpu_mask(root.cpus)
     words = [f"{mask >> bit & 0xFFFF_FFFF:08x}" for bit in range(0, mask.bit_length(), 32)]
     texts = attributes(
         folder,
@@ -88,8 +78,8 @@ def files_of(function: Function, root: Tree, folder: str) -> dict[str, Entry]:
         enable=1,
         irq=function.irq,
         resource=function.resources(),
-        numa_node=root["numa_node"],
-        local_cpulist=root["cpu_affinity"],
+        numa_node=root.numa_node,
+        local_cpulist=root.cpus,
         local_cpus=",".join(reversed(words)),
         max_link_speed=SPEEDS[function.best.generation],
         max_link_width=function.best.width,
@@ -107,10 +97,10 @@ class Pci(Simulator):
     def staged(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = {}
         bound = "driver" not in self.settings.disable and now.has_modules
-        missing = {gpu["pci"]["bus_id"] for gpu in now.gpus if get(gpu, "symptoms.missing")}
+        missing = {health.gpu.bus_id for health in now.healths if health.symptoms.missing}
         for function, root in _functions(now):
             address = function.address.lower()
-            place = f"devices/{root['id']}/{address}"
+            place = f"devices/{root.id}/{address}"
             entries.update(files_of(function, root, f"{SYS}/{place}"))
             entries[f"{SYS}/{place}/subsystem"] = Link("../../../bus/pci")
             driver = DRIVERS[function.class_code]

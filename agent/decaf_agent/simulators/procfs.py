@@ -7,15 +7,15 @@ import os
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Entries
 from decaf_agent.simulators.render import render
-from decaf_model.base.tree import Tree, get
+from decaf_model.node.gpu import Gpu
 from decaf_model.store import DRIVER_ROOT
 
 FOLDER = f"{DRIVER_ROOT}/proc/driver/nvidia"
 FIRST_IRQ = 128
 
 
-def irq_of(gpu: Tree) -> int:
-    return FIRST_IRQ + int(gpu["index"])
+def irq_of(gpu: Gpu) -> int:
+    return FIRST_IRQ + gpu.index
 
 
 class Procfs(Simulator):
@@ -27,17 +27,14 @@ class Procfs(Simulator):
             return {}
         version = render("version", machine=os.uname().machine, driver_version=now.driver_version)
         entries = {f"{FOLDER}/version": version, f"{FOLDER}/params": render("params")}
-        for gpu in now.gpus:
-            if get(gpu, "symptoms.missing"):
-                continue
-            has_firmware = get(gpu, "gsp_firmware.mode") == "enabled"
-            entries[f"{FOLDER}/gpus/{gpu['pci']['bus_id'].lower()}/information"] = render(
+        for gpu in (health.gpu for health in now.healths if not health.symptoms.missing):
+            firmware = gpu.value("gsp_firmware.version") or now.driver_version
+            entries[f"{FOLDER}/gpus/{gpu.bus_id.lower()}/information"] = render(
                 "information",
                 gpu=gpu,
                 irq=irq_of(gpu),
-                dma_bits=52 if gpu.get("architecture") in ("hopper", "blackwell") else 47,
-                firmware=get(gpu, "gsp_firmware.version", now.driver_version)
-                if has_firmware
-                else "N/A",
+                vbios=gpu.value("vbios_version") or "??.??.??.??.??",
+                dma_bits=52 if gpu.text("architecture") in ("hopper", "blackwell") else 47,
+                firmware=firmware if gpu.is_enabled("gsp_firmware.mode") else "N/A",
             )
         return entries

@@ -6,25 +6,30 @@ as they were typed until a field's kind reads them.
 
 from __future__ import annotations
 
+import bisect
 import codecs
 import functools
+import itertools
 import json
-from collections.abc import Iterator
+import json.scanner
+from collections.abc import Callable, Iterator
 from typing import Any, Union
 
-from decaf_model.base.errors import DecafError, quote
+from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.files import MAX_BYTES
 
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
-_TOO_LARGE = f"the file is larger than the limit of {MAX_BYTES >> 20} MiB"
 NULLS = ("", "~", "null", "Null", "NULL")
+CORE = "tag:yaml.org,2002:"
+PLAIN_TAGS = {None, "!", *(CORE + x for x in ("str", "int", "float", "bool", "null", "map", "seq"))}
 BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_Scan = Callable[[str, int], "tuple[Any, int]"]
 
 
 class RoundedText(str):
@@ -62,39 +67,68 @@ def wrap(data: Any, depth: int = 0) -> Item:
     return Item(RoundedText(data) if isinstance(data, float) else f"{data}")
 
 
-def parse(data: bytes, source: str) -> Item:
+def parse(data: bytes, source: str, warn: Warn = ignore) -> Item:
+    """`warn` hears of what is valid YAML, but is hardly what its author meant."""
+    if len(data) > MAX_BYTES:
+        raise DecafError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", source)
+    text = decode(data)
+    return _plain_json(text) or _yaml(text, source, warn)
+
+
+def _plain_json(text: str) -> Item | None:
+    """YAML's parsers refuse some JSON, and are slow. They do word the errors, so this has none."""
+    starts = [0, *itertools.accumulate(len(line) + 1 for line in text.split("\n"))]
+
+    def located(scan: _Scan) -> _Scan:
+        def item_at(text: str, index: int) -> tuple[Item, int]:
+            value, end = scan(text, index)
+            spelt = text[index:end] if isinstance(value, bool) else value
+            return Item(spelt, bisect.bisect(starts, index)), end
+
+        return item_at
+
+    def block(pairs: list[tuple[str, Item]]) -> dict[str, Item]:
+        if len(found := dict(pairs)) < len(pairs) or "<<" in found:
+            raise ValueError
+        return found
+
+    decoder: Any = json.JSONDecoder(
+        object_pairs_hook=block, parse_int=str, parse_float=str, parse_constant=str
+    )
+    array, keys = decoder.parse_array, decoder.parse_object
+    decoder.parse_array = lambda at, scan: array(at, located(scan))
+    decoder.parse_object = lambda at, strict, scan, *hooks: keys(at, strict, located(scan), *hooks)
+    decoder.scan_once = located(vars(json.scanner)["py_make_scanner"](decoder))
+    try:
+        item: Item = decoder.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    is_clean = item.depth <= MAX_DEPTH and item.size <= MAX_VALUES and "\ufffd" not in text
+    return item if is_clean else None
+
+
+def _yaml(text: str, source: str, warn: Warn) -> Item:
     import yaml
 
-    if len(data) > MAX_BYTES:
-        raise DecafError(_TOO_LARGE, source)
-    text = decode(data)
     if text.lstrip()[:1] in ("{", "["):
         text = text.replace("\t", " ")  # JSON may be indented with tabs. YAML may not.
+    # libyaml refuses the two escapes in which JSON writes a character such as an emoji.
+    is_fast = hasattr(yaml, "CBaseLoader") and "\\ud" not in text.lower()
     try:
-        events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        return _Builder(iter(events), source).document()
+        events = yaml.parse(text, Loader=yaml.CBaseLoader if is_fast else yaml.BaseLoader)
+        return _Builder(iter(events), source, warn).document()
     except yaml.MarkedYAMLError as error:
         line, lines = error.problem_mark.line if error.problem_mark else 0, text.split("\n")
         culprit = "".join(lines[line : line + 1])
-        mend = "; use spaces, not tabs" if "\t" in culprit else ""
+        fix = "; use spaces, not tabs" if "\t" in culprit else ""
         if "\u00a0" in "".join(lines[max(0, line - 1) : line + 1]):
-            mend = "; there is a no-break space here, so type a plain one"
+            fix = "; there is a no-break space here, so type a plain one"
         if culprit.startswith("```"):
-            mend = "; remove the lines of ``` around it"
+            fix = "; remove the lines of ``` around it"
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        raise DecafError(f"not valid YAML: {problem}{mend}", f"{source}:{line + 1}") from None
+        raise DecafError(f"not valid YAML: {problem}{fix}", f"{source}:{line + 1}") from None
     except (yaml.YAMLError, ValueError):
         raise DecafError("not a text file; save it as UTF-8 YAML or JSON", source) from None
-
-
-def parse_json(data: bytes, source: str) -> Item:
-    """For what a program wrote. It spares the YAML parser, and gives no lines."""
-    if len(data) > MAX_BYTES:
-        raise DecafError(_TOO_LARGE, source)
-    try:
-        return wrap(json.loads(data, parse_int=str, parse_float=str))
-    except (ValueError, RecursionError):
-        return parse(data, source)
 
 
 def dump(data: Any) -> str:
@@ -129,8 +163,8 @@ def decode(data: bytes) -> str:
 class _Builder:
     """Builds from the parser's events, so that a limit stops a hostile file at once."""
 
-    def __init__(self, events: Iterator[Any], source: str) -> None:
-        self._events, self._source = events, source
+    def __init__(self, events: Iterator[Any], source: str, warn: Warn) -> None:
+        self._events, self._source, self._warn = events, source, warn
         self._anchors: dict[str, Item] = {}
         self._values = 0
 
@@ -157,10 +191,11 @@ class _Builder:
             self._count(event, anchored.size, len(path) + anchored.depth)
             return Item(anchored.value, line)
         self._count(event, 1, len(path) + (kind != "ScalarEvent"))
+        if event.tag not in PLAIN_TAGS:
+            cause = f"the tag {event.tag.replace(CORE, '!!')} is ignored; write the value itself"
+            self._warn(str(self._error(event, cause)))
         if kind == "ScalarEvent":
-            if "\ufffd" in event.value:
-                raise self._error(event, "this line is not valid UTF-8; save the file as UTF-8")
-            item = Item(None if not event.style and event.value in NULLS else event.value, line)
+            item = Item(self._scalar(event), line)
         elif kind == "SequenceStartEvent":
             children = enumerate(self._until("SequenceEndEvent"))
             item = Item([self._item(child, (*path, f"[{n}]")) for n, child in children], line)
@@ -169,6 +204,12 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = item
         return item
+
+    def _scalar(self, event: Any) -> str | None:
+        text: str = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        if "\ufffd" in text:
+            raise self._error(event, "this line is not valid UTF-8; save the file as UTF-8")
+        return None if not event.style and event.tag != f"{CORE}str" and text in NULLS else text
 
     def _count(self, event: Any, values: int, depth: int) -> None:
         self._values += values
@@ -188,19 +229,27 @@ class _Builder:
             key = self._item(event, path).value
             if not isinstance(key, str):
                 raise self._error(event, "a key must be plain text")
-            item = self._item(next(self._events), (*path, f".{key}"))
+            here = (*path, f".{key}")
+            item = self._item(value := next(self._events), here)
+            if item.value is None and getattr(value, "value", None) == "" and not value.tag:
+                cause = "has no value, so it is null and removes what it would inherit"
+                fix = "delete the line, or write null"
+                self._warn(str(self._error(event, f"{_name(here)} {cause}; {fix}")))
             if key == "<<":
                 for block in item.value if isinstance(item.value, list) else [item]:
                     if not isinstance(block.value, dict):
                         raise self._error(event, "<< merges only blocks of keys")
                     inherited = {**block.value, **inherited}
             elif key in own:
-                name = "".join((*path, f".{key}")).lstrip(".")
                 first = own[key].line
-                raise self._error(event, f"duplicate key {quote(name)}; line {first} has it too")
+                raise self._error(event, f"duplicate key {_name(here)}; line {first} has it too")
             else:
                 own[key] = Item(item.value, event.start_mark.line + 1)
         return {**inherited, **own}
+
+
+def _name(path: tuple[str, ...]) -> str:
+    return quote("".join(path).lstrip("."))
 
 
 def _kind(event: Any) -> str:

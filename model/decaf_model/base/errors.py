@@ -16,6 +16,10 @@ class DecafError(Exception):
         super().__init__(f"{self.where}: {self.cause}" if where else self.cause)
 
 
+def ignore(_: str) -> None:
+    """For a caller with nobody to warn."""
+
+
 def one_line(text: str) -> str:
     """Escape what would break a line or drive a terminal."""
     if text.isprintable():

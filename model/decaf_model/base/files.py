@@ -11,6 +11,10 @@ from collections.abc import Iterator
 MAX_BYTES = 4 << 20
 
 
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def read_bytes(path: str) -> bytes:
     """At most one byte more than MAX_BYTES, so that the parser can refuse a larger file."""
     with open(path, "rb") as file:

@@ -23,9 +23,11 @@ class Reader:
     def __init__(self, source: str = "", on_unknown: Warn | None = None) -> None:
         self.source, self.on_unknown = source, on_unknown
 
+    def where(self, item: Item) -> str:
+        return f"{self.source}:{item.line}" if self.source and item.line else self.source
+
     def error(self, item: Item, path: str, cause: str) -> DecafError:
-        where = f"{self.source}:{item.line}" if self.source and item.line else self.source
-        return DecafError(f"{path}: {cause}" if path else cause, where)
+        return DecafError(f"{path}: {cause}" if path else cause, self.where(item))
 
 
 class Kind:

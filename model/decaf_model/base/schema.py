@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,7 +20,10 @@ class Field:
     reading:  may be "N/A", which NVML reports as NOT_SUPPORTED.
     stored:   has a slot in the state file, named after its path.
     reported: some NVML call shows it.
-    since:    the layout revision that added its slot. See state/layout.py.
+    since:    the layout revision that added its slot. See statefile/layout.py.
+    settable: the revision from which NVML's setters can change it, and it has a second slot.
+    volatile: a GPU reset takes it back to its default or, if it is settable, drops the setting.
+    pending:  the path of the field whose value it takes at a GPU reset.
     """
 
     def __init__(
@@ -35,10 +39,14 @@ class Field:
         stored: bool = True,
         reported: bool = True,
         since: int = 1,
+        settable: int = 0,
+        volatile: bool = False,
+        pending: str = "",
     ) -> None:
         self.path, self.kind, self.doc, self.default = path, kind, doc, default
         self.required, self.identity, self.reading = required, identity, reading
         self.stored, self.reported, self.since = stored and reported, reported, since
+        self.settable, self.volatile, self.pending = settable, volatile, pending
 
     def read(self, item: Item, path: str, reader: Reader) -> Any:
         if item.value is None and not self.required:
@@ -58,23 +66,26 @@ class Block(Kind):
     """A block of keys, nested as the fields' dotted paths say."""
 
     expects = "a block of keys"
+    _start = 0  # Where its own keys begin in the fields' paths.
 
     def __init__(self, *fields: Field) -> None:
         self.fields = fields
-        self.keys: dict[str, Field] = {}
-        for field in fields:
-            self._add(field.path.split("."), field)
 
-    def _add(self, path: list[str], field: Field) -> None:
-        key = path[0]
-        if len(path) == 1:
-            self.keys[key] = field
-            return
-        if key not in self.keys:
-            self.keys[key] = Field(key, Block(), reading=field.reading)
-        inner = self.keys[key].kind
-        assert isinstance(inner, Block)
-        inner._add(path[1:], field)
+    @functools.cached_property
+    def keys(self) -> dict[str, Field]:
+        """Its own fields and inner blocks. Most commands need few, so each is made on first use."""
+        keys: dict[str, Field] = {}
+        inner: dict[str, list[Field]] = {}
+        for field in self.fields:
+            key, _, rest = field.path[self._start :].partition(".")
+            if rest:
+                inner.setdefault(key, []).append(field)
+            keys.setdefault(key, field)
+        for key, fields in inner.items():
+            block = Block(*fields)
+            block._start = self._start + len(key) + 1
+            keys[key] = Field(key, block, reading=fields[0].reading)
+        return keys
 
     def read(self, item: Item, path: str, reader: Reader) -> Tree:
         if not isinstance(item.value, dict):

@@ -7,7 +7,7 @@ import os
 from decaf_model.base import document, files
 from decaf_model.base.document import Item
 from decaf_model.base.durations import DURATION, LENGTH, parse_duration
-from decaf_model.base.errors import DecafError
+from decaf_model.base.errors import DecafError, Warn, ignore
 from decaf_model.base.kinds import UINT, Enum, Float, Int, Kind, Reader, Version
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.base.tree import Tree
@@ -38,7 +38,7 @@ class Share(Kind):
 
 
 def count_of(share: int | str, total: int) -> int:
-    """A share rounds down but is never none, as with Ansible's `serial`."""
+    """A percentage rounds down, to a minimum of one, as with Ansible's `serial`."""
     if isinstance(share, int):
         return share
     return min(total, max(1, int(float(share[:-1]) * total / 100 + 1e-9)))
@@ -63,7 +63,7 @@ def _mistake_in(step: Tree) -> str | None:
         if "count" in step and not fault.is_countable:
             return f"{fault.name} has no Xid to repeat; leave out count"
         if "gpus" in step and fault.whole_node:
-            return f"{fault.name} is of the whole node; leave out gpus"
+            return f"{fault.name} affects the whole node; leave out gpus"
     for key in (field.path for field in entries.PLACES if field.path in step):
         if "xid" in step or any(key not in FAULTS[name].takes for name in step["fault"]):
             return f"this fault has no {key}; leave that out"
@@ -148,5 +148,5 @@ def read(item: Item, source: str) -> Tree:
     return {"seed": 0, **campaign, "name": name}
 
 
-def load(path: str) -> Tree:
-    return read(document.parse(files.read_bytes(path), path), path)
+def load(path: str, warn: Warn = ignore) -> Tree:
+    return read(document.parse(files.read_bytes(path), path, warn), path)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from decaf_model.base.tree import Tree
 from decaf_model.capture.reader import Element, is_filled
-from decaf_model.statefile import derived
+from decaf_model.node import derived
 
 # Older and newer schemas name some elements differently.
 _RENAMED = (

@@ -1,1 +1,1 @@
-"""Runtime changes: each command turns one overrides document into another."""
+"""Pure functions from a node to a node, with the journal records of what changed."""

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import functools
+import importlib
+import zlib
+from collections.abc import Collection
+from typing import NamedTuple
 
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
-from decaf_model.base.tree import Tree, clone, flatten, get
-from decaf_model.changes import faults, general, named, pins, processes, settings
-from decaf_model.changes.edit import Command, Edit, find_target
-from decaf_model.faults.catalogue import FAULTS
-from decaf_model.faults.entries import ALL
-from decaf_model.faults.symptoms import applied
-from decaf_model.spec import overrides
+from decaf_model.base.tree import Tree, flatten, get
+from decaf_model.changes import fitting, ledger
+from decaf_model.changes.edit import Command, Draft, Edit, find_target
+from decaf_model.node.fault import ALL, Target
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.node import Node
+from decaf_model.spec import mig
 from decaf_model.spec.fields import MAX_GPUS
 
+# The module that has each command. A run imports only those that it uses.
 COMMANDS = {
-    command.name: command
-    for module in (faults, named, pins, processes, general)
-    for command in module.COMMANDS
+    name: module
+    for module, names in {
+        "failures": "fail nvlink-error sram-ecc fabric-health",
+        "named": "fault xid",
+        "pins": "temp power fan util clocks throttle pstate",
+        "processes": "process",
+        "general": "set reset",
+    }.items()
+    for name in names.split()
 }
 MAX_CHANGES = 10_000
 _NAME = Enum.of(" ".join(COMMANDS))
-_STATE = Enum.of("present absent")
+_STATE = Field("state", Enum.of("present absent"))
 _TARGETS = List(Text(255), MAX_GPUS, loose=True)
 _TARGETS.expects = "an index, all or a UUID"
 
@@ -37,6 +48,22 @@ class Change(NamedTuple):
     where: str
 
 
+@functools.cache
+def command_of(name: str) -> Command:
+    module = importlib.import_module(f"{__package__}.{COMMANDS[name]}")
+    commands: tuple[Command, ...] = module.COMMANDS
+    return next(command for command in commands if command.name == name)
+
+
+@functools.cache
+def _keys(name: str, *, absent: bool) -> Block:
+    params = command_of(name).params
+    if absent and name != "set":
+        params = tuple(Field(param.path, param.kind) for param in params)
+    gpu = Field("gpu", _TARGETS, required=name not in ("reset", "fault"))
+    return Block(Field("command", _NAME), gpu, _STATE, *params)
+
+
 class ChangeKind(Kind):
     expects = "a block with command and gpu"
 
@@ -44,20 +71,15 @@ class ChangeKind(Kind):
         if not isinstance(item.value, dict):
             raise self.mismatch(item, path, reader)
         name = _NAME.read(item.value.get("command", Item(None, item.line)), "command", reader)
-        command = COMMANDS[name]
-        state = Field("state", _STATE)
-        absent = state.read(item.value.get("state", Item(None)), "state", reader) == "absent"
-        params = command.params
-        if absent and name != "set":
-            params = tuple(Field(param.path, param.kind) for param in params)
-        gpu = Field("gpu", _TARGETS, required=name not in ("reset", "fault"))
-        args = Block(Field("command", _NAME), gpu, state, *params).read(item, name, reader)
-        fault = FAULTS.get(args.get("name", "")) if name == "fault" else None
-        placed = (fault and fault.whole_node) or args.get("hca") is not None
-        if name == "fault" and args.get("gpu") is None and not placed:
-            raise reader.error(item, "fault.gpu", f"missing; give {_TARGETS.expects}")
+        absent = _STATE.read(item.value.get("state", Item(None)), "state", reader) == "absent"
+        args = _keys(name, absent=absent).read(item, name, reader)
+        if name == "fault" and args.get("gpu") is None:
+            from decaf_model.changes import named
+
+            if not named.has_a_place(args):
+                raise reader.error(item, "fault.gpu", f"missing; give {_TARGETS.expects}")
         targets = [ALL] if args.get("gpu") is None else args["gpu"]
-        return Change(command, targets, absent, args, reader.error(item, "", "").where)
+        return Change(command_of(name), targets, absent, args, reader.where(item))
 
 
 class Batch(NamedTuple):
@@ -87,40 +109,67 @@ class Batch(NamedTuple):
 
     @property
     def has_ids(self) -> bool:
-        """Whether `apply` needs the node's `sent`: the GPUs and ids of Xids that were sent."""
+        """Whether `apply` needs `sent`: the GPUs and ids of Xids that were sent."""
         return any(x.command.name == "xid" and x.args.get("id") for x in self.changes)
 
-    def apply(self, node: Tree, warn: Warn) -> Tree:
-        profile, document = node["profile"], clone(node["overrides"])
+    def apply(
+        self, node: Node, warn: Warn, sent: Collection[tuple[Target, str | None]] = ()
+    ) -> Node:
+        faults = [sorted(x.args.items()) for x in self.changes if x.command.name == "fault"]
+        draft = Draft(node, warn, sent, zlib.crc32(ascii(faults).encode()))
         if self.exclusive:
-            document = {"damage": document.get("damage")}
+            draft.buckets.clear()
+            draft.faults.clear()
         for change in self.changes:
+            step = change.command.undo if change.absent else change.command.write
             try:
                 for text in change.targets:
-                    edit = Edit(profile, document, find_target(profile, text), warn, node)
-                    step = change.command.undo if change.absent else change.command.write
-                    step(edit, change.args)
-                    _warn_if_shadowed(edit)
+                    step(edit := Edit(draft, find_target(node.profile, text)), change.args)
+                    _warn_if_own_override_wins(edit)
+                    draft.written.setdefault(edit.target, set()).update(edit.written)
             except DecafError as error:
                 raise DecafError(error.cause, change.where) from None
-        settings.check_layouts(profile, document)
-        return overrides.tidy(document)
+        node = fitting.without_hidden_faults(draft.finished(), warn)
+        check_layouts(node)
+        for (target, message), condition in draft.checks.items():
+            edit = Edit(draft, target)
+            edit.warn_of(filter(condition, edit.gpus()), message)
+        for target in draft.written if node.overrides.faults or node.overrides.damage else ():
+            _warn_if_a_fault_wins(Edit(draft, target), node)
+        if draft.replaced:
+            history = node.history.with_storms_ended(lambda x: bool({ALL, x.gpu} & draft.replaced))
+            node = node._replace(history=history)
+        return ledger.noted(node, self.cause)
 
 
-def _warn_if_shadowed(edit: Edit) -> None:
-    wanted: dict[str, Any] = flatten({path: get(edit.bucket, path) for path in edit.written})
+def check_layouts(node: Node) -> None:
+    """Refuse a MIG layout that its GPU cannot have."""
+    for index in node.profile.indexes:
+        if node.overridden(index).has(mig.LAYOUT):
+            mig.check_layout(node.overridden(index).fields)
 
-    def differs(gpu: Tree) -> bool:
-        return any(get(gpu, path) != value for path, value in wanted.items() if value is not None)
 
-    if wanted and edit.target == ALL:
-        mend = "`reset --gpu INDEX` removes it"
-        edit.warn_where(differs, f"its own override wins over the one for all; {mend}")
-    if wanted and (edit.document.get("faults") or edit.document.get("damage")):
-        edit.warn_where(
-            lambda gpu: differs(applied(edit.profile, edit.document, gpu)) and not differs(gpu),
-            "a named fault or its damage changes this too; see `status`",
-        )
+def _wanted(edit: Edit, paths: Collection[str]) -> Tree:
+    given = flatten({path: get(edit.bucket, path) for path in paths})
+    return {path: value for path, value in given.items() if value is not None}
+
+
+def _differs(gpu: Gpu, wanted: Tree) -> bool:
+    return any(gpu.value(path) != value for path, value in wanted.items())
+
+
+def _warn_if_own_override_wins(edit: Edit) -> None:
+    if edit.target == ALL and (own := edit.overriding(*edit.written)):
+        wanted, fix = _wanted(edit, edit.written), "`reset --gpu INDEX` removes it"
+        differing = (gpu for each in own for gpu in each.gpus() if _differs(gpu, wanted))
+        edit.warn_of(differing, f"its own override wins over the one for all; {fix}")
+
+
+def _warn_if_a_fault_wins(edit: Edit, node: Node) -> None:
+    if wanted := _wanted(edit, edit.draft.written[edit.target]):
+        shown = (node.health(gpu.index).gpu for gpu in edit.gpus() if not _differs(gpu, wanted))
+        differing = (gpu for gpu in shown if _differs(gpu, wanted))
+        edit.warn_of(differing, "a named fault or its damage changes this too; see `status`")
 
 
 _CHANGES = List(ChangeKind(), MAX_CHANGES)

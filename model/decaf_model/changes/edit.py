@@ -1,50 +1,119 @@
-"""What commands are made of: a target, and an editor for that target's bucket."""
+"""What commands are made of: a draft of the overrides, and an editor for one target in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from decaf_model.base import tree
-from decaf_model.base.errors import DecafError, Warn, quote
+from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
-from decaf_model.faults.entries import ALL
-from decaf_model.spec import overrides
+from decaf_model.changes import timing
+from decaf_model.node.fault import ALL, FaultEntry, Target
+from decaf_model.node.gpu import Gpu, top_of
+from decaf_model.node.node import Node
+from decaf_model.node.overrides import Overrides
+from decaf_model.node.profile import Profile
 from decaf_model.spec.fields import default_of
 
+Condition = Callable[[Gpu], object]
 
-def find_target(profile: Tree, text: str) -> str:
-    """`all`, or a GPU's index as text."""
-    devices, word = profile["devices"], text.strip().lower()
-    if word == ALL:
+
+def find_target(profile: Profile, text: str) -> Target:
+    if (word := text.strip().lower()) == ALL:
         return ALL
-    for device in devices:
-        if word in (str(device["index"]), f"{device['index']:02}", device["uuid"].lower()):
-            return str(device["index"])
-    raise DecafError(
-        f"no GPU {quote(text)} on this node; give an index from 0 to {len(devices) - 1},"
-        " all, or a UUID from `nvidia-smi -L`"
-    )
+    if word not in profile.index_by_word:
+        raise DecafError(
+            f"no GPU {quote(text)} on this node; give an index from 0 to {profile.indexes[-1]},"
+            " all, or a UUID from `nvidia-smi -L`"
+        )
+    return profile.index_by_word[word]
 
 
-def find_indexes(profile: Tree, targets: list[str]) -> list[int]:
+def find_indexes(profile: Profile, targets: Iterable[str]) -> list[int]:
     found = {find_target(profile, target) for target in targets}
-    return [n for n in range(len(profile["devices"])) if {ALL, str(n)} & found]
+    return [index for index in profile.indexes if index in found or ALL in found]
+
+
+class Draft:
+    """The overrides while they are edited. `node` stays as it was.
+
+    sent:     the GPUs and ids of the Xids that the journal has.
+    batch:    a checksum of the faults that are asked for together.
+    asked:    the entries that this batch has asked for, new or not.
+    replaced: the targets that were reset.
+    checks:   warnings that depend on the outcome, by target and message.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        warn: Warn = ignore,
+        sent: Collection[tuple[Target, str | None]] = (),
+        batch: int = 0,
+    ) -> None:
+        self.node, self.warn, self.sent, self.batch = node, warn, sent, batch
+        self.buckets: dict[Target, Tree] = {ALL: node.overrides.all}
+        self.buckets.update(node.overrides.devices.items())
+        self.damage = dict(node.overrides.damage)
+        self.before: dict[Target, list[FaultEntry]] = {}
+        for entry in node.overrides.faults:
+            self.before.setdefault(entry.gpu, []).append(entry)
+        self.faults = dict(self.before)
+        self.asked: set[FaultEntry] = set()
+        self.replaced: set[Target] = set()
+        self.written: dict[Target, set[str]] = {}
+        self.checks: dict[tuple[Target, str], Condition] = {}
+        self._copied: set[Target] = set()
+        self._in_profile: dict[str, list[Any]] = {}
+
+    def bucket(self, target: Target) -> Tree:
+        """To be edited in place."""
+        if target not in self._copied or target not in self.buckets:
+            self._copied.add(target)
+            self.buckets[target] = tree.clone(self.buckets.get(target, {}))
+        return self.buckets[target]
+
+    def gpu(self, index: int) -> Gpu:
+        """As it stands, before its named faults."""
+        layers = self.buckets.get(ALL, {}), self.buckets.get(index, {})
+        return self.node.profile.gpus[index].under(*layers)
+
+    def as_set(self, index: int) -> Gpu:
+        return self.gpu(index).showing(self.node.settings_of(index).shown)
+
+    def in_profile(self, path: str) -> list[Any]:
+        if path not in self._in_profile:
+            self._in_profile[path] = [gpu.value(path) for gpu in self.node.profile.gpus]
+        return self._in_profile[path]
+
+    def finished(self) -> Node:
+        devices = {index: own for index, own in self.buckets.items() if own and index != ALL}
+        overrides = Overrides(self.buckets.get(ALL, {}), devices, self.damage, ())
+        faults = [entry for own in self.faults.values() for entry in own]
+        node, now = self.node.with_overrides(overrides.with_faults(faults)), time.monotonic()
+        timers = {
+            entry.key: timing.timer_of(node, entry, now)._replace(batch=self.batch)
+            for entry in faults
+            if entry in self.asked and (entry.is_timed or entry.key in node.timers)
+        }
+        return node._replace(timers={**node.timers, **timers})
 
 
 class Edit:
-    """Edits one bucket of `document`, in place. `node` is as it was before the batch."""
+    """Edits one target of a draft."""
 
-    def __init__(
-        self, profile: Tree, document: Tree, target: str, warn: Warn, node: Tree | None = None
-    ) -> None:
-        self.node = node or {}
-        self.profile, self.document, self.target, self.warn = profile, document, target, warn
-        self.indexes = list(range(len(profile["devices"]))) if target == ALL else [int(target)]
+    def __init__(self, draft: Draft, target: Target, warn: Warn | None = None) -> None:
+        self.draft, self.target, self.warn = draft, target, warn or draft.warn
+        self.profile = draft.node.profile
+        self.indexes: Sequence[int] = self.profile.indexes if target == ALL else [target]
         self.written: set[str] = set()
-        buckets = document if target == ALL else document.setdefault("devices", {})
-        self.bucket: Tree = buckets.setdefault(target, {})
+
+    @property
+    def bucket(self) -> Tree:
+        return self.draft.bucket(self.target)
 
     def put(self, path: str, value: Any) -> None:
         tree.put(self.bucket, path, value)
@@ -57,34 +126,47 @@ class Edit:
     def restore(self, path: str, value: Any) -> None:
         """Give one GPU's field a value, with an override only if the layers beneath need one."""
         self.drop(path)
-        has_block = "." not in path or self.beneath(path.partition(".")[0])[0] is not None
+        has_block = "." not in path or self.beneath(top_of(path))[0] is not None
         if not has_block or (self.beneath(path)[0] or default_of(path)) != value:
             self.put(path, value)
 
-    def gpus(self) -> list[Tree]:
-        """The targeted GPUs as they stand, before their named faults."""
-        return [overrides.layered(self.profile, self.document, n) for n in self.indexes]
+    def gpus(self) -> list[Gpu]:
+        return [*map(self.draft.gpu, self.indexes)]
 
     def beneath(self, path: str) -> list[Any]:
         """What each targeted GPU has at `path` in the layers under this bucket."""
-        lower = {} if self.target == ALL else {ALL: self.document.get(ALL, {})}
-        return [tree.get(overrides.layered(self.profile, lower, n), path) for n in self.indexes]
+        if self.target == ALL:
+            return self.draft.in_profile(path)
+        return [self.profile.gpus[self.target].under(self.draft.buckets.get(ALL, {})).value(path)]
 
     def each_gpu(self) -> list[Edit]:
-        """For `all`, an editor for each GPU's own bucket."""
-        indexes = self.indexes if self.target == ALL else []
-        return [
-            Edit(self.profile, self.document, str(index), self.warn, self.node) for index in indexes
-        ]
+        return [Edit(self.draft, index) for index in self.indexes]
 
-    def warn_where(self, condition: Callable[[Tree], object], message: str) -> None:
-        indexes = [str(gpu["index"]) for gpu in self.gpus() if condition(gpu)]
-        if indexes:
+    def overriding(self, *paths: str) -> list[Edit]:
+        """For `all`, an editor for each GPU whose own bucket has the block of one of these."""
+        blocks, buckets = set(map(top_of, paths)), self.draft.buckets
+        own = (n for n in self.indexes if not blocks.isdisjoint(buckets.get(n, ())))
+        return [Edit(self.draft, index) for index in own] if self.target == ALL else []
+
+    def remove_faults(self, is_meant: Callable[[FaultEntry], object]) -> None:
+        faults = self.draft.faults
+        for target in list(faults) if self.target == ALL else faults.keys() & {self.target}:
+            faults[target] = [entry for entry in faults[target] if not is_meant(entry)]
+
+    def warn_of(self, gpus: Iterable[Gpu], message: str) -> None:
+        if indexes := [str(gpu.index) for gpu in gpus]:
             self.warn(f"GPU {','.join(indexes)}: {message}")
+
+    def warn_where(self, condition: Condition, message: str) -> None:
+        """Of the GPUs as the whole batch leaves them, so that many changes cost one look."""
+        self.draft.checks[self.target, message] = condition
 
 
 class Command(NamedTuple):
-    """`write` makes the change. `undo` takes it back, for `state: absent`."""
+    """`write` makes the change. `undo` reverts it, for `state: absent`.
+
+    Both get the values of `params`, which have been read by their kinds.
+    """
 
     name: str
     params: tuple[Field, ...]

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from functools import partial
+from operator import methodcaller
 
 from decaf_model.base.document import Item
 from decaf_model.base.errors import nearest
 from decaf_model.base.kinds import Kind, Reader
 from decaf_model.base.schema import Block, Field, join
-from decaf_model.base.tree import Tree, drop, get
+from decaf_model.base.tree import Tree
 from decaf_model.changes.edit import Command, Edit
-from decaf_model.faults.entries import ALL
+from decaf_model.node.fault import ALL
 from decaf_model.spec.fields import DEVICE_FIELDS, MASKED_BY
-from decaf_model.spec.overrides import BUCKET, IDENTITY_MEND, IDENTITY_PATHS
+from decaf_model.spec.overrides import BUCKET, IDENTITY_FIX, IDENTITY_PATHS
 
 UNREPORTED = [field.path for field in DEVICE_FIELDS if not field.reported]
 
@@ -41,7 +41,7 @@ class Assignments(Kind):
                 values.update(self._collect(item.value, path, reader))
                 continue
             if any(f"{identity}.".startswith(f"{path}.") for identity in IDENTITY_PATHS):
-                raise reader.error(item, path, IDENTITY_MEND)
+                raise reader.error(item, path, IDENTITY_FIX)
             if not field and path.startswith(("features.", "grace_superchip.")):
                 field = BUCKET.keys["features"]
             if not field:
@@ -51,17 +51,13 @@ class Assignments(Kind):
         return values
 
 
-def _is_dynamic(block: str, gpu: Tree) -> bool:
-    return get(gpu, block) is not None
-
-
 def _set(edit: Edit, args: Tree) -> None:
     for path, value in args["values"].items():
         edit.put(path, value)
     for path in args["values"]:
         if block := MASKED_BY.get(path):
             message = f"{block} masks {path}; use temp, power or util, or set {block}=null"
-            edit.warn_where(partial(_is_dynamic, block), message)
+            edit.warn_where(methodcaller("has", block), message)
         if any(f"{path}.".startswith(f"{unreported}.") for unreported in UNREPORTED):
             edit.warn(f"{path} is kept, but no NVML call reports it")
 
@@ -71,13 +67,16 @@ def _unset(edit: Edit, args: Tree) -> None:
 
 
 def _reset(edit: Edit, _: Tree) -> None:
+    draft = edit.draft
+    draft.replaced.add(edit.target)
     if edit.target == ALL:
-        edit.document.clear()
+        for part in (draft.buckets, draft.damage, draft.faults):
+            part.clear()
+        return
     edit.bucket.clear()
-    drop(edit.document, f"damage.{edit.target}")
-    faults = edit.document.get("faults", [])
-    edit.document["faults"] = [entry for entry in faults if str(entry["gpu"]) != edit.target]
-    if edit.document.get(ALL) or any(entry["gpu"] == ALL for entry in faults):
+    draft.damage.pop(edit.target, None)
+    draft.faults.pop(edit.target, None)
+    if draft.buckets.get(ALL) or draft.faults.get(ALL):
         edit.warn(f"GPU {edit.target}: the overrides for all GPUs still hold; `reset` clears those")
 
 

@@ -6,43 +6,53 @@ from decaf_model.base.durations import parse_duration
 from decaf_model.base.errors import DecafError
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
-from decaf_model.changes import settings
-from decaf_model.changes.edit import Command, Edit
-from decaf_model.faults import entries
+from decaf_model.changes import failures, timing
+from decaf_model.changes.edit import Command, Draft, Edit
+from decaf_model.faults import entries, needs
 from decaf_model.faults.catalogue import FAULTS
-from decaf_model.faults.entries import ALL, OCCURRENCES
-from decaf_model.spec import overrides
-from decaf_model.spec.infiniband import adapters
-from decaf_model.statefile.history import RING_SIZE
+from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Target
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.health import HEALTHY
+from decaf_model.node.history import RING_SIZE
+from decaf_model.node.node import Node
+from decaf_model.spec.enums import FAILURE_MODE
 
 _PLACES = [field.path for field in entries.PLACES]
 
 
-def why_not(node: Tree, gpu: Tree, entry: Tree) -> str | None:
-    reason = overrides.why_not(node["profile"], gpu, entry)
-    if not reason and "hca" in FAULTS[entry["name"]].takes and node.get("ib_mode", "off") == "off":
-        return f"this node cannot have {entry['name']}: its --ib-mode is off"
-    return reason
+def why_not(node: Node, gpu: Gpu, entry: FaultEntry) -> str | None:
+    reason = needs.why_not(node.profile, gpu, entry)
+    return reason or needs.why_not_in_mode(node.driver.ib_mode, entry)
 
 
-def _entry(edit: Edit, args: Tree, gpu: int | str) -> Tree:
-    entry = entries.tidy({"name": OCCURRENCES, **args, "gpu": gpu})
-    if not parse_duration(entry.get("after", "0")):
-        entry.pop("after", None)
-    if entry.get("count") == 1:
-        del entry["count"]
-    if entry.get("count", 1) > RING_SIZE:
+def has_a_place(args: Tree) -> bool:
+    """Whether a change needs no GPU to be named."""
+    fault = FAULTS.get(args.get("name", ""), BARE_XID)
+    return fault.whole_node or args.get("hca") is not None
+
+
+def _entry(edit: Edit, args: Tree, gpu: Target) -> FaultEntry:
+    entry = entries.entry_of({"name": BARE_XID.name, **args, "gpu": gpu})
+    if (entry.repeats or 1) > RING_SIZE:
         edit.warn(
             f"the node keeps {RING_SIZE:,} events, so event sets overrun and get only the last of"
             " these; the kernel log gets them all"
         )
-    return entry
+    after = entry.after if parse_duration(entry.after or "0") else None
+    return entry._replace(after=after, repeats=None if entry.repeats == 1 else entry.repeats)
 
 
-def _keep(edit: Edit, faults: list[Tree]) -> None:
-    if len(faults) > entries.MAX_ENTRIES:
+def _keep(draft: Draft, entry: FaultEntry, in_place_of: FaultEntry | None = None) -> None:
+    own = [other for other in draft.faults.get(entry.gpu, ()) if other != in_place_of]
+    draft.faults[entry.gpu] = [*own, entry]
+    draft.asked.add(entry)
+    if sum(map(len, draft.faults.values())) > entries.MAX_ENTRIES:
         raise DecafError(f"a node has room for {entries.MAX_ENTRIES:,} faults; remove some")
-    edit.document["faults"] = faults
+
+
+def _episodes(faults: dict[Target, list[FaultEntry]], entry: FaultEntry) -> list[FaultEntry]:
+    own = (other for other in faults.get(entry.gpu, ()) if other.fault is entry.fault)
+    return [other for other in own if other.identity == entry.identity]
 
 
 def _add(edit: Edit, args: Tree) -> None:
@@ -53,50 +63,78 @@ def _add(edit: Edit, args: Tree) -> None:
     if args.get("count") and not fault.is_countable:
         raise DecafError(f"{fault.name} has no Xid to repeat; leave out the count")
     if fault.whole_node and edit.target != ALL:
-        edit.warn(f"{fault.name} holds for the whole node")
+        edit.warn(f"{fault.name} affects the whole node")
     indexes = edit.indexes[: 1 if fault.whole_node else None]
     if edit.target == ALL and args.get("hca") is not None:
-        indexes = [adapters.gpu_of(edit.profile, args["hca"])]
+        indexes = [edit.profile.gpu_beside(args["hca"])]
     for index in indexes:
         entry = _entry(edit, args, ALL if fault.whole_node else index)
-        if reason := why_not(edit.node, settings.as_set(edit.node, edit.document, index), entry):
+        if reason := why_not(edit.draft.node, edit.draft.as_set(index), entry):
             raise DecafError(reason)
-        own = entries.identity(entry)
-        others = [x for x in edit.document.get("faults", []) if entries.identity(x) != own]
-        _keep(edit, [*others, _as_it_stands(edit, entry)])
+        _schedule(edit.draft, entry)
 
 
-def _as_it_stands(edit: Edit, entry: Tree) -> Tree:
-    """Asking again for a fault that has started since is no change."""
-    begun = entries.started(entry)
-    for present in entries.in_force(edit.node.get("overrides", {})):
-        if entries.tidy({**present, "cleared": None}) == begun:
-            return present
-    return entry
+def _schedule(draft: Draft, wanted: FaultEntry) -> None:
+    """Asking again is no change, even if this batch has removed the entry meanwhile."""
+    present, before = _episodes(draft.faults, wanted), _episodes(draft.before, wanted)
+    known = [*present, *(x for x in before if all(x.episode != y.episode for y in present))]
+    entry = next((x for x in known if _is_what_was_asked(draft, x, wanted)), None)
+    if not entry:
+        if any(_is_of_this_batch(draft, x) for x in before):
+            return  # The batch is under way, and this episode of it is over.
+        changed = [x.episode for x in known if _is_changed_by(draft, x, wanted)]
+        entry = wanted._replace(episode=changed[0] if changed else entries.free_episode(known))
+    _keep(draft, entry, next((x for x in present if x.episode == entry.episode), None))
+
+
+def _is_of_this_batch(draft: Draft, entry: FaultEntry) -> bool:
+    timer = draft.node.timers.get(entry.key)
+    return bool(timer and timer.batch == draft.batch)
+
+
+def _is_named_again(draft: Draft, entry: FaultEntry) -> bool:
+    """An id stands for one episode, unless a batch gives it to several."""
+    return bool(entry.id) and entry not in draft.asked and not _is_of_this_batch(draft, entry)
+
+
+def _is_what_was_asked(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
+    plain = entry._replace(episode=None, cleared=())
+    if entry.is_waiting or plain != wanted.started or not wanted.is_waiting:
+        return plain == wanted
+    timer = draft.node.timers.get(entry.key)
+    is_its_request = timer and timer.request in (None, timing.request_of(wanted))
+    return bool(is_its_request) or _is_named_again(draft, entry)
+
+
+def _is_changed_by(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
+    """A request for now changes what is in force. One for later moves only what has its id."""
+    if wanted.is_waiting:
+        return entry.is_waiting and _is_named_again(draft, entry)
+    return not entry.is_waiting or _is_named_again(draft, entry)
 
 
 def _remove(edit: Edit, args: Tree) -> None:
-    """Every entry that has the given keys, whether it has started or not."""
-    keys = ("name", "code", *_PLACES, "id", "campaign")
+    """Every entry that has the given keys, started or not, and the `fail` that stands for it."""
+    fault = FAULTS.get(args.get("name", ""), BARE_XID) if args.get("name") else None
+    keys = ("code", *_PLACES, "id", "campaign")
     wanted = {key: args[key] for key in keys if args.get(key) is not None}
-    of_the_node = args.get("name") in FAULTS and FAULTS[args["name"]].whole_node
-    edit.document["faults"] = [
-        entry
-        for entry in edit.document.get("faults", [])
-        if any(entry.get(key) != value for key, value in wanted.items())
-        or not (of_the_node or edit.target in (ALL, str(entry["gpu"])))
-    ]
+    scope = Edit(edit.draft, ALL) if fault and fault.whole_node else edit
+    scope.remove_faults(
+        lambda x: fault in (None, x.fault) and all(getattr(x, key) == wanted[key] for key in wanted)
+    )
+    if not wanted and (modes := fault.modes if fault else FAILURE_MODE.codes.keys() - {HEALTHY}):
+        failures.remove_failures(edit, modes)
 
 
 def _send(edit: Edit, args: Tree) -> None:
     for index in edit.indexes:
-        entry, faults = _entry(edit, args, index), edit.document.get("faults", [])
-        own = entries.identity(entry)
+        entry = _entry(edit, args, index)
+        waiting = _episodes(edit.draft.faults, entry)
         # A campaign that is run again sends its Xids again.
-        sent_before = "campaign" not in entry and (index, entry.get("id")) in edit.node["sent"]
-        if "id" in entry and (sent_before or any(entries.identity(x) == own for x in faults)):
-            continue
-        _keep(edit, [*faults, entry])
+        sent_before = not entry.campaign and (index, entry.id) in edit.draft.sent
+        if not (entry.id and (sent_before or waiting)):
+            twins = (x for x in waiting if x._replace(episode=None) == entry)
+            _keep(edit.draft, entry._replace(episode=entries.free_episode(twins)))
 
 
 _COUNT = Field("count", entries.COUNT)
@@ -114,6 +152,6 @@ COMMANDS = (
         "xid",
         (Field("code", entries.CODE, required=True), _COUNT, *entries.LABELS, *entries.START),
         _send,
-        lambda edit, args: _remove(edit, {**args, "name": OCCURRENCES}),
+        lambda edit, args: _remove(edit, {**args, "name": BARE_XID.name}),
     ),
 )

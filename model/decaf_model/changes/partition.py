@@ -5,9 +5,10 @@ from __future__ import annotations
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Reader
-from decaf_model.base.tree import Tree, get
+from decaf_model.base.tree import Tree
 from decaf_model.changes import settings
-from decaf_model.spec import mig, overrides
+from decaf_model.node.node import Node
+from decaf_model.spec import mig
 from decaf_model.spec.fields import GPU_INSTANCES
 
 
@@ -18,19 +19,16 @@ def read(item: Item) -> list[Tree]:
     return GPU_INSTANCES.read(item, "instances", Reader())
 
 
-def state_of(node: Tree, index: int) -> Tree:
-    device = overrides.effective(node["profile"], node["overrides"], index)
+def state_of(node: Node, index: int) -> Tree:
+    gpu = node.as_set(index)
     return {
-        "mode": "enabled" if settings.mig_enabled(node, device) else "disabled",
-        "instances": [
-            {"profile": instance["profile"], "start": instance["start"]}
-            for instance in settings.mig_layout(node, device)
-        ],
-        "devices": settings.mig_devices(node, device),
+        "mode": "enabled" if gpu.is_enabled("mig.mode_current") else "disabled",
+        "instances": [{"profile": x.profile, "start": x.start} for x in node.mig_layout(gpu)],
+        "devices": [device._asdict() for device in node.mig_devices(gpu)],
     }
 
 
-def converge(node: Tree, index: int, entries: list[Tree] | None) -> Tree:
+def converge(node: Node, index: int, entries: list[Tree] | None) -> Node:
     """None turns MIG off. A GPU that offers the wanted devices is left alone, wherever they sit."""
     try:
         return _converge(node, index, entries)
@@ -38,18 +36,16 @@ def converge(node: Tree, index: int, entries: list[Tree] | None) -> Tree:
         raise DecafError(f"mig: GPU {index}: {error.cause}") from None
 
 
-def _converge(node: Tree, index: int, entries: list[Tree] | None) -> Tree:
-    device = overrides.effective(node["profile"], node["overrides"], index)
-    profiles, enable = mig.profiles_of(device), entries is not None
-    if enable and not profiles:
+def _converge(node: Node, index: int, entries: list[Tree] | None) -> Node:
+    gpu, enable = node.as_set(index), entries is not None
+    if enable and not gpu.mig_profiles:
         raise DecafError(mig.NO_PROFILES)
-    wanted, present = mig.arrange(profiles, entries or []), settings.mig_layout(node, device)
-    same = enable == settings.mig_enabled(node, device) and mig.shape(wanted) == mig.shape(present)
-    pending = settings.shown(node, index).get("mig.mode_pending", get(device, "mig.mode_pending"))
-    if same and pending != ("disabled" if enable else "enabled"):
+    wanted, present = mig.arrange(gpu.mig_profiles, entries or []), node.mig_layout(gpu)
+    same = enable == gpu.is_enabled("mig.mode_current") and mig.shape(wanted) == mig.shape(present)
+    if same and gpu.text("mig.mode_pending") != ("disabled" if enable else "enabled"):
         return node
-    if not same and device.get("processes"):
+    if not same and gpu.processes:
         raise DecafError("it is in use; remove its processes first")
     modes = dict.fromkeys(("mig.mode_current", "mig.mode_pending"), int(enable))
-    values = {**settings.of(node, index).get("set", {}), **modes}
+    values = {**node.settings_of(index).values, **modes}
     return settings.with_settings(node, index, values, present if same else wanted)

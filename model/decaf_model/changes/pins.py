@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from decaf_model.base.kinds import PERCENT, U32, Enum, Float, Kind
 from decaf_model.base.schema import Field, List
-from decaf_model.base.tree import Tree, flatten, get
+from decaf_model.base.tree import Tree, flatten
 from decaf_model.changes.edit import Command, Edit, alone, dropping
+from decaf_model.node.derived import power_draw
+from decaf_model.node.gpu import Gpu
 from decaf_model.spec import enums
 from decaf_model.spec.fields import CELSIUS, MHZ
-from decaf_model.statefile.derived import power_draw
 
 REASON_ALIASES = {
     "thermal": "hw_thermal_slowdown",
@@ -50,9 +51,8 @@ def _milliwatts(watts: float) -> int:
 
 
 def _warn_if_capped(edit: Edit, celsius: int) -> None:
-    def capped(gpu: Tree) -> bool:
-        shutdown = get(gpu, "thermal.shutdown_threshold_c")
-        return isinstance(shutdown, int) and 0 < shutdown < celsius
+    def capped(gpu: Gpu) -> bool:
+        return 0 < (gpu.number("thermal.shutdown_threshold_c") or 0) < celsius
 
     edit.warn_where(
         capped, "the reading stops at thermal.shutdown_threshold_c; raise that with `set`"
@@ -60,8 +60,8 @@ def _warn_if_capped(edit: Edit, celsius: int) -> None:
 
 
 def _warn_if_clamped(edit: Edit, watts: float) -> None:
-    def clamped(gpu: Tree) -> bool:
-        pinned = {**flatten(gpu), "dynamic_metrics.power.base_mw": _milliwatts(watts)}
+    def clamped(gpu: Gpu) -> bool:
+        pinned = {**flatten(gpu.fields), "dynamic_metrics.power.base_mw": _milliwatts(watts)}
         return power_draw(pinned) != _milliwatts(watts)
 
     edit.warn_where(
@@ -71,8 +71,7 @@ def _warn_if_clamped(edit: Edit, watts: float) -> None:
 
 
 def _ensure_a_fan(edit: Edit, _: int) -> None:
-    counts = [get(gpu, "fan.count") for gpu in edit.gpus()]
-    counts = [count if isinstance(count, int) else 0 for count in counts]
+    counts = [gpu.number("fan.count") or 0 for gpu in edit.gpus()]
     if not all(counts):
         edit.put("fan.count", max(1, *counts))
 

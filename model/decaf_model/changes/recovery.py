@@ -1,107 +1,107 @@
 """The recovery ladder: what a GPU reset and a restart each cure, and what they leave behind.
 
-native/nvml/reset.c does the same GPU reset for NVML's callers, and a test holds the two together.
+The library's reset follows steps that statefile/reset_steps.py compiles from these functions.
 """
 
 from __future__ import annotations
 
-from decaf_model import journal
 from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree, clone, drop, flatten, get, put
-from decaf_model.changes import faults, settings, timing
-from decaf_model.changes.edit import Edit
-from decaf_model.faults import entries, symptoms
-from decaf_model.faults.catalogue import FAULTS, LADDER, RESET, RESTART
-from decaf_model.spec import fields, overrides
-from decaf_model.statefile import history
+from decaf_model.base.kinds import NOT_AVAILABLE
+from decaf_model.changes import failures, ledger, settings, timing
+from decaf_model.changes.edit import Draft, Edit
+from decaf_model.node.fault import ALL, RESET, RESTART, scope_of
+from decaf_model.node.health import GpuHealth
+from decaf_model.node.node import Node
+from decaf_model.node.overrides import NO_OVERRIDES, Overrides
+from decaf_model.spec.fields import VOLATILE
 
-VOLATILE = (
-    "ecc.errors.volatile.",
-    "ecc.sram.volatile.",
-    "remapped_rows.pending",
-    "retired_pages.pending",
-    "ecc.channel_repair_pending",
-    "ecc.tpc_repair_pending",
-    "recovery_action",
-)
+# Where the errors of the failure `ecc_uncorrectable` stay, and the counter that climbs with them.
+LIFETIME_ERRORS = "ecc.errors.aggregate.double_bit.device_memory"
+LIFETIME_ACCRUAL = "fault_ecc_lifetime"
+LINK_ERRORS = "errors"  # The counter of each link that a reset starts again.
+_RESTART = "restart the agent, which stands for a reboot"
 
 
-def _cleared(entry: Tree, *what: str) -> Tree:
-    fault = FAULTS[entry["name"]]
-    had = {*map(symptoms.scope_of, fault.counts), fault.action != "none" and "action"}
-    return entries.tidy({**entry, "cleared": sorted({*entry.get("cleared", ()), *had & {*what}})})
+def refusal(health: GpuHealth) -> tuple[str, str] | None:
+    """Why a GPU cannot be reset: NVML's error, and the words for it."""
+    if health.is_lost:
+        return "GPU_IS_LOST", f"it has fallen off the bus; {_RESTART}"
+    if health.symptoms.hung:
+        return "TIMEOUT", f"it does not answer; {_RESTART}"
+    for entry in health.faults:
+        if entry.fault.symptoms.no_driver or entry.fault.symptoms.version_mismatch:
+            return "DRIVER_NOT_LOADED", f"the node has the fault {entry.fault.name}; {_RESTART}"
+    return ("IN_USE", "it is in use; remove its processes first") if health.gpu.processes else None
 
 
-def cure(document: Tree, step: str, index: int | None = None) -> None:
-    """Take one step of the ladder, for one GPU or for all. It edits `document`."""
-    kept = []
-    for entry in document.get("faults", []):
-        if entries.is_waiting(entry) or index not in (None, entry["gpu"]):
-            kept.append(entry)
-        elif LADDER.index(FAULTS[entry["name"]].cure) > LADDER.index(step):
-            kept.append(_cleared(entry, "volatile", "action"))
-        else:
-            for path, count in symptoms.counts_of(_cleared(entry, "volatile")).items():
-                place = f"damage.{entry['gpu']}.{path}"
-                put(document, place, (get(document, place) or 0) + count)
-    document["faults"] = kept
+def gpu_reset(node: Node, index: int) -> Node:
+    health = node.health(index)
+    if refused := refusal(health):
+        raise DecafError(f"cannot reset GPU {index}: {refused[1]}")
+    errors = 1 + node.history.of(index).accrued(LIFETIME_ACCRUAL) if leaves_errors(health) else 0
+    node = settings.after_gpu_reset(after_reset(node, index, errors), index)
+    past = node.history.of(index)
+    kept = {x: each for x, each in past.accruals.items() if not x.endswith(f"/{LINK_ERRORS}")}
+    history = node.history.with_past(index, past._replace(accruals=kept))
+    return ledger.noted(node._replace(history=history), RESET)
 
 
-def clear_counts(document: Tree, index: int, scope: str) -> None:
-    """What nvmlDeviceClearEccErrorCounts does to the counts of faults and of damage."""
-    document["faults"] = [
-        _cleared(entry, scope) if entry["gpu"] == index and not entries.is_waiting(entry) else entry
-        for entry in document.get("faults", [])
-    ]
-    if scope == "aggregate":
-        drop(document, f"damage.{index}.ecc")
+def leaves_errors(health: GpuHealth) -> bool:
+    failure, gpu = health.failure, health.gpu
+    counts = gpu.is_enabled("ecc.mode_current") and gpu.count(LIFETIME_ERRORS) is not None
+    return bool(failure and failure.is_at_once and failure.is_of_memory and counts)
 
 
-def restarted(node: Tree) -> Tree:
+def after_reset(node: Node, index: int, lifetime_errors: int) -> Node:
+    """What a reset does to the overrides and to a storm, whoever has asked for it."""
+    node = cured(node, index)
+    overrides = _damaged(node.overrides, index, {LIFETIME_ERRORS: lifetime_errors})
+    history = node.history.with_storms_ended(lambda message: message.gpu == index)
+    return node.with_overrides(overrides)._replace(history=history)
+
+
+def cured(node: Node, index: int) -> Node:
+    edit, gpu = Edit(Draft(node), index), node.overridden(index)
+    for field in VOLATILE:
+        if gpu.value(field.path) not in (None, field.default, "node_reboot", NOT_AVAILABLE):
+            edit.restore(field.path, field.default)
+    failures.cure_by_reset(edit)
+    overrides = node.overrides.with_bucket(index, edit.bucket)
+    return node.with_overrides(_after_step(overrides, RESET, index))
+
+
+def restarted(node: Node) -> Node:
     """Only damage outlasts a restart, with what a campaign has yet to do."""
-    before = clone(node.get("overrides", {}))
-    cure(before, RESTART)
-    lasting = [x for x in before["faults"] if "campaign" in x or not entries.is_waiting(x)]
-    node, lasting = timing.carried_over(node, lasting)
-    after = overrides.tidy({"faults": lasting, "damage": before.get("damage")})
-    node = settings.after_driver_reload({**node, "overrides": after})
-    past = history.after_driver_reload(node.get("history", {}))
-    return journal.noted({**node, "history": past}, RESTART)
+    left = _after_step(node.overrides, RESTART, None)
+    lasting = (x for x in left.faults if x.campaign or not x.is_waiting)
+    overrides = NO_OVERRIDES._replace(damage=left.damage).with_faults(lasting)
+    node = settings.after_driver_reload(timing.carried_over(node.with_overrides(overrides)))
+    return ledger.noted(node._replace(history=node.history.after_driver_reload), RESTART)
 
 
-def _refusal(node: Tree, gpu: Tree) -> str | None:
-    if symptoms.is_lost(gpu):
-        return "it has fallen off the bus; restart the agent, which stands for a reboot"
-    if get(gpu, "symptoms.hung"):
-        return "it does not answer; restart the agent, which stands for a reboot"
-    for name in ("driver-not-loaded", "version-mismatch"):
-        if entries.has(node["overrides"], name):
-            return f"the node has the fault {name}; restart the agent, which stands for a reboot"
-    return "it is in use; remove its processes first" if gpu.get("processes") else None
+def counts_cleared(node: Node, index: int, scope: str) -> Node:
+    """What nvmlDeviceClearEccErrorCounts does to the counts of faults and of damage."""
+    own = node.overrides.in_force(index)
+    faults = (entry.without(scope) if entry in own else entry for entry in node.overrides.faults)
+    damage = {x: n for x, n in node.overrides.damage.get(index, {}).items() if scope_of(x) != scope}
+    return node.with_overrides(node.overrides.with_faults(faults).with_damage(index, damage))
 
 
-def gpu_reset(node: Tree, index: int) -> Tree:
-    profile, document = node["profile"], clone(node["overrides"])
-    if refusal := _refusal(node, overrides.effective(profile, document, index)):
-        raise DecafError(f"cannot reset GPU {index}: {refusal}")
-    edit = Edit(profile, document, str(index), lambda _: None)
-    (gpu,) = edit.gpus()
-    _keep_lifetime_errors(node, edit, gpu)
-    for path, value in flatten(gpu).items():
-        if path.startswith(VOLATILE) and value not in (0, "none", "node_reboot", "N/A"):
-            edit.restore(path, fields.default_of(path))
-    faults.cure_by_reset(edit)
-    cure(document, RESET, index)
-    node = {**node, "overrides": overrides.tidy(document)}
-    return journal.noted(settings.after_gpu_reset(node, index), RESET)
+def _after_step(overrides: Overrides, step: str, index: int | None) -> Overrides:
+    """One step of the ladder, for one GPU or for all."""
+    kept = []
+    for entry in overrides.faults:
+        if entry.is_waiting or index not in (None, entry.gpu):
+            kept.append(entry)
+        elif not entry.fault.is_cured_by(step):
+            kept.append(entry.without("volatile", "action"))
+        elif entry.gpu != ALL:
+            overrides = _damaged(overrides, entry.gpu, entry.without("volatile").counts)
+    return overrides._replace(faults=tuple(kept))
 
 
-def _keep_lifetime_errors(node: Tree, edit: Edit, gpu: Tree) -> None:
-    """The errors of the failure `ecc_uncorrectable` stay in the aggregate counts."""
-    failure = gpu.get("failure", {})
-    at_once = not failure.get("after_calls") and not failure.get("probability")
-    if at_once and failure.get("mode") == "ecc_uncorrectable":
-        errors = 1 + history.accrued(node.get("history", {}), f"{gpu['index']}/fault_ecc_lifetime")
-        path = "ecc.errors.aggregate.double_bit.device_memory"
-        if get(gpu, "ecc.mode_current") == "enabled" and isinstance(get(gpu, path, 0), int):
-            edit.put(path, get(gpu, path, 0) + errors)
+def _damaged(overrides: Overrides, index: int, counts: dict[str, int]) -> Overrides:
+    damage = dict(overrides.damage.get(index, {}))
+    for path, count in counts.items():
+        damage[path] = damage.get(path, 0) + count
+    return overrides.with_damage(index, {path: count for path, count in damage.items() if count})

@@ -1,1 +1,1 @@
-"""Named faults: what each shows, when it starts and ends, and what cures it."""
+"""The named faults. Each is one definition, in the file of its family."""

@@ -1,23 +1,24 @@
-"""The `faults` and `damage` of overrides.yaml.
-
-An entry with `at` or `after` is still to come, and loses them when it starts. One named `xid` is
-only occurrences of a code, and goes as soon as they are sent.
-"""
+"""Read overrides.yaml, with its `faults` and `damage`."""
 
 from __future__ import annotations
 
-import json
+import itertools
+from collections.abc import Iterable
 
+from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.durations import DURATION, INSTANT, LENGTH
+from decaf_model.base.errors import Warn, ignore
 from decaf_model.base.kinds import I64, Enum, Int, Kind, Reader, Text
 from decaf_model.base.schema import Block, Field, List, Map, each
-from decaf_model.base.tree import Tree
+from decaf_model.base.tree import Tree, flatten
 from decaf_model.faults.catalogue import FAULTS
+from decaf_model.node.fault import ALL, BARE_XID, ENTRY_KEYS, FaultEntry
+from decaf_model.node.overrides import NO_OVERRIDES, Overrides
+from decaf_model.spec import overrides
 from decaf_model.spec.fields import INDEX, LINK, XID
 from decaf_model.spec.infiniband.adapters import MAX_ADAPTERS
 
-ALL, OCCURRENCES = "all", "xid"
 MAX_ENTRIES, MAX_COUNT = 1000, 1_000_000
 NAME = Enum.of(" ".join(FAULTS))
 NAME.expects = "a name from `nvml-mock-ctl fault list`"
@@ -52,65 +53,59 @@ class _Gpu(Kind):
 class _Entry(Block):
     def read(self, item: Item, path: str, reader: Reader) -> Tree:
         given = super().read(item, path, reader)
-        if (given["name"] == OCCURRENCES) != (given.get("code") is not None):
+        if (given["name"] == BARE_XID.name) != (given.get("code") is not None):
             raise reader.error(item, path, "the name xid needs a code, and no other takes one")
         if given["name"] in FAULTS and FAULTS[given["name"]].whole_node:
             given["gpu"] = ALL
         elif given["gpu"] == ALL:
             raise reader.error(item, path, "this fault is of one GPU; write an entry for each")
-        return tidy(given)
+        return given
 
 
 ENTRY = _Entry(
     Field("gpu", _Gpu(), required=True),
-    Field("name", Enum.of(" ".join((*FAULTS, OCCURRENCES))), required=True),
+    Field("name", Enum.of(" ".join((*FAULTS, BARE_XID.name))), required=True),
     *PLACES,
     Field("code", CODE, "For the name `xid`"),
     Field("count", COUNT, "How often its Xid is sent; once if absent"),
     *LABELS,
+    Field("episode", Int(2), "Given to each further entry that nothing else tells apart"),
     *START,
     END,
     Field("cleared", List(Enum.of("volatile aggregate action"), 3), "What it no longer shows"),
 )
-ENTRIES = List(ENTRY, MAX_ENTRIES)
 _LASTING = sorted({path for x in FAULTS.values() for path in x.counts if "volatile" not in path})
-DAMAGE = Map(INDEX, Block(*each("", _LASTING, Int(-I64, I64), "Added to the GPU's own")))
-_IDENTITY = ("gpu", "name", *(field.path for field in (*PLACES, *LABELS)))
+_DAMAGE = Map(INDEX, Block(*each("", _LASTING, Int(-I64, I64), "Added to the GPU's own")))
+OVERRIDES = overrides.document_with(List(ENTRY, MAX_ENTRIES), _DAMAGE)
 
 
-def tidy(given: Tree) -> Tree:
-    """The keys that an entry has, in their order."""
-    return {key: given[key] for key in ENTRY.keys if given.get(key) not in (None, [])}
+def entry_of(given: Tree) -> FaultEntry:
+    fault, cleared = FAULTS.get(given["name"], BARE_XID), tuple(given.get("cleared") or ())
+    return FaultEntry._make((given["gpu"], fault, *map(given.get, ENTRY_KEYS[2:-1]), cleared))
 
 
-def identity(entry: Tree) -> tuple[object, ...]:
-    return tuple(map(entry.get, _IDENTITY))
+def free_episode(others: Iterable[FaultEntry]) -> int | None:
+    """The first has no number."""
+    taken = {entry.episode for entry in others}
+    return next(n for n in itertools.chain([None], itertools.count(2)) if n not in taken)
 
 
-def key_of(entry: Tree) -> str:
-    return json.dumps([value for key, value in entry.items() if key != "cleared"])
+def damage_of(given: Tree) -> dict[int, dict[str, int]]:
+    own = {int(index): flatten(counts or {}) for index, counts in given.items()}
+    counts = {index: {path: x for path, x in own[index].items() if x} for index in own}
+    return {index: counts[index] for index in counts if counts[index]}
 
 
-def in_order(entries: list[Tree]) -> list[Tree]:
-    return sorted(entries, key=lambda entry: (str(entry["gpu"]).zfill(2), key_of(entry)))
-
-
-def is_waiting(entry: Tree) -> bool:
-    return "at" in entry or "after" in entry or entry["name"] == OCCURRENCES
-
-
-def started(entry: Tree) -> Tree:
-    return {key: value for key, value in entry.items() if key not in ("at", "after")}
-
-
-def in_force(document: Tree, index: int | None = None) -> list[Tree]:
-    """Those of the node, or those that reach one GPU."""
-    return [
-        entry
-        for entry in document.get("faults", ())
-        if (index is None or entry["gpu"] in (index, ALL)) and not is_waiting(entry)
-    ]
-
-
-def has(document: Tree, name: str) -> bool:
-    return any(entry["name"] == name for entry in in_force(document))
+def parse(data: bytes, source: str, warn: Warn = ignore) -> Overrides:
+    item = document.parse(data, source, warn)
+    if item.value is None:
+        return NO_OVERRIDES
+    given = OVERRIDES.read(item, "", Reader(source))
+    episodes: dict[tuple[object, ...], list[FaultEntry]] = {}
+    for entry in map(entry_of, given.get("faults") or ()):
+        others = episodes.setdefault(entry.identity, [])
+        is_twin = any(x.episode == entry.episode and x.code == entry.code for x in others)
+        others.append(entry._replace(episode=free_episode(others)) if is_twin else entry)
+    devices = {int(index): own for index, own in (given.get("devices") or {}).items() if own}
+    found = Overrides(given.get("all") or {}, devices, damage_of(given.get("damage") or {}), ())
+    return found.with_faults(entry for own in episodes.values() for entry in own)

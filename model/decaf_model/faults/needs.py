@@ -2,71 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Optional
-
-from decaf_model.base.tree import Tree, get
-from decaf_model.spec import enums
-from decaf_model.spec.infiniband import adapters
-from decaf_model.spec.nvlink import links_of
-
-Need = Callable[[Tree, Tree], Optional[str]]
+from decaf_model.node.fault import FaultEntry
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.profile import Profile
 
 
-def active_links(profile: Tree, gpu: Tree) -> dict[int, Tree]:
-    links = enumerate(links_of(profile, gpu["index"]))
-    return {number: link for number, link in links if link["state"] == "active"}
-
-
-def _unless(present: object, reason: str) -> str | None:
+def unless(present: object, reason: str) -> str | None:
     return None if present else reason
 
 
-def _from_ampere(feature: str, gpu: Tree) -> str | None:
-    architecture = gpu.get("architecture")
-    reason = f"{feature} came with Ampere, and it is {str(architecture).title()}"
-    return _unless(architecture not in enums.BEFORE_AMPERE, reason)
+def from_ampere(feature: str, gpu: Gpu) -> str | None:
+    reason = f"{feature} came with Ampere, and it is {str(gpu.text('architecture')).title()}"
+    return unless(not gpu.is_before_ampere, reason)
 
 
-def row_remapping(_: Tree, gpu: Tree) -> str | None:
-    reason = "its profile has no remapped_rows"
-    return _from_ampere("row remapping", gpu) or _unless("remapped_rows" in gpu, reason)
+def why_not(profile: Profile, gpu: Gpu, entry: FaultEntry) -> str | None:
+    """Why this GPU cannot have the fault."""
+    reason = next(filter(None, (need(profile, gpu) for need in entry.fault.needs)), None)
+    if not reason and entry.link is not None and entry.link not in profile.active_links(gpu.index):
+        reason = f"it has no active link {entry.link}"
+    if not reason and entry.hca is not None and entry.hca not in profile.adapters_beside(gpu.index):
+        reason = f"mlx5_{entry.hca} is not beside it"
+    return reason and f"GPU {gpu.index}, {gpu.name}, cannot have {entry.fault.name}: {reason}"
 
 
-def containment(_: Tree, gpu: Tree) -> str | None:
-    return _from_ampere("error containment", gpu)
-
-
-def ecc(_: Tree, gpu: Tree) -> str | None:
-    return _unless(get(gpu, "ecc.mode_current") == "enabled", "its ECC is off")
-
-
-def gsp(_: Tree, gpu: Tree) -> str | None:
-    return _unless(get(gpu, "gsp_firmware.mode") == "enabled", "it runs no GSP firmware")
-
-
-def slowdown(_: Tree, gpu: Tree) -> str | None:
-    threshold = get(gpu, "thermal.slowdown_threshold_c")
-    return _unless(isinstance(threshold, int), "it has no thermal.slowdown_threshold_c")
-
-
-def pcie(_: Tree, gpu: Tree) -> str | None:
-    sizes = get(gpu, "pcie.current_link_gen"), get(gpu, "pcie.current_link_width")
-    return _unless(any(isinstance(x, int) and x > 1 for x in sizes), "its link cannot be slower")
-
-
-def nvlink(profile: Tree, gpu: Tree) -> str | None:
-    return _unless(active_links(profile, gpu), "it has no active NVLink")
-
-
-def nvswitch(profile: Tree, gpu: Tree) -> str | None:
-    peers = [link.get("remote_device_type") for link in active_links(profile, gpu).values()]
-    return _unless(set(peers) == {"switch"}, "its NVLinks do not end at NVSwitches")
-
-
-def infiniband(profile: Tree, _: Tree) -> str | None:
-    return _unless(adapters.count(profile), "its profile has no InfiniBand adapters")
-
-
-def fabric(profile: Tree, gpu: Tree) -> str | None:
-    return _unless("fabric" in gpu or get(profile, "nvlink.switches"), "it is in no fabric")
+def why_not_in_mode(ib_mode: str, entry: FaultEntry) -> str | None:
+    reason = f"this node cannot have {entry.fault.name}: its --ib-mode is off"
+    return unless("hca" not in entry.fault.takes or ib_mode != "off", reason)

@@ -1,6 +1,8 @@
 """The field table: everything that a GPU can have.
 
-It drives validation, the state file's layout, `set` paths, the JSON Schema and the reference page.
+It drives validation, the state file's layout, `set` paths, what a GPU reset clears, the JSON Schema
+and the reference page.
+
 A new field is one row here, with `since` set to the next layout revision, plus its getter in C.
 """
 
@@ -46,6 +48,19 @@ def rows(
 ) -> list[Field]:
     """Fields that NVML reports, and that may therefore be "N/A"."""
     return each(prefix, names, kind, doc, reading=True, **how)
+
+
+def settings(
+    prefix: str, names: str, kind: Kind, doc: str, since: int = 1, **how: Any
+) -> list[Field]:
+    """Fields that NVML's setters can change too."""
+    return rows(prefix, names, kind, doc, since=since, settable=since, **how)
+
+
+def with_pending(prefix: str, current: str, pending: str, kind: Kind) -> list[Field]:
+    """A mode, and the one that it takes at the next reset."""
+    own = settings(prefix, current, kind, "", pending=f"{prefix}.{pending}")
+    return [*own, *settings(prefix, pending, kind, "")]
 
 
 PROCESS = Block(
@@ -116,32 +131,33 @@ IDENTITY = (
 )
 
 MODES = (
-    *rows("", "persistence_mode", MODE, ""),
-    *rows("", "compute_mode", enums.COMPUTE_MODE, ""),
+    *settings("", "persistence_mode", MODE, ""),
+    *settings("", "compute_mode", enums.COMPUTE_MODE, ""),
     *rows("display", "mode active", MODE, ""),
-    *rows("mig", "mode_current mode_pending", MODE, ""),
+    *with_pending("mig", "mode_current", "mode_pending", MODE),
     *rows("mig", "max_gpu_instances", BYTE, "", default=0),
     Field("mig.gpu_instances", GPU_INSTANCES, "While MIG is enabled", stored=False),
     *rows("", "addressing_mode", enums.ADDRESSING_MODE, ""),
     *rows("", "sparse_operation_mode", MODE, ""),
     *rows("", "egm", MODE, "Extended GPU memory", default="disabled"),
-    *rows("", "draining", MODE, "", default="disabled"),
-    *rows("dram_encryption", "mode_current mode_pending", MODE, ""),
-    *rows("conf_compute", "mode ready", MODE, "GPU 0's hold for the node"),
-    *rows("conf_compute", "attacker_advantage", Int(50, 65), "60 if absent"),
-    *rows("conf_compute", "unprotected_kib", COUNTER, "While `mode` is enabled; 0 if absent"),
-    *rows("nvlink_settings", "bandwidth_mode", Int(0, 4), "0, which is full, if absent"),
-    *rows("nvlink_settings", "low_power_threshold", Int(1, 0x1FFF), "In 100 us; 50 if absent"),
-    *rows("nvlink_settings", "counter0_control counter1_control", UINT, "Filter * 4 + units"),
-    *rows("gpu_operation_mode", "current pending", enums.OPERATION_MODE, ""),
+    *settings("", "draining", MODE, "", default="disabled"),
+    *with_pending("dram_encryption", "mode_current", "mode_pending", MODE),
+    *rows("conf_compute", "mode", MODE, "GPU 0's holds for the node"),
+    *settings("conf_compute", "ready", MODE, "GPU 0's holds for the node"),
+    *settings("conf_compute", "attacker_advantage", Int(50, 65), "60 if absent"),
+    *settings("conf_compute", "unprotected_kib", COUNTER, "While `mode` is enabled; 0 if absent"),
+    *settings("nvlink_settings", "bandwidth_mode", Int(0, 4), "0, which is full, if absent"),
+    *settings("nvlink_settings", "low_power_threshold", Int(1, 0x1FFF), "In 100 us; 50 if absent"),
+    *settings("nvlink_settings", "counter0_control counter1_control", UINT, "Filter * 4 + units"),
+    *with_pending("gpu_operation_mode", "current", "pending", enums.OPERATION_MODE),
     *rows("driver_model", "current pending", enums.DRIVER_MODEL, ""),
-    *rows("accounting", "mode", MODE, ""),
+    *settings("accounting", "mode", MODE, ""),
     *rows("accounting", "buffer_size", UINT, ""),
     *rows("virtualization", "mode", enums.VIRTUALIZATION, ""),
     *rows("virtualization", "host_vgpu_mode", enums.HOST_VGPU_MODE, ""),
     *rows("gpm", "supported", BOOL, ""),
     *rows("gpm", "pcie_tx_mib_per_sec pcie_rx_mib_per_sec", COUNTER, "Else `pcie`'s throughput"),
-    *rows("gpm", "streaming", MODE, ""),
+    *settings("gpm", "streaming", MODE, ""),
 )
 
 READINGS = (
@@ -161,34 +177,45 @@ READINGS = (
     *rows("pcie", "replay_counter tx_throughput_kbps rx_throughput_kbps", UINT, "", default=0),
     *rows("power", "management_supported", BOOL, "False hides the limits", default=True),
     *rows("power", "management_mode", MODE, "", default="enabled"),
-    *rows("power", "default_limit_mw enforced_limit_mw min_limit_mw max_limit_mw", UINT, ""),
+    *rows("power", "default_limit_mw", UINT, ""),
+    *settings("power", "enforced_limit_mw", UINT, ""),
+    *rows("power", "min_limit_mw max_limit_mw", UINT, ""),
     *rows("power", "current_draw_mw memory_draw_mw", UINT, ""),
-    *rows("power.module", "draw_mw default_limit_mw enforced_limit_mw", UINT, "With its CPU"),
+    *rows("power.module", "draw_mw default_limit_mw", UINT, "With its CPU"),
+    *settings("power.module", "enforced_limit_mw", UINT, "With its CPU"),
     *rows("power.module", "min_limit_mw max_limit_mw", UINT, ""),
     *rows("power", "source", enums.POWER_SOURCE, "", default="ac"),
-    *rows("power", "mizer_mode", enums.MIZER_MODE, ""),
-    *rows("power", "adaptive_tgp smoothing", MODE, ""),
-    *rows("power.workload_profiles", "supported requested", COUNTER, "A mask of profile ids"),
+    *settings("power", "mizer_mode", enums.MIZER_MODE, ""),
+    *settings("power", "adaptive_tgp smoothing", MODE, ""),
+    *rows("power.workload_profiles", "supported", COUNTER, "A mask of profile ids"),
+    *settings("power.workload_profiles", "requested", COUNTER, "A mask of profile ids"),
     *rows("power", "power_state", enums.PSTATE, "`performance_state` if absent"),
     *rows("power", "total_energy_consumption_mj", COUNTER, "Climbs from here", default=0),
-    *rows("thermal", "temperature_gpu_c temperature_memory_c target_temperature_c", CELSIUS, ""),
+    *rows("thermal", "temperature_gpu_c temperature_memory_c", CELSIUS, ""),
+    *settings("thermal", "target_temperature_c", CELSIUS, ""),
     *rows("thermal", "shutdown_threshold_c slowdown_threshold_c", CELSIUS, ""),
     *rows("thermal", "max_operating_c max_memory_c", CELSIUS, ""),
     *rows("fan", "count", Int(0, 16), "With 0, speeds are not supported", default=0),
-    *rows("fan", "speed_percent target_speed_percent", PERCENT, ""),
-    *rows("fan", "manual", BOOL, "Whether the fans run at the target speed", default=False),
+    *rows("fan", "speed_percent", PERCENT, ""),
+    *settings("fan", "target_speed_percent", PERCENT, ""),
+    *settings("fan", "manual", BOOL, "Whether the fans run at the target speed", default=False),
     *rows("fan", "min_percent", PERCENT, "", default=30),
     *rows("fan", "max_rpm", Int(0, 100_000), "", default=3000),
     *rows("", "performance_state", enums.PSTATE, ""),
-    *rows("clocks", "graphics_current graphics_max graphics_app graphics_app_default", MHZ, "MHz"),
-    *rows("clocks", "memory_current memory_max memory_app memory_app_default", MHZ, "MHz"),
+    *rows("clocks", "graphics_current graphics_max", MHZ, "MHz"),
+    *settings("clocks", "graphics_app", MHZ, "MHz", volatile=True),
+    *rows("clocks", "graphics_app_default", MHZ, "MHz"),
+    *rows("clocks", "memory_current memory_max", MHZ, "MHz"),
+    *settings("clocks", "memory_app", MHZ, "MHz", volatile=True),
+    *rows("clocks", "memory_app_default", MHZ, "MHz"),
     *rows("clocks", "sm_current sm_max video_current video_max", MHZ, "MHz"),
-    *rows("clocks", "graphics_locked_min graphics_locked_max", MHZ, "MHz"),
-    *rows("clocks", "memory_locked_min memory_locked_max", MHZ, "MHz"),
-    *rows("clocks", "graphics_offset memory_offset", Int(-10_000, 10_000), "MHz", default=0),
+    *settings("clocks", "graphics_locked_min graphics_locked_max", MHZ, "MHz", volatile=True),
+    *settings("clocks", "memory_locked_min memory_locked_max", MHZ, "MHz", volatile=True),
+    *settings("clocks", "graphics_offset memory_offset", Int(-10_000, 10_000), "MHz", default=0),
     *rows("clocks", "max_offset", Int(0, 10_000), "MHz, up or down", default=0),
-    *rows("clocks", "auto_boost auto_boost_default", MODE, ""),
-    *rows("clocks", "adaptive app_restricted auto_boost_restricted", MODE, "", default="enabled"),
+    *settings("clocks", "auto_boost auto_boost_default", MODE, ""),
+    *rows("clocks", "adaptive", MODE, "", default="enabled"),
+    *settings("clocks", "app_restricted auto_boost_restricted", MODE, "", default="enabled"),
     *rows("clocks_throttle_reasons", enums.THROTTLE_REASONS, BOOL, "", stored=False),
     *rows(
         "clocks_throttle_reasons.counters",
@@ -205,7 +232,8 @@ READINGS = (
 )
 
 HEALTH = (
-    *rows("ecc", "mode_current mode_pending default_mode", MODE, ""),
+    *with_pending("ecc", "mode_current", "mode_pending", MODE),
+    *rows("ecc", "default_mode", MODE, ""),
     *(
         field
         for scope in ("volatile", "aggregate")
@@ -216,12 +244,15 @@ HEALTH = (
             COUNTER,
             "`total` is never below the sum of its parts, SRAM included",
             default=0,
+            volatile=scope == "volatile",
         )
     ),
-    *rows("ecc", "channel_repair_pending tpc_repair_pending", BOOL, "", default=False),
+    *rows(
+        "ecc", "channel_repair_pending tpc_repair_pending", BOOL, "", default=False, volatile=True
+    ),
     *rows("ecc", "unrepairable_memory", BOOL, "", default=False),
-    *rows("", "recovery_action", enums.RECOVERY_ACTION, "", default="none"),
-    *rows("ecc.sram.volatile", enums.SRAM_COUNTERS, COUNTER, "", default=0),
+    *rows("", "recovery_action", enums.RECOVERY_ACTION, "", default="none", volatile=True),
+    *rows("ecc.sram.volatile", enums.SRAM_COUNTERS, COUNTER, "", default=0, volatile=True),
     *rows("ecc.sram.aggregate", enums.SRAM_COUNTERS, COUNTER, "", default=0),
     *rows("ecc.sram.uncorrectable_sources", enums.SRAM_SOURCES, COUNTER, "", default=0),
     *rows("ecc.sram", "threshold_exceeded", BOOL, "", default=False),
@@ -229,9 +260,17 @@ HEALTH = (
     *rows("retired_pages.single_bit_retirement", "addresses", List(COUNTER, 1024), ""),
     *rows("retired_pages.double_bit_retirement", "count", Int(0, 1024), "", default=0),
     *rows("retired_pages.double_bit_retirement", "addresses", List(COUNTER, 1024), ""),
-    *rows("retired_pages", "pending_blacklist pending_retirement", BOOL, "", default=False),
+    *rows(
+        "retired_pages",
+        "pending_blacklist pending_retirement",
+        BOOL,
+        "",
+        default=False,
+        volatile=True,
+    ),
     *rows("remapped_rows", "correctable uncorrectable", UINT, "From Ampere on", default=0),
-    *rows("remapped_rows", "pending failure_occurred", BOOL, "", default=False),
+    *rows("remapped_rows", "pending", BOOL, "", default=False, volatile=True),
+    *rows("remapped_rows", "failure_occurred", BOOL, "", default=False),
     *rows("remapped_rows.availability_histogram", "max high partial low none", UINT, "", default=0),
     *rows("fabric", "cluster_uuid", UUID, "The topology document replaces it"),
     *rows("fabric", "clique_id", UINT, "The topology document replaces it", default=0),
@@ -273,29 +312,8 @@ DEVICE_FIELDS = (*IDENTITY, *MODES, *READINGS, *HEALTH, *SIMULATION)
 DEVICE = Block(*DEVICE_FIELDS)
 DEVICE_ENTRY = Block(*ENTRY_FIELDS, *DEVICE_FIELDS)
 
-# What NVML's setters can change. Each has a second slot, which holds the value while it is set.
-SETTABLE = tuple(
-    f"{block}.{key}".lstrip(".")
-    for block, keys in {
-        "": "persistence_mode compute_mode draining",
-        "accounting": "mode",
-        "clocks": "graphics_app memory_app graphics_locked_min graphics_locked_max"
-        " memory_locked_min memory_locked_max graphics_offset memory_offset"
-        " auto_boost auto_boost_default app_restricted auto_boost_restricted",
-        "conf_compute": "ready attacker_advantage unprotected_kib",
-        "dram_encryption": "mode_current mode_pending",
-        "ecc": "mode_current mode_pending",
-        "fan": "manual target_speed_percent",
-        "gpm": "streaming",
-        "gpu_operation_mode": "current pending",
-        "mig": "mode_current mode_pending",
-        "nvlink_settings": "bandwidth_mode low_power_threshold counter0_control counter1_control",
-        "power": "enforced_limit_mw module.enforced_limit_mw mizer_mode adaptive_tgp smoothing"
-        " workload_profiles.requested",
-        "thermal": "target_temperature_c",
-    }.items()
-    for key in keys.split()
-)
+SETTABLE = tuple(field for field in DEVICE_FIELDS if field.settable)
+VOLATILE = tuple(field for field in DEVICE_FIELDS if field.volatile and not field.settable)
 
 
 @functools.cache

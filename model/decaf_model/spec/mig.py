@@ -1,7 +1,6 @@
 """MIG: each card's profiles, where instances may sit, and what they are called.
 
-A layout is a list of GPU instances. Each has `profile`, `start` (its first memory slice) and
-`compute`, a list of `id`, `slices` and `start`. native/nvml/mig.h numbers them by the same rules.
+native/nvml/mig.h numbers instances by the same rules.
 """
 
 from __future__ import annotations
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree, get
 
+LAYOUT = "mig.gpu_instances"
 MEMORY_SLICES, COMPUTE_SLICES = 8, 7
 # For each size of compute instance, the slices at which it may start.
 COMPUTE_STARTS = {1: (0, 1, 2, 3, 4, 5, 6), 2: (0, 2, 4), 3: (0, 4), 4: (0,), 7: (0,)}
@@ -37,6 +37,30 @@ class Profile(NamedTuple):
     jpegs: int
     ofas: int
 
+
+class ComputeInstance(NamedTuple):
+    id: int
+    slices: int
+    start: int
+
+
+class Instance(NamedTuple):
+    """A GPU instance. `start` is its first memory slice."""
+
+    profile: str
+    start: int
+    compute: tuple[ComputeInstance, ...]
+
+
+class Device(NamedTuple):
+    name: str
+    uuid: str
+    gpu_instance_id: int
+    compute_instance_id: int
+    memory_mib: int
+
+
+Layout = tuple[Instance, ...]
 
 # Suffix, kind, id, compute slices, memory slices, most instances, starts.
 _SHAPES = (
@@ -98,15 +122,22 @@ def instance_id(profile: Profile, start: int) -> int:
     return _FIRST_ID[profile.size] + start // profile.size
 
 
-def declared(device: Tree) -> list[Tree]:
+def declared(device: Tree) -> Layout:
     """The layout that a device's `mig.gpu_instances` asks for."""
-    entries = get(device, "mig.gpu_instances")
-    return arrange(profiles_of(device), entries) if entries else []
+    entries = get(device, LAYOUT)
+    return arrange(profiles_of(device), entries) if entries else ()
 
 
-def arrange(profiles: Sequence[Profile], entries: Sequence[Tree]) -> list[Tree]:
+def check_layout(device: Tree) -> None:
+    try:
+        declared(device)
+    except DecafError as error:
+        raise DecafError(f"{LAYOUT} of GPU {device['index']}: {error.cause}") from None
+
+
+def arrange(profiles: Sequence[Profile], entries: Sequence[Tree]) -> Layout:
     """Place entries of `gpu_instances`. Their order makes no difference."""
-    wanted: list[tuple[Profile, list[Tree]]] = []
+    wanted: list[tuple[Profile, tuple[ComputeInstance, ...]]] = []
     for entry in entries:
         word = entry.get("profile") or entry.get("profile_id")
         if word is None:
@@ -116,19 +147,16 @@ def arrange(profiles: Sequence[Profile], entries: Sequence[Tree]) -> list[Tree]:
         wanted += [(profile, compute)] * (1 if count is None else min(count, MEMORY_SLICES))
         if sum(other == profile for other, _ in wanted) > profile.most:
             raise DecafError(f"a GPU has room for {profile.most} of {profile.name}; ask for fewer")
-    wanted.sort(key=lambda each: (-each[0].size, -each[0].slices, each[0].id, repr(each[1])))
+    wanted.sort(key=lambda each: (-each[0].size, -each[0].slices, each[0].id, each[1]))
     starts = _fit([(profile.size, profile.starts[::-1]) for profile, _ in wanted], MEMORY_SLICES)
     if starts is None:
         names = ", ".join(profile.name for profile, _ in wanted)
         raise DecafError(f"{names} do not fit on one GPU; leave one out")
-    layout = [
-        {"profile": profile.name, "start": start, "compute": compute}
-        for (profile, compute), start in zip(wanted, starts)
-    ]
-    return sorted(layout, key=lambda instance: instance["start"])
+    layout = (Instance(x.name, start, compute) for (x, compute), start in zip(wanted, starts))
+    return tuple(sorted(layout, key=lambda instance: instance.start))
 
 
-def _compute(profile: Profile, entries: Any) -> list[Tree]:
+def _compute(profile: Profile, entries: Any) -> tuple[ComputeInstance, ...]:
     """Each entry is a size such as 2c, or a block with `profile` and `count`."""
     sizes: list[int] = []
     if entries is None:
@@ -148,7 +176,7 @@ def _compute(profile: Profile, entries: Any) -> list[Tree]:
     if starts is None:
         asked = ", ".join(f"{size}c" for size in sizes)
         raise DecafError(f"compute instances {asked} do not fit in {profile.name}; leave one out")
-    return [{"id": n, "slices": sizes[n], "start": start} for n, start in enumerate(starts)]
+    return tuple(ComputeInstance(n, sizes[n], start) for n, start in enumerate(starts))
 
 
 def _fit(items: Sequence[tuple[int, Sequence[int]]], room: int, used: int = 0) -> list[int] | None:
@@ -166,36 +194,29 @@ def _fit(items: Sequence[tuple[int, Sequence[int]]], room: int, used: int = 0) -
     return None
 
 
-def shape(layout: Sequence[Tree]) -> list[tuple[str, list[int]]]:
+def shape(layout: Layout) -> list[tuple[str, list[int]]]:
     """What a layout offers, wherever its instances sit."""
-    return sorted((x["profile"], sorted(c["slices"] for c in x["compute"])) for x in layout)
+    return sorted((x.profile, sorted(compute.slices for compute in x.compute)) for x in layout)
 
 
-def devices(device: Tree, layout: Sequence[Tree]) -> list[Tree]:
+def devices(profiles: Sequence[Profile], layout: Layout, gpu_uuid: str) -> list[Device]:
     """The MIG devices, in the order of their indexes."""
-    found, profiles = [], profiles_of(device) if layout else []
+    found = []
     for instance in layout:
-        profile = find(profiles, instance["profile"])
-        number = instance_id(profile, instance["start"])
-        for compute in instance["compute"]:
-            part = "" if compute["slices"] == profile.slices else f"{compute['slices']}c."
-            salt = number << 24 | compute["id"] << 16 | profile.id << 8 | compute["slices"]
-            found.append(
-                {
-                    "name": part + profile.name,
-                    "uuid": _uuid(key_of(device), salt),
-                    "gpu_instance_id": number,
-                    "compute_instance_id": compute["id"],
-                    "memory_mib": profile.memory_mib,
-                }
-            )
-    return sorted(found, key=lambda x: (x["gpu_instance_id"], x["compute_instance_id"]))
+        profile = find(profiles, instance.profile)
+        number = instance_id(profile, instance.start)
+        for compute in instance.compute:
+            part = "" if compute.slices == profile.slices else f"{compute.slices}c."
+            salt = number << 24 | compute.id << 16 | profile.id << 8 | compute.slices
+            uuid = _uuid(key_of(gpu_uuid), salt)
+            found.append(Device(part + profile.name, uuid, number, compute.id, profile.memory_mib))
+    return sorted(found, key=lambda x: (x.gpu_instance_id, x.compute_instance_id))
 
 
-def key_of(device: Tree) -> int:
+def key_of(gpu_uuid: str) -> int:
     """63 bits that follow from the GPU's UUID."""
     key = 0
-    for byte in device["uuid"].encode():
+    for byte in gpu_uuid.encode():
         key = (key * 0x100000001B3 + byte) & _MASK
     return _mix(key) >> 1
 

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get, merge
 
 SWITCH_DEVICE_IDS = {3: 0x1AF110DE, 4: 0x22A310DE}  # By generation.
+
+
+class Link(NamedTuple):
+    is_active: bool
+    peer_type: str
+    peer_bus_id: str
 
 
 def resolve(nvlink: Tree, addresses: list[str], count: int) -> Tree:
@@ -39,9 +47,8 @@ def resolve(nvlink: Tree, addresses: list[str], count: int) -> Tree:
     return resolved
 
 
-def links_of(profile: Tree, index: int) -> list[Tree]:
-    """One entry for each link id of a GPU, with `state` and what is known of the far end."""
-    nvlink = profile.get("nvlink", {})
+def links_of(nvlink: Tree, index: int) -> list[Link]:
+    """One for each link id of a GPU. `nvlink` is the profile's block, once it is resolved."""
     state = get(nvlink, "defaults.state", "active")
     switches = [switch["bdf"] for switch in nvlink.get("switches", [])]
     own = [entry["links"] for entry in nvlink.get("device_links", []) if entry["index"] == index]
@@ -51,9 +58,9 @@ def links_of(profile: Tree, index: int) -> list[Tree]:
         explicit = {n: {"remote_pci_bus_id": switches[n % len(switches)]} for n in range(count)}
     links = []
     for number in range(count):
-        link = {"state": state, **explicit[number]} if number in explicit else {"state": "inactive"}
-        if "remote_pci_bus_id" in link:
-            peer = "switch" if link["remote_pci_bus_id"] in switches else "gpu"
-            link.setdefault("remote_device_type", peer)
-        links.append(link)
+        given = explicit.get(number, {"state": "inactive"})
+        address = given.get("remote_pci_bus_id", "")
+        peer = "switch" if address in switches else "gpu" if address else "unknown"
+        is_active = given.get("state", state) == "active"
+        links.append(Link(is_active, given.get("remote_device_type", peer), address))
     return links

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from decaf_model.base import document, files
-from decaf_model.base.errors import DecafError, Warn
+from decaf_model.base.errors import DecafError, Warn, ignore
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree, merge
 from decaf_model.spec.formats import PROFILE
@@ -34,18 +34,23 @@ def locate(name: str, folder: str = "") -> str:
     return path
 
 
-def load(name: str, on_unknown: Warn | None = None, seen: list[str] | None = None) -> Tree:
-    """The profile merged over all that it extends. `seen` collects the files that were read."""
+def load(
+    name: str, warn: Warn = ignore, *, lenient: bool = False, seen: list[str] | None = None
+) -> Tree:
+    """The profile merged over all that it extends.
+
+    With `lenient`, an unknown key is only a warning. `seen` collects the files that were read.
+    """
     seen = [] if seen is None else seen
     layers, path = [], locate(name)
     while True:
         if os.path.realpath(path) in map(os.path.realpath, seen) or len(seen) == MAX_CHAIN:
             raise DecafError(f"extends: goes in a circle or past {MAX_CHAIN} files", seen[-1])
         seen.append(path)
-        item = document.parse(files.read_bytes(path), path)
+        item = document.parse(files.read_bytes(path), path, warn)
         if item.value is None:
             raise DecafError("the profile is empty; the shortest one is `extends: h100`", path)
-        layers.append(PROFILE.read(item, "", Reader(path, on_unknown)))
+        layers.append(PROFILE.read(item, "", Reader(path, warn if lenient else None)))
         parent = layers[-1].pop("extends", None)
         if not parent:
             break

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, clone, drop, get, merge, put
-from decaf_model.changes import settings
-from decaf_model.spec import nvlink, pcie
+from decaf_model.spec import mig, nvlink, pcie
 from decaf_model.spec.host import Host
 from decaf_model.spec.infiniband import adapters
 
@@ -55,7 +54,8 @@ def _resolve(profile: Tree, host: Host, fabric: Tree | None) -> Tree:
     resolved["pcie_topology"] = pcie.resolve(profile, addresses, count, host.cpus)
     if "nvlink" in profile:
         resolved["nvlink"] = nvlink.resolve(profile["nvlink"], addresses, count)
-    settings.check_layouts(resolved, {})
+    for device in devices[:count]:
+        mig.check_layout(merge(defaults, device))
     adapters.check(resolved)
     return resolved
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from decaf_model.base import document
-from decaf_model.base.errors import DecafError, Warn, quote
+from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
 from decaf_model.spec.formats import TOPOLOGY
 
 
-def placements(data: bytes, source: str, on_unknown: Warn | None = None) -> dict[str, Tree]:
+def placements(
+    data: bytes, source: str, warn: Warn = ignore, *, lenient: bool = False
+) -> dict[str, Tree]:
     """The `fabric` keys of each listed node."""
-    item = document.parse(data, source)
-    topology = {} if item.value is None else TOPOLOGY.read(item, "", Reader(source, on_unknown))
+    item = document.parse(data, source, warn)
+    reader = Reader(source, warn if lenient else None)
+    topology = {} if item.value is None else TOPOLOGY.read(item, "", reader)
     if topology.get("topology"):
         if topology.get("domains"):
             raise DecafError("domains: given both at the top and under topology; keep one", source)

@@ -1,4 +1,4 @@
-"""Take over what NVML setters have changed in the records since the model last published.
+"""Take over what NVML's setters have changed in the records since the model last published.
 
 The library publishes a patched copy of the live buffer, and marks what it touched. Settings go to
 the driver's layer. Cleared counters and faults that a reset cured come out of the overrides.
@@ -6,82 +6,85 @@ the driver's layer. Cleared counters and faults that a reset cured come out of t
 
 from __future__ import annotations
 
-from decaf_model import journal
-from decaf_model.base.tree import Tree, clone, get
-from decaf_model.changes import faults, recovery, settings
-from decaf_model.changes.edit import Edit
-from decaf_model.faults.catalogue import RESET
-from decaf_model.spec import fields, mig, overrides
-from decaf_model.statefile import history, layout, partitions
+from decaf_model.base.tree import Tree
+from decaf_model.changes import ledger, recovery, settings
+from decaf_model.changes.edit import Draft, Edit
+from decaf_model.node.fault import RESET
+from decaf_model.node.history import Accrual, GpuPast
+from decaf_model.node.node import Node
+from decaf_model.spec import fields
+from decaf_model.statefile import gpu_row, layout, partitions, recorder
+from decaf_model.statefile.layout import ABSENT, TOUCHED
 
-CLEARABLE = ("ecc.errors.", "ecc.sram.", *recovery.VOLATILE)
 
-
-def adopt(node: Tree, buffer: bytes) -> Tree:
-    buckets, kept = clone(node["overrides"]), dict(node["history"]["kept"])
-    changed = {}
-    top = layout.NODE.unpack(buffer[layout.SNAPSHOT.size :][: layout.NODE.struct.size])
-    for index, gpu in enumerate(layout.GPU.listed(buffer, top["gpus"])):
-        if gpu["touched"] <= 0:
+def adopt(node: Node, buffer: bytes) -> Node:
+    top = layout.NODE.unpack(buffer[layout.SNAPSHOT.size : layout.HEAP_AT])
+    for index, slots in enumerate(layout.GPU.listed(buffer, top["gpus"])):
+        if (touched := slots["touched"]) <= 0:
             continue
-        changed[index] = gpu
-        _adopt_accruals(node, index, gpu, buffer, kept)
-        edit = Edit(node["profile"], buckets, str(index), lambda _: None)
+        past = _past(node, index, slots, buffer)
         for scope in ("volatile", "aggregate"):
-            if gpu["touched"] & layout.TOUCHED[scope.upper()]:
-                recovery.clear_counts(buckets, index, scope)
-        if gpu["touched"] & layout.TOUCHED["RESET"]:
-            recovery.cure(buckets, RESET, index)
-            faults.cure_by_reset(edit)
-            kept.pop(f"{index}/fault", None)
-        if gpu["touched"] & layout.TOUCHED["COUNTERS"]:
-            _adopt_counters(edit, gpu, kept)
-    after = overrides.tidy(buckets)
-    unsaved = {"unsaved": True} if after != node["overrides"] else {}
-    node = {**node, **unsaved, "overrides": after, "history": {**node["history"], "kept": kept}}
-    for index, gpu in changed.items():
-        values = {path: gpu[f"set.{path}"] for path in fields.SETTABLE}
-        values = {path: value for path, value in values.items() if value != layout.ABSENT}
-        instances = settings.of(node, index).get("mig")
-        if gpu["touched"] & layout.TOUCHED["MIG"]:
-            tables = (layout.numbers(buffer, gpu[key]) for key in ("mig_instances", "mig_computes"))
-            profiles = mig.profiles_of(overrides.effective(node["profile"], after, index))
-            instances = partitions.decode(profiles, *tables)
-        node = settings.with_settings(node, index, values, instances)
-    reset_us = max((gpu["reset_us"] for gpu in changed.values()), default=0)
-    return (
-        journal.noted(node, RESET, reset_us / 1e6) if reset_us > 0 else journal.noted(node, "nvml")
+            if touched & TOUCHED[scope.upper()]:
+                node = recovery.counts_cleared(node, index, scope)
+        if touched & TOUCHED["RESET"]:
+            before = node.health(index).gpu.count(recovery.LIFETIME_ERRORS) or 0
+            errors = max(0, slots[recovery.LIFETIME_ERRORS] - before)
+            node, past = recovery.after_reset(node, index, errors), past._replace(failure=None)
+        if touched & TOUCHED["COUNTERS"]:
+            node = _with_counters(node, index, slots)
+        node = _with_settings(node, index, slots, buffer)
+        node = node._replace(history=node.history.with_past(index, past))
+        was_reset = slots["reset_us"] > 0
+        node = (
+            ledger.noted(node, RESET, slots["reset_us"] / 1e6)
+            if was_reset
+            else ledger.noted(node, "nvml")
+        )
+    return node
+
+
+def _past(node: Node, index: int, slots: Tree, buffer: bytes) -> GpuPast:
+    past, seed = node.history.of(index), node.profile.number("nvlink.defaults.counter_seed") or 0
+    links, accruals = layout.LINK.listed(buffer, slots["links"]), dict(past.accruals)
+    for prefix, row in (("", slots), *((f"{n}/", link) for n, link in enumerate(links))):
+        for name, value in row.items():
+            if isinstance(value, list) and prefix + name in accruals:
+                base, rate, since = value
+                accruals[prefix + name] = Accrual(
+                    base - seed * (name == "traffic_kib"), rate, since
+                )
+    # The next error counts from the cleared level.
+    cleared = {event: gpu_row.levels(slots, paths) for event, paths in recorder.ECC_WATCHES.items()}
+    return past._replace(
+        accruals=accruals,
+        levels={**past.levels, **cleared},
+        accounting_cleared_us=slots["accounting_cleared_us"],
     )
 
 
-def _adopt_accruals(node: Tree, index: int, gpu: Tree, buffer: bytes, kept: Tree) -> None:
-    seed = get(node["profile"], "nvlink.defaults.counter_seed", 0)
-    links = enumerate(layout.LINK.listed(buffer, gpu["links"]))
-    for prefix, row in ((f"{index}", gpu), *((f"{index}/{n}", link) for n, link in links)):
-        for name, value in row.items():
-            if isinstance(value, list) and f"{prefix}/{name}" in kept:
-                base, rate, since = value
-                kept[f"{prefix}/{name}"] = [base - seed * (name == "traffic_kib"), rate, since]
-    kept[f"{index}/accounting_cleared"] = gpu["accounting_cleared_us"]
-
-
-def _adopt_counters(edit: Edit, gpu: Tree, kept: Tree) -> None:
-    (beneath_faults,) = edit.gpus()
-    device = overrides.effective(edit.profile, edit.document, beneath_faults["index"])
+def _with_counters(node: Node, index: int, slots: Tree) -> Node:
+    edit, shown = Edit(Draft(node), index), node.health(index).gpu
     for field in fields.DEVICE_FIELDS:
-        path, now = field.path, gpu.get(field.path, layout.ABSENT)
-        if not path.startswith(CLEARABLE) or now == layout.ABSENT:
+        path, now = field.path, slots.get(field.path, ABSENT)
+        if not path.startswith(("ecc.errors.", "ecc.sram.")) or now == ABSENT:
             continue
-        before = get(device, path)
+        before = shown.number(path)
         # A total that nobody set follows its parts.
-        if now == field.kind.encode(before or field.default) or (
-            before is None and path.endswith(".total")
-        ):
+        if now == (before or 0) or (before is None and path.endswith(".total")):
             continue
-        if now and isinstance(before, int):
-            now -= before - get(beneath_faults, path, 0)
+        if now and before:
+            now -= before - (node.overridden(index).number(path) or 0)
         edit.restore(path, now or field.default)
-    # The next error counts from the cleared level.
-    for event, prefixes in history.ECC_WATCHES.items():
-        levels = [max(0, gpu[path]) for path in fields.paths_under(prefixes)]
-        kept[f"{device['index']}/event{event}"] = levels
+    return edit.draft.finished()
+
+
+def _with_settings(node: Node, index: int, slots: Tree, buffer: bytes) -> Node:
+    given = {field.path: slots[f"set.{field.path}"] for field in fields.SETTABLE}
+    values = {path: value for path, value in given.items() if value != ABSENT}
+    node = settings.with_settings(node, index, values, node.settings_of(index).layout)
+    gpu = node.overridden(index)
+    tables = (layout.numbers(buffer, slots[key]) for key in ("mig_instances", "mig_computes"))
+    instances = partitions.decode(gpu.mig_profiles, *tables)
+    if slots["touched"] & TOUCHED["MIG"] or instances != node.mig_layout(gpu):
+        return settings.with_settings(node, index, values, instances)
+    return node

@@ -30,6 +30,10 @@ struct decaf_snapshot {{ uint32_t size, checksum, json_size, json_checksum; uint
 """
 
 
+def _name(slot: layout.Slot) -> str:
+    return slot.path.replace(".", "_")
+
+
 def render() -> str:
     lines = [PROLOGUE]
     for name in ("ARCHITECTURE", "FAILURE_MODE", "PATTERN", "PROCESS_TYPE"):
@@ -37,10 +41,14 @@ def render() -> str:
             lines.append(f"#define DECAF_{name}_{word.upper().replace('+', '_AND_')} {code}")
     lines += [f"#define DECAF_TOUCHED_{name} {bit}" for name, bit in layout.TOUCHED.items()]
     lines += [f"#define DECAF_SYMPTOM_{name} {bit}" for name, bit in layout.SYMPTOMS.items()]
+    lines += [f"#define DECAF_RESET_{name} {code}" for name, code in layout.RESET_ACTIONS.items()]
+    lines += [f"#define DECAF_SINCE_{_name(slot)} {slot.since}u" for slot in layout.GPU.slots]
+    later = [layout.GPU.word(slot.path) for slot in layout.GPU.slots if slot.since > 1]
+    lines.append(f"#define DECAF_FIRST_GPU_SIZE {8 * min(later)}u")
     for record in layout.RECORDS:
         name = f"struct decaf_{record.name}"
         lines.append(f"\n{name} {{")
-        lines += [f"    {C_TYPES[s.type]} {s.path.replace('.', '_')};" for s in record.slots]
+        lines += [f"    {C_TYPES[s.type]} {_name(s)};" for s in record.slots]
         lines.append(f'}};\n_Static_assert(sizeof({name}) == {record.struct.size}, "padding");')
     return "\n".join(lines) + "\n"
 

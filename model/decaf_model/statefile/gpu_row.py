@@ -9,11 +9,13 @@ from typing import Any
 from decaf_model.base.kinds import NOT_AVAILABLE
 from decaf_model.base.schema import Block, List
 from decaf_model.base.tree import Tree, get
-from decaf_model.changes import settings
-from decaf_model.faults.symptoms import on_adapters
-from decaf_model.spec import enums, fields, mig, nvlink, overrides, pcie
-from decaf_model.statefile import derived, history, layout, load, partitions
-from decaf_model.statefile.history import History
+from decaf_model.node import derived, load
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.health import GpuHealth
+from decaf_model.node.node import Node
+from decaf_model.spec import enums, fields, mig, pcie
+from decaf_model.statefile import layout, partitions, recorder
+from decaf_model.statefile.recorder import GpuRecorder
 
 ECC_ERRORS_A_SECOND = 10
 _RECORD_OF = {fields.PROCESS: layout.PROCESS, fields.MEMORY_CLOCK: layout.MEMORY_CLOCK}
@@ -30,49 +32,53 @@ def _index_of(block: Block) -> tuple[Tree, dict[str, Tree]]:
     return {field.path: field.kind for field in stored}, defaults
 
 
-class Rows:
-    def __init__(self, node: Tree, past: History, heap: layout.Heap, device_ids: Tree) -> None:
-        self.node, self.profile, self.past, self.heap = node, node["profile"], past, heap
-        self.device_ids = device_ids
+class Row:
+    """`slots` are the GPU's, less its `links`. `unset` has those that settings hide."""
 
-    def of(self, index: int) -> Tree:
-        device = overrides.effective(self.profile, self.node["overrides"], index)
-        if device.get("architecture") in enums.BEFORE_AMPERE:
-            device.pop("remapped_rows", None)
-        values = derived.leaves(device, self.profile["system"]["driver_version"])
-        follows_manager = "fabric" in device and values.get("fabric.state", "auto") == "auto"
-        if follows_manager and not self.node.get("fabric_ready", True):
+    def __init__(self, node: Node, index: int, past: GpuRecorder, heap: layout.Heap) -> None:
+        self._node, self._profile, self._past, self._heap = node, node.profile, past, heap
+        self.health = health = node.health(index)
+        gpu = health.gpu.showing({"remapped_rows": None} if health.gpu.is_before_ampere else {})
+        values = self._values(gpu)
+        self.slots = slots = self._encode(fields.DEVICE_ENTRY, values, gpu.fields)
+        own = node.settings_of(index).values
+        self.unset: dict[str, int] = {path: slots.get(path, layout.ABSENT) for path in own}
+        for path, value in own.items():
+            slots[path] = slots[f"set.{path}"] = value
+        if profiles := gpu.mig_profiles:
+            slots.update(partitions.encode(heap, profiles, node.mig_layout(gpu)))
+        accounted = past.accounted(gpu.processes, enabled=slots.get("accounting.mode") == 1)
+        slots["accounted"] = heap.records(layout.ACCOUNTED, accounted)
+        slots["accounting_cleared_us"] = past.before.accounting_cleared_us
+        slots["uuid_key"] = mig.key_of(gpu.uuid)
+        seed = f"{values.get('dynamic_metrics.seed', 0)}/{node.name}/{index}"
+        slots["noise_key"] = zlib.crc32(seed.encode())
+        if gpu.has("clocks_throttle_reasons"):
+            slots["throttle_reasons"] = derived.throttle_mask(gpu.fields)
+        symptoms = health.symptoms
+        bits = (bit for name, bit in layout.SYMPTOMS.items() if getattr(symptoms, name.lower()))
+        slots.update(symptoms=sum(bits), stall_ms=symptoms.stall_ms)
+        self.links = self._links(health)
+        slots.update(self._placement(gpu.bus_id))
+        slots.update(self._over_time(health, values, own.get("power.enforced_limit_mw")))
+        self._raise_events()
+
+    def _values(self, gpu: Gpu) -> Tree:
+        values = derived.leaves(gpu.fields, self._profile.driver_version)
+        follows_manager = gpu.has("fabric") and values.get("fabric.state", "auto") == "auto"
+        if follows_manager and not self._node.driver.fabric_ready:
             values["fabric.state"] = "in_progress"
-        instances = settings.mig_layout(self.node, device)
-        processes = load.placed(device.get("processes") or [], mig.devices(device, instances))
-        values["processes"] = processes
-        values.update(load.memory(device, self.profile))
-        row = self._encode(fields.DEVICE_ENTRY, values, device)
-        for path, value in settings.of(self.node, index).get("set", {}).items():
-            row[path] = row[f"set.{path}"] = value
-        if profiles := mig.profiles_of(device):
-            row.update(partitions.encode(self.heap, profiles, instances))
-        row.update(self._accounting(index, processes, enabled=row.get("accounting.mode") == 1))
-        row["uuid_key"] = mig.key_of(device)
-        seed = f"{values.get('dynamic_metrics.seed', 0)}/{self.node['name']}/{index}"
-        row["noise_key"] = zlib.crc32(seed.encode())
-        row["pci_domain"], row["pci_bus"], row["pci_slot"] = _address(values["pci.bus_id"])
-        if "clocks_throttle_reasons" in device:
-            row["throttle_reasons"] = derived.throttle_mask(device)
-        links = self._links(index, device)
-        counting = any(
-            x.keys() & {"errors", "injected_errors", "held_down"} or any(x["traffic_kib"])
-            for x in links
-        )
-        packed = layout.Own.records(layout.LINK, links)
-        row["links"] = packed if counting else self.heap.share(packed)
-        symptoms = device.get("symptoms", {})
-        row["symptoms"] = sum(bit for x, bit in layout.SYMPTOMS.items() if x.lower() in symptoms)
-        row["stall_ms"] = symptoms.get("stall_ms", 0)
-        row.update(self._placement(values["pci.bus_id"]))
-        row.update(self._over_time(index, device, values, row.get("set.power.enforced_limit_mw")))
-        self._raise_events(index, row)
-        return row
+        processes, devices = gpu.processes, self._node.mig_devices(gpu)
+        values["processes"] = [
+            {
+                **process.fields,
+                "gpu_instance_id": device and device.gpu_instance_id,
+                "compute_instance_id": device and device.compute_instance_id,
+            }
+            for process in processes
+            for device in [load.device_of(process, devices)]
+        ]
+        return {**values, **load.memory(self._profile, gpu, processes)}
 
     def _encode(self, block: Block, values: Tree, blocks: Tree) -> Tree:
         row, (stored, defaults) = {}, _index_of(block)
@@ -89,92 +95,90 @@ class Rows:
     def _value(self, kind: Any, value: Any) -> Any:
         if not isinstance(kind, List):
             encoded = kind.encode(value)
-            return self.heap.text(encoded) if isinstance(encoded, bytes) else encoded
+            return self._heap.text(encoded) if isinstance(encoded, bytes) else encoded
         if isinstance(kind.entry, Block):
             rows = [self._encode(kind.entry, entry, entry) for entry in value]
-            return self.heap.records(_RECORD_OF[kind.entry], rows)
-        return self.heap.numbers(value)
+            return self._heap.records(_RECORD_OF[kind.entry], rows)
+        return self._heap.numbers(value)
 
-    def _placement(self, address: str) -> Tree:
-        roots = enumerate(self.profile["pcie_topology"]["root_complexes"])
-        number, root = next((number, root) for number, root in roots if address in root["devices"])
-        mask = pcie.cpu_mask(root["cpu_affinity"])
+    def _placement(self, bus_id: str) -> Tree:
+        root = self._profile.root_of(bus_id)
+        mask = pcie.cpu_mask(root.cpus)
         words = [mask >> bit & 2**64 - 1 for bit in range(0, mask.bit_length(), 64)]
         return {
-            "root_complex": number,
-            "numa_node": root["numa_node"],
-            "cpus": self.heap.numbers(words),
+            "root_complex": root.number,
+            "numa_node": root.numa_node,
+            "cpus": self._heap.numbers(words),
+            **dict(zip(("pci_domain", "pci_bus", "pci_slot"), _address(bus_id))),
         }
 
-    def _accounting(self, index: int, processes: list[Tree], *, enabled: bool) -> Tree:
-        key = f"{index}/accounting_cleared"
-        self.past.keep(key, cleared := self.past.recall(key) or 0)
-        rows = load.accounted(self.past, index, processes, enabled=enabled)
-        records = self.heap.records(layout.ACCOUNTED, rows)
-        return {"accounted": records, "accounting_cleared_us": cleared}
-
-    def _over_time(self, index: int, device: Tree, values: Tree, cap: int | None) -> Tree:
-        failing = values.get("failure.mode") == "ecc_uncorrectable"
+    def _over_time(self, health: GpuHealth, values: Tree, cap: int | None) -> Tree:
+        failing = bool(health.failure and health.failure.is_of_memory)
         rates = {
             "fault_ecc_errors": ECC_ERRORS_A_SECOND * failing,
             "fault_ecc_lifetime": ECC_ERRORS_A_SECOND * failing,
-            "replays": values.get("symptoms.replay_rate", 0),
+            "replays": health.symptoms.replays_a_second,
             "energy_mj": derived.mean_power_draw(values, cap),
         }
         for reason in enums.TIMED_THROTTLE_REASONS:
             active = values.get(f"clocks_throttle_reasons.{reason}") is True
             rates[f"{reason}_us"] = 1_000_000 * active
-        row: Tree = {name: self.past.accrual(f"{index}/{name}", r) for name, r in rates.items()}
-        for key in on_adapters(self.profile, self.node["overrides"], index):
-            self.past.accrual(key, 1)
-        row["fault_id"] = self.past.fault(index, device.get("failure", {}))
-        return row
+        row: Tree = {name: self._past.accrual(name, rate) for name, rate in rates.items()}
+        for entry in health.faults:
+            if "hca" in entry.fault.takes:
+                self._past.accrual(entry.age_key(self._profile, health.gpu.index), 1)
+        return {**row, "fault_id": self._past.failure_id(health.failure)}
 
-    def _raise_events(self, index: int, row: Tree) -> None:
-        def watch(event: int, *prefixes: str, rising: bool = False) -> None:
-            total = [max(0, row.get(path, 0)) for path in fields.paths_under(prefixes)]
-            self.past.watch(index, event, total, rising=rising)
+    def _raise_events(self) -> None:
+        for event, counters in recorder.ECC_WATCHES.items():
+            self._past.watch(event, levels(self.slots, counters), rising=True)
+        self._past.watch_action(self.slots.get("recovery_action", 0))
+        self._past.watch(recorder.PSTATE, levels(self.slots, ("performance_state",)))
+        clocks = ("clocks.graphics_current", "clocks.sm_current", "clocks.memory_current")
+        self._past.watch(recorder.CLOCK, levels(self.slots, clocks))
 
-        for event, counters in history.ECC_WATCHES.items():
-            watch(event, *counters, rising=True)
-        self.past.watch_action(index, row.get("recovery_action", 0))
-        watch(history.PSTATE, "performance_state")
-        watch(
-            history.CLOCK, "clocks.graphics_current", "clocks.sm_current", "clocks.memory_current"
+    def _links(self, health: GpuHealth) -> list[Tree]:
+        wiring, injected = (
+            self._profile.document.get("nvlink", {}),
+            health.gpu.value("nvlink_error"),
         )
-
-    def _links(self, index: int, device: Tree) -> list[Tree]:
-        wiring, injected = self.profile.get("nvlink", {}), device.get("nvlink_error", {})
-        defaults = wiring.get("defaults", {})
-        kib = defaults.get("duty_cycle", 0) * wiring.get("bandwidth_per_link_mbps", 0) * 1e6 / 1024
-        rows, down = [], get(device, "symptoms.links_down", ())
-        for number, link in enumerate(nvlink.links_of(self.profile, index)):
-            active = link["state"] == "active"
-            chosen = number in (injected.get("links") or [number])
-            rates = {
-                "errors": defaults.get("error_rate", 0),
-                "injected_errors": injected.get("rate", 0) * chosen,
-                "traffic_kib": kib,
-            }
+        duty, error_rate, seed = (
+            get(wiring, f"defaults.{key}", 0)
+            for key in ("duty_cycle", "error_rate", "counter_seed")
+        )
+        kib = duty * wiring.get("bandwidth_per_link_mbps", 0) * 1e6 / 1024
+        rate, chosen = get(injected, "rate", 0), get(injected, "links")
+        rows, peers = [], functools.cache(self._peer)
+        for number, link in enumerate(self._profile.links(health.gpu.index)):
+            injected_rate = rate * (not chosen or number in chosen)
+            rates = {"errors": error_rate, "injected_errors": injected_rate, "traffic_kib": kib}
             row: Tree = {
-                name: self.past.accrual(f"{index}/{number}/{name}", rate)
-                for name, rate in rates.items()
-                if rate and active
+                name: self._past.accrual(f"{number}/{name}", each)
+                for name, each in rates.items()
+                if each and link.is_active
             }
-            base, *climb = row.get("traffic_kib", (0.0, 0.0, 0))
-            row["traffic_kib"] = (base + get(defaults, "counter_seed", 0), *climb)
-            row["active"] = active and number not in down
-            if active and number in down:
+            base, *climb = row.get("traffic_kib", recorder.STOPPED)
+            row["traffic_kib"] = (base + seed, *climb)
+            row["active"] = link.is_active and number not in health.links_down
+            if link.is_active and number in health.links_down:
                 row["held_down"] = True
-            row["peer_type"] = enums.LINK_PEER.encode(link.get("remote_device_type", "unknown"))
-            if address := link.get("remote_pci_bus_id"):
-                switch = nvlink.SWITCH_DEVICE_IDS.get(wiring.get("version"), 0)
-                device_id = self.device_ids.get(address, switch)
-                row["peer_device_id"] = device_id if isinstance(device_id, int) else 0
-                row["peer_bus_id"] = self.heap.text(address.encode())
-                row["peer_domain"], row["peer_bus"], row["peer_slot"] = _address(address)
-            rows.append(row)
+            row["peer_type"] = enums.LINK_PEER.encode(link.peer_type)
+            rows.append({**row, **peers(link.peer_bus_id)} if link.peer_bus_id else row)
         return rows
+
+    def _peer(self, bus_id: str) -> Tree:
+        device_id: int | None = self._profile.switch_device_id
+        if (index := self._profile.index_by_bus_id.get(bus_id)) is not None:
+            device_id = self._node.overridden(index).number("pci.device_id")
+        return {
+            "peer_device_id": device_id or 0,
+            "peer_bus_id": self._heap.text(bus_id.encode()),
+            **dict(zip(("peer_domain", "peer_bus", "peer_slot"), _address(bus_id))),
+        }
+
+
+def levels(slots: Tree, prefixes: tuple[str, ...]) -> list[int]:
+    return [max(0, slots.get(path, 0)) for path in fields.paths_under(prefixes)]
 
 
 def _address(bus_id: str) -> tuple[int, int, int]:

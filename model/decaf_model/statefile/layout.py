@@ -1,8 +1,8 @@
 """The state file's records, and their encoding. cheader.py declares the same records in C.
 
 A record only ever grows at its end: a new slot takes the next REVISION as its `since`. Every span
-carries its stride, so a client that loaded an older library keeps reading a newer file. FORMAT
-changes only when that is no longer possible.
+carries its stride, so a client that loaded an older library keeps reading a newer file. A newer
+library reads an older file through LATER. FORMAT changes only when that is no longer possible.
 """
 
 from __future__ import annotations
@@ -17,12 +17,13 @@ from decaf_model.spec import enums, fields
 
 MAGIC = b"DECAFGPU"
 FORMAT = 1
-REVISION = 1
 ABSENT = -(2**63)
 # The bits of a GPU's `touched`: what the library has changed since the model published.
 TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8, "VOLATILE": 16, "AGGREGATE": 32}
 # The bits of a GPU's `symptoms`: what a named fault does to calls.
 SYMPTOMS = {"LOST": 1, "MISSING": 2, "HUNG": 4, "RESET_REQUIRED": 8, "STALL_MS": 16}
+# What a step of a reset does to a word of a GPU or of its link. See reset_steps.py.
+RESET_ACTIONS = {"PUT": 1, "IF_PENDING": 2, "COPY": 3, "ADD_ERRORS": 4, "RESTART": 5, "EMPTY": 6}
 
 # The file: one page that starts with HEADER, then two buffers. The generation's low bit says which
 # buffer is live. A buffer is SNAPSHOT, the NODE record, the heap, and then JSON for writers.
@@ -69,8 +70,9 @@ class Record:
                 flat[place : place + width] = value if width > 1 else (value,)
         return self.struct.pack(*flat)
 
-    def put_span(self, packed: bytearray, path: str, span: int) -> None:
-        struct.pack_into("<Q", packed, 8 * self._places[path][0], span)
+    def word(self, path: str) -> int:
+        """Where a slot starts, in words of 8 bytes."""
+        return self._places[path][0]
 
     def unpack(self, data: bytes) -> Tree:
         """Slots that an older writer did not have are empty."""
@@ -92,8 +94,12 @@ def numbers(buffer: bytes, span: int) -> list[int]:
 
 
 def _entries(buffer: bytes, span: int) -> list[bytes]:
-    offset, count, stride = span & 0xFFFFFFFF, span >> 32 & 0xFFFF, span >> 48
-    return [buffer[offset + n * stride : offset + (n + 1) * stride] for n in range(count)]
+    data, stride = Own.at(buffer, span)
+    return [data[start : start + stride] for start in range(0, len(data), stride or 1)]
+
+
+def offset_of(span: int) -> int:
+    return span & 0xFFFFFFFF
 
 
 class Own(NamedTuple):
@@ -101,6 +107,11 @@ class Own(NamedTuple):
 
     data: bytes
     stride: int
+
+    @classmethod
+    def at(cls, buffer: bytes, span: int) -> Own:
+        offset, count, stride = offset_of(span), span >> 32 & 0xFFFF, span >> 48
+        return cls(buffer[offset : offset + count * stride], stride)
 
     @classmethod
     def numbers(cls, numbers: Sequence[int]) -> Own:
@@ -129,14 +140,16 @@ class Heap:
 
     def share(self, own: Own) -> int:
         if own.data not in self._offsets:
-            self._offsets[own.data] = self._append(own.data)
+            found = self.data.find(own.data)  # An earlier publish may have stored it.
+            is_there = found >= 0 and found % 8 == 0
+            self._offsets[own.data] = HEAP_AT + found if is_there else self._append(own.data)
         return _span(self._offsets[own.data], own)
 
     def add(self, own: Own) -> int:
         return _span(self._append(own.data), own)
 
     def _append(self, data: bytes) -> int:
-        offset = SNAPSHOT.size + NODE.struct.size + len(self.data)
+        offset = HEAP_AT + len(self.data)
         self.data += data + bytes(-len(data) % 8)
         return offset
 
@@ -153,6 +166,28 @@ def _slots(slot_type: str, names: str, since: int = 1) -> list[Slot]:
     return [Slot(name, slot_type, since) for name in names.split()]
 
 
+# The order of the second slots that the first revision had. Later ones follow the field table.
+_FIRST_SETTINGS = (
+    " persistence_mode compute_mode draining accounting.mode clocks.graphics_app clocks.memory_app"
+    " clocks.graphics_locked_min clocks.graphics_locked_max clocks.memory_locked_min"
+    " clocks.memory_locked_max clocks.graphics_offset clocks.memory_offset clocks.auto_boost"
+    " clocks.auto_boost_default clocks.app_restricted clocks.auto_boost_restricted"
+    " conf_compute.ready conf_compute.attacker_advantage conf_compute.unprotected_kib"
+    " dram_encryption.mode_current dram_encryption.mode_pending ecc.mode_current ecc.mode_pending"
+    " fan.manual fan.target_speed_percent gpm.streaming gpu_operation_mode.current"
+    " gpu_operation_mode.pending mig.mode_current mig.mode_pending nvlink_settings.bandwidth_mode"
+    " nvlink_settings.low_power_threshold nvlink_settings.counter0_control"
+    " nvlink_settings.counter1_control power.enforced_limit_mw power.module.enforced_limit_mw"
+    " power.mizer_mode power.adaptive_tgp power.smoothing power.workload_profiles.requested"
+    " thermal.target_temperature_c "
+)
+_SETTINGS = [Slot(f"set.{field.path}", "int", field.settable) for field in fields.SETTABLE]
+
+
+def _first_order(slot: Slot) -> int:
+    return _FIRST_SETTINGS.find(f" {slot.path.removeprefix('set.')} ")
+
+
 NODE = Record(
     "node",
     *_slots("int", "touched"),
@@ -162,6 +197,7 @@ NODE = Record(
     ),
     *_slots("int", "nvlink_version nvlink_speed c2c_enabled init_result"),
 )
+HEAP_AT = SNAPSHOT.size + NODE.struct.size
 GPU = Record(
     "gpu",
     *_slots("int", "fault_id symptoms stall_ms reset_us"),
@@ -174,7 +210,9 @@ GPU = Record(
     *_slots("accrual", "fault_ecc_errors fault_ecc_lifetime energy_mj replays"),
     *(Slot(f"{reason}_us", "accrual") for reason in enums.TIMED_THROTTLE_REASONS),
     *_stored(fields.DEVICE_ENTRY.fields),
-    *(Slot(f"set.{path}", "int") for path in fields.SETTABLE),
+    *sorted(_SETTINGS, key=_first_order),
+    Slot("reset_result", "int", 2),
+    Slot("reset_steps", "span", 2),
 )
 EDITABLE = ("links", "mig_instances", "mig_computes")  # The spans of a GPU that may be its own.
 LINK = Record(
@@ -193,4 +231,6 @@ MIG_PROFILE = Record(
     *_slots("int", "kind id slices size most starts memory_mib"),
     *_slots("int", "multiprocessors copy_engines decoders jpegs ofas"),
 )
-RECORDS = (NODE, GPU, LINK, EVENT, PROCESS, MEMORY_CLOCK, ACCOUNTED, MIG_PROFILE)
+RESET_STEP = Record("reset_step", *_slots("int", "action link word value", 2))
+RECORDS = (NODE, GPU, LINK, EVENT, PROCESS, MEMORY_CLOCK, ACCOUNTED, MIG_PROFILE, RESET_STEP)
+REVISION = max(record.slots[-1].since for record in RECORDS)

@@ -15,13 +15,13 @@ from decaf_model.statefile import layout
 PLACES = mig.MEMORY_SLICES
 
 
-def encode(heap: layout.Heap, profiles: Sequence[mig.Profile], instances: Sequence[Tree]) -> Tree:
+def encode(heap: layout.Heap, profiles: Sequence[mig.Profile], instances: mig.Layout) -> Tree:
     kinds, computes = [0] * PLACES, [0] * PLACES**2
     for instance in instances:
-        kinds[instance["start"]] = 1 + profiles.index(mig.find(profiles, instance["profile"]))
-        for compute in instance["compute"]:
-            place = instance["start"] * PLACES + compute["id"]
-            computes[place] = compute["slices"] * PLACES + compute["start"]
+        kinds[instance.start] = 1 + profiles.index(mig.find(profiles, instance.profile))
+        for compute in instance.compute:
+            place = instance.start * PLACES + compute.id
+            computes[place] = compute.slices * PLACES + compute.start
     rows = [
         {
             **profile._asdict(),
@@ -39,17 +39,12 @@ def encode(heap: layout.Heap, profiles: Sequence[mig.Profile], instances: Sequen
 
 def decode(
     profiles: Sequence[mig.Profile], kinds: Sequence[int], computes: Sequence[int]
-) -> list[Tree]:
-    return [
-        {
-            "profile": profiles[kind - 1].name,
-            "start": start,
-            "compute": [
-                {"id": number, "slices": code // PLACES, "start": code % PLACES}
-                for number, code in enumerate(computes[start * PLACES : (start + 1) * PLACES])
-                if code
-            ],
-        }
-        for start, kind in enumerate(kinds)
-        if kind
-    ]
+) -> mig.Layout:
+    def within(start: int) -> tuple[mig.ComputeInstance, ...]:
+        codes = enumerate(computes[start * PLACES : (start + 1) * PLACES])
+        return tuple(mig.ComputeInstance(n, *divmod(code, PLACES)) for n, code in codes if code)
+
+    used = ((start, kind) for start, kind in enumerate(kinds) if kind)
+    return tuple(
+        mig.Instance(profiles[kind - 1].name, start, within(start)) for start, kind in used
+    )

@@ -9,6 +9,7 @@ from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import BOOL, Int, Reader, Text, Version
+from decaf_model.base.logs import log
 from decaf_model.base.schema import Block, Field, List, Map, each
 from decaf_model.base.tree import Tree
 from decaf_schedulers.hami.vendors import HYGON, NVIDIA, Vendor
@@ -54,7 +55,7 @@ def _complete(cards: list[Tree], kind: str, *, health: bool) -> list[Tree]:
 
 def declared(data: bytes, source: str) -> dict[str, list[Tree]]:
     """By vendor. Unlike in an annotation, a card is healthy unless it says otherwise."""
-    item = document.parse(data, source)
+    item = document.parse(data, source, log.warning)
     found = {} if item.value is None else _DECLARED.read(item, "", Reader(source)).get("cards")
     return {
         name: _complete(cards or [], name, health=True) for name, cards in (found or {}).items()

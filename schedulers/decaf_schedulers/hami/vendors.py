@@ -7,6 +7,7 @@ from typing import NamedTuple
 from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.kinds import BOOL, Float, Int, Reader, Text
+from decaf_model.base.logs import log
 from decaf_model.base.schema import Block, Field, List, each
 from decaf_model.base.tree import Tree
 
@@ -107,4 +108,4 @@ def read(item: Item, source: str) -> Config:
 
 
 def parse(data: bytes, source: str) -> Config:
-    return read(document.parse(data, source), source)
+    return read(document.parse(data, source, log.warning), source)

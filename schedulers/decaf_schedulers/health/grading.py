@@ -9,6 +9,7 @@ import os
 from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Reader, Text, Version
+from decaf_model.base.logs import log
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
 from decaf_schedulers.nvml.conditions import xid_code
@@ -34,7 +35,7 @@ Table = dict[int, str]
 
 def load_table(path: str) -> Table:
     """Each code's level."""
-    found = _TABLE.read(document.parse(files.read_bytes(path), path), "", Reader(path))
+    found = _TABLE.read(document.parse(files.read_bytes(path), path, log.warning), "", Reader(path))
     table: Table = {}
     for level in LEVELS:
         for code in found["FaultTypeCode"].get(f"{level}Codes") or ():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import stat
 import time
@@ -13,7 +12,7 @@ import psutil
 from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, WARN, Patient, Verdict
 from decaf_model.base import locks
 from decaf_model.base.errors import DecafError
-from decaf_model.statefile import statefile
+from decaf_model.statefile import file
 from decaf_model.store import Store
 
 UNIT = "node-agent.service"
@@ -46,13 +45,13 @@ def service(patient: Patient) -> Iterator[Verdict]:
 def _complaints(patient: Patient) -> Iterator[Verdict]:
     status = patient.status or {"pending": {"state": "starting"}}
     for name, text in status.get("errors", {}).items():
-        yield Verdict(FAIL, f"{name}: {text}", "mend that; the agent tries again within 5 s")
+        yield Verdict(FAIL, f"{name}: {text}", "fix that; the agent tries again within 5 s")
     if text := status.get("refused", {}).get("profile"):
         yield Verdict(FAIL, f"profile: {text}", "correct the file; the agent follows it")
     for text in dict.fromkeys(status.get("pending", {}).values()):
         yield Verdict(WARN, f"not ready: {text}", "wait, and run this again")
     for text in status.get("warnings", ()):
-        yield Verdict(WARN, text, "the rest of the node works; mend that if you need this part")
+        yield Verdict(WARN, text, "the rest of the node works; fix that if you need this part")
 
 
 def state(patient: Patient) -> Iterator[Verdict]:
@@ -92,15 +91,15 @@ def _lock(store: Store) -> Iterator[Verdict]:
 
 def _contents(store: Store) -> Iterator[Verdict]:
     try:
-        node = statefile.read(store.state)
-    except statefile.DamagedError as error:
+        kept = file.read(store.state)
+    except file.DamagedError as error:
         yield Verdict(FAIL, str(error), REBUILD)
         return
-    if not node:
+    if not kept:
         yield Verdict(FAIL, f"{store.state} is missing", REBUILD)
         return
     try:
-        if store.read_overrides(node)["overrides"] != node["overrides"]:
+        if store.read_overrides(kept.node).overrides != kept.node.overrides:
             yield Verdict(FAIL, f"clients do not see the edit of {store.overrides_path}", REBUILD)
     except DecafError as error:
         yield Verdict(FAIL, str(error), "correct the file, or run `nvml-mock-ctl reset`")
@@ -108,10 +107,8 @@ def _contents(store: Store) -> Iterator[Verdict]:
 
 def faults(patient: Patient) -> Iterator[Verdict]:
     """They are no mistake, but they may be why someone asks."""
-    records = []
-    with contextlib.suppress(DecafError):
-        records = (statefile.read(patient.store.state) or {}).get("in_force", [])
-    named = [f"{record['fault']} on GPU {record['gpu']}" for record in records]
+    node = patient.store.published()
+    named = [f"{each.fault} on GPU {each.gpu}" for each in node.ledger.in_force] if node else []
     if named:
         text = ", ".join(named[:5]) + f" and {len(named) - 5} more" * (len(named) > 5)
         yield Verdict(WARN, f"injected: {text}", "`nvml-mock-ctl reset` heals the node")

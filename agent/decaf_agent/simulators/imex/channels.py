@@ -8,7 +8,6 @@ from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Device, Entries, File
 from decaf_agent.simulators.procfs import FOLDER
-from decaf_model.base.tree import get
 from decaf_model.store import DRIVER_ROOT
 
 CHANNELS = 2048
@@ -19,8 +18,8 @@ CAPABILITY = f"{FOLDER}/capabilities/fabric-imex-mgmt"
 
 def is_multi_node(now: Pass) -> bool:
     """A GPU whose cluster UUID is not zero shares its fabric with other nodes."""
-    uuids = (get(gpu, "fabric.cluster_uuid", "N/A") for gpu in now.gpus)
-    return any(uuid != "N/A" and uuid.strip("0-") for uuid in uuids)
+    uuids = (gpu.text("fabric.cluster_uuid") or "" for gpu in now.gpus)
+    return any(uuid.strip("0-") for uuid in uuids)
 
 
 class ImexChannels(Simulator):

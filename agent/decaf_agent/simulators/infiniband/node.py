@@ -12,7 +12,7 @@ from decaf_agent.simulators.infiniband import launchers, sysfs
 from decaf_agent.simulators.infiniband.ports import Ports, block_of
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
-from decaf_model.base.logs import Problems
+from decaf_model.base.logs import Problems, log
 from decaf_model.base.tree import Tree
 from decaf_model.spec.host import Host
 from decaf_model.spec.infiniband import fabric
@@ -49,7 +49,7 @@ class InfinibandNode:
         secret = files.read_bytes(secret_file).strip() if self._settings.ib_fabric else b""
         if (text, secret) == self._texts:
             return
-        members = fabric.parse(text, peers) if peers else self._members
+        members = fabric.parse(text, peers, log.warning) if peers else self._members
         if self._name not in members:
             raise DecafError(f"nodes: this node, {self._name}, is not listed; add it", peers)
         if self._settings.ib_fabric and len(secret) < fabric.MIN_SECRET_BYTES:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from decaf_agent.simulators.pci import ETHERNET, INFINIBAND
 from decaf_agent.simulators.pci_config import Function, Link
-from decaf_model.base.tree import Tree, get
-from decaf_model.faults import symptoms
+from decaf_model.base.tree import Tree
+from decaf_model.node.fault import ALL, Symptoms
+from decaf_model.node.node import Node
+from decaf_model.node.profile import Profile, RootComplex
 from decaf_model.spec import formats
-from decaf_model.spec.infiniband import adapters, fabric
+from decaf_model.spec.infiniband import fabric
 from decaf_model.spec.resolve import addresses_after
-from decaf_model.statefile import history
 
 MELLANOX = 0x15B3
 DOWN, ACTIVE, POLLING, LINK_UP = 1, 4, 2, 5
@@ -33,6 +34,9 @@ COUNTERS = {
     "excessive_buffer_overrun_errors": 4,
     "VL15_dropped": 16,
 }
+Ages = dict[
+    Symptoms, int
+]  # An adapter's faults, with the seconds for which each has been in force.
 
 
 class Port(NamedTuple):
@@ -47,28 +51,26 @@ class Port(NamedTuple):
     gbps: int
 
 
-def block_of(profile: Tree) -> Tree:
+def block_of(profile: Profile) -> Tree:
     defaults = {field.path: field.default for field in formats.INFINIBAND}
-    return {**defaults, **profile.get("infiniband", {})}
+    return {**defaults, **profile.document.get("infiniband", {})}
 
 
 def _device_id(block: Tree) -> int:
     return int(block["hca_type"].removeprefix("MT"))
 
 
-def pci_functions(profile: Tree) -> Iterator[tuple[Function, Tree]]:
+def pci_functions(profile: Profile) -> Iterator[tuple[Function, RootComplex]]:
     """Each adapter takes the next free bus after its GPU's, under the same root complex."""
-    block, roots = block_of(profile), profile["pcie_topology"]["root_complexes"]
-    addresses = [device["pci"]["bus_id"] for device in profile["devices"]]
-    taken = {*addresses, *(switch["bdf"] for switch in get(profile, "nvlink.switches", []))}
+    block, taken = block_of(profile), {*profile.index_by_bus_id, *profile.switches}
     link = Link({400: 5, 800: 6}.get(block["rate_gbps"], 4), 16)
     kind = INFINIBAND if block["link_layer"] == "InfiniBand" else ETHERNET
-    for number in range(adapters.count(profile)):
-        gpu = addresses[adapters.gpu_of(profile, number)]
+    for number in range(profile.adapter_count):
+        gpu = profile.gpus[profile.gpu_beside(number)].bus_id
         taken.add(address := next(x for x in addresses_after(gpu) if x not in taken))
         ids = _device_id(block) << 16 | MELLANOX, MELLANOX
         function = Function(address, *ids, kind, 0, link, link, {}, adapter=f"mlx5_{number}")
-        yield function, next(root for root in roots if gpu in root["devices"])
+        yield function, profile.root_of(gpu)
 
 
 class Ports:
@@ -80,17 +82,15 @@ class Ports:
         self._counts: list[dict[str, int]] = []
         self._cleared: dict[tuple[int, str], int] = {}
 
-    def refresh(self, node: Tree) -> None:
-        profile, block = node["profile"], block_of(node["profile"])
-        ages: list[dict[str, int]] = [{} for _ in range(adapters.count(profile))]
-        for index in range(len(profile["devices"])):
-            for key, (number, name) in symptoms.on_adapters(
-                profile, node["overrides"], index
-            ).items():
-                if number < len(ages):
-                    ages[number][name] = history.accrued(node["history"], key)
-        self.current = [_port(block, node["name"], n, own) for n, own in enumerate(ages)]
-        self.is_changing = any(own.keys() & {"ib-link-flap", "ib-errors"} for own in ages)
+    def refresh(self, node: Node) -> None:
+        profile, block = node.profile, block_of(node.profile)
+        ages: list[Ages] = [{} for _ in range(profile.adapter_count)]
+        for entry in node.overrides.in_force():
+            if "hca" in entry.fault.takes and entry.gpu != ALL and entry.gpu in profile.indexes:
+                age = node.history.of(entry.gpu).accrued(entry.age_key(profile, entry.gpu))
+                ages[entry.adapter_on(profile, entry.gpu)][entry.fault.symptoms] = age
+        self.current = [_port(block, node.name, n, own) for n, own in enumerate(ages)]
+        self.is_changing = any(x.port_flaps or x.port_errors for own in ages for x in own)
         self._counts = [*map(_counts, ages)]
         # A count that has gone back, with its fault, is no longer one that was cleared.
         self._cleared = {
@@ -116,9 +116,10 @@ class Ports:
         self._cleared.update({(number, name): self._raw(number, name) for name in names})
 
 
-def _port(block: Tree, node: str, number: int, ages: dict[str, int]) -> Port:
-    """`ages` has the adapter's faults, each with the seconds for which it has been in force."""
-    down = "ib-port-down" in ages or ages.get("ib-link-flap", FLAP_DOWN) % FLAP_PERIOD < FLAP_DOWN
+def _port(block: Tree, node: str, number: int, ages: Ages) -> Port:
+    down = any(
+        x.port_down or (x.port_flaps and age % FLAP_PERIOD < FLAP_DOWN) for x, age in ages.items()
+    )
     prefix = int(block["guid_prefix"].removeprefix("0x").replace(":", "")[:6], 16)
     described = block["node_desc_template"].replace("{idx}", str(number))
     return Port(
@@ -127,16 +128,16 @@ def _port(block: Tree, node: str, number: int, ages: dict[str, int]) -> Port:
         _device_id(block),
         DOWN if down else formats.PORT_STATE.encode(block["port_state"]),
         POLLING if down else formats.PHYSICAL_STATE.encode(block["phys_state"]),
-        1 if "ib-rate-degraded" in ages else 4,
+        1 if any(x.port_degraded for x in ages) else 4,
         block["rate_gbps"],
     )
 
 
-def _counts(ages: dict[str, int]) -> dict[str, int]:
-    flaps = 1 + ages["ib-link-flap"] // FLAP_PERIOD if "ib-link-flap" in ages else 0
-    seconds = 1 + ages["ib-errors"] if "ib-errors" in ages else 0
+def _counts(ages: Ages) -> dict[str, int]:
+    flaps = sum(1 + age // FLAP_PERIOD for x, age in ages.items() if x.port_flaps)
+    seconds = sum(1 + age for x, age in ages.items() if x.port_errors)
     return {
-        "link_downed": flaps + ("ib-port-down" in ages),
+        "link_downed": flaps + any(x.port_down for x in ages),
         "link_error_recovery": flaps,
         **{name: rate * seconds for name, rate in ERRORS_A_SECOND.items()},
     }

@@ -1,4 +1,4 @@
-"""InfiniBand adapters. The work is in decaf_agent/infiniband, imported only when it is on."""
+"""InfiniBand adapters. The rest of this folder is imported only when they are on."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_agent.core.staging import COMMANDS_FOLDER, Entries, Link
-from decaf_model.base.tree import Tree
+from decaf_model.node.node import Driver
 
 if TYPE_CHECKING:
     from decaf_agent.simulators.infiniband.node import InfinibandNode
@@ -39,8 +39,8 @@ class Infiniband(Simulator):
     def watched(self) -> list[str]:
         return self._node.watched if self._node else []
 
-    def facts(self) -> Tree:
-        return {"ib_mode": self.settings.ib_mode if self.is_on else "off"}
+    def facts(self, driver: Driver) -> Driver:
+        return driver._replace(ib_mode=self.settings.ib_mode if self.is_on else "off")
 
     def staged(self, now: Pass) -> Entries:
         return self._node.staged(now) if self._node else {}

@@ -25,8 +25,9 @@ POLL_SECONDS = 0.02
 def main() -> None:
     folder, woken = sys.argv[1], threading.Event()
     store, root = Store.in_folder(f"{folder}/config", lambda _: None), HostRoot(f"{folder}/host")
-    node = store.published()
-    chosen = settings.read({"ib_mode": node["ib_mode"]}, {})
+    if not (node := store.published()):
+        sys.exit(f"no node in {folder}")
+    chosen = settings.read({"ib_mode": node.driver.ib_mode}, {})
     own = InfinibandNode(Context(chosen, root, wake=woken.set), Problems())
     own.tool_folders = [*map(os.path.abspath, os.get_exec_path()), *TOOL_FOLDERS]
     staging.converge(root, Infiniband.owns, own.staged(Pass(node, thorough=True)))

@@ -6,7 +6,7 @@ from decaf_agent.core.staging import Entry, File, Link, attributes
 from decaf_agent.simulators import pci
 from decaf_agent.simulators.infiniband.ports import Port, Ports, block_of, pci_functions
 from decaf_agent.simulators.infiniband.simulator import CLASSES, DEVICES
-from decaf_model.base.tree import Tree
+from decaf_model.node.profile import Profile
 from decaf_model.spec import formats
 from decaf_model.spec.infiniband import adapters, fabric
 
@@ -53,7 +53,7 @@ def _device_files(number: int) -> dict[str, Entry]:
     return entries
 
 
-def entries_for(profile: Tree, ports: Ports, slot: int) -> dict[str, Entry]:
+def entries_for(profile: Profile, ports: Ports, slot: int) -> dict[str, Entry]:
     block, entries = block_of(profile), {}
     for number, (function, root) in enumerate(pci_functions(profile)):
         port, folder = ports.current[number], f"{CLASSES}/infiniband/mlx5_{number}"

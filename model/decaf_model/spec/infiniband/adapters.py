@@ -1,4 +1,4 @@
-"""Which adapters a profile has, and which GPU each sits beside."""
+"""How many adapters a profile has, and how fast they may be."""
 
 from __future__ import annotations
 
@@ -24,20 +24,6 @@ def count(profile: Tree) -> int:
     if not block.get("enabled"):
         return 0
     return int(block.get("hca_count") or (block.get("hcas_per_gpu") or 1) * len(profile["devices"]))
-
-
-def beside(profile: Tree, gpu: int) -> range:
-    """GPUs share adapters where there are fewer of those."""
-    adapters, gpus = count(profile), len(profile["devices"])
-    first = gpu * adapters // gpus
-    return range(first, min(adapters, max(first + 1, (gpu + 1) * adapters // gpus)))
-
-
-def gpu_of(profile: Tree, adapter: int) -> int:
-    for gpu in range(len(profile["devices"])):
-        if adapter in beside(profile, gpu):
-            return gpu
-    raise DecafError(f"this node has no adapter mlx5_{adapter}; it has {count(profile)}")
 
 
 def check(profile: Tree) -> None:

@@ -9,7 +9,7 @@ import hashlib
 
 from decaf_model.base import document
 from decaf_model.base.document import Item
-from decaf_model.base.errors import DecafError
+from decaf_model.base.errors import DecafError, Warn, ignore
 from decaf_model.base.kinds import Int, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
@@ -59,8 +59,8 @@ def read(item: Item, source: str) -> dict[str, Tree]:
         raise DecafError(error.cause, source) from None
 
 
-def parse(data: bytes, source: str) -> dict[str, Tree]:
-    return read(document.parse(data, source), source)
+def parse(data: bytes, source: str, warn: Warn = ignore) -> dict[str, Tree]:
+    return read(document.parse(data, source, warn), source)
 
 
 def _with_slots(nodes: list[Tree]) -> dict[str, Tree]:

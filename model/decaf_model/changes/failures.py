@@ -1,16 +1,19 @@
-"""Commands that inject a fault, and heal it."""
+"""Commands that inject a failure or errors as overrides, and heal them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from decaf_model.base.errors import DecafError
+from decaf_model.base.errors import DecafError, ignore
 from decaf_model.base.kinds import BOOL, COUNTER, Enum, Int
 from decaf_model.base.schema import Field, List
 from decaf_model.base.tree import Tree, flatten, get, merge
 from decaf_model.changes.edit import Command, Edit, alone
-from decaf_model.spec import enums, nvlink
+from decaf_model.node.fault import ALL
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.health import HEALTHY
+from decaf_model.spec import enums
 from decaf_model.spec.fields import LINK, MAX_LINKS, RATE, XID
 
 SRAM_TYPES = dict(zip(("correctable", "parity", "secded"), enums.SRAM_COUNTERS))
@@ -24,21 +27,23 @@ def _heal(edit: Edit, path: str, is_fault: Callable[[Any], object], healthy: Tre
     edit.drop(path)
     if any(block and is_fault(block) for block in edit.beneath(path)):
         edit.put(path, healthy)
-    for gpu in edit.each_gpu():
-        if get(gpu.bucket, path, ...) == healthy:
-            gpu.drop(path)  # A cover with nothing left to cover.
-    edit.warn_where(
-        lambda gpu: get(gpu, path) and is_fault(get(gpu, path)),
+    own = edit.overriding(path)
+    for each in own:
+        if get(each.bucket, path, ...) == healthy:
+            each.drop(path)  # A cover with nothing left to cover.
+    gpus = (gpu for each in own for gpu in each.gpus())
+    edit.warn_of(
+        (gpu for gpu in gpus if gpu.value(path) and is_fault(gpu.value(path))),
         "its own override still holds; heal it by index, or use `reset`",
     )
 
 
-def _ecc_is_off(gpu: Tree) -> bool:
-    return bool(get(gpu, "ecc.mode_current") != "enabled")
+def _ecc_is_off(gpu: Gpu) -> bool:
+    return not gpu.is_enabled("ecc.mode_current")
 
 
 def _fail(edit: Edit, args: Tree) -> None:
-    if args["mode"] == "healthy":
+    if args["mode"] == HEALTHY:
         _recover(edit, args)
         return
     failure = {"mode": args["mode"]}
@@ -53,13 +58,28 @@ def _fail(edit: Edit, args: Tree) -> None:
 
 
 def _recover(edit: Edit, _: Tree) -> None:
-    _heal(edit, "failure", lambda failure: failure.get("mode", "healthy") != "healthy", None)
+    """The named faults that a mode stands for go too, but not those that are still to come."""
+    _heal_failure(edit)
+    edit.remove_faults(lambda entry: entry.fault.modes and not entry.is_waiting)
+
+
+def _heal_failure(edit: Edit) -> None:
+    _heal(edit, "failure", lambda failure: failure.get("mode", HEALTHY) != HEALTHY, None)
     _seal_failures(edit)
+
+
+def remove_failures(edit: Edit, modes: Collection[str]) -> None:
+    """Those of these modes, from whichever layer they come."""
+    failed = [x for x in edit.each_gpu() if x.gpus()[0].text("failure.mode") in modes]
+    if edit.target == ALL and get(edit.bucket, "failure.mode") in modes:
+        _heal_failure(Edit(edit.draft, ALL, ignore))
+    for each in failed:
+        _heal_failure(each)
 
 
 def _seal_failures(edit: Edit) -> None:
     """Blocks merge key by key, so null what a failure would inherit, such as an Xid."""
-    for layer in (edit, *edit.each_gpu()):
+    for layer in (edit, *edit.overriding("failure")):
         if get(layer.bucket, "failure.mode"):
             inherited = {key: None for lower in layer.beneath("failure") for key in lower or ()}
             own = merge({}, layer.bucket["failure"])
@@ -73,10 +93,9 @@ def _nvlink_error(edit: Edit, args: Tree) -> None:
     links = sorted(set(args.get("links") or []))
     edit.put("nvlink_error", {"rate": args["rate"], "links": links})
 
-    def misses(gpu: Tree) -> bool:
-        own = enumerate(nvlink.links_of(edit.profile, gpu["index"]))
-        active = {number for number, link in own if link["state"] == "active"}
-        return not active or not active.issuperset(links)
+    def misses(gpu: Gpu) -> bool:
+        active = edit.profile.active_links(gpu.index)
+        return not active or not active.keys() >= set(links)
 
     edit.warn_where(misses, "errors land on active links only, and not all of those asked for are")
 
@@ -87,7 +106,7 @@ def _heal_nvlink(edit: Edit, _: Tree) -> None:
 
 def cure_by_reset(edit: Edit) -> None:
     """The faults that a GPU reset ends. A lost GPU cannot be reset at all."""
-    _recover(edit, {})
+    _heal_failure(edit)
     _heal_nvlink(edit, {})
 
 
@@ -132,7 +151,9 @@ def _fabric_health(edit: Edit, args: Tree) -> None:
         _heal_fabric(edit, args)
         return
     edit.drop("fabric.health")
-    edit.warn_where(lambda gpu: "fabric" not in gpu, "the profile has no fabric, so this adds one")
+    if None in edit.beneath("fabric"):
+        lacking = (gpu for gpu in edit.gpus() if not gpu.has("fabric"))
+        edit.warn_of(lacking, "the profile has no fabric, so this adds one")
     edit.put("fabric.health", _health_block(args["conditions"]))
     # A pinned summary or mask would go on saying that all is well.
     for pin in ("fabric.health_summary", "fabric.health_mask"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import struct
 import zlib
@@ -11,11 +10,10 @@ from collections.abc import Iterator
 
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree
-from decaf_model.statefile import layout
+from decaf_model.statefile import codec, layout
+from decaf_model.statefile.compiler import Compiled
 
 SYS_FUTEX = {"x86_64": 202, "aarch64": 98}
-RINGS = ("events", "messages")
 SPARE_BYTES = 64 << 10
 FUTEX_WAKE_OP = 5
 FUTEX_OP_ADD_ONE = 1 << 28 | 1 << 12
@@ -25,8 +23,15 @@ class DamagedError(DecafError):
     """The file is there but cannot be used. Publishing replaces it."""
 
 
-def read(path: str) -> Tree | None:
-    """What the last writer kept for the next. It takes no lock, so anyone may call it."""
+class TooLargeError(DecafError):
+    """A node does not fit into a buffer."""
+
+
+def read(path: str) -> Compiled | None:
+    """What the last writer kept for the next. It takes no lock, so anyone may call it.
+
+    Records that the compiler cannot build on, being another revision's or edited, are left out.
+    """
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
@@ -43,17 +48,13 @@ def read(path: str) -> Tree | None:
         os.close(descriptor)
 
 
-def snapshot(records: bytes, kept: Tree) -> bytes:
-    """The history's two rings follow the JSON as they are, and the JSON has their sizes."""
-    rings = [kept["history"][name] for name in RINGS]
-    past = {**kept["history"], **dict(zip(RINGS, map(len, rings)))}
-    line = json.dumps({**kept, "history": past}, separators=(",", ":")).encode()
-    text = b"".join((line, b"\n", *rings))
+def snapshot(compiled: Compiled) -> bytes:
+    records, text = compiled.records, codec.encode(compiled.node, (compiled.shared, compiled.limit))
     sums = len(records), zlib.adler32(records), len(text), zlib.adler32(text)
     data = layout.SNAPSHOT.pack(*sums, layout.REVISION) + records + text
     if len(data) > layout.BUFFER_SIZE:
         limit = layout.BUFFER_SIZE >> 20
-        raise DecafError(
+        raise TooLargeError(
             f"the node's state would pass its limit of {limit} MiB; list fewer processes"
         )
     return data
@@ -141,23 +142,19 @@ def _generation(descriptor: int) -> int | None:
     return generation if (magic, version, retired) == (layout.MAGIC, layout.FORMAT, 0) else None
 
 
-def _read_buffer(descriptor: int, offset: int) -> Tree | None:
+def _read_buffer(descriptor: int, offset: int) -> Compiled | None:
     head = os.pread(descriptor, layout.SNAPSHOT.size, offset)
-    size, checksum, text_size, text_checksum, _ = layout.SNAPSHOT.unpack(head)
+    size, checksum, text_size, text_checksum, revision = layout.SNAPSHOT.unpack(head)
     body = os.pread(descriptor, min(size + text_size, layout.BUFFER_SIZE), offset + len(head))
     records, text = body[:size], body[size:]
     if (zlib.adler32(records), zlib.adler32(text)) != (checksum, text_checksum):
         return None
-    line, _, rest = text.partition(b"\n")
-    kept: Tree = json.loads(line)
-    for name in RINGS:
-        size = kept["history"][name]
-        kept["history"][name], rest = rest[:size], rest[size:]
+    node, heap = codec.decode(text)
     if int.from_bytes(records[:8], "little", signed=True) == 1:  # The node's `touched`.
         from decaf_model.statefile.adopt import adopt
 
-        return adopt(kept, head + records)
-    return kept
+        return Compiled(adopt(node, head + records), b"", *heap)
+    return Compiled(node, records if revision == layout.REVISION else b"", *heap)
 
 
 def _advance(descriptor: int) -> None:

@@ -1,0 +1,120 @@
+"""Work out what is in force on a node, and record how that differs from what was last noted."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+
+from decaf_model.base.durations import format_instant
+from decaf_model.base.tree import Tree, flatten, get
+from decaf_model.node.fault import ALL, FaultEntry, Target
+from decaf_model.node.health import HEALTHY, Failure
+from decaf_model.node.node import Node
+from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, Injection, Record
+from decaf_model.spec.fields import default_of
+
+MAX_VALUES_BYTES = 1000
+_PINNED = ("thermal", "power", "utilization")
+
+
+def noted(node: Node, by: str, when: float | None = None, sent: Sequence[FaultEntry] = ()) -> Node:
+    before, after = node.ledger.in_force, tuple(_in_force(node))
+    if before == after and not sent:
+        return node
+    moment, new = format_instant(time.time() if when is None else when), set(after)
+    records, old = [], list[Injection]()
+    for each in before:
+        parts = [each._replace(gpu=n) for n in node.profile.indexes if each.gpu == ALL]
+        if each not in new and new.intersection(parts):
+            records.append(Record(moment, SPLIT, each, by, gpus=len(parts)))
+            old += parts
+        else:
+            old.append(each)
+    cleared, known = [x for x in dict.fromkeys(old) if x not in new], set(old)
+    records += [Record(moment, CLEARED, x, by) for x in cleared]
+    records += [Record(moment, INJECTED, x, by) for x in after if x not in known]
+    records += [Record(moment, SENT, Injection.of(x), by) for x in sent if _is_here(node, x)]
+    history = node.history
+    if storms := {(x.gpu, x.fault) for x in cleared if x.repeats}:
+        history = history.with_storms_ended(lambda x: (x.gpu, x.detail.get("fault")) in storms)
+    ledger = node.ledger._replace(in_force=after, fresh=(*node.ledger.fresh, *records))
+    return node._replace(ledger=ledger, history=history)
+
+
+def _is_here(node: Node, entry: FaultEntry) -> bool:
+    return entry.gpu == ALL or entry.gpu in node.profile.indexes
+
+
+def _in_force(node: Node) -> Iterator[Injection]:
+    yield from (Injection.of(x) for x in node.overrides.in_force() if _is_here(node, x))
+    for block, values in _blocks(node.overrides.all):
+        if shared := _of_block(ALL, block, values):
+            yield from _where_it_reaches(node, shared, block)
+    for index in node.profile.indexes:
+        own = node.overrides.devices.get(index, {})
+        if failure := _own_failure(node, index):
+            yield failure
+        for block, values in _blocks(own):
+            if not (failure and block == "failure") and not _only_heals(node, index, block):
+                yield from filter(None, [_of_block(index, block, values)])
+
+
+def _blocks(bucket: Tree) -> Iterator[tuple[str, object]]:
+    """Each block of overrides counts as a fault. Processes are load, and nulls only undo."""
+    for block, values in bucket.items():
+        follows_a_pin = block == "dynamic_metrics" and any(key in bucket for key in _PINNED)
+        if values is not None and not follows_a_pin and block != "processes":
+            yield block, values
+
+
+def _text(values: object) -> str | None:
+    return json.dumps(values, sort_keys=True) if len(str(values)) <= MAX_VALUES_BYTES else None
+
+
+def _of_block(gpu: Target, block: str, values: object) -> Injection | None:
+    if block != "failure" or not (mode := get(values, "mode")):
+        return Injection(gpu, f"override:{block}", values=_text(values))
+    xid = get(values, "xid.code") or None
+    return None if mode == HEALTHY else Injection(gpu, f"failure:{mode}", xid, values=_text(values))
+
+
+def _own_failure(node: Node, index: int) -> Injection | None:
+    """One that comes from the GPU's bucket or from the profile, and not from `all`."""
+    values = node.overrides.devices.get(index, {}).get("failure")
+    if not values and not get(node.overrides.all, "failure.mode"):
+        values = node.profile.gpus[index].value("failure")
+    failure = values and Failure.of(node.overridden(index))
+    if not failure:
+        return None
+    return Injection(index, f"failure:{failure.mode}", failure.xid or None, values=_text(values))
+
+
+def _where_it_reaches(node: Node, shared: Injection, block: str) -> list[Injection]:
+    """One record for all GPUs, until some GPU's own override hides it. Then each has its own."""
+    paths = flatten({block: node.overrides.all[block]})
+    hidden = {
+        index
+        for index, own in node.overrides.devices.items()
+        if block in own and (block == "failure" or all(_speaks_of(own, path) for path in paths))
+    }
+    reached = [shared._replace(gpu=n) for n in node.profile.indexes if n not in hidden]
+    is_whole = len(reached) == len(node.profile.indexes)
+    was_split = shared not in node.ledger.in_force and set(reached) & set(node.ledger.in_force)
+    return [shared] if is_whole and not was_split else reached
+
+
+def _speaks_of(bucket: Tree, path: str) -> bool:
+    key, _, rest = path.partition(".")
+    return key in bucket and (not rest or bucket[key] is None or _speaks_of(bucket[key], rest))
+
+
+def _only_heals(node: Node, index: int, block: str) -> bool:
+    """Whether a GPU's own block does no more than put the profile's values back over `all`."""
+    if block not in node.overrides.all:
+        return False
+    for path, value in flatten({block: node.overrides.devices[index][block]}).items():
+        usual = node.profile.gpus[index].value(path) or default_of(path)
+        if value not in (None, usual) and (usual is not None or value not in (False, "none")):
+            return False
+    return True

@@ -1,0 +1,55 @@
+"""The GPU's own processor, the GSP, and GPUs that stop answering."""
+
+from __future__ import annotations
+
+from decaf_model.faults.needs import unless
+from decaf_model.node.fault import ACTION_CHANGED, RESET, RESTART, Fault, Symptoms
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.profile import Profile
+
+
+def _runs_gsp(_: Profile, gpu: Gpu) -> str | None:
+    return unless(gpu.is_enabled("gsp_firmware.mode"), "it runs no GSP firmware")
+
+
+_STALLS = Symptoms(stall_ms=6000)
+FAULTS = (
+    Fault(
+        "gsp-timeout",
+        "Each reading takes 6 s.",
+        cure=RESET,
+        xid=119,
+        text="Timeout after 6s of waiting for RPC response from GPU{index} GSP!"
+        " Expected function 76 (GSP_RM_CONTROL) (0x20800a4c 0x4).",
+        names_process=True,
+        action="gpu_reset",
+        needs=(_runs_gsp,),
+        symptoms=_STALLS,
+    ),
+    Fault(
+        "gsp-exception",
+        "As gsp-timeout.",
+        cure=RESET,
+        xid=120,
+        text="GSP task exception: load access page fault (cause:0xd)"
+        " @ pc:0x1a2b3c, partition:4#0, task:3",
+        names_process=True,
+        action="gpu_reset",
+        needs=(_runs_gsp,),
+        symptoms=_STALLS,
+    ),
+    Fault(
+        "reset-required",
+        "Only the recovery action changes.",
+        cure=RESET,
+        xid=ACTION_CHANGED,
+        text="GPU recovery action changed from {before} to {after}",
+        action="gpu_reset",
+    ),
+    Fault(
+        "hang",
+        "Calls on the GPU block until it is healed.",
+        cure=RESTART,
+        symptoms=Symptoms(hung=True),
+    ),
+)

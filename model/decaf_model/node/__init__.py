@@ -1,0 +1,1 @@
+"""The typed state of a node, and the health of each GPU that follows from it."""

@@ -1,0 +1,115 @@
+"""One GPU's fields, behind typed accessors."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+from decaf_model.base.kinds import NOT_AVAILABLE
+from decaf_model.base.tree import Tree, get, merge, put
+from decaf_model.spec import enums, mig
+
+
+class Process(NamedTuple):
+    """`fields` are all that it was given, which pass through to the state file."""
+
+    pid: int
+    name: str
+    is_compute: bool
+    memory_mib: int
+    gpu_instance_id: int | None
+    compute_instance_id: int | None
+    fields: Tree
+
+    @classmethod
+    def of(cls, given: Tree) -> Process:
+        ids = given.get("gpu_instance_id"), given.get("compute_instance_id")
+        name, memory = given.get("name") or "", given.get("used_memory_mib") or 0
+        return cls(given["pid"], name, given.get("type") != "G", memory, *ids, given)
+
+
+class Gpu:
+    """Layers of device keys, lowest first. A block is merged when it is first read."""
+
+    def __init__(self, *layers: Tree) -> None:
+        self._layers = layers
+        self._blocks: Tree = {}
+
+    def under(self, *layers: Tree) -> Gpu:
+        return Gpu(*self._layers, *layers) if any(layers) else self
+
+    def showing(self, values: Tree) -> Gpu:
+        """With these values, by path. None removes one."""
+        patch: Tree = {}
+        for path, value in values.items():
+            if value is not None or self.has(path):
+                put(patch, path, value)
+        return self.under(patch)
+
+    def value(self, path: str) -> Any:
+        """As a profile spells it, or None. It is for code that passes a value on unread."""
+        key, _, rest = path.partition(".")
+        if key not in self._blocks:
+            found = None
+            for upper in (layer[key] for layer in self._layers if key in layer):
+                found = merge(found or {}, upper) if isinstance(upper, dict) else upper
+            self._blocks[key] = found
+        return get(self._blocks[key], rest) if rest else self._blocks[key]
+
+    @functools.cached_property
+    def fields(self) -> Tree:
+        return functools.reduce(merge, self._layers, Tree())
+
+    def has(self, path: str) -> bool:
+        return self.value(path) is not None
+
+    def number(self, path: str) -> int | None:
+        found = self.value(path)
+        return found if isinstance(found, int) else None
+
+    def count(self, path: str) -> int | None:
+        """A counter is 0 until it is given. It is None if it is N/A, or its block is not there."""
+        return self.number(path) if self.has(path) else 0 if self.has(top_of(path)) else None
+
+    def text(self, path: str) -> str | None:
+        found = self.value(path)
+        return found if isinstance(found, str) and found != NOT_AVAILABLE else None
+
+    def is_enabled(self, path: str) -> bool:
+        return self.text(path) == "enabled"
+
+    @property
+    def index(self) -> int:
+        return int(self.value("index"))
+
+    @property
+    def uuid(self) -> str:
+        return str(self.value("uuid"))
+
+    @property
+    def name(self) -> str:
+        return str(self.value("name"))
+
+    @property
+    def bus_id(self) -> str:
+        return str(self.value("pci.bus_id"))
+
+    @property
+    def minor_number(self) -> int:
+        return int(self.value("minor_number"))
+
+    @property
+    def is_before_ampere(self) -> bool:
+        return self.text("architecture") in enums.BEFORE_AMPERE
+
+    @property
+    def mig_profiles(self) -> list[mig.Profile]:
+        return mig.profiles_of(self.fields)
+
+    @property
+    def processes(self) -> list[Process]:
+        return [Process.of(given) for given in self.value("processes") or ()]
+
+
+def top_of(path: str) -> str:
+    return path.partition(".")[0]

@@ -1,0 +1,113 @@
+"""What a publish inherits from the one before it: running counters, and recent events."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from decaf_model.base.tree import Tree
+
+RING_SIZE = 1024
+CLOCK_MONOTONIC_COARSE = 6
+
+
+def now() -> int:
+    """The library's clock. Setting the date does not move it."""
+    return time.clock_gettime_ns(CLOCK_MONOTONIC_COARSE)
+
+
+class Accrual(NamedTuple):
+    """A counter that climbs by `rate` a second."""
+
+    base: float
+    rate: float
+    since: int
+
+    def at(self, instant: int) -> float:
+        return self.base + self.rate * max(0, instant - self.since) / 1e9
+
+
+class GpuPast(NamedTuple):
+    """
+    levels:    for each event that a change raises, the values that were last seen.
+    failure:   what the failure in force was given, and the id by which clients tell it is new.
+    accounted: the accounting records, as the state file has them.
+    """
+
+    accruals: Mapping[str, Accrual] = {}
+    levels: Mapping[int, list[int]] = {}
+    action: int | None = None
+    failure: tuple[list[object], int] | None = None
+    accounted: tuple[Mapping[str, int], ...] = ()
+    accounting_cleared_us: int = 0
+
+    def accrued(self, name: str) -> int:
+        return int(self.accruals[name].at(now())) if name in self.accruals else 0
+
+
+NO_PAST = GpuPast()
+
+
+class Message(NamedTuple):
+    """For the kernel log. `what` is an Xid, or the name of a fault that has none.
+
+    `detail` has what its text needs, and `ended` once a cure has cut its repeats short.
+    """
+
+    sequence: int
+    gpu: int
+    what: int | str
+    detail: Tree
+    repeats: int
+
+    @property
+    def is_ended(self) -> bool:
+        return "ended" in self.detail
+
+
+class History(NamedTuple):
+    """The two rings stay encoded, as decoding them would be most of a publish's work.
+
+    `events` are the state file's records, and `ring` has a Message to a line. One series of ids
+    numbers both. `origin` is when the driver was loaded, or 0 until that is published.
+    """
+
+    gpus: Mapping[int, GpuPast] = {}
+    origin: int = 0
+    origin_wall_us: int = 0
+    events: bytes = b""
+    ring: bytes = b""
+    last_id: int = 0
+    loaded_after: int = 0
+    last_dropped: int = 0
+    last_unsaid: int = 0
+
+    def of(self, index: int) -> GpuPast:
+        return self.gpus.get(index, NO_PAST)
+
+    def with_past(self, index: int, past: GpuPast) -> History:
+        return self._replace(gpus={**self.gpus, index: past})
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*map(Message._make, json.loads(b"[%b]" % b",".join(self.ring.splitlines())))]
+
+    def with_storms_ended(self, is_cured: Callable[[Message], bool]) -> History:
+        if self.ring.count(b", 1]\n") == self.ring.count(b"\n"):
+            return self  # Nothing repeats.
+        messages = (
+            x._replace(detail={**x.detail, "ended": True}) if x.repeats > 1 and is_cured(x) else x
+            for x in self.messages
+        )
+        return self._replace(ring=encoded(messages))
+
+    @property
+    def after_driver_reload(self) -> History:
+        """Counters and faults start afresh. Events stay, for clients that have yet to read them."""
+        return History(events=self.events, last_dropped=self.last_dropped, last_id=self.last_id)
+
+
+def encoded(messages: Iterable[Message]) -> bytes:
+    return "".join(f"{json.dumps(message)}\n" for message in messages).encode()

@@ -1,0 +1,94 @@
+"""The one truth of a node. It is a value: a change makes a new one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from decaf_model.node import health
+from decaf_model.node.fault import ALL, NO_SYMPTOMS, FaultEntry, Symptoms, Timer
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.history import History
+from decaf_model.node.overrides import NO_OVERRIDES, Overrides
+from decaf_model.node.profile import Profile
+from decaf_model.node.records import Ledger
+from decaf_model.node.settings import NO_SETTINGS, Settings
+from decaf_model.spec import mig
+
+
+class Driver(NamedTuple):
+    """
+    loaded:       False once the agent has stopped, so that new clients find no driver.
+    follow_dev:   whether clients list only the GPUs that their /dev has.
+    fabric_ready: False until the fabric manager's init delay is over.
+    ib_mode:      the InfiniBand tier that is simulated.
+    """
+
+    loaded: bool = True
+    follow_dev: bool = False
+    fabric_ready: bool = True
+    ib_mode: str = "off"
+
+
+class Node(NamedTuple):
+    """
+    timers:          by the `key` of an entry.
+    clock:           the boot that they count in, and its monotonic clock's zero as a date.
+    config_stamp:    a checksum of the config.yaml that was staged with the profile, if one was.
+    overrides_stamp: the same for overrides.yaml, as it was last read or written.
+    unsaved:         the overrides have changed since, but not yet their file.
+    """
+
+    name: str
+    profile: Profile
+    overrides: Overrides = NO_OVERRIDES
+    settings: Mapping[int, Settings] = {}
+    timers: Mapping[FaultEntry, Timer] = {}
+    clock: tuple[str, float] | None = None
+    driver: Driver = Driver()
+    ledger: Ledger = Ledger()
+    history: History = History()
+    config_stamp: str | None = None
+    overrides_stamp: str | None = None
+    unsaved: bool = False
+
+    def with_overrides(self, overrides: Overrides) -> Node:
+        return (
+            self
+            if overrides == self.overrides
+            else self._replace(overrides=overrides, unsaved=True)
+        )
+
+    def overridden(self, index: int) -> Gpu:
+        """One GPU before its named faults: the profile, then `all`, then its own bucket."""
+        own = self.overrides.devices.get(index, {})
+        return self.profile.gpus[index].under(self.overrides.all, own)
+
+    def settings_of(self, index: int) -> Settings:
+        return self.settings.get(index, NO_SETTINGS)
+
+    def as_set(self, index: int) -> Gpu:
+        """The same, with its settings."""
+        return self.overridden(index).showing(self.settings_of(index).shown)
+
+    def health(self, index: int) -> health.GpuHealth:
+        faults, damage = self.overrides.in_force(index), self.overrides.damage.get(index, {})
+        return health.assess(self.profile, self.overridden(index), faults, damage)
+
+    @property
+    def symptoms(self) -> Symptoms:
+        """Those of the faults that affect the whole node."""
+        own = (x.fault.symptoms for x in self.overrides.in_force() if x.gpu == ALL)
+        return functools.reduce(Symptoms.worst, own, NO_SYMPTOMS)
+
+    def mig_layout(self, gpu: Gpu) -> mig.Layout:
+        """`gpu` is one of the node's, with its overrides."""
+        own = self.settings_of(gpu.index)
+        if not gpu.showing(own.shown).is_enabled("mig.mode_current"):
+            return ()
+        return mig.declared(gpu.fields) if own.layout is None else own.layout
+
+    def mig_devices(self, gpu: Gpu) -> list[mig.Device]:
+        layout = self.mig_layout(gpu)
+        return mig.devices(gpu.mig_profiles, layout, gpu.uuid) if layout else []

@@ -1,0 +1,92 @@
+"""A resolved profile: the node's hardware, before anything is done to it."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from decaf_model.base.errors import DecafError
+from decaf_model.base.tree import Tree, get
+from decaf_model.node.gpu import Gpu
+from decaf_model.spec import nvlink
+from decaf_model.spec.infiniband import adapters
+
+
+class RootComplex(NamedTuple):
+    number: int
+    id: str
+    numa_node: int
+    cpus: str
+
+
+class Profile:
+    """`document` is what spec/resolve.py makes."""
+
+    def __init__(self, document: Tree) -> None:
+        self.document = document
+        self.indexes = range(len(document["devices"]))
+        self.driver_version: str = document["system"]["driver_version"]
+        self._links: dict[int, list[nvlink.Link]] = {}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Profile) and self.document == other.document
+
+    def __hash__(self) -> int:
+        return hash(self.driver_version)
+
+    def number(self, path: str) -> int | None:
+        found = get(self.document, path)
+        return found if isinstance(found, int) else None
+
+    @functools.cached_property
+    def gpus(self) -> list[Gpu]:
+        return [Gpu(self.document["device_defaults"], own) for own in self.document["devices"]]
+
+    @functools.cached_property
+    def index_by_word(self) -> dict[str, int]:
+        """By what a user may call a GPU, in lower case."""
+        uuids = enumerate(device["uuid"].lower() for device in self.document["devices"])
+        return {word: n for n, uuid in reversed([*uuids]) for word in (uuid, f"{n:02}", str(n))}
+
+    @functools.cached_property
+    def index_by_bus_id(self) -> dict[str, int]:
+        return {device["pci"]["bus_id"]: device["index"] for device in self.document["devices"]}
+
+    def root_of(self, bus_id: str) -> RootComplex:
+        """What is no GPU sits under the first."""
+        roots = self.document["pcie_topology"]["root_complexes"]
+        number = next((n for n, root in enumerate(roots) if bus_id in root["devices"]), 0)
+        return RootComplex(number, *map(roots[number].get, ("id", "numa_node", "cpu_affinity")))
+
+    @property
+    def switches(self) -> list[str]:
+        return [switch["bdf"] for switch in get(self.document, "nvlink.switches", ())]
+
+    @property
+    def switch_device_id(self) -> int:
+        """0 for the generations of switch that are not on the host's bus."""
+        return nvlink.SWITCH_DEVICE_IDS.get(self.number("nvlink.version") or 0, 0)
+
+    def links(self, index: int) -> list[nvlink.Link]:
+        if index not in self._links:
+            self._links[index] = nvlink.links_of(self.document.get("nvlink", {}), index)
+        return self._links[index]
+
+    def active_links(self, index: int) -> dict[int, nvlink.Link]:
+        return {number: link for number, link in enumerate(self.links(index)) if link.is_active}
+
+    @property
+    def adapter_count(self) -> int:
+        return adapters.count(self.document)
+
+    def adapters_beside(self, index: int) -> range:
+        """GPUs share adapters where there are fewer of those."""
+        count, gpus = self.adapter_count, len(self.indexes)
+        first = index * count // gpus
+        return range(first, min(count, max(first + 1, (index + 1) * count // gpus)))
+
+    def gpu_beside(self, adapter: int) -> int:
+        for index in self.indexes:
+            if adapter in self.adapters_beside(index):
+                return index
+        raise DecafError(f"this node has no adapter mlx5_{adapter}; it has {self.adapter_count}")

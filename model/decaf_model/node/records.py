@@ -1,0 +1,93 @@
+"""The journal's records: what was injected and cleared on a node, and when."""
+
+from __future__ import annotations
+
+import json
+from typing import NamedTuple
+
+from decaf_model.base.tree import Tree
+from decaf_model.node.fault import BARE_XID, FaultEntry, Target
+
+INJECTED, CLEARED, SENT = "injected", "cleared", "sent"
+SPLIT = "split"  # An override for all GPUs goes on as one for each, since they now differ.
+DROPPED = "dropped"  # Records are missing here.
+
+
+class Injection(NamedTuple):
+    """A named fault, an Xid, `failure:MODE` or `override:BLOCK`. `values` is the block, as JSON."""
+
+    gpu: Target
+    fault: str
+    xid: int | None = None
+    link: int | None = None
+    hca: int | None = None
+    repeats: int | None = None
+    id: str | None = None
+    campaign: str | None = None
+    episode: int | None = None
+    values: str | None = None
+
+    @classmethod
+    def of(cls, x: FaultEntry) -> Injection:
+        episode = None if x.fault is BARE_XID else x.episode
+        labels = x.id, x.campaign, episode
+        return cls(x.gpu, x.fault.name, x.xid or None, x.link, x.hca, x.repeats, *labels)
+
+    @classmethod
+    def read(cls, given: Tree) -> Injection:
+        values = json.dumps(given["values"], sort_keys=True) if "values" in given else None
+        return cls._make((given["gpu"], given["fault"], *map(given.get, _DETAILS), values))
+
+    def document(self) -> Tree:
+        found = {key: x for key, x in zip(("gpu", "fault", *_DETAILS), self) if x is not None}
+        return found if self.values is None else {**found, "values": json.loads(self.values)}
+
+
+_DETAILS = ("xid", "link", "hca", "count", "id", "campaign", "episode")
+
+
+class Record(NamedTuple):
+    """`sequence` counts a node's records from 1, so that a gap shows. `gpus` is for SPLIT."""
+
+    time: str
+    event: str
+    what: Injection | None = None
+    by: str | None = None
+    sequence: int = 0
+    gpus: int = 0
+
+    @classmethod
+    def read(cls, given: Tree) -> Record:
+        what = None if given["event"] == DROPPED else Injection.read(given)
+        counts = (int(given.get(key, 0)) for key in ("sequence", "gpus"))
+        return cls(given["time"], given["event"], what, given.get("by"), *counts)
+
+    def document(self) -> Tree:
+        rest = {"by": self.by, "sequence": self.sequence, "gpus": self.gpus}
+        return {
+            "time": self.time,
+            "event": self.event,
+            **(self.what.document() if self.what else {}),
+            **{key: value for key, value in rest.items() if value},
+        }
+
+
+class Ledger(NamedTuple):
+    """The node's side of its journal.
+
+    in_force: what is recorded as injected, and not yet as cleared.
+    fresh:    records of changes that have yet to be published.
+    backlog:  the published records that the journal may lack. `sequence` is that of the last.
+    """
+
+    in_force: tuple[Injection, ...] = ()
+    fresh: tuple[Record, ...] = ()
+    backlog: tuple[Record, ...] = ()
+    sequence: int = 0
+
+    def numbered(self, logged: int) -> Ledger:
+        """With the fresh records in the backlog. `logged` is the last that the journal has."""
+        last = max(self.sequence, logged)
+        fresh = (record._replace(sequence=n) for n, record in enumerate(self.fresh, last + 1))
+        late = (record for record in self.backlog if record.sequence > logged)
+        return Ledger(self.in_force, (), (*late, *fresh), last + len(self.fresh))

@@ -1,0 +1,153 @@
+"""A node as the JSON that the state file carries for the next writer, who then parses no YAML.
+
+Its keys are only ever added to, so that a release can take over from a newer one after a rollback.
+The history's two rings follow the JSON as they are, and the JSON has their sizes.
+"""
+
+from __future__ import annotations
+
+import json
+
+from decaf_model.base.tree import Tree
+from decaf_model.node.fault import FaultEntry, Timer
+from decaf_model.node.history import Accrual, GpuPast, History
+from decaf_model.node.node import Driver, Node
+from decaf_model.node.overrides import Overrides
+from decaf_model.node.profile import Profile
+from decaf_model.node.records import Injection, Ledger, Record
+from decaf_model.node.settings import Settings
+from decaf_model.spec import mig
+
+_MARKS = ("origin", "origin_wall_us", "last_id", "loaded_after", "last_dropped", "last_unsaid")
+
+
+def encode(node: Node, heap: tuple[int, int]) -> bytes:
+    """`heap` is for the compiler."""
+    history, ledger = node.history, node.ledger
+    kept: Tree = {
+        "name": node.name,
+        "profile": node.profile.document,
+        "overrides": node.overrides.document(),
+        "config_stamp": node.config_stamp,
+        "overrides_stamp": node.overrides_stamp,
+        "unsaved": node.unsaved,
+        **node.driver._asdict(),
+        "driver": {index: _of_settings(own) for index, own in node.settings.items()},
+        "in_force": [each.document() for each in ledger.in_force],
+        "backlog": [record.document() for record in ledger.backlog],
+        "sequence": ledger.sequence,
+        "history": {
+            **{name: getattr(history, name) for name in _MARKS},
+            "events": len(history.events),
+            "messages": len(history.ring),
+            "kept": _of_pasts(history),
+        },
+        "heap": heap,
+    }
+    if node.clock:
+        timers = {entry.label: timer for entry, timer in node.timers.items()}
+        kept["timers"] = {label: timer[:2] for label, timer in timers.items()}
+        kept["timer_requests"] = {label: timer[2:] for label, timer in timers.items()}
+        kept["timers_boot"], kept["timers_epoch"] = node.clock
+    line = json.dumps(kept, separators=(",", ":")).encode()
+    return b"".join((line, b"\n", history.events, history.ring))
+
+
+def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
+    line, _, rings = text.partition(b"\n")
+    kept = json.loads(line)
+    past, overrides = kept["history"], _overrides(kept["overrides"])
+    events, ring = rings[: past["events"]], rings[past["events"] :]
+    marks = {name: past[name] for name in _MARKS}
+    in_force, backlog = kept.get("in_force", ()), kept.get("backlog", ())
+    node = Node(
+        kept["name"],
+        Profile(kept["profile"]),
+        overrides,
+        {int(index): _settings(own) for index, own in kept.get("driver", {}).items()},
+        _timers(kept, overrides.faults) if "timers" in kept else {},
+        (kept["timers_boot"], kept["timers_epoch"]) if "timers" in kept else None,
+        Driver(**{name: kept[name] for name in Driver._fields if name in kept}),
+        Ledger(
+            tuple(map(Injection.read, in_force)),
+            backlog=tuple(map(Record.read, backlog)),
+            sequence=kept.get("sequence", 0),
+        ),
+        History(_pasts(past["kept"]), events=events, ring=ring, **marks),
+        kept["config_stamp"],
+        kept["overrides_stamp"],
+        kept.get("unsaved", False),
+    )
+    shared, limit = kept.get("heap", (0, 0))
+    return node, (shared, limit)
+
+
+def _overrides(given: Tree) -> Overrides:
+    devices = {int(index): own for index, own in given.get("devices", {}).items()}
+    if "faults" not in given and "damage" not in given:
+        return Overrides(given.get("all", {}), devices, {}, ())
+    from decaf_model.faults import entries
+
+    faults = tuple(map(entries.entry_of, given.get("faults", ())))
+    return Overrides(
+        given.get("all", {}), devices, entries.damage_of(given.get("damage", {})), faults
+    )
+
+
+def _timers(kept: Tree, faults: tuple[FaultEntry, ...]) -> dict[FaultEntry, Timer]:
+    labelled, requests = ((x.key, x.label) for x in faults), kept.get("timer_requests", {})
+    return {
+        key: Timer(*kept["timers"][label], *requests.get(label, ()))
+        for key, label in labelled
+        if label in kept["timers"]
+    }
+
+
+def _of_settings(own: Settings) -> Tree:
+    kept: Tree = {"set": own.values, "under": own.beneath}
+    if own.layout is not None:
+        kept["mig"] = [
+            {**x._asdict(), "compute": [each._asdict() for each in x.compute]} for x in own.layout
+        ]
+    return kept
+
+
+def _settings(kept: Tree) -> Settings:
+    layout = (
+        mig.Instance(
+            x["profile"], x["start"], tuple(mig.ComputeInstance(**y) for y in x["compute"])
+        )
+        for x in kept.get("mig", ())
+    )
+    return Settings(kept["set"], tuple(layout) if "mig" in kept else None, kept["under"])
+
+
+def _of_pasts(history: History) -> Tree:
+    kept: Tree = {}
+    for index, past in history.gpus.items():
+        own = {
+            **past.accruals,
+            **{f"event{event}": levels for event, levels in past.levels.items()},
+            "action": past.action is not None and [past.action],
+            "fault": past.failure,
+            "accounted": past.accounted,
+            "accounting_cleared": past.accounting_cleared_us,
+        }
+        kept.update({f"{index}/{name}": value for name, value in own.items() if value})
+    return kept
+
+
+def _pasts(kept: Tree) -> dict[int, GpuPast]:
+    by_gpu: dict[str, Tree] = {}
+    for key, value in kept.items():
+        index, _, name = key.partition("/")
+        by_gpu.setdefault(index, {})[name] = value
+    return {int(index): _past(own) for index, own in by_gpu.items()}
+
+
+def _past(own: Tree) -> GpuPast:
+    (action,), failure = own.pop("action", [None]), own.pop("fault", None)
+    accounted, cleared = tuple(own.pop("accounted", ())), own.pop("accounting_cleared", 0)
+    levels = {int(name[5:]): own.pop(name) for name in list(own) if name.startswith("event")}
+    accruals = {name: Accrual(*value) for name, value in own.items()}
+    return GpuPast(accruals, levels, action, failure and tuple(failure), accounted, cleared)

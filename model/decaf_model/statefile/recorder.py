@@ -1,0 +1,163 @@
+"""Carry a node's history through one publish: its counters, and the events that it raises."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from decaf_model.base.tree import Tree
+from decaf_model.node import history
+from decaf_model.node.fault import ACTION_CHANGED, ALL, BARE_XID
+from decaf_model.node.gpu import Process
+from decaf_model.node.health import Failure
+from decaf_model.node.history import RING_SIZE, Accrual, GpuPast, History, Message
+from decaf_model.node.records import Injection
+from decaf_model.statefile.layout import EVENT
+
+SINGLE_BIT_ECC, DOUBLE_BIT_ECC, PSTATE, XID, CLOCK = 0x1, 0x2, 0x4, 0x8, 0x10
+RECOVERY_ACTION = 0x8000
+ECC_WATCHES = {
+    SINGLE_BIT_ECC: ("ecc.errors.volatile.single_bit", "ecc.sram.volatile.correctable"),
+    DOUBLE_BIT_ECC: ("ecc.errors.volatile.double_bit", "ecc.sram.volatile.uncorrectable"),
+}
+MOST_MESSAGES = 1280  # One publish can have a thousand faults, and what follows them on each GPU.
+MOST_FINISHED = 256
+STOPPED = Accrual(0.0, 0.0, 0)
+
+
+class Recorder:
+    def __init__(self, before: History) -> None:
+        self.now = history.now()
+        if not before.origin:
+            # Ids start from the clock, so they keep rising even if the file is lost and made again.
+            last_id, wall = before.last_id or self.now, time.time_ns() // 1000
+            before = before._replace(
+                origin=self.now, origin_wall_us=wall, last_id=last_id, loaded_after=last_id
+            )
+        self._before, self._last_id = before, before.last_id
+        self._events: list[bytes] = []
+        self._messages: list[Message] = []
+
+    def finished(self, gpus: dict[int, GpuPast]) -> History:
+        after, size = self._before._replace(gpus=gpus, last_id=self._last_id), EVENT.struct.size
+        events = b"".join((after.events, *self._events))
+        if (over := len(events) - RING_SIZE * size) > 0:
+            dropped = EVENT.struct.unpack_from(events, over - size)[0]
+            after, events = after._replace(last_dropped=dropped), events[over:]
+        after = after._replace(events=events, ring=after.ring + history.encoded(self._messages))
+        return _with_room(after) if after.ring.count(b"\n") > MOST_MESSAGES else after
+
+    def announce(self, what: Injection) -> None:
+        """Raise the Xids of a named fault that has started, or bare ones."""
+        is_named, count = what.fault != BARE_XID.name, what.repeats or 1
+        if is_named and what.xid == ACTION_CHANGED:
+            return  # It comes with the change of action.
+        gpu = 0 if what.gpu == ALL else what.gpu
+        detail = {"fault": what.fault if is_named else None, "link": what.link}
+        given = {key: value for key, value in detail.items() if value is not None}
+        self.say(gpu, what.xid or what.fault, given, count)
+        if what.xid:
+            self.emit(gpu, XID, what.xid, count)
+
+    def next_id(self) -> int:
+        self._last_id += 1
+        return self._last_id
+
+    def emit(self, gpu: int, event: int, data: int = 0, count: int = 1) -> None:
+        self._last_id += max(0, count - RING_SIZE - 1)
+        for _ in range(min(count, RING_SIZE + 1)):
+            self._events.append(EVENT.struct.pack(self.next_id(), gpu, event, data))
+
+    def say(self, gpu: int, what: int | str, detail: Tree, count: int = 1) -> None:
+        self._messages.append(Message(self.next_id(), gpu, what, detail, count))
+
+
+def _with_room(full: History) -> History:
+    """The GPU with the most messages loses its oldest, so that a flood costs the others none.
+
+    It makes room for many, so that the publishes which follow need not.
+    """
+    messages = full.messages
+    counts, dropped = Counter(message.gpu for message in messages), Counter[int]()
+    for _ in range(len(messages) - MOST_MESSAGES + MOST_MESSAGES // 10):
+        loudest = max(counts, key=counts.__getitem__)
+        counts[loudest] -= 1
+        dropped[loudest] += 1
+    kept, last_unsaid = [], full.last_unsaid
+    for message in messages:
+        dropped[message.gpu] -= 1
+        if dropped[message.gpu] < 0:
+            kept.append(message)
+        else:
+            last_unsaid = max(last_unsaid, message.sequence)
+    return full._replace(ring=history.encoded(kept), last_unsaid=last_unsaid)
+
+
+class GpuRecorder:
+    """Builds one GPU's `past` from the one `before`."""
+
+    def __init__(self, recorder: Recorder, index: int, before: GpuPast) -> None:
+        self._recorder, self._index, self.before = recorder, index, before
+        self._accruals: dict[str, Accrual] = {}
+        self._levels: dict[int, list[int]] = {}
+        self.past = GpuPast(
+            self._accruals, self._levels, accounting_cleared_us=before.accounting_cleared_us
+        )
+
+    def accrual(self, name: str, rate: float) -> Accrual:
+        """A counter that climbs by `rate` a second from where it stood. Rate 0 clears it."""
+        if not rate:
+            return STOPPED
+        now = self._recorder.now
+        old = self.before.accruals.get(name) or Accrual(0.0, rate, now)
+        self._accruals[name] = old if old.rate == rate else Accrual(old.at(now), rate, now)
+        return self._accruals[name]
+
+    def failure_id(self, failure: Failure | None) -> int:
+        """0 for none, and a new one whenever it differs from the last."""
+        if not failure:
+            return 0
+        known, failure_id = self.before.failure or (None, 0)
+        if known != list(failure):
+            failure_id = self._recorder.next_id()
+            if failure.xid:
+                self._recorder.say(self._index, failure.xid, {})
+            # With a trigger, the library raises these itself, in the process that trips it.
+            if failure.is_at_once and failure.xid:
+                self._recorder.emit(self._index, XID, failure.xid)
+            if failure.is_at_once and failure.is_of_memory:
+                self._recorder.emit(self._index, DOUBLE_BIT_ECC)
+        self.past = self.past._replace(failure=(list(failure), failure_id))
+        return failure_id
+
+    def watch(self, event: int, values: list[int], *, rising: bool = False) -> None:
+        """Raise an event when `values` differ from last time or, with `rising`, when one grew."""
+        before = self.before.levels.get(event) or values
+        if any(new > old if rising else new != old for old, new in zip(before, values)):
+            self._recorder.emit(self._index, event)
+        self._levels[event] = values
+
+    def watch_action(self, action: int) -> None:
+        before = action if self.before.action is None else self.before.action
+        if action != before:
+            self._recorder.emit(self._index, RECOVERY_ACTION, action)
+        if action not in (0, before):
+            self._recorder.say(self._index, ACTION_CHANGED, {"actions": [before, action]})
+        self.past = self.past._replace(action=action)
+
+    def accounted(self, processes: Sequence[Process], *, enabled: bool) -> list[Tree]:
+        """A record for each running process, and for those that ended while accounting was on."""
+        now, running = time.time_ns() // 1000, {process.pid: process for process in processes}
+        rows = [
+            {**row, "end_us": row["end_us"] or now}
+            for row in self.before.accounted
+            if row["pid"] not in running and enabled
+        ][-MOST_FINISHED:]
+        earlier = {row["pid"]: row for row in self.before.accounted if not row["end_us"]}
+        for pid, process in running.items():
+            row = earlier.get(pid, {"pid": pid, "start_us": now, "end_us": 0, "most_mib": 0})
+            shares = {name: process.fields.get(name) or 0 for name in ("sm_util", "mem_util")}
+            rows.append({**row, "most_mib": max(row["most_mib"], process.memory_mib), **shares})
+        self.past = self.past._replace(accounted=tuple(rows))
+        return rows

@@ -1,0 +1,83 @@
+"""Compile the model's GPU reset into steps, which native/nvml/reset.c follows and knows no rule.
+
+A step acts on one `word` of a GPU's record, or of its `link`:
+
+    PUT          stores `value`
+    IF_PENDING   skips the rest of a group of four, unless the word and the one at `value` differ
+    COPY         stores the word at `value`
+    ADD_ERRORS   adds one and the accrual at `value`, if the GPU's failure is still in force
+    RESTART      starts an accrual again from 0, or with a `value` stops it there
+    EMPTY        zeroes the list of a span
+
+Setters may run between the publish and the reset, so the steps for settings assume nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from decaf_model.base.tree import Tree
+from decaf_model.changes import recovery
+from decaf_model.node.node import Node
+from decaf_model.spec.fields import SETTABLE
+from decaf_model.statefile.gpu_row import Row
+from decaf_model.statefile.layout import ABSENT, GPU, LINK, RESET_ACTIONS, RESET_STEP, Heap, Own
+
+RESULTS = {"DRIVER_NOT_LOADED": 9, "TIMEOUT": 10, "GPU_IS_LOST": 15, "IN_USE": 19}
+NO_LINK = -1
+
+
+def compiled(node: Node, row: Row, heap: Heap, row_of: Callable[[Node], Row]) -> Tree:
+    """`row_of` compiles this GPU of another node, and leaves no trace of that."""
+    if refused := recovery.refusal(row.health):
+        return {"reset_result": RESULTS[refused[0]]}
+    steps = [*_for_counters(row), *_for_settings(row)]
+    after = recovery.cured(node, row.health.gpu.index)
+    if after.overrides != node.overrides:
+        steps += _differences(row, row_of(after))
+    return {
+        "reset_result": 0,
+        "reset_steps": heap.share(Own(b"".join(steps), RESET_STEP.struct.size)),
+    }
+
+
+def _step(action: str, path: str, value: int = 0, link: int = NO_LINK) -> bytes:
+    word = (GPU if link == NO_LINK else LINK).word(path)
+    return RESET_STEP.struct.pack(RESET_ACTIONS[action], link, word, value)
+
+
+def _for_counters(row: Row) -> Iterator[bytes]:
+    if recovery.leaves_errors(row.health):
+        total = f"{recovery.LIFETIME_ERRORS.rpartition('.')[0]}.total"
+        for path in (recovery.LIFETIME_ERRORS, total):
+            yield _step("ADD_ERRORS", path, GPU.word(recovery.LIFETIME_ACCRUAL))
+    for number, link in enumerate(row.links):
+        if recovery.LINK_ERRORS in link:
+            yield _step("RESTART", recovery.LINK_ERRORS, link=number)
+
+
+def _for_settings(row: Row) -> Iterator[bytes]:
+    for field in SETTABLE:
+        path = field.path
+        if field.volatile:
+            yield _step(
+                "PUT", path, row.unset[path] if path in row.unset else row.slots.get(path, ABSENT)
+            )
+            yield _step("PUT", f"set.{path}", ABSENT)
+        elif field.pending and path in row.slots:
+            yield _step("IF_PENDING", path, pending := GPU.word(field.pending))
+            for target in (path, f"set.{path}", f"set.{field.pending}"):
+                yield _step("COPY", target, pending)
+    yield from (_step("EMPTY", x) for x in ("mig_instances", "mig_computes") if x in row.slots)
+
+
+def _differences(before: Row, after: Row) -> Iterator[bytes]:
+    for slot in GPU.slots:
+        was, value = (row.slots.get(slot.path, ABSENT) for row in (before, after))
+        if slot.type == "int" and value != was:
+            yield _step("PUT", slot.path, value)
+    for number, (old, new) in enumerate(zip(before.links, after.links)):
+        if new["active"] != old["active"]:
+            yield _step("PUT", "active", new["active"], number)
+        if "injected_errors" in old and "injected_errors" not in new:
+            yield _step("RESTART", "injected_errors", 1, number)
