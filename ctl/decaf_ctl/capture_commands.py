@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from decaf_ctl.session import Session, as_json, value_option
+from decaf_ctl.session import Command, Session, as_json, with_option
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
@@ -22,7 +22,7 @@ SMI_TIMEOUT = 120
 
 @click.command("import")
 @click.argument("source", metavar="FILE|-")
-@click.option("--keep-identifiers", is_flag=True, help="Keep serial numbers and UUIDs.")
+@with_option("--keep-identifiers", is_flag=True, help="Keep serial numbers and UUIDs.")
 @as_json
 @click.pass_obj
 def import_capture(session: Session, source: str, keep_identifiers: bool) -> None:
@@ -38,9 +38,9 @@ def import_capture(session: Session, source: str, keep_identifiers: bool) -> Non
     session.show({"profile": made}, lambda: document.dump(made))
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("folder")
-@value_option("--nvidia-smi", "smi", metavar="PATH", required=True, help="NVIDIA's own program.")
+@with_option("--nvidia-smi", "smi", metavar="PATH", required=True, help="NVIDIA's own program.")
 @click.option(
     "--imported", is_flag=True, help="Import each capture, in place of a built-in profile."
 )

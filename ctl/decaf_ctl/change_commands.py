@@ -8,17 +8,17 @@ from typing import Any
 
 import click
 
-from decaf_ctl.session import Option, Session, changing, value_option
+from decaf_ctl.session import Command, Option, Session, changing, with_option
 from decaf_model.base import document, files
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.changes.batch import Batch
 
 TARGET_HELP = "An index, all or a UUID. Separate several with commas."
-gpu_option = value_option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
+gpu_option = with_option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
 
 
-class ChangeCommand(click.Command):
+class ChangeCommand(Command):
     """Takes -5 for a value, so that the error gives the range, not "no such option"."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -52,7 +52,7 @@ def option(names: str, metavar: str, text: str, *, required: bool = False) -> cl
     return Option(names.split(), metavar=metavar, help=text, required=required)
 
 
-@click.command("set")
+@click.command("set", cls=Command)
 @gpu_option
 @click.argument("pairs", metavar="KEY.PATH=VALUE...", nargs=-1, required=True)
 @changing
@@ -78,7 +78,7 @@ def set_fields(session: Session, gpu: str, pairs: tuple[str, ...]) -> None:
     session.change(Batch.read(Item([Item(change)])))
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("source", metavar="FILE|-")
 @changing
 @click.pass_obj
@@ -145,9 +145,7 @@ def sram_ecc() -> click.Command:
         click.Argument(["count"]),
         option("--type", "TYPE", "correctable, parity or secded (the default)."),
         option("--source", "UNIT", "l2, sm, microcontroller, pcie or other (the default)."),
-        click.Option(
-            ["--threshold-exceeded"], is_flag=True, help="Say that the GPU needs service."
-        ),
+        Option(["--threshold-exceeded"], is_flag=True, help="Say that the GPU needs service."),
     )
 
 

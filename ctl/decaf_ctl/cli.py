@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Sequence
 
 import click
 
-from decaf_ctl.session import COMPLETE, PROGRAM, Session, changing
+from decaf_ctl.session import COMPLETE, PROGRAM, Group, Session, changing, printing
 from decaf_model import __version__
 from decaf_model.base.errors import DecafError, describe, misuse
 
+VERSION = f"{PROGRAM}, version {__version__}"
 # By module, the attributes that are commands or that make one.
 COMMANDS = {
     "change_commands": "fail temp power fan util clocks throttle pstate nvlink_error sram_ecc"
@@ -29,7 +29,7 @@ _PLACES = {
 }
 
 
-class Commands(click.Group):
+class Commands(Group):
     """Each is imported and made when it is asked for, as that is most of a run's own time."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -38,7 +38,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context | None, cmd_name: str) -> click.Command | None:
         if cmd_name in _PLACES and cmd_name not in self.commands:
             module, attribute = _PLACES[cmd_name]
-            found = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+            found = getattr(__import__(f"{__package__}.{module}", fromlist=[attribute]), attribute)
             self.add_command(found if isinstance(found, click.Command) else found())
         return self.commands.get(cmd_name)
 
@@ -48,9 +48,9 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
+    params=[printing(["--version"], "Show the version and exit.", lambda _: VERSION)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(__version__, prog_name=PROGRAM)
 @changing
 def ctl() -> None:
     """Change this node's simulated GPUs. Running clients see each change at once."""

@@ -8,7 +8,7 @@ import click
 
 from decaf_ctl import summary
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Session, as_json, changing, on_node, value_option
+from decaf_ctl.session import Command, Group, Session, as_json, changing, on_node, with_option
 from decaf_model.base import durations
 from decaf_model.base.document import Item
 from decaf_model.base.kinds import Reader
@@ -26,7 +26,7 @@ _START = (
     option("--at", "TIME", "Start then, such as 2027-01-31T09:30:00Z."),
 )
 
-fault = click.Group("fault", help="List, add and remove named faults.")
+fault = Group("fault", help="List, add and remove named faults.")
 fault.add_command(
     command(
         "add",
@@ -82,7 +82,7 @@ def survey(session: Session) -> None:
     session.show(found, lambda: "\n".join(found["unfit"].values()) or "it can have every fault")
 
 
-@click.command("gpu-reset")
+@click.command("gpu-reset", cls=Command)
 @gpu_option
 @changing
 @click.pass_obj
@@ -91,9 +91,9 @@ def gpu_reset(session: Session, gpu: str) -> None:
     session.show_change(session.node().gpu_reset(gpu.split(","), dry_run=session.dry_run))
 
 
-@click.command()
-@value_option("--since", metavar="DURATION", help="Leave out faults that ended longer ago.")
-@value_option("--campaign", metavar="NAME", help="Only the faults of this campaign.")
+@click.command(cls=Command)
+@with_option("--since", metavar="DURATION", help="Leave out faults that ended longer ago.")
+@with_option("--campaign", metavar="NAME", help="Only the faults of this campaign.")
 @on_node
 @click.pass_obj
 def history(session: Session, since: str | None, campaign: str | None) -> None:

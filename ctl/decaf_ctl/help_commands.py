@@ -6,12 +6,12 @@ import json
 
 import click
 
-from decaf_ctl.session import COMPLETE, PROGRAM, Session, on_node
+from decaf_ctl.session import COMPLETE, PROGRAM, Command, Session, on_node
 from decaf_model.base import programs
 from decaf_model.base.errors import DecafError, one_line
 
 
-@click.command()
+@click.command(cls=Command)
 @on_node
 @click.pass_context
 def doctor(context: click.Context) -> None:
@@ -34,7 +34,7 @@ def doctor(context: click.Context) -> None:
     context.exit(0 if is_well else 1)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:

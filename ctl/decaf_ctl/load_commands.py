@@ -8,12 +8,12 @@ import sys
 import click
 
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Session, changing, value_option
+from decaf_ctl.session import Command, Group, Session, changing, with_option
 from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
 
-process = click.Group("process", help="Put a process on a GPU, or take it off.")
+process = Group("process", help="Put a process on a GPU, or take it off.")
 process.add_command(
     command(
         "add",
@@ -42,11 +42,11 @@ process.add_command(
 )
 
 
-@click.command()
+@click.command(cls=Command)
 @gpu_option
 @click.argument("profiles", metavar="[PROFILE...]", nargs=-1)
-@click.option("--disable", is_flag=True, help="Destroy the instances and turn MIG off.")
-@value_option("--instances", metavar="FILE|-", help="A list as in a profile's mig.gpu_instances.")
+@with_option("--disable", is_flag=True, help="Destroy the instances and turn MIG off.")
+@with_option("--instances", metavar="FILE|-", help="A list as in a profile's mig.gpu_instances.")
 @changing
 @click.pass_obj
 def mig(

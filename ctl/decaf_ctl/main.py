@@ -35,6 +35,9 @@ def main() -> None:
     if words in (OF_A_MODULE, [*OF_A_MODULE, "--dry-run"]):
         code = _apply_for_a_module(dry_run=words != OF_A_MODULE)
     else:
+        from decaf_ctl import deferred
+
+        deferred.spare_click()
         from decaf_ctl.cli import run
 
         code = run(words)

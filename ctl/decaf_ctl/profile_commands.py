@@ -7,12 +7,12 @@ import contextlib
 import click
 
 from decaf_ctl import capture_commands
-from decaf_ctl.session import Session, as_json, lenient, value_option
+from decaf_ctl.session import Session, as_json, lenient, with_option
 from decaf_model.base import document
 from decaf_model.base.tree import Tree, get
 from decaf_model.spec.infiniband.adapters import MODES
 
-gpus_option = value_option(
+gpus_option = with_option(
     "--gpus", metavar="N", help="How many GPUs, 1 to 72. Default: $GPU_COUNT, else the profile's."
 )
 
@@ -77,18 +77,18 @@ def validate(session: Session, names: tuple[str, ...]) -> None:
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@value_option(
+@with_option(
     "--profile", "name", metavar="PROFILE", required=True, help="A built-in name or a file."
 )
 @gpus_option
-@value_option(
+@with_option(
     "--expose",
     metavar="SURFACES",
     default="dev,procfs,pci,infiniband",
     show_default=True,
     help="What to show at the kernel's paths, in a private namespace; modules too, or none.",
 )
-@value_option(
+@with_option(
     "--ib-mode",
     type=click.Choice(MODES, case_sensitive=False),
     default="off",

@@ -69,11 +69,18 @@ class Session:
 class Option(click.Option):
     """Given more than once, one that takes a list takes them all. Any other warns."""
 
+    def __init__(self, *args: Any, help: str, **how: Any) -> None:
+        super().__init__(*args, **how)
+        self.help = help  # Given to click, it would be tidied by `inspect`: see deferred.py.
+
     def add_to_parser(self, parser: click.OptionParser, ctx: click.Context) -> None:
-        parser.add_option(self, self.opts, self.name, action="append")
+        if self.is_flag:
+            super().add_to_parser(parser, ctx)
+        else:
+            parser.add_option(self, self.opts, self.name, action="append")
 
     def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> Any:
-        if given := opts.get(name := self.name or ""):
+        if (given := opts.get(name := self.name or "")) and not self.is_flag:
             is_list = self.metavar in LIST_METAVARS
             if not is_list and len(set(given)) > 1:
                 message = f"{self.opts[0]} is given more than once; only the last counts"
@@ -82,7 +89,31 @@ class Option(click.Option):
         return super().consume_value(ctx, opts)
 
 
-value_option = functools.partial(click.option, cls=Option)
+with_option = functools.partial(click.option, cls=Option)
+
+
+def printing(names: list[str], text: str, answer: Callable[[click.Context], str]) -> Option:
+    """A flag that prints something and ends the run."""
+
+    def show(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+        if is_given and not context.resilient_parsing:
+            click.echo(answer(context))
+            context.exit()
+
+    return Option(names, help=text, is_flag=True, is_eager=True, expose_value=False, callback=show)
+
+
+HELP = printing(["-h", "--help"], "Show this message and exit.", click.Context.get_help)
+
+
+class Command(click.Command):
+    def get_help_option(self, ctx: click.Context) -> click.Option:
+        """click's own looks for a translation on every run."""
+        return HELP
+
+
+class Group(Command, click.Group):
+    pass
 
 
 def _lines(document: Tree) -> list[str]:
@@ -108,9 +139,8 @@ def _flag(name: str, text: str, metavar: str | None = None) -> Callable[[Functio
         if value:
             context.ensure_object(Session).flags[parameter.name or ""] = value
 
-    return click.option(
+    return with_option(
         name,
-        cls=Option if metavar else click.Option,
         help=text,
         metavar=metavar,
         is_flag=metavar is None,

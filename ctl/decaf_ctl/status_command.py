@@ -6,13 +6,13 @@ import click
 
 from decaf_ctl import summary
 from decaf_ctl.change_commands import TARGET_HELP
-from decaf_ctl.session import Session, on_node, value_option
+from decaf_ctl.session import Command, Session, on_node, with_option
 from decaf_model.base import emitter
 from decaf_model.base.tree import Tree
 
 
-@click.command()
-@value_option("--gpu", metavar="TARGET", default="all", help=TARGET_HELP)
+@click.command(cls=Command)
+@with_option("--gpu", metavar="TARGET", default="all", help=TARGET_HELP)
 @on_node
 @click.pass_obj
 def status(session: Session, gpu: str) -> None:

@@ -11,12 +11,12 @@ import json
 import os
 import time
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from decaf_model.base import files
 from decaf_model.base.durations import format_instant
 from decaf_model.base.errors import DecafError, Warn, ignore
 from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
 from decaf_model.node.records import (
     CLEARED,
     DROPPED,
@@ -34,7 +34,7 @@ TAIL_BYTES = 8 << 10
 BY_UNKNOWN = "unknown"
 
 
-class Episode(NamedTuple):
+class Episode(Value):
     """A `start` whose record is missing is None."""
 
     what: Injection
@@ -61,12 +61,11 @@ class Journal:
                             return record.sequence
         return 0
 
-    def catch_up(self, ledger: Ledger, *, check: bool) -> None:
-        """Append what it lacks. The caller holds the writers' lock.
+    def catch_up(self, ledger: Ledger, logged: int, *, check: bool) -> None:
+        """Append what follows the record `logged`. The caller holds the writers' lock.
 
         With `check`, or after a gap, it also ends the episodes that the node no longer has.
         """
-        logged = self.last_sequence()
         lacking = _lacking(ledger, logged)
         if check or (lacking and lacking[0].event == DROPPED):
             lacking += _endings([*self._read(ignore), *lacking], ledger)

@@ -37,6 +37,7 @@ class Store:
         )
         self.lock = f"{overrides_path}.lock"
         self._last: Compiled | None = None
+        self._written: tuple[bytes, Compiled] | None = None
 
     @classmethod
     def in_folder(cls, folder: str, warn: Warn) -> Store:
@@ -50,7 +51,7 @@ class Store:
     def published(self) -> Node | None:
         """The node as clients see it."""
         try:
-            self._last = file.read(self.state)
+            self._last = file.read(self.state, self._written)
         except file.DamagedError as error:
             self._last = None
             self.warn(f"{error}; the next publish rebuilds it")
@@ -150,7 +151,7 @@ class Store:
         last = self._last if self._last and self._last.records else None
         # A node that is new, or that an older release kept, may not agree with its journal.
         check, compiled = not node.ledger.sequence, compile_node(node, last)
-        owed = node.ledger.numbered(self.journal.last_sequence())
+        owed = node.ledger.numbered(logged := self.journal.last_sequence())
         try:
             self._flip(compiled._replace(node=compiled.node._replace(ledger=owed)), write)
         except (OSError, file.TooLargeError) as error:
@@ -160,20 +161,20 @@ class Store:
             lean = compiled.node._replace(ledger=owed._replace(backlog=()))
             self._flip(compiled._replace(node=lean), write)
         try:
-            self.journal.catch_up(owed, check=check)
+            self.journal.catch_up(owed, logged, check=check)
         except OSError as error:
             self.warn(f"the journal is behind: {describe(error)}")
         assert self._last
         return self._last.node
 
     def _flip(self, compiled: Compiled, write: Writes) -> None:
-        with file.publishing(self.state, file.snapshot(compiled)):
+        with file.publishing(self.state, snapshot := file.snapshot(compiled)):
             for path, data in write.items():
                 if data is None:
                     files.remove(path)
                 elif data != files.read_optional(path):
                     self._write(path, data)
-        self._last = compiled
+        self._last, self._written = compiled, (snapshot, compiled)
 
     def _write(self, path: str, data: bytes) -> None:
         try:

@@ -13,7 +13,6 @@ import struct
 import sys
 import time
 
-from decaf_model.base import programs
 from decaf_model.base.errors import DecafError, ignore
 from decaf_model.changes import timing
 from decaf_model.node.node import Node
@@ -43,6 +42,8 @@ def ensure(store: Store, published: Node) -> None:
     try:
         if _lock(descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK) == fcntl.F_UNLCK:
             import subprocess
+
+            from decaf_model.base import programs
 
             paths = map(os.path.abspath, (store.config, store.overrides_path))
             keeper = [*programs.python(__name__), *paths, str(descriptor)]

@@ -71,7 +71,7 @@ def ctl(folder, args):
                 "status": lambda _: ("status",),
             }.items():
                 run(program, "reset")
-                commands = ((program, *words(n)) for n in range(31))
+                commands = ((program, *words(n)) for n in range(61))
                 yield f"{name}, {gpus} GPUs", against(click, commands)
         for form, dump in {"JSON": json.dumps, "YAML": document.dump}.items():
             run(program, "reset")

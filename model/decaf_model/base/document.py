@@ -6,10 +6,8 @@ as they were typed until a field's kind reads them.
 
 from __future__ import annotations
 
-import bisect
 import codecs
 import functools
-import itertools
 import json
 import json.scanner
 from collections.abc import Callable, Iterator
@@ -77,13 +75,15 @@ def parse(data: bytes, source: str, warn: Warn = ignore) -> Item:
 
 def _plain_json(text: str) -> Item | None:
     """YAML's parsers refuse some JSON, and are slow. They do word the errors, so this has none."""
-    starts = [0, *itertools.accumulate(len(line) + 1 for line in text.split("\n"))]
+    line, counted = 1, 0
 
     def located(scan: _Scan) -> _Scan:
         def item_at(text: str, index: int) -> tuple[Item, int]:
-            value, end = scan(text, index)
+            nonlocal line, counted
+            line, counted = line + text.count("\n", counted, index), index
+            start, (value, end) = line, scan(text, index)
             spelt = text[index:end] if isinstance(value, bool) else value
-            return Item(spelt, bisect.bisect(starts, index)), end
+            return Item(spelt, start), end
 
         return item_at
 

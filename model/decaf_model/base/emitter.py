@@ -36,11 +36,8 @@ def _inline(value: object) -> str:
         text = json.dumps(value)
         # To PyYAML, 1e-05 is text.
         return text.replace("e", ".0e") if isinstance(value, float) and "." not in text else text
-    if (
-        value.isascii()
-        and value.replace("-", "_").replace(".", "_").isidentifier()
-        and value[0].isalpha()
-    ):
+    word = value.replace("-", "_").replace(".", "_")
+    if word.isascii() and word.isidentifier() and word[0].isalpha():
         return f'"{value}"' if value.lower() in _NOT_TEXT else value
     text = json.dumps(value, ensure_ascii=False)
     return text if text.isprintable() else "".join(map(_escaped, text))

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import zlib
 from collections.abc import Collection
-from typing import NamedTuple
 
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree, flatten, get
+from decaf_model.base.values import Value
 from decaf_model.changes import fitting, ledger
 from decaf_model.changes.edit import Command, Draft, Edit, find_target
 from decaf_model.node.fault import ALL, Target
@@ -34,13 +33,14 @@ COMMANDS = {
     for name in names.split()
 }
 MAX_CHANGES = 10_000
+_OF_MIG = {"mig", "memory"}
 _NAME = Enum.of(" ".join(COMMANDS))
 _STATE = Field("state", Enum.of("present absent"))
 _TARGETS = List(Text(255), MAX_GPUS, loose=True)
 _TARGETS.expects = "an index, all or a UUID"
 
 
-class Change(NamedTuple):
+class Change(Value):
     command: Command
     targets: list[str]
     absent: bool
@@ -50,7 +50,7 @@ class Change(NamedTuple):
 
 @functools.cache
 def command_of(name: str) -> Command:
-    module = importlib.import_module(f"{__package__}.{COMMANDS[name]}")
+    module = __import__(f"{__package__}.{COMMANDS[name]}", fromlist=["COMMANDS"])
     commands: tuple[Command, ...] = module.COMMANDS
     return next(command for command in commands if command.name == name)
 
@@ -82,7 +82,7 @@ class ChangeKind(Kind):
         return Change(command_of(name), targets, absent, args, reader.where(item))
 
 
-class Batch(NamedTuple):
+class Batch(Value):
     """With `exclusive`, all that the changes do not make is removed, apart from damage."""
 
     changes: list[Change]
@@ -144,8 +144,10 @@ class Batch(NamedTuple):
 
 def check_layouts(node: Node) -> None:
     """Refuse a MIG layout that its GPU cannot have."""
+    own = [index for index, bucket in node.overrides.devices.items() if bucket.keys() & _OF_MIG]
     for index in node.profile.indexes:
-        if node.overridden(index).has(mig.LAYOUT):
+        is_changed = index in own or node.overrides.all.keys() & _OF_MIG
+        if is_changed and node.overridden(index).has(mig.LAYOUT):
             mig.check_layout(node.overridden(index).fields)
 
 

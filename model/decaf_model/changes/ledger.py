@@ -53,6 +53,8 @@ def _in_force(node: Node) -> Iterator[Injection]:
             yield from _where_it_reaches(node, shared, block)
     for index in node.profile.indexes:
         own = node.overrides.devices.get(index, {})
+        if not own and not node.profile.has_failures:
+            continue
         if failure := _own_failure(node, index):
             yield failure
         for block, values in _blocks(own):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Final, Literal, NamedTuple, Optional, Union
+from typing import Final, Literal, Optional, Union
 
 from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.profile import Profile
 
@@ -18,7 +19,7 @@ ACTION_CHANGED = 154
 Need = Callable[[Profile, Gpu], Optional[str]]  # Why a GPU cannot have a fault.
 
 
-class Symptoms(NamedTuple):
+class Symptoms(Value):
     """What only a fault can cause, as no field holds it. Of several faults, the worst counts."""
 
     lost: bool = False
@@ -98,7 +99,7 @@ BARE_XID = Fault(
 )
 
 
-class FaultEntry(NamedTuple):
+class FaultEntry(Value):
     """One of the `faults` of overrides.yaml. It loses `at` and `after` when it starts."""
 
     gpu: Target
@@ -177,7 +178,7 @@ _SPELLINGS = {"fault": "name", "repeats": "count", "lasts": "for"}
 ENTRY_KEYS = tuple(_SPELLINGS.get(name, name) for name in FaultEntry._fields)
 
 
-class Timer(NamedTuple):
+class Timer(Value):
     """An entry's start and end on the monotonic clock, so that setting the date moves neither.
 
     `request` is the start that was asked for, which the entry itself loses. `batch` is a checksum

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
 
 from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
 
 RING_SIZE = 1024
 CLOCK_MONOTONIC_COARSE = 6
@@ -18,7 +18,7 @@ def now() -> int:
     return time.clock_gettime_ns(CLOCK_MONOTONIC_COARSE)
 
 
-class Accrual(NamedTuple):
+class Accrual(Value):
     """A counter that climbs by `rate` a second."""
 
     base: float
@@ -29,16 +29,17 @@ class Accrual(NamedTuple):
         return self.base + self.rate * max(0, instant - self.since) / 1e9
 
 
-class GpuPast(NamedTuple):
+class GpuPast(Value):
     """
-    levels:    for each event that a change raises, the values that were last seen.
+    levels:    for each event that a change raises, the values that were last seen, unless all
+               were 0. It is empty until the GPU has been published.
     failure:   what the failure in force was given, and the id by which clients tell it is new.
     accounted: the accounting records, as the state file has them.
     """
 
     accruals: Mapping[str, Accrual] = {}
     levels: Mapping[int, list[int]] = {}
-    action: int | None = None
+    action: int = 0
     failure: tuple[list[object], int] | None = None
     accounted: tuple[Mapping[str, int], ...] = ()
     accounting_cleared_us: int = 0
@@ -50,7 +51,7 @@ class GpuPast(NamedTuple):
 NO_PAST = GpuPast()
 
 
-class Message(NamedTuple):
+class Message(Value):
     """For the kernel log. `what` is an Xid, or the name of a fault that has none.
 
     `detail` has what its text needs, and `ended` once a cure has cut its repeats short.
@@ -67,7 +68,7 @@ class Message(NamedTuple):
         return "ended" in self.detail
 
 
-class History(NamedTuple):
+class History(Value):
     """The two rings stay encoded, as decoding them would be most of a publish's work.
 
     `events` are the state file's records, and `ring` has a Message to a line. One series of ids

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from decaf_model.base.tree import Tree, put
+from decaf_model.base.values import Value
 from decaf_model.node.fault import ALL, FaultEntry
 
 _Part = TypeVar("_Part")
 
 
-class Overrides(NamedTuple):
+class Overrides(Value):
     """`all` and `devices` are buckets of device keys. `damage` adds to counters, by their paths."""
 
     all: Tree

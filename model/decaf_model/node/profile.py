@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
 
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
+from decaf_model.base.values import Value
 from decaf_model.node.gpu import Gpu
 from decaf_model.spec import nvlink
 from decaf_model.spec.infiniband import adapters
 
 
-class RootComplex(NamedTuple):
+class RootComplex(Value):
     number: int
     id: str
     numa_node: int
@@ -41,6 +41,11 @@ class Profile:
     @functools.cached_property
     def gpus(self) -> list[Gpu]:
         return [Gpu(self.document["device_defaults"], own) for own in self.document["devices"]]
+
+    @functools.cached_property
+    def has_failures(self) -> bool:
+        layers = self.document["device_defaults"], *self.document["devices"]
+        return any("failure" in layer for layer in layers)
 
     @functools.cached_property
     def index_by_word(self) -> dict[str, int]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from typing import NamedTuple
 
 from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
 from decaf_model.node.fault import BARE_XID, FaultEntry, Target
 
 INJECTED, CLEARED, SENT = "injected", "cleared", "sent"
@@ -13,7 +13,7 @@ SPLIT = "split"  # An override for all GPUs goes on as one for each, since they 
 DROPPED = "dropped"  # Records are missing here.
 
 
-class Injection(NamedTuple):
+class Injection(Value):
     """A named fault, an Xid, `failure:MODE` or `override:BLOCK`. `values` is the block, as JSON."""
 
     gpu: Target
@@ -46,7 +46,7 @@ class Injection(NamedTuple):
 _DETAILS = ("xid", "link", "hca", "count", "id", "campaign", "episode")
 
 
-class Record(NamedTuple):
+class Record(Value):
     """`sequence` counts a node's records from 1, so that a gap shows. `gpus` is for SPLIT."""
 
     time: str
@@ -72,7 +72,7 @@ class Record(NamedTuple):
         }
 
 
-class Ledger(NamedTuple):
+class Ledger(Value):
     """The node's side of its journal.
 
     in_force: what is recorded as injected, and not yet as cleared.

@@ -312,13 +312,14 @@ DEVICE_FIELDS = (*IDENTITY, *MODES, *READINGS, *HEALTH, *SIMULATION)
 DEVICE = Block(*DEVICE_FIELDS)
 DEVICE_ENTRY = Block(*ENTRY_FIELDS, *DEVICE_FIELDS)
 
+_PATHS = [field.path for field in DEVICE_FIELDS]
 SETTABLE = tuple(field for field in DEVICE_FIELDS if field.settable)
 VOLATILE = tuple(field for field in DEVICE_FIELDS if field.volatile and not field.settable)
 
 
 @functools.cache
 def paths_under(prefixes: tuple[str, ...]) -> list[str]:
-    return [field.path for field in DEVICE_FIELDS if field.path.startswith(prefixes)]
+    return [path for path in _PATHS if path.startswith(prefixes)]
 
 
 def default_of(path: str) -> Any:

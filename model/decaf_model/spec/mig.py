@@ -8,10 +8,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree, get
+from decaf_model.base.values import Value
 
 LAYOUT = "mig.gpu_instances"
 MEMORY_SLICES, COMPUTE_SLICES = 8, 7
@@ -22,7 +23,7 @@ _FIRST_ID = {8: 0, 4: 1, 2: 3, 1: 7}
 _MASK = 2**64 - 1
 
 
-class Profile(NamedTuple):
+class Profile(Value):
     name: str
     kind: int  # NVML_GPU_INSTANCE_PROFILE_*
     id: int
@@ -38,13 +39,13 @@ class Profile(NamedTuple):
     ofas: int
 
 
-class ComputeInstance(NamedTuple):
+class ComputeInstance(Value):
     id: int
     slices: int
     start: int
 
 
-class Instance(NamedTuple):
+class Instance(Value):
     """A GPU instance. `start` is its first memory slice."""
 
     profile: str
@@ -52,7 +53,7 @@ class Instance(NamedTuple):
     compute: tuple[ComputeInstance, ...]
 
 
-class Device(NamedTuple):
+class Device(Value):
     name: str
     uuid: str
     gpu_instance_id: int

@@ -19,6 +19,7 @@ from decaf_model.node.settings import Settings
 from decaf_model.spec import mig
 
 _MARKS = ("origin", "origin_wall_us", "last_id", "loaded_after", "last_dropped", "last_unsaid")
+_OF_A_PAST = ("action", "fault", "accounted", "accounting_cleared")
 
 
 def encode(node: Node, heap: tuple[int, int]) -> bytes:
@@ -49,7 +50,7 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
         kept["timers"] = {label: timer[:2] for label, timer in timers.items()}
         kept["timer_requests"] = {label: timer[2:] for label, timer in timers.items()}
         kept["timers_boot"], kept["timers_epoch"] = node.clock
-    line = json.dumps(kept, separators=(",", ":")).encode()
+    line = json.dumps(kept, separators=(",", ":"), check_circular=False).encode()
     return b"".join((line, b"\n", history.events, history.ring))
 
 
@@ -78,8 +79,8 @@ def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
         kept["overrides_stamp"],
         kept.get("unsaved", False),
     )
-    shared, limit = kept.get("heap", (0, 0))
-    return node, (shared, limit)
+    end, limit = kept.get("heap", (0, 0))
+    return node, (end, limit)
 
 
 def _overrides(given: Tree) -> Overrides:
@@ -125,15 +126,13 @@ def _settings(kept: Tree) -> Settings:
 def _of_pasts(history: History) -> Tree:
     kept: Tree = {}
     for index, past in history.gpus.items():
-        own = {
-            **past.accruals,
-            **{f"event{event}": levels for event, levels in past.levels.items()},
-            "action": past.action is not None and [past.action],
-            "fault": past.failure,
-            "accounted": past.accounted,
-            "accounting_cleared": past.accounting_cleared_us,
-        }
-        kept.update({f"{index}/{name}": value for name, value in own.items() if value})
+        for name, accrual in past.accruals.items():
+            kept[f"{index}/{name}"] = accrual
+        for event, levels in past.levels.items():
+            kept[f"{index}/event{event}"] = levels
+        if any(rest := past[2:]):
+            values = zip(_OF_A_PAST, (past.action and [past.action], *rest[1:]))
+            kept.update({f"{index}/{name}": value for name, value in values if value})
     return kept
 
 
@@ -146,8 +145,17 @@ def _pasts(kept: Tree) -> dict[int, GpuPast]:
 
 
 def _past(own: Tree) -> GpuPast:
-    (action,), failure = own.pop("action", [None]), own.pop("fault", None)
-    accounted, cleared = tuple(own.pop("accounted", ())), own.pop("accounting_cleared", 0)
-    levels = {int(name[5:]): own.pop(name) for name in list(own) if name.startswith("event")}
-    accruals = {name: Accrual(*value) for name, value in own.items()}
-    return GpuPast(accruals, levels, action, failure and tuple(failure), accounted, cleared)
+    action, failure, accounted, cleared = (own.pop(name, None) for name in _OF_A_PAST)
+    accruals, levels = {}, {}
+    for name, value in own.items():
+        if name.startswith("event"):
+            levels[int(name[5:])] = value
+        else:
+            accruals[name] = Accrual._make(value)
+    rest = (
+        action[0] if action else 0,
+        failure and tuple(failure),
+        tuple(accounted or ()),
+        cleared or 0,
+    )
+    return GpuPast(accruals, levels, *rest)

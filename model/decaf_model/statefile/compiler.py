@@ -1,17 +1,23 @@
-"""Compile a node into the records that the library reads. A GPU that has not changed is copied."""
+"""Compile a node into the records that the library reads. A GPU that has not changed is copied.
+
+After the NODE record come the parts that keep their places from one publish to the next: the GPUs,
+their MIG tables, and the heap of what they share. Links that count something, and events, are last.
+"""
 
 from __future__ import annotations
 
 import struct
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 from decaf_model.base.tree import Tree, get
+from decaf_model.base.values import Value
 from decaf_model.node.history import GpuPast
 from decaf_model.node.node import Node
 from decaf_model.node.records import INJECTED, SENT
-from decaf_model.statefile import layout, reset_steps
+from decaf_model.statefile import layout, partitions, reset_steps
 from decaf_model.statefile.gpu_row import Row
-from decaf_model.statefile.layout import GPU, HEAP_AT, NODE, SNAPSHOT, Heap, Own
+from decaf_model.statefile.layout import GPU, HEAP_AT, NODE, SNAPSHOT, Heap, Own, offset_of
 from decaf_model.statefile.recorder import GpuRecorder, Recorder
 
 # NVML numbers the generations 1.0, 2.0, 2.2, 3.0, 3.1, 4.0, 5.0, 6.0 from 1.
@@ -19,84 +25,118 @@ NVLINK_VERSIONS = {1: 1, 2: 2, 3: 4, 4: 6, 5: 7, 6: 8}
 DRIVER_NOT_LOADED, LIB_RM_VERSION_MISMATCH = 9, 18
 SPARE_HEAP_BYTES = 4 << 10
 _SPAN = struct.Struct("<Q")
-_EDITABLE = [8 * GPU.word(path) for path in layout.EDITABLE]
-_Packed = tuple[bytearray, dict[int, Own]]  # A GPU, and its own lists by the places of their spans.
+_TABLES = {"mig_instances": 0, "mig_computes": 8 * partitions.PLACES}
+_TABLES_SIZE = 8 * partitions.PLACES * (1 + partitions.PLACES)
 
 
-class Compiled(NamedTuple):
-    """A node and its records. Their heap starts with `shared` bytes of what GPUs have in common.
+class Compiled(Value):
+    """A node and its records, whose heap ends at `heap_end`.
 
-    Those keep what earlier publishes shared, so past `limit` all is compiled anew.
+    The heap keeps what earlier publishes shared, so past `heap_limit` all is compiled anew.
     """
 
     node: Node
-    records: bytes
-    shared: int
-    limit: int
+    records: bytes | memoryview
+    heap_end: int
+    heap_limit: int
 
 
 def compile_node(node: Node, last: Compiled | None) -> Compiled:
     """It raises the events of the fresh records, and of what differs from the node's history."""
-    recorder = Recorder(node.history)
+    recorder, count = Recorder(node.history), len(node.profile.indexes)
     for record in node.ledger.fresh:
         if record.event in (INJECTED, SENT) and record.what and ":" not in record.what.fault:
             recorder.announce(record.what)
-    if last and (last.shared > last.limit or _basis(last.node) != _basis(node)):
+    if last and (last.heap_end > last.heap_limit or _basis(last.node) != _basis(node)):
         last = None
-    buffer = bytes(SNAPSHOT.size) + last.records if last else b""
-    heap = Heap(buffer[HEAP_AT : HEAP_AT + last.shared] if last else b"")
-    unchanged = _unchanged(last, node, buffer) if last else {}
-    gpus, pasts = [], {}
-    for index in node.profile.indexes:
-        if index in unchanged:
-            gpu, pasts[index] = unchanged[index], node.history.of(index)
-        else:
-            gpu, pasts[index] = _compile_gpu(node, index, recorder, heap)
-        gpus.append(gpu)
+    heap_at = _tables_at(count, count * _may_have_mig(node))
+    heap = Heap(bytearray(SNAPSHOT.size), heap_at)
+    heap.data += (
+        last.records[: last.heap_end - SNAPSHOT.size] if last else bytes(heap_at - SNAPSHOT.size)
+    )
+    pasts, links = {index: node.history.of(index) for index in range(count)}, {}
+    for index, is_changed in enumerate(_changed(last.node, node) if last else [True] * count):
+        if is_changed:
+            pasts[index], links[index] = _compile_gpu(node, index, recorder, heap)
+        elif (
+            last
+            and offset_of(span := _SPAN.unpack_from(heap.data, _links_at(index))[0])
+            >= last.heap_end
+        ):
+            links[index] = Own.at(last.records, span - SNAPSHOT.size)
     node = node._replace(history=recorder.finished(pasts))
-    top, shared = _top(node, heap), len(heap.data)
-    for packed, lists in gpus:
-        for place, own in lists.items():
-            _SPAN.pack_into(packed, place, heap.add(own))
-    top["gpus"] = heap.add(Own(b"".join(packed for packed, _ in gpus), GPU.struct.size))
+    top, heap_end = _top(node, heap), len(heap.data)
+    for index, own in links.items():
+        if own:
+            _SPAN.pack_into(heap.data, _links_at(index), heap.add(own))
+    top["gpus"] = layout.span_of(HEAP_AT, count, GPU.struct.size)
     top["events"] = heap.add(Own(node.history.events, layout.EVENT.struct.size))
-    limit = last.limit if last else shared + SPARE_HEAP_BYTES
-    return Compiled(node, NODE.pack(top) + heap.data, shared, limit)
+    heap.data[SNAPSHOT.size : HEAP_AT] = NODE.pack(top)
+    limit = last.heap_limit if last else heap_end + SPARE_HEAP_BYTES
+    return Compiled(node, memoryview(heap.data)[SNAPSHOT.size :], heap_end, limit)
+
+
+def _gpu_at(index: int) -> int:
+    return HEAP_AT + index * GPU.struct.size
+
+
+def _links_at(index: int) -> int:
+    return _gpu_at(index) + 8 * GPU.word("links")
+
+
+def _tables_at(count: int, index: int) -> int:
+    return _gpu_at(count) + index * _TABLES_SIZE
+
+
+def _may_have_mig(node: Node) -> bool:
+    profile, overrides = node.profile.document, node.overrides
+    layers = (
+        profile["device_defaults"],
+        overrides.all,
+        *profile["devices"],
+        *overrides.devices.values(),
+    )
+    return any("mig" in layer for layer in layers)
 
 
 def _basis(node: Node) -> object:
     """What bears on every GPU. A link reports the PCI id of the GPU at its far end."""
     ids = {index: own["pci"] for index, own in node.overrides.devices.items() if "pci" in own}
     shared = node.overrides.all, node.overrides.in_force(-1), node.driver.fabric_ready
-    return node.name, node.profile, node.history.origin, ids, shared
+    return node.name, node.profile, node.history.origin, _may_have_mig(node), ids, shared
 
 
-def _inputs(node: Node) -> list[object]:
-    faults: dict[object, list[object]] = {}
-    for entry in node.overrides.in_force():
-        faults.setdefault(entry.gpu, []).append(entry)
-    parts = node.overrides.devices, node.overrides.damage, node.settings, node.history.gpus, faults
-    return [[part.get(index) for part in parts] for index in node.profile.indexes]
+def _changed(before: Node, after: Node) -> list[bool]:
+    def inputs(node: Node) -> list[Mapping[Any, object]]:
+        faults: dict[object, list[object]] = {}
+        for entry in node.overrides.in_force():
+            faults.setdefault(entry.gpu, []).append(entry)
+        return [
+            node.overrides.devices,
+            node.overrides.damage,
+            node.settings,
+            node.history.gpus,
+            faults,
+        ]
+
+    pairs = [(old, new) for old, new in zip(inputs(before), inputs(after)) if old != new]
+    return [any(old.get(n) != new.get(n) for old, new in pairs) for n in after.profile.indexes]
 
 
-def _unchanged(last: Compiled, node: Node, buffer: bytes) -> dict[int, _Packed]:
-    gpus, size = Own.at(buffer, NODE.unpack(last.records[: NODE.struct.size])["gpus"])
-    found = {}
-    for index, (before, now) in enumerate(zip(_inputs(last.node), _inputs(node))):
-        if before == now:
-            packed = bytearray(gpus[index * size : (index + 1) * size])
-            spans = {place: _SPAN.unpack_from(packed, place)[0] for place in _EDITABLE}
-            own = (x for x in spans if layout.offset_of(spans[x]) >= HEAP_AT + last.shared)
-            found[index] = packed, {place: Own.at(buffer, spans[place]) for place in own}
-    return found
-
-
-def _compile_gpu(node: Node, index: int, recorder: Recorder, heap: Heap) -> tuple[_Packed, GpuPast]:
+def _compile_gpu(
+    node: Node, index: int, recorder: Recorder, heap: Heap
+) -> tuple[GpuPast, Own | None]:
+    """Write it in its place. Links that count are its own, and are left to the caller."""
     past = GpuRecorder(recorder, index, node.history.of(index))
     row = Row(node, index, past, heap)
 
     def trial(other: Node) -> Row:
-        return Row(other, index, GpuRecorder(Recorder(node.history), index, past.past), Heap())
+        return Row(
+            other,
+            index,
+            GpuRecorder(Recorder(node.history), index, past.past),
+            Heap(bytearray(), 0),
+        )
 
     slots = {**row.slots, **reset_steps.compiled(node, row, heap, trial)}
     links = Own.records(layout.LINK, row.links)
@@ -104,10 +144,12 @@ def _compile_gpu(node: Node, index: int, recorder: Recorder, heap: Heap) -> tupl
         link.keys() & {"errors", "injected_errors", "held_down"} or any(link["traffic_kib"])
         for link in row.links
     )
-    slots["links"] = links if counting else heap.share(links)
-    own = [path for path in layout.EDITABLE if isinstance(slots.get(path), Own)]
-    lists = {8 * GPU.word(path): slots.pop(path) for path in own}
-    return (bytearray(GPU.pack(slots)), lists), past.past
+    slots["links"] = 0 if counting else heap.share(links)
+    for path in _TABLES.keys() & slots.keys():
+        place = _tables_at(len(node.profile.indexes), index) + _TABLES[path]
+        slots[path] = heap.put(place, slots[path])
+    heap.put(_gpu_at(index), Own(GPU.pack(slots), GPU.struct.size))
+    return past.past, links if counting else None
 
 
 def _top(node: Node, heap: Heap) -> Tree:

@@ -27,10 +27,11 @@ class TooLargeError(DecafError):
     """A node does not fit into a buffer."""
 
 
-def read(path: str) -> Compiled | None:
+def read(path: str, known: tuple[bytes, Compiled] | None = None) -> Compiled | None:
     """What the last writer kept for the next. It takes no lock, so anyone may call it.
 
     Records that the compiler cannot build on, being another revision's or edited, are left out.
+    `known` is a snapshot with what it was made from, which spares decoding it again.
     """
     try:
         descriptor = os.open(path, os.O_RDONLY)
@@ -38,7 +39,7 @@ def read(path: str) -> Compiled | None:
         return None
     try:
         while (generation := _generation(descriptor)) is not None:
-            kept = _read_buffer(descriptor, _buffer_at(generation))
+            kept = _read_buffer(descriptor, _buffer_at(generation), known)
             if generation == _generation(descriptor):
                 if kept is None:
                     break
@@ -49,9 +50,12 @@ def read(path: str) -> Compiled | None:
 
 
 def snapshot(compiled: Compiled) -> bytes:
-    records, text = compiled.records, codec.encode(compiled.node, (compiled.shared, compiled.limit))
+    records, text = (
+        compiled.records,
+        codec.encode(compiled.node, (compiled.heap_end, compiled.heap_limit)),
+    )
     sums = len(records), zlib.adler32(records), len(text), zlib.adler32(text)
-    data = layout.SNAPSHOT.pack(*sums, layout.REVISION) + records + text
+    data = b"".join((layout.SNAPSHOT.pack(*sums, layout.REVISION), records, text))
     if len(data) > layout.BUFFER_SIZE:
         limit = layout.BUFFER_SIZE >> 20
         raise TooLargeError(
@@ -142,18 +146,22 @@ def _generation(descriptor: int) -> int | None:
     return generation if (magic, version, retired) == (layout.MAGIC, layout.FORMAT, 0) else None
 
 
-def _read_buffer(descriptor: int, offset: int) -> Compiled | None:
+def _read_buffer(
+    descriptor: int, offset: int, known: tuple[bytes, Compiled] | None
+) -> Compiled | None:
     head = os.pread(descriptor, layout.SNAPSHOT.size, offset)
     size, checksum, text_size, text_checksum, revision = layout.SNAPSHOT.unpack(head)
-    body = os.pread(descriptor, min(size + text_size, layout.BUFFER_SIZE), offset + len(head))
-    records, text = body[:size], body[size:]
+    whole = os.pread(descriptor, min(len(head) + size + text_size, layout.BUFFER_SIZE), offset)
+    if known and known[0] == whole:
+        return known[1]
+    records, text = memoryview(whole)[len(head) :][:size], whole[len(head) + size :]
     if (zlib.adler32(records), zlib.adler32(text)) != (checksum, text_checksum):
         return None
     node, heap = codec.decode(text)
     if int.from_bytes(records[:8], "little", signed=True) == 1:  # The node's `touched`.
         from decaf_model.statefile.adopt import adopt
 
-        return Compiled(adopt(node, head + records), b"", *heap)
+        return Compiled(adopt(node, whole), b"", *heap)
     return Compiled(node, records if revision == layout.REVISION else b"", *heap)
 
 

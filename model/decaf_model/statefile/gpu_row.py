@@ -33,7 +33,7 @@ def _index_of(block: Block) -> tuple[Tree, dict[str, Tree]]:
 
 
 class Row:
-    """`slots` are the GPU's, less its `links`. `unset` has those that settings hide."""
+    """`slots` are the GPU's, less its `links`. `unset` has the settable ones without settings."""
 
     def __init__(self, node: Node, index: int, past: GpuRecorder, heap: layout.Heap) -> None:
         self._node, self._profile, self._past, self._heap = node, node.profile, past, heap
@@ -42,7 +42,7 @@ class Row:
         values = self._values(gpu)
         self.slots = slots = self._encode(fields.DEVICE_ENTRY, values, gpu.fields)
         own = node.settings_of(index).values
-        self.unset: dict[str, int] = {path: slots.get(path, layout.ABSENT) for path in own}
+        self.unset = {x.path: slots.get(x.path, layout.ABSENT) for x in fields.SETTABLE}
         for path, value in own.items():
             slots[path] = slots[f"set.{path}"] = value
         if profiles := gpu.mig_profiles:
@@ -93,6 +93,8 @@ class Row:
         return row
 
     def _value(self, kind: Any, value: Any) -> Any:
+        if type(value) is int:
+            return value
         if not isinstance(kind, List):
             encoded = kind.encode(value)
             return self._heap.text(encoded) if isinstance(encoded, bytes) else encoded

@@ -9,10 +9,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any
 
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
 from decaf_model.spec import enums, fields
 
 MAGIC = b"DECAFGPU"
@@ -45,7 +47,7 @@ _EMPTY: dict[str, tuple[float, ...]] = {
 }
 
 
-class Slot(NamedTuple):
+class Slot(Value):
     path: str
     type: str
     since: int = 1
@@ -54,8 +56,8 @@ class Slot(NamedTuple):
 class Record:
     def __init__(self, name: str, *slots: Slot) -> None:
         self.name = name
-        self.slots = sorted(slots, key=lambda slot: slot.since)
-        self.struct = struct.Struct("<" + "".join(_FORMATS[slot.type] for slot in self.slots))
+        self.slots = sorted(slots, key=itemgetter(2))
+        self.struct = struct.Struct("<" + "".join(_FORMATS[slot[1]] for slot in self.slots))
         self._empty: list[Any] = []
         self._places: dict[str, tuple[int, int]] = {}
         for path, slot_type, _ in self.slots:
@@ -67,7 +69,7 @@ class Record:
         for path, value in values.items():
             if path in self._places:
                 place, width = self._places[path]
-                flat[place : place + width] = value if width > 1 else (value,)
+                flat[place if width == 1 else slice(place, place + width)] = value
         return self.struct.pack(*flat)
 
     def word(self, path: str) -> int:
@@ -102,16 +104,16 @@ def offset_of(span: int) -> int:
     return span & 0xFFFFFFFF
 
 
-class Own(NamedTuple):
+class Own(Value):
     """A list that the library may edit, or that changes at each publish, so it is never shared."""
 
     data: bytes
     stride: int
 
     @classmethod
-    def at(cls, buffer: bytes, span: int) -> Own:
+    def at(cls, buffer: bytes | memoryview, span: int) -> Own:
         offset, count, stride = offset_of(span), span >> 32 & 0xFFFF, span >> 48
-        return cls(buffer[offset : offset + count * stride], stride)
+        return cls(bytes(buffer[offset : offset + count * stride]), stride)
 
     @classmethod
     def numbers(cls, numbers: Sequence[int]) -> Own:
@@ -125,8 +127,9 @@ class Own(NamedTuple):
 class Heap:
     """Text and lists, each stored once. A span is their offset in the buffer, count and stride."""
 
-    def __init__(self, data: bytes | bytearray = b"") -> None:
-        self.data = bytearray(data)
+    def __init__(self, data: bytearray, start: int) -> None:
+        """`data` is the buffer so far, of which the heap is what follows `start`."""
+        self.data, self._start = data, start
         self._offsets: dict[bytes, int] = {}
 
     def text(self, data: bytes) -> int:
@@ -140,26 +143,27 @@ class Heap:
 
     def share(self, own: Own) -> int:
         if own.data not in self._offsets:
-            found = self.data.find(own.data)  # An earlier publish may have stored it.
+            found = self.data.find(own.data, self._start)  # An earlier publish may have stored it.
             is_there = found >= 0 and found % 8 == 0
-            self._offsets[own.data] = HEAP_AT + found if is_there else self._append(own.data)
-        return _span(self._offsets[own.data], own)
+            self._offsets[own.data] = found if is_there else offset_of(self.add(own))
+        return span_of(self._offsets[own.data], len(own.data) // own.stride, own.stride)
 
     def add(self, own: Own) -> int:
-        return _span(self._append(own.data), own)
+        span = self.put(len(self.data), own)
+        self.data += bytes(-len(own.data) % 8)
+        return span
 
-    def _append(self, data: bytes) -> int:
-        offset = HEAP_AT + len(self.data)
-        self.data += data + bytes(-len(data) % 8)
-        return offset
+    def put(self, offset: int, own: Own) -> int:
+        self.data[offset : offset + len(own.data)] = own.data
+        return span_of(offset, len(own.data) // own.stride, own.stride)
 
 
-def _span(offset: int, own: Own) -> int:
-    return offset | len(own.data) // own.stride << 32 | own.stride << 48
+def span_of(offset: int, count: int, stride: int) -> int:
+    return offset | count << 32 | stride << 48
 
 
 def _stored(table: Iterable[Field]) -> list[Slot]:
-    return [Slot(field.path, field.kind.slot, field.since) for field in table if field.stored]
+    return [Slot._make((x.path, x.kind.slot, x.since)) for x in table if x.stored]
 
 
 def _slots(slot_type: str, names: str, since: int = 1) -> list[Slot]:
@@ -214,7 +218,6 @@ GPU = Record(
     Slot("reset_result", "int", 2),
     Slot("reset_steps", "span", 2),
 )
-EDITABLE = ("links", "mig_instances", "mig_computes")  # The spans of a GPU that may be its own.
 LINK = Record(
     "link",
     *_slots("int", "active held_down peer_type peer_domain peer_bus peer_slot peer_device_id"),

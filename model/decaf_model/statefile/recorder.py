@@ -133,13 +133,14 @@ class GpuRecorder:
 
     def watch(self, event: int, values: list[int], *, rising: bool = False) -> None:
         """Raise an event when `values` differ from last time or, with `rising`, when one grew."""
-        before = self.before.levels.get(event) or values
+        before = self.before.levels.get(event, [0] * len(values)) if self.before.levels else values
         if any(new > old if rising else new != old for old, new in zip(before, values)):
             self._recorder.emit(self._index, event)
-        self._levels[event] = values
+        if any(values) or event == CLOCK:
+            self._levels[event] = values
 
     def watch_action(self, action: int) -> None:
-        before = action if self.before.action is None else self.before.action
+        before = self.before.action if self.before.levels else action
         if action != before:
             self._recorder.emit(self._index, RECOVERY_ACTION, action)
         if action not in (0, before):

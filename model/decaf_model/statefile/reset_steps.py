@@ -60,9 +60,7 @@ def _for_settings(row: Row) -> Iterator[bytes]:
     for field in SETTABLE:
         path = field.path
         if field.volatile:
-            yield _step(
-                "PUT", path, row.unset[path] if path in row.unset else row.slots.get(path, ABSENT)
-            )
+            yield _step("PUT", path, row.unset[path])
             yield _step("PUT", f"set.{path}", ABSENT)
         elif field.pending and path in row.slots:
             yield _step("IF_PENDING", path, pending := GPU.word(field.pending))
