@@ -28,6 +28,7 @@ lint: build .venv/.with-dev
 	ruff check .
 	ruff format --check .
 	mypy
+	lint-imports --no-cache
 	ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/playbooks/collections" ansible-lint --offline </dev/null
 	$(MAKE) -s -B -C native OUT=../build/strict WARNINGS="-Wall -Wextra -Werror"
 

@@ -5,6 +5,8 @@
   hosts: "{{ decaf_hosts | default('all') }}"
   gather_facts: false
   become: true
+  vars:
+    decaf_is_start: "{{ decaf_campaign_state | default('present') == 'present' }}"
   tasks:
     - name: Read the campaign
       decaf.gpu.campaign_plan:
@@ -18,11 +20,12 @@
         root: "{{ decaf_root | default('/') }}"
         name: "{{ decaf_read.name }}"
         state: "{{ decaf_campaign_state }}"
+      register: decaf_called_off
       ignore_unreachable: true
-      when: decaf_campaign_state | default('present') != 'present'
+      when: not decaf_is_start
 
     - name: Plan and start it
-      when: decaf_campaign_state | default('present') == 'present'
+      when: decaf_is_start
       block:
         - name: Ask each node what it can have
           decaf.gpu.survey_info:
@@ -55,10 +58,27 @@
             schedule: "{{ decaf_plan.schedules[inventory_hostname] }}"
             start: "{{ decaf_plan.start }}"
             sent: "{{ now().timestamp() }}"
+          register: decaf_handed_out
           ignore_unreachable: true
           when: inventory_hostname in decaf_plan.schedules
 
-        - name: Wait for its end
-          ansible.builtin.pause:
-            seconds: "{{ [1, decaf_plan.end - now().timestamp() + 2] | max | int }}"
-          when: decaf_wait | default(false) | bool and not ansible_check_mode
+    - name: Warn of what was not delivered
+      decaf.gpu.campaign_delivery:
+        results: "{{ dict(ansible_play_hosts | zip(answers)) }}"
+        plan: "{{ decaf_plan if decaf_is_start else omit }}"
+      run_once: true  # noqa: run-once[task]
+      register: decaf_delivery
+      vars:
+        step: "{{ 'decaf_handed_out' if decaf_is_start else 'decaf_called_off' }}"
+        answers: "{{ ansible_play_hosts | map('extract', hostvars, step) }}"
+
+    - name: Wait for its end
+      ansible.builtin.pause:
+        seconds: "{{ [1, decaf_plan.end - now().timestamp() + 2] | max | int }}"
+      when: decaf_is_start and decaf_wait | default(false) | bool and not ansible_check_mode
+
+    - name: Fail if something was not delivered
+      ansible.builtin.fail:
+        msg: "{{ decaf_delivery.msg }}"
+      run_once: true  # noqa: run-once[task]
+      when: decaf_campaign_strict | default(false) | bool and decaf_delivery.undelivered | length > 0

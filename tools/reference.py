@@ -1,12 +1,16 @@
-"""Write the pages and schemas that follow from the code. `make docs` runs this."""
+"""Write the pages, schemas and descriptors that follow from the code. `make docs` runs this."""
 
 from __future__ import annotations
 
 import json
 import re
 import subprocess
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from google.protobuf import descriptor_pb2, json_format
 
 import tables
 from decaf_agent.core import settings
@@ -102,10 +106,20 @@ def _functions_page() -> str:
     return "\n".join(lines) + "\n"
 
 
+def _descriptor(proto: Path) -> str:
+    with tempfile.NamedTemporaryFile() as out:
+        protoc = [sys.executable, "-m", "grpc_tools.protoc", f"--descriptor_set_out={out.name}"]
+        subprocess.run([*protoc, f"--proto_path={proto.parent}", proto.name], check=True)
+        (file,) = descriptor_pb2.FileDescriptorSet.FromString(out.read()).file
+    return json.dumps(json_format.MessageToDict(file), separators=(",", ":")) + "\n"
+
+
 def pages() -> dict[Path, str]:
     found = {DOCS / "fields.md": _fields_page(), DOCS / "agent-flags.md": _flags_page()}
     found[DOCS / "functions.md"] = _functions_page()
     found.update(tables.pages())
+    for proto in (DOCS.parent / "schedulers").rglob("*.proto"):
+        found[proto.with_suffix(".json")] = _descriptor(proto)
     blocks = {
         "profile": formats.PROFILE,
         "overrides": entries.OVERRIDES,

@@ -7,7 +7,7 @@ from __future__ import annotations
 import time
 
 from ..module_utils._host import Failure
-from ..plugin_utils._action import Action, Result
+from ..plugin_utils._action import Action, Result, some_of
 from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
 
@@ -20,12 +20,6 @@ from decaf_model.campaign.fleet import Fleet
 from decaf_model.spec import fields
 
 SHIPPED = ROOT / "examples/campaigns"
-MOST_NAMED = 20
-
-
-def _some(hosts: list[str]) -> str:
-    more = f" and {len(hosts) - MOST_NAMED:,} more" if len(hosts) > MOST_NAMED else ""
-    return ", ".join(sorted(hosts)[:MOST_NAMED]) + more
 
 
 class ActionModule(Action):
@@ -70,12 +64,12 @@ class ActionModule(Action):
             f"{name}, seed {campaign['seed']}: {len(plan.faults):,} faults on {len(schedules):,}"
             f" of {len(surveys):,} hosts, over {plan.seconds:g} s",
             *(f"Left out: {count:,} that {why}" for why, count in plan.left_out.items() if count),
-            *([f"No answer, or no node up: {_some(away)}"] if away else []),
+            *([f"No answer, or no node up: {some_of(away)}"] if away else []),
         ]
         if busy := [host for host, x in surveys.items() if x and name in x["campaigns"]]:
             schedules = {}
             summary.append(
-                f"Not started, as it is still under way on {_some(busy)};"
+                f"Not started, as it is still under way on {some_of(busy)};"
                 " end that run with -e decaf_campaign_state=absent"
             )
         start = time.time() + args["lead"]
@@ -85,4 +79,5 @@ class ActionModule(Action):
             "end": start + plan.seconds if schedules else 0,
             "table": plan.lines() if self._task.check_mode else [],
             "summary": summary,
+            "undelivered": {} if busy else dict(plan.undelivered),
         }

@@ -60,6 +60,10 @@ table:
   description: The plan, a fault to a line.
   returned: with hosts, in check mode
   type: list
+undelivered:
+  description: By host, how many planned faults are left out because it did not answer.
+  returned: with hosts
+  type: dict
 summary:
   description: Lines that say what is planned, what was left out, and which hosts did not answer.
   returned: with hosts

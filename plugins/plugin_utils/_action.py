@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -13,6 +14,12 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._host import Failure
 
 Result = dict[str, Any]
+MOST_NAMED = 20
+
+
+def some_of(hosts: Collection[str]) -> str:
+    more = f" and {len(hosts) - MOST_NAMED:,} more" if len(hosts) > MOST_NAMED else ""
+    return ", ".join(sorted(hosts)[:MOST_NAMED]) + more
 
 
 class Action(ActionBase):

@@ -1,9 +1,10 @@
-"""The one gRPC layer: messages from a small table, served and called over Unix sockets."""
+"""The one gRPC layer: messages from .proto files, served and called over Unix sockets."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,33 +15,19 @@ from grpclib.encoding.proto import ProtoCodec
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from grpclib.server import Server, Stream
 
+from decaf_model.base import files
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
 
-_Field = descriptor_pb2.FieldDescriptorProto
 TROUBLE = (OSError, GRPCError, ProtocolError, StreamTerminatedError)
 
 
 class Messages:
-    """`table` has each message's fields: `NUMBER NAME TYPE` between commas.
+    """Those of a folder's messages.proto. Hosts have no protoc, so its descriptor is beside it."""
 
-    A type may end in [] for a list, or in {} for a map from strings. Only numbers and types go on
-    the wire, so the names are Decaf's own.
-    """
-
-    def __init__(self, **table: str) -> None:
-        file = descriptor_pb2.FileDescriptorProto(name="table", package="decaf", syntax="proto2")
-        for name, fields in {"Empty": "", **table}.items():
-            message = file.message_type.add(name=name)
-            for number, field, kind in map(str.split, filter(None, fields.split(","))):
-                if kind.endswith("{}"):
-                    entry = message.nested_type.add(name=f"{field.title().replace('_', '')}Entry")
-                    entry.options.map_entry = True
-                    _add_field(entry, 1, "key", "string")
-                    _add_field(entry, 2, "value", kind[:-2])
-                    _add_field(message, int(number), field, f"{name}.{entry.name}[]")
-                else:
-                    _add_field(message, int(number), field, kind)
+    def __init__(self, folder: str) -> None:
+        text = files.read_bytes(os.path.join(folder, "messages.json"))
+        file = json_format.Parse(text, descriptor_pb2.FileDescriptorProto())
         self._pool = descriptor_pool.DescriptorPool()
         self._pool.AddSerializedFile(file.SerializeToString())
 
@@ -49,15 +36,6 @@ class Messages:
 
     def make(self, name: str, values: Tree) -> Any:
         return json_format.ParseDict(values, self[name]())
-
-
-def _add_field(message: Any, number: int, name: str, kind: str) -> None:
-    label = _Field.LABEL_REPEATED if kind.endswith("[]") else _Field.LABEL_OPTIONAL
-    field, kind = message.field.add(name=name, number=number, label=label), kind.removesuffix("[]")
-    if kind.islower():
-        field.type = getattr(_Field, f"TYPE_{kind.upper()}")
-    else:
-        field.type, field.type_name = _Field.TYPE_MESSAGE, f".decaf.{kind}"
 
 
 class _Codec(ProtoCodec):

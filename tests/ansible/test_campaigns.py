@@ -56,6 +56,28 @@ def test_check_start_rerun_and_call_off(fleet):
     assert timers(fleet, "one") == []
 
 
+def test_faults_that_are_not_delivered_are_a_warning_or_a_failure(fleet):
+    step = {"fault": "hang", "hosts": "all", "after": "1h", "for": "1s", "repeat": 2, "every": "1m"}
+    given = {"decaf_campaign": {"name": "away", "steps": [step]}}
+    said = "4 planned faults were not delivered: no answer, or no node up, on bare, gone"
+    assert fleet.refusal("campaign", **given, decaf_campaign_strict=True) == said
+    assert (len(timers(fleet, "one")), len(timers(fleet, "two"))) == (2, 2)
+    fleet.play("campaign", **given, decaf_campaign_state="absent")
+    assert "not called off everywhere: no answer, or no node up, on gone" in fleet.done.stderr
+    assert fleet.changes("campaign", **given) == {"one", "two"}
+    assert f"[WARNING]: {said}" in " ".join(fleet.done.stderr.split())
+    fleet.play("heal", "--limit=one,two")
+    fleet.play("campaign", "--limit=one,two", "--check", **given, decaf_campaign_strict=True)
+    assert "WARNING" not in fleet.done.stderr
+
+
+def test_a_host_that_goes_away_after_the_survey_counts_too(fleet):
+    plan = {"undelivered": {}, "schedules": {"a": [{}, {}, {}], "b": [{}]}}
+    results = {"a": {"unreachable": True}, "b": {"changed": True}}
+    task = {"decaf.gpu.campaign_delivery": {"plan": plan, "results": results}, "run_once": True}
+    assert fleet.tasks(task)[0]["undelivered"] == {"a": 3}
+
+
 def test_a_host_makes_up_for_its_clock(fleet):
     schedule = [{"command": "fault", "name": "hang", "gpu": [0], "after": "1h"}]
     options = {"name": "old", "start": "2001-09-09T01:46:40Z", "sent": 1e9, "schedule": schedule}

@@ -45,6 +45,19 @@ def test_the_watchdog_restarts_a_stuck_agent_and_the_fault_holds(fleet, shell):
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
 
 
+def test_a_crash_loop_that_fails_the_unit_heals_nothing(fleet, shell):
+    shell("sudo nvml-mock-ctl fault add --gpu 1 overheat --for 1h")
+    killer = "until systemctl -q is-failed node-agent; do systemctl kill -s KILL node-agent; sleep 0.2; done"
+    shell(f"sudo timeout 120 sh -c '{killer}'")
+    assert shell("systemctl is-active node-agent") == "failed"
+    shell("sudo systemctl reset-failed node-agent; sudo systemctl start node-agent")
+    assert shell("systemctl is-active node-agent") == "active"
+    assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
+    assert re.search(r"name: overheat, ends_in: .?3\d{3}", shell("nvml-mock-ctl status"))
+    shell("sudo systemctl restart node-agent")
+    assert shell("nvidia-smi >/dev/null; echo $?") == "0"
+
+
 def test_a_failed_start_is_rolled_back_and_text_stays_text(fleet, shell):
     assert "Address already in use" in fleet.refusal("site", node_agent_health_addr="127.0.0.1:22")
     assert not fleet.changes("site")

@@ -102,6 +102,7 @@ OF_THE_HOST = {
 # These run on the controller, where they change nothing or go through `supply`.
 OF_THE_CONTROLLER = {
     "agent_config",
+    "campaign_delivery",
     "campaign_plan",
     "imex_archive",
     "report",

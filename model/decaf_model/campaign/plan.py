@@ -29,6 +29,7 @@ class Plan:
         self.faults: list[Planned] = []
         self.affected: set[str] = set()
         self.left_out: Counter[str] = Counter()
+        self.undelivered: Counter[str] = Counter()  # By host, for those that did not answer.
 
     def admits(self, host: str) -> bool:
         """Count a host as affected, if the cap lets it be."""

@@ -98,6 +98,7 @@ def _add_step(made: Plan, step: Tree, everyone: set[str], dice: Dice, label: str
     for place, host in enumerate(chosen):
         if not (survey := fleet.surveys[host]):
             made.left_out[AWAY] += repeat
+            made.undelivered[host] += repeat
             continue
         own, gpus = dice.of("host").of(host), count_of(step.get("gpus", 1), survey["gpus"])
         if "xid" in step:
@@ -153,8 +154,11 @@ def _add_rates(made: Plan, rates: Tree, everyone: set[str], dice: Dice) -> None:
         if not name:
             why = "their hosts cannot have" if cause.faults else "a node does not show"
             made.left_out[f"were of a kind that {why} ({cause.name})"] += 1
-        elif not made.admits(host) or not survey:
-            made.left_out[AWAY if host in made.affected else CAPPED] += 1
+        elif not made.admits(host):
+            made.left_out[CAPPED] += 1
+        elif not survey:
+            made.left_out[AWAY] += 1
+            made.undelivered[host] += 1
         else:
             rest = {"for": rates["for"]} if "for" in rates else {}
             change = {**placed(name, survey, own, 1), **rest, "id": f"rates.{turn}"}

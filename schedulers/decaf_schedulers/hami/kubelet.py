@@ -22,19 +22,7 @@ from decaf_schedulers.latest import Latest
 from decaf_schedulers.service import Backoff
 
 MAX_MESSAGE_BYTES = 4 << 20  # kubelet's limit. It shows a longer list as no devices at all.
-MESSAGES = rpc.Messages(
-    Registration="1 version string, 2 endpoint string, 3 resource string, 4 options Options",
-    Options="2 prefers bool",
-    Devices="1 devices Device[]",
-    Device="1 id string, 2 health string",
-    Choices="1 containers Choice[]",
-    Choice="1 available string[], 2 required string[], 3 size int32",
-    Chosen="1 containers Ids[]",
-    Ids="1 ids string[]",
-    Allocated="1 containers Container[]",
-    Container="1 environment string{}, 5 cdi_devices Cdi[]",
-    Cdi="1 name string",
-)
+MESSAGES = rpc.Messages(os.path.dirname(__file__))
 PLUGIN = "/v1beta1.DevicePlugin"
 _LETTERS = string.digits + string.ascii_letters
 

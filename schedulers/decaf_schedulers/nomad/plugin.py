@@ -29,32 +29,7 @@ CONFIG = {
     "ignored_gpu_ids": ("list(string)", "[]"),
     "fingerprint_period": ("string", '"1m"'),
 }
-MESSAGES = rpc.Messages(
-    Text="1 value string",
-    Number="1 value int64",
-    Time="1 seconds int64, 2 nanos int32",
-    Info="1 kind int32, 2 api_versions string[], 3 version string, 4 name string",
-    Schema="1 spec Spec",
-    Spec="1 object Object, 3 attribute Key, 9 defaulted Defaulted, 10 literal Text",
-    Object="1 keys Spec{}",
-    Key="1 name string, 2 kind string",
-    Defaulted="1 given Spec, 2 otherwise Spec",
-    Config="1 packed bytes",
-    Fingerprint="1 groups Group[]",
-    Group="1 vendor string, 2 kind string, 3 name string,"
-    "4 devices Device[], 5 attributes Attribute{}",
-    Device="1 id string, 2 healthy bool, 3 trouble string, 4 locality Text",
-    Attribute="2 number int64, 3 text string, 5 unit string",
-    Wanted="1 ids string[]",
-    Reserved="1 container Container",
-    Container="1 environment string{}",
-    Every="1 interval Time",
-    Statistics="1 groups GroupStatistics[]",
-    GroupStatistics="1 vendor string, 2 kind string, 3 name string, 4 devices DeviceStatistics{}",
-    DeviceStatistics="1 summary Statistic, 2 all StatisticSet, 3 time Time",
-    StatisticSet="2 values Statistic{}",
-    Statistic="3 number Number, 4 of Number, 5 text Text, 7 unit string, 8 about string",
-)
+MESSAGES = rpc.Messages(os.path.dirname(__file__))
 BASE, DEVICE = (
     "/hashicorp.nomad.plugins.base.proto.BasePlugin",
     "/hashicorp.nomad.plugins.device.DevicePlugin",

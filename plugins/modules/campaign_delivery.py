@@ -1,0 +1,39 @@
+#!/usr/bin/python
+# Copyright: The Decaf contributors
+# SPDX-License-Identifier: Apache-2.0
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: campaign_delivery
+short_description: Warn of what a campaign could not deliver
+description: >-
+  It runs on the controller and changes nothing. Use it through the playbook C(decaf.gpu.campaign).
+author: The Decaf contributors (!UNKNOWN)
+version_added: 0.1.0
+options:
+  results:
+    description: What M(decaf.gpu.campaign) returned, by host name.
+    type: dict
+    required: true
+  plan:
+    description: What M(decaf.gpu.campaign_plan) returned. Leave it out when calling a campaign off.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Warn of hosts that were not reached
+  decaf.gpu.campaign_delivery:
+    results: "{{ {inventory_hostname: handed_out} }}"
+"""
+
+RETURN = r"""
+undelivered:
+  description: By host, how many planned faults it did not get. Null when calling a campaign off.
+  returned: success
+  type: dict
+msg:
+  description: The warning, or empty text.
+  returned: success
+  type: str
+"""
