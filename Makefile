@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 export LC_ALL := C.UTF-8
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: build demo test stress lint bench payload docs clean
+.PHONY: build demo check quick-tests test stress lint bench payload docs clean
 
 build: .venv/.installed
 	@$(MAKE) --no-print-directory -s -C native PYTHON="$(BIN)/python"
@@ -20,6 +20,13 @@ test: export CGO_CFLAGS := -O0
 test: build .venv/.with-dev
 	pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations=15 $(TESTS) </dev/null
 
+# For everyday work: lint, and beside it every test that needs no lab and no download.
+check: build .venv/.with-dev
+	@$(MAKE) --no-print-directory -j2 -O lint quick-tests
+
+quick-tests: build .venv/.with-dev
+	DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 3 --dist loadgroup -m "not lab" $(TESTS) </dev/null
+
 # The full sizes, with a new seed unless DECAF_SEED gives one. TESTS works here too.
 stress: build .venv/.with-dev
 	DECAF_STRESS=1 DECAF_SEED=$${DECAF_SEED:-$$(date +%s)} pytest tests/stress $(TESTS) </dev/null
@@ -30,7 +37,7 @@ lint: build .venv/.with-dev
 	mypy
 	lint-imports --no-cache
 	ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/playbooks/collections" ansible-lint --offline </dev/null
-	$(MAKE) -s -B -C native OUT=../build/strict WARNINGS="-Wall -Wextra -Werror"
+	$(MAKE) -s -C native OUT=../build/strict WARNINGS="-Wall -Wextra -Werror"
 
 # PEER=path/to/libnvidia-ml.so.1 times that library too. PARTS picks some, such as PARTS=library.
 bench: build .venv/.with-dev

@@ -18,7 +18,8 @@ all: $(LIBRARY) $(OUT)/bin/nvidia-smi $(OUT)/bin/nvidia-imex $(OUT)/lib64/libdec
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@mkdir -p $(@D)
-	PYTHONPATH=../model $(PYTHON) -B -m decaf_model.statefile.cheader > $@
+	PYTHONPATH=../model $(PYTHON) -B -m decaf_model.statefile.cheader > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 # nodelete: the mapping and the handles outlive a dlclose, as other threads may hold them.
 $(LIBRARY): $(wildcard nvml/*) $(OUT)/include/decaf_state.h $(SHARED)

@@ -13,7 +13,6 @@ from decaf_model.changes import recovery, settings
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import find_indexes
 from decaf_model.journal import Episode
-from decaf_model.node.fault import BARE_XID
 from decaf_model.node.node import Node
 
 DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
@@ -38,8 +37,7 @@ class NodeFolder:
         """Apply a batch. Clients see it by the time this returns."""
 
         def step(node: Node) -> Node:
-            past = self.store.journal.episodes(node.ledger, self._warn)[0] if batch.has_ids else ()
-            xids = (x.what for x in past if x.what.fault == BARE_XID.name)
+            xids = self.store.journal.sent(node.ledger) if batch.has_ids else ()
             return batch.apply(node, self._warn, {(x.gpu, x.id) for x in xids if not x.campaign})
 
         old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)

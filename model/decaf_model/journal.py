@@ -85,6 +85,12 @@ class Journal:
         is_whole = all(x.event != DROPPED for x in records) and all(x.start for x in found)
         return found, is_whole
 
+    def sent(self, ledger: Ledger) -> list[Injection]:
+        """The bare Xids that have an id, as far back as the journal goes."""
+        lines = (x for _, data in self._contents() for x in data.split(b"\n") if b'"id"' in x)
+        records = (*(_parsed(line, self.path) for line in lines), *ledger.backlog)
+        return [x.what for x in records if x and x.what and x.what.id and x.event == SENT]
+
     def _read(self, warn: Warn) -> list[Record]:
         """Oldest first, with a DROPPED wherever some are missing."""
         records, last, is_damaged = list[Record](), 0, False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 import zlib
 from collections.abc import Mapping
 
@@ -22,6 +23,7 @@ DRIVER_ROOT = "/var/lib/nvml-mock/driver"
 CONFIG_NAME = "config.yaml"
 OVERRIDES_NAME = "overrides.yaml"
 LOCK_TIMEOUT = 10.0
+REWRITE_SECONDS = 0.1
 Writes = Mapping[str, "bytes | None"]  # Files to write or, for None, to delete.
 
 
@@ -80,9 +82,12 @@ class Store:
 
     def read_overrides(self, node: Node) -> Node:
         """The node with the overrides that the file has now."""
-        text = files.read_optional(self.overrides_path) or b""
-        if node.overrides_stamp != _stamp(text):
-            node = self._edited(node, text)
+        text = files.read_optional(self.overrides_path)
+        if text == b"" and node.overrides != NO_OVERRIDES:
+            time.sleep(REWRITE_SECONDS)  # An editor that writes in place must not heal the node.
+            text = files.read_optional(self.overrides_path)
+        if node.overrides_stamp != _stamp(text or b""):
+            node = self._edited(node, text or b"")
         fitting.warn_of_strays(node, self.overrides_path, self.warn)
         return settings.current(node)
 

@@ -41,8 +41,9 @@ agent:
   type: dict
 gpus:
   description: >-
-    Each has C(index), C(uuid), C(name), C(bus_id), C(minor_number), C(failure), C(xid),
-    C(overridden), C(settings), C(mig_devices), its named C(faults), and their C(cure).
+    Each has C(index), C(uuid), C(name), C(bus_id), C(minor_number), C(answers), C(failure),
+    C(xid), C(xids), C(recovery_action), C(overridden), C(settings), C(mig_devices), its named
+    C(faults), and its C(cure).
   returned: always
   type: list
 node:

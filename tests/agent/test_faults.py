@@ -6,7 +6,7 @@ import signal
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.node import GPU_FAULTS as FAULTS
+from support.faults import GPU_FAULTS as FAULTS
 from support.tools import eventually
 
 GPU = "var/lib/nvml-mock/sys/bus/pci/devices/0000:53:00.0"
@@ -29,11 +29,11 @@ def test_each_fault_s_lines(agent):
     said = {}
     agent.start().node.do("process add --gpu 0 --pid 41 --name", "/usr/bin/python3 train.py")
     for name, fault in FAULTS.items():
-        agent.node.do(f"fault add --gpu 0 {name}", *["--link=5"] * ("link" in fault.takes))
+        agent.node.do(f"fault add --gpu 0 {name}", *["--link=5"] * fault.has_link)
         said[name] = settle(agent)
         agent.node.do(f"fault remove --gpu 0 {name}")
         codes = re.findall(r"NVRM: Xid \(PCI:0000:53:00\): (\d+), ", "\n".join(said[name]))
-        expected = [fault.xid] * fault.is_countable + [154] * (fault.action != "none")
+        expected = [fault.xid] * bool(fault.xid) + [154] * bool(fault.action)
         assert [*map(int, codes)] == expected, name
     assert said["fallen-off-bus"][2].endswith("from 0x0 (None) to 0x2 (Node Reboot Required)")
     assert ": 31, pid=41, name=python3, Ch " in said["mmu-fault"][0]

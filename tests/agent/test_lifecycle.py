@@ -196,7 +196,7 @@ def test_stage_collects_every_error_and_apply_waits_for_them_all(agent):
     for name in ("usr", "proc"):
         (agent.driver / name).touch()
     agent.spawn()
-    eventually(lambda: agent.status)
+    eventually(lambda: agent.status.get("errors"))
     status, health = agent.probe("/healthz")
     assert (status, health["ok"]) == (503, False)
     assert {name for name, part in health["components"].items() if not part["ok"]} >= {

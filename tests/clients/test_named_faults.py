@@ -8,7 +8,7 @@ import pynvml
 import pytest
 
 from decaf_model.spec import profile
-from support.node import GPU_FAULTS as FAULTS
+from support.faults import GPU_FAULTS as FAULTS
 from support.tools import eventually
 
 XID, ACTION = 0x8, 0x8000
@@ -61,8 +61,8 @@ def test_its_events_come_once_and_removing_it_leaves_no_trace(node, nvml, gpu, n
     healthy = node.smi().stdout.split("\n")[2:]
     assert node.do(f"fault add --gpu 0 {name}")["changed"]
     assert not node.do(f"fault add --gpu 0 {name}")["changed"]
-    code = {"none": 0, "gpu_reset": 1, "node_reboot": 2}[fault.action]
-    assert drain(xids) == [fault.xid] * fault.is_countable
+    code = fault.action
+    assert drain(xids) == [fault.xid] * bool(fault.xid)
     assert (drain(actions), drain(other)) == ([code] * bool(code), [])
     assert name == "missing-gpu" or action(gpu) == code
     assert node.do(f"fault remove --gpu 0 {name}")["after"] == {"version": 1}

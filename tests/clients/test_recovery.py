@@ -7,7 +7,7 @@ import pytest
 from decaf_ctl.api import GpuNode
 from decaf_model import journal
 from support.clients import Smi
-from support.node import GPU_FAULTS as FAULTS
+from support.faults import GPU_FAULTS as FAULTS
 
 COUNTS = ",".join(
     [
@@ -38,7 +38,7 @@ def faults_of(node):
 @pytest.mark.parametrize("name", FAULTS)
 def test_each_step_cures_exactly_its_faults(node, name):
     node.do(f"fault add --gpu 0 {name}")
-    cure = node.do("status")["gpus"][0]["cure"]
+    cure = FAULTS[name].cure
     refused = name in (
         "fallen-off-bus",
         "missing-gpu",

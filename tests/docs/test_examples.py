@@ -16,7 +16,7 @@ from support.campaigns import fleet_of
 from support.clients import nvidia_smi
 from support.manual import PAGES, blocks, shows
 from support.plays import Fleet
-from support.tools import BIN, REPO, eventually, run
+from support.tools import BIN, REPO, download, eventually, run
 
 pytestmark = pytest.mark.xdist_group("docs")
 DOCS = REPO / "docs"
@@ -47,6 +47,7 @@ def test_every_example_has_a_test():
 
 
 def test_the_demo(fleet):
+    download()
     (session,) = blocks(REPO / "README.md", "console")
     example = re.search(r"(?s)\$ make demo.*?\n(.*)\$ make test", session)[1]
     environment = {**fleet.environment, "PATH": f"{BIN}:{os.environ['PATH']}"}
@@ -59,6 +60,7 @@ def test_the_demo(fleet):
 @pytest.fixture(scope="module")
 def fleet_of_two(tmp_path_factory):
     """The README's commands roll it out, in what passes for a clone."""
+    download()
     folder = tmp_path_factory.mktemp("manual")
     fleet = Fleet.in_folders(folder, **{f"gpu-{n}": {} for n in (1, 2)})
     fleet.hosts["gpu-1"]["node_agent_kernel_log"] = str(folder / "kmsg")

@@ -16,8 +16,9 @@ SANITIZE = "-O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitiz
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    out = tmp_path_factory.mktemp("sanitized")
+def built():
+    """It is kept, so that a run which has changed no C builds nothing."""
+    out = REPO / "build/sanitized"
     settings = [f"OUT={out}", f"PYTHON={sys.executable}", f"CFLAGS={SANITIZE}"]
     run(
         "make",

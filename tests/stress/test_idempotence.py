@@ -18,8 +18,9 @@ from ansible.module_utils.testing import patch_module_args
 from hypothesis import strategies as st
 
 from decaf_ctl import main
+from support.faults import GPU_FAULTS
 from support.generated import ODD_TEXT, block, for_all
-from support.node import GPU_FAULTS, Node, ctl
+from support.node import Node, ctl
 from support.plays import Fleet
 from support.tools import REPO
 

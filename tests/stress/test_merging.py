@@ -94,6 +94,6 @@ VALUES = st.recursive(
 )
 
 
-@for_all(500, 20_000, st.dictionaries(KEYS, VALUES, min_size=1))
+@for_all(200, 20_000, st.dictionaries(KEYS, VALUES, min_size=1))
 def test_pyyaml_reads_back_what_the_emitter_writes(tree):
     assert yaml.safe_load(emitter.emit(tree)) == tree

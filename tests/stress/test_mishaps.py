@@ -59,6 +59,29 @@ def test_a_full_disk_refuses_a_change_whole_but_lets_the_node_heal(agent, disk):
     assert [name for name in agent.files() if "partial" in name] == []
 
 
+@pytest.mark.parametrize("faults", [200, 900])
+def test_changes_on_a_full_disk_reach_the_journal_late_or_it_says_so(agent, disk, faults):
+    node = agent.start().node
+    (batch := agent.root / "batch").write_text(
+        "".join(f"- {{command: fault, gpu: 0, name: overheat, id: '{n}'}}\n" for n in range(faults))
+    )
+    node.do("apply", batch)
+    node.do("fault add --gpu 1 fallen-off-bus --after 500ms --for 200ms")
+    fill(disk)
+    eventually(lambda: node.do("history")["faults"][-1]["ended_by"] == "timer")
+    assert "the journal is behind" in node.do("reset")["warnings"][-1]
+    during = node.do("history")
+    (disk / "filler").unlink()
+    journal = node.folder / "journal.jsonl"
+    eventually(lambda: journal.read_text().count('"cleared"') == faults + 1)
+    node.state.unlink()
+    after = node.do("history")
+    for found in (during, after):
+        assert (len(found["faults"]), all(x["end"] for x in found["faults"])) == (faults + 1, True)
+        assert found["complete"] == (found["faults"][0]["ended_by"] == "reset")
+    assert faults > 200 or (after["complete"] and during["faults"] == after["faults"])
+
+
 def test_a_read_only_root_can_be_read_and_says_why_it_cannot_be_changed(agent, disk):
     node = agent.start().node
     node.do("temp --gpu 0 80")

@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from support.tools import GO_NVML, REPO, need, require, run
+from support.tools import GO_NVML, REPO, download, need, require, run
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "decaf-test-clients"
 SMI_SUITES = {535: "bookworm", 550: "trixie"}
@@ -49,6 +49,7 @@ def _mirror():
 
 
 def _debian(suite, packages):
+    download()
     name = f"{suite}-{packages.split()[0]}"
     with cached(name) as folder:
         if folder:
@@ -89,6 +90,7 @@ def tools():
 
 def python_clients():
     """A folder for PYTHONPATH."""
+    download()
     name = "-".join((*PYTHON_CLIENTS, sys.implementation.cache_tag))
     with cached(name) as folder:
         if folder:
@@ -98,6 +100,7 @@ def python_clients():
 
 
 def conda_python(version):
+    download()
     with cached(f"python-{version}") as folder:
         if folder:
             create = need("micromamba"), "create", "-qy", "-c", "conda-forge"
@@ -106,6 +109,7 @@ def conda_python(version):
 
 
 def nvidia_ctk():
+    download()
     name = f"toolkit-{TOOLKIT.partition('@')[2]}"
     with cached(name) as folder:
         if folder:
@@ -117,6 +121,7 @@ def nvidia_ctk():
 
 def go_client(folder, name="devices"):
     """Build one of the Go programs in tests/clients, in a folder."""
+    download()
     shutil.copy(REPO / f"tests/clients/{name}.go", folder)
     run(need("go"), "mod", "init", "devices", cwd=folder)
     _fetch("go", "get", GO_NVML, GO_NVLIB, cwd=folder)

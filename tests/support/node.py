@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from decaf_ctl import cli
 from decaf_model.base import document, native
-from decaf_model.faults.catalogue import FAULTS
 from support.tools import run
 
 
@@ -65,7 +64,3 @@ class Node:
         """Run a client of its own, with nvidia-ml-py's names at hand."""
         program = f"from pynvml import *\n{code}"
         return run(sys.executable, "-c", program, env=self.environment, **how)
-
-
-# Those of adapters need InfiniBand to be on, and have tests of their own.
-GPU_FAULTS = {name: fault for name, fault in FAULTS.items() if "hca" not in fault.takes}

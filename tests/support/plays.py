@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from decaf_model.base import document
-from support.tools import BIN, REPO, run
+from support.tools import BIN, REPO, download, run
 
 
 def remote_tasks(results):
@@ -56,6 +56,7 @@ class Fleet:
 
     def play(self, playbook, *flags, check=True, **extra):
         """The results in order. Each has `task`, `action` and `host` added."""
+        download()  # The hosts' Python packages.
         inventory = self.folder / "inventory.json"
         inventory.write_text(json.dumps({"all": {"hosts": self.hosts, "vars": self.variables}}))
         path = playbook if isinstance(playbook, Path) else REPO / f"playbooks/{playbook}.yml"

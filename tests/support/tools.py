@@ -37,7 +37,14 @@ def run(*command, check=True, **how):
     return done
 
 
+def download():
+    """Whatever fetches something calls this first, so that `make check` leaves its tests out."""
+    if os.environ.get("DECAF_NO_DOWNLOADS"):
+        pytest.skip("needs a download")
+
+
 def go_module(name):
+    download()
     done = run(need("go"), "mod", "download", "-json", name, cwd="/")
     return Path(json.loads(done.stdout)["Dir"])
 

@@ -8,7 +8,7 @@ import pytest
 
 from decaf_ctl.api import DecafError, DecafWarning
 from decaf_model.statefile import file as statefile
-from support.node import GPU_FAULTS as FAULTS
+from support.faults import GPU_FAULTS as FAULTS
 from support.tools import REPO, run
 
 

@@ -43,7 +43,7 @@ def _entry(edit: Edit, args: Tree, gpu: Target) -> FaultEntry:
 
 
 def _keep(draft: Draft, entry: FaultEntry, in_place_of: FaultEntry | None = None) -> None:
-    own = [other for other in draft.faults.get(entry.gpu, ()) if other != in_place_of]
+    own = [other for other in draft.faults.get(entry.gpu, ()) if other is not in_place_of]
     draft.faults[entry.gpu] = [*own, entry]
     draft.asked.add(entry)
     if sum(map(len, draft.faults.values())) > entries.MAX_ENTRIES:
@@ -51,8 +51,8 @@ def _keep(draft: Draft, entry: FaultEntry, in_place_of: FaultEntry | None = None
 
 
 def _episodes(faults: dict[Target, list[FaultEntry]], entry: FaultEntry) -> list[FaultEntry]:
-    own = (other for other in faults.get(entry.gpu, ()) if other.fault is entry.fault)
-    return [other for other in own if other.identity == entry.identity]
+    identity = entry.identity
+    return [other for other in faults.get(entry.gpu, ()) if other.identity == identity]
 
 
 def _add(edit: Edit, args: Tree) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import os
 
 from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError, Warn, ignore
 from decaf_model.base.kinds import Reader
-from decaf_model.base.tree import Tree, merge
+from decaf_model.base.tree import Tree, clone, merge
 from decaf_model.spec.formats import PROFILE
 
 FOLDER = os.path.join(os.path.dirname(__file__), "profiles")
@@ -47,10 +48,8 @@ def load(
         if os.path.realpath(path) in map(os.path.realpath, seen) or len(seen) == MAX_CHAIN:
             raise DecafError(f"extends: goes in a circle or past {MAX_CHAIN} files", seen[-1])
         seen.append(path)
-        item = document.parse(files.read_bytes(path), path, warn)
-        if item.value is None:
-            raise DecafError("the profile is empty; the shortest one is `extends: h100`", path)
-        layers.append(PROFILE.read(item, "", Reader(path, warn if lenient else None)))
+        is_own = os.path.dirname(path) == FOLDER
+        layers.append(clone(_builtin(path)) if is_own else _read(path, warn, lenient=lenient))
         parent = layers[-1].pop("extends", None)
         if not parent:
             break
@@ -62,6 +61,18 @@ def load(
     for layer in reversed(layers):
         profile = overlay(profile, layer)
     return profile
+
+
+def _read(path: str, warn: Warn, *, lenient: bool) -> Tree:
+    item = document.parse(files.read_bytes(path), path, warn)
+    if item.value is None:
+        raise DecafError("the profile is empty; the shortest one is `extends: h100`", path)
+    return PROFILE.read(item, "", Reader(path, warn if lenient else None))
+
+
+@functools.cache
+def _builtin(path: str) -> Tree:
+    return _read(path, ignore, lenient=False)
 
 
 def overlay(lower: Tree, upper: Tree) -> Tree:
