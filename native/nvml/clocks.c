@@ -3,7 +3,8 @@
 
 #define EVERY_THROTTLE_REASON 0x1FF
 
-ALWAYS_INLINE int64_t clock_mhz(gpu_t *gpu, unsigned type, unsigned id) {
+ALWAYS_INLINE int64_t clock_mhz(const struct view *view, unsigned type, unsigned id) {
+    gpu_t *gpu = view->gpu;
     switch (id) {
     case NVML_CLOCK_ID_CURRENT:
         return running_clock(gpu, type);
@@ -13,12 +14,13 @@ ALWAYS_INLINE int64_t clock_mhz(gpu_t *gpu, unsigned type, unsigned id) {
         return BY_TYPE(type, gpu->clocks_graphics_app_default, ABSENT,
                        gpu->clocks_memory_app_default, ABSENT);
     default:
-        return only_if(type <= NVML_CLOCK_SM, highest(gpu, type));
+        return only_if(type <= NVML_CLOCK_SM,
+                       GIVEN_OR(clocks_customer_boost_max, highest(gpu, type)));
     }
 }
 
 #define CLOCK_GETTER(name, access, id)                                                             \
-    CHOICE_GETTER(name, access, choice < NVML_CLOCK_COUNT, clock_mhz(gpu, choice, id))
+    CHOICE_GETTER(name, access, choice < NVML_CLOCK_COUNT, clock_mhz(view, choice, id))
 
 CLOCK_GETTER(nvmlDeviceGetClockInfo, READING, NVML_CLOCK_ID_CURRENT)
 CLOCK_GETTER(nvmlDeviceGetApplicationsClock, FACT, NVML_CLOCK_ID_APP_CLOCK_TARGET)
@@ -29,7 +31,7 @@ CHOICE_GETTER(nvmlDeviceGetMaxClockInfo, FACT, choice < NVML_CLOCK_COUNT, highes
 nvmlReturn_t nvmlDeviceGetClock(nvmlDevice_t device, unsigned type, unsigned id, unsigned *out) {
     ANSWER(id == NVML_CLOCK_ID_CURRENT ? READING : FACT, device,
            out && type < NVML_CLOCK_COUNT && id < NVML_CLOCK_ID_COUNT,
-           PUT(out, clock_mhz(gpu, type, id)))
+           PUT(out, clock_mhz(view, type, id)))
 }
 
 /* Each entry starts with its frequency. */

@@ -10,13 +10,15 @@ nvmlReturn_t nvmlDeviceSetEccMode(nvmlDevice_t device, unsigned mode) {
 }
 
 #define COUNTER(place)                                                                             \
-    (aggregate     ? uncorrected ? gpu->ecc_errors_aggregate_double_bit_##place                    \
-                                 : gpu->ecc_errors_aggregate_single_bit_##place                    \
-     : uncorrected ? gpu->ecc_errors_volatile_double_bit_##place                                   \
-                   : gpu->ecc_errors_volatile_single_bit_##place)
+    (aggregate     ? uncorrected ? LATER(ecc_errors_aggregate_double_bit_##place)                  \
+                                 : LATER(ecc_errors_aggregate_single_bit_##place)                  \
+     : uncorrected ? LATER(ecc_errors_volatile_double_bit_##place)                                 \
+                   : LATER(ecc_errors_volatile_single_bit_##place))
 #define SRAM(kind) (aggregate ? gpu->ecc_sram_aggregate_##kind : gpu->ecc_sram_volatile_##kind)
 
-ALWAYS_INLINE int64_t recorded(gpu_t *gpu, bool uncorrected, bool aggregate, unsigned location) {
+ALWAYS_INLINE int64_t recorded(const struct view *view, bool uncorrected, bool aggregate,
+                               unsigned location) {
+    gpu_t *gpu = view->gpu;
     switch (location) {
     case NVML_MEMORY_LOCATION_L1_CACHE:
         return COUNTER(l1_cache);
@@ -28,6 +30,10 @@ ALWAYS_INLINE int64_t recorded(gpu_t *gpu, bool uncorrected, bool aggregate, uns
         return COUNTER(register_file);
     case NVML_MEMORY_LOCATION_TEXTURE_MEMORY:
         return COUNTER(texture_memory);
+    case NVML_MEMORY_LOCATION_TEXTURE_SHM:
+        return COUNTER(texture_shared);
+    case NVML_MEMORY_LOCATION_CBU:
+        return COUNTER(cbu);
     case NVML_MEMORY_LOCATION_SRAM:
         return uncorrected ? add(SRAM(uncorrectable_parity), SRAM(uncorrectable_secded))
                            : SRAM(correctable);
@@ -38,11 +44,31 @@ ALWAYS_INLINE int64_t recorded(gpu_t *gpu, bool uncorrected, bool aggregate, uns
     }
 }
 
+#define BEFORE(name) (gpu->architecture < DECAF_ARCHITECTURE_##name)
+
+/* Whether the hardware counts there. Elsewhere a count shows only once someone has raised it. */
+ALWAYS_INLINE bool counts_at(gpu_t *gpu, bool uncorrected, unsigned location) {
+    switch (location) {
+    case NVML_MEMORY_LOCATION_DRAM:
+    case ECC_TOTAL:
+        return true;
+    case NVML_MEMORY_LOCATION_SRAM:
+        return gpu->architecture == ABSENT || !BEFORE(TURING);
+    case NVML_MEMORY_LOCATION_TEXTURE_SHM:
+        return gpu->compute_capability_major == 6 && !gpu->compute_capability_minor;
+    case NVML_MEMORY_LOCATION_CBU:
+        return uncorrected && gpu->architecture == DECAF_ARCHITECTURE_VOLTA;
+    default:
+        return BEFORE(AMPERE);
+    }
+}
+
 int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned aggregate,
                         unsigned location) {
     gpu_t *gpu = view->gpu;
     if (gpu->ecc_mode_current != 1) return ABSENT;
-    int64_t count = recorded(gpu, uncorrected, aggregate, location);
+    int64_t count = recorded(view, uncorrected, aggregate, location);
+    if (!count && !counts_at(gpu, uncorrected, location)) return ABSENT;
     /* The error that failed the GPU, and those since. They are in its DRAM. */
     if (view->failed && uncorrected &&
         (location == NVML_MEMORY_LOCATION_DRAM || location == ECC_TOTAL))

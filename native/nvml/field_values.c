@@ -85,6 +85,10 @@ static struct field link_field(const struct view *view, unsigned id, unsigned sc
         return UINT(only_if(c2c && scope < C2C_LINKS, true));
     case FIELD(C2C_LINK_GET_MAX_BW):
         return UINT(only_if(c2c && scope < C2C_LINKS, C2C_MB_A_SECOND));
+    case FIELD(C2C_LINK_ERROR_INTR)... FIELD(C2C_LINK_POWER_STATE) - 1:
+        return ULL(only_if(c2c && scope < C2C_LINKS, 0));
+    case FIELD(C2C_LINK_POWER_STATE):
+        return UINT(only_if(c2c && scope < C2C_LINKS, 0));
     default:
         /* Four kinds of error, each for links 0 to 5 and then in total. */
         id -= FIELD(NVLINK_CRC_FLIT_ERROR_COUNT_L0);
@@ -92,9 +96,11 @@ static struct field link_field(const struct view *view, unsigned id, unsigned sc
     }
 }
 
-static int64_t module_power(gpu_t *gpu, unsigned id) {
+static int64_t module_power(const struct view *view, unsigned id) {
+    gpu_t *gpu = view->gpu;
     switch (id) {
     case FIELD(POWER_AVERAGE):
+        return GIVEN_OR(power_module_average_draw_mw, gpu->power_module_draw_mw);
     case FIELD(POWER_INSTANT):
         return gpu->power_module_draw_mw;
     case FIELD(POWER_MIN_LIMIT):
@@ -114,14 +120,34 @@ static int64_t pcie_bytes(const struct view *view, int64_t kilobytes_a_second) {
                                                             (since(view->node->origin) / 1000000)));
 }
 
+/* A dynamic draw masks a given average. */
+static int64_t average_draw(const struct view *view) {
+    int64_t draw = power_draw(view), average = GIVEN_OR(power_average_draw_mw, draw);
+    if (average == ABSENT) return ABSENT;
+    return view->gpu->dynamic_metrics_power_base_mw == ABSENT ? capped(view->gpu, average) : draw;
+}
+
+static int64_t smoothing(const struct view *view, unsigned id) {
+#define OF(name) LATER(power_smoothing_##name)
+#define PRESET(owner)                                                                              \
+    OF(owner##_secondary_floor_w), OF(owner##_activation_window_multiplier),                       \
+        OF(owner##_target_window_multiplier), OF(owner##_activation_offset_w)
+    const int64_t values[] = {OF(primary_floor_w),         OF(secondary_floor_w),
+                              OF(min_activation_offset_w), OF(min_activation_point_w),
+                              OF(window_multiplier_ms),    OF(delayed_supported),
+                              PRESET(profile),             PRESET(admin_override)};
+    return values[id - NVML_FI_PWR_SMOOTHING_PRIMARY_POWER_FLOOR];
+}
+
 static int64_t power_field(const struct view *view, unsigned id, unsigned scope) {
     gpu_t *gpu = view->gpu;
-    if (scope == NVML_POWER_SCOPE_MODULE) return module_power(gpu, id);
+    if (scope == NVML_POWER_SCOPE_MODULE) return module_power(view, id);
     if (scope)
         return only_if(scope == NVML_POWER_SCOPE_MEMORY && id == FIELD(POWER_AVERAGE),
                        gpu->power_memory_draw_mw);
     switch (id) {
     case FIELD(POWER_AVERAGE):
+        return average_draw(view);
     case FIELD(POWER_INSTANT):
         return power_draw(view);
     case FIELD(POWER_MIN_LIMIT):
@@ -153,6 +179,10 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
     case FIELD(ECC_SBE_AGG_L1)... FIELD(ECC_DBE_AGG_TEX):
         n = id - FIELD(ECC_SBE_AGG_L1);
         return ULL(decaf_ecc_count(view, n % 2, NVML_AGGREGATE_ECC, n / 2));
+    case FIELD(ECC_DBE_VOL_CBU):
+    case FIELD(ECC_DBE_AGG_CBU):
+        n = id == FIELD(ECC_DBE_AGG_CBU);
+        return ULL(decaf_ecc_count(view, true, n, NVML_MEMORY_LOCATION_CBU));
     case FIELD(RETIRED_SBE):
     case FIELD(RETIRED_DBE):
         return ULL(decaf_retired_count(view, id == FIELD(RETIRED_DBE)));
@@ -164,6 +194,9 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
         return ULL(gpu->remapped_rows_correctable);
     case FIELD(REMAPPED_UNC):
         return ULL(gpu->remapped_rows_uncorrectable);
+    case FIELD(REMAPPED_ROWS_COR_INACTIVE):
+    case FIELD(REMAPPED_ROWS_UNC_INACTIVE):
+        return ULL(inactive_rows(view, id == FIELD(REMAPPED_ROWS_UNC_INACTIVE)));
     case FIELD(REMAPPED_PENDING):
         return ULL(gpu->remapped_rows_pending);
     case FIELD(REMAPPED_FAILURE):
@@ -185,7 +218,7 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
         return UINT(gpu->thermal_temperature_memory_c);
     case FIELD(TEMPERATURE_SHUTDOWN_TLIMIT)... FIELD(TEMPERATURE_GPU_MAX_TLIMIT):
         n = id - FIELD(TEMPERATURE_SHUTDOWN_TLIMIT);
-        return INT(decaf_below_limit(gpu, decaf_threshold(gpu, n)));
+        return INT(decaf_below_limit(gpu, decaf_threshold(view, n)));
 
     case FIELD(TOTAL_ENERGY_CONSUMPTION):
     case FIELD(ENERGY):
@@ -196,6 +229,11 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
 
     case NVML_FI_PWR_SMOOTHING_ENABLED:
         return UINT(gpu->power_smoothing);
+    case NVML_FI_PWR_SMOOTHING_PRIMARY_POWER_FLOOR ...
+        NVML_FI_PWR_SMOOTHING_ADMIN_OVERRIDE_PRIMARY_FLOOR_ACT_OFFSET:
+        return UINT(smoothing(view, id));
+    case FIELD(EDPP_MULTIPLIER):
+        return UINT(LATER(power_edpp_multiplier_percent));
     case FIELD(GPU_TEMP):
         return INT(temperature(view));
 

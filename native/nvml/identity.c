@@ -27,9 +27,10 @@ GETTER(nvmlDeviceGetArchitecture, FACT, unsigned, gpu->architecture)
 GETTER(nvmlDeviceGetMinorNumber, FACT, unsigned, gpu->minor_number)
 GETTER(nvmlDeviceGetNumGpuCores, FACT, unsigned, gpu->num_gpu_cores)
 GETTER(nvmlDeviceGetModuleId, FACT, unsigned, gpu->platform_module_id)
-GETTER(nvmlDeviceGetMultiGpuBoard, FACT, unsigned, false)
+GETTER(nvmlDeviceGetMultiGpuBoard, FACT, unsigned, GIVEN_OR(multi_gpu_board, false))
 GETTER(nvmlDeviceGetBoardId, FACT, unsigned,
-       (unsigned)gpu->pci_domain << 16 | (unsigned)gpu->pci_bus << 8 | (unsigned)gpu->pci_slot)
+       GIVEN_OR(board_id, (unsigned)gpu->pci_domain << 16 | (unsigned)gpu->pci_bus << 8 |
+                              (unsigned)gpu->pci_slot))
 
 PAIR_GETTER(nvmlDeviceGetCudaComputeCapability, FACT, int, gpu->compute_capability_major,
             gpu->compute_capability_minor)
@@ -74,8 +75,11 @@ static nvmlReturn_t put_platform(const struct view *view, nvmlPlatformInfo_v2_t 
     bool described = gpu->platform_chassis_serial_number || gpu->platform_slot_number != ABSENT ||
                      gpu->platform_tray_index != ABSENT || gpu->platform_host_id != ABSENT ||
                      gpu->platform_peer_type != ABSENT;
-    if (!described && gpu->architecture < DECAF_ARCHITECTURE_HOPPER)
-        return NVML_ERROR_NOT_SUPPORTED;
+    int64_t guid = LATER(platform_fabric_guid);
+    bool usual = gpu->architecture >= DECAF_ARCHITECTURE_HOPPER ||
+                 (gpu->architecture == DECAF_ARCHITECTURE_ADA && gpu->platform_module_id != ABSENT);
+    if (!described && !usual && guid == ABSENT) return NVML_ERROR_NOT_SUPPORTED;
+    if (guid != ABSENT) memcpy(platform.ibGuid, &guid, sizeof guid);
     put_text(view, gpu->platform_chassis_serial_number, (char *)platform.chassisSerialNumber,
              sizeof platform.chassisSerialNumber);
     *out = platform;
@@ -84,6 +88,11 @@ static nvmlReturn_t put_platform(const struct view *view, nvmlPlatformInfo_v2_t 
 
 nvmlReturn_t nvmlDeviceGetPlatformInfo(nvmlDevice_t device, nvmlPlatformInfo_v2_t *out) {
     ANSWER(FACT, device, out, put_platform(view, out))
+}
+
+nvmlReturn_t nvmlDeviceGetHostname_v1(nvmlDevice_t device, nvmlHostname_v1_t *out) {
+    ANSWER(FACT, device, out,
+           put_text(view, LATER_OR(platform_hostname, 0), out->value, sizeof out->value))
 }
 
 GETTER(nvmlDeviceGetIrqNum, FACT, unsigned, FIRST_IRQ + (whole(device) - decaf_handles))
@@ -101,7 +110,7 @@ nvmlReturn_t nvmlDeviceGetLastBBXFlushTime(nvmlDevice_t device, unsigned long lo
                                            unsigned long *duration) {
     ANSWER(FACT, device, when && duration,
            PUT(duration, gpu->inforom_bbx_flush_duration_us)
-               ?: PUT(when, view->node->origin_wall_us))
+               ?: PUT(when, or_else(LATER(inforom_bbx_flush_at_us), view->node->origin_wall_us)))
 }
 
 nvmlReturn_t nvmlDeviceGetBBXTimeData_v1(nvmlDevice_t device, nvmlBBXTimeData_v1_t *out) {
@@ -114,7 +123,8 @@ nvmlReturn_t nvmlDeviceGetGpuUptime_v1(nvmlDevice_t device, nvmlGpuUptime_v1_t *
 }
 
 nvmlReturn_t nvmlDeviceGetPdi(nvmlDevice_t device, nvmlPdi_v1_t *out) {
-    ANSWER(FACT, device, out, IF_VERSION(out, 1, FILL(true, out, out->version, mix(gpu->uuid_key))))
+    ANSWER(FACT, device, out,
+           IF_VERSION(out, 1, PUT(&out->value, GIVEN_OR(pdi, mix(gpu->uuid_key)))))
 }
 
 nvmlReturn_t nvmlDeviceGetCapabilities(nvmlDevice_t device, nvmlDeviceCapabilities_v1_t *out) {

@@ -4,10 +4,13 @@
 GETTER(nvmlDeviceGetMemoryBusWidth, FACT, unsigned, gpu->memory_memory_bus_width)
 
 /* A MIG device has the memory of its GPU instance. */
-static nvmlReturn_t put_share(struct view view, nvmlDevice_t device, nvmlMemory_t *out) {
-    mig_profile_t *profile = decaf_part_of(&view, device).profile;
+static nvmlReturn_t put_share(struct view copy, nvmlDevice_t device, nvmlMemory_t *out) {
+    const struct view *view = &copy;
+    mig_profile_t *profile = decaf_part_of(view, device).profile;
     uint64_t total = profile ? (uint64_t)profile->memory_mib << 20 : 0;
-    uint64_t used = clamp(decaf_instance_used_bytes(&view, instance_id_in(device)), 0, total);
+    uint64_t each = or_else(LATER(mig_idle_bytes_per_slice), 0);
+    uint64_t idle = profile ? each * profile->slices : 0;
+    uint64_t used = clamp(idle + decaf_instance_used_bytes(view, instance_id_in(device)), 0, total);
     return FILL(profile, out, total, total - used, used);
 }
 
@@ -37,11 +40,13 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *ou
     ANSWER(SHARE, device, out, IF_VERSION(out, 2, put_memory(view, device, out)))
 }
 
-static nvmlReturn_t put_bar1(struct view view, nvmlDevice_t device, nvmlBAR1Memory_t *out) {
-    gpu_t *gpu = view.gpu;
-    mig_profile_t *profile = is_handle(device) ? NULL : decaf_part_of(&view, device).profile;
+static nvmlReturn_t put_bar1(struct view copy, nvmlDevice_t device, nvmlBAR1Memory_t *out) {
+    const struct view *view = &copy;
+    gpu_t *gpu = view->gpu;
+    mig_profile_t *profile = is_handle(device) ? NULL : decaf_part_of(view, device).profile;
     int64_t total = gpu->bar1_memory_total_bytes;
-    uint64_t share = profile ? (uint64_t)total / PLACES * profile->size : 0;
+    uint64_t shared = or_else(LATER(mig_bar1_bytes), total);
+    uint64_t share = profile ? shared / PLACES * profile->size >> 20 << 20 : 0;
     if (profile) return FILL(total != ABSENT, out, share, share, 0);
     return FILL(total != ABSENT, out, total, or_else(gpu->bar1_memory_free_bytes, 0),
                 or_else(gpu->bar1_memory_used_bytes, 0));

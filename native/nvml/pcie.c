@@ -27,7 +27,8 @@ nvmlReturn_t nvmlDeviceGetPciInfoExt(nvmlDevice_t device, nvmlPciInfoExt_v1_t *o
     ANSWER(FACT, device, out,
            IF_VERSION(out, 1,
                       FILL(true, out, .version = out->version, ADDRESS_OF(gpu),
-                           .baseClass = DISPLAY_CONTROLLER, .subClass = CONTROLLER_3D)
+                           .baseClass = or_else(LATER(pci_base_class), DISPLAY_CONTROLLER),
+                           .subClass = or_else(LATER(pci_sub_class), CONTROLLER_3D))
                           ?: put_long_address(view, gpu->pci_bus_id, out->busId)))
 }
 

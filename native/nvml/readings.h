@@ -6,7 +6,7 @@
 #define ALL_LINKS 0xFFFFFFFFu
 
 #pragma GCC visibility push(hidden)
-int64_t decaf_threshold(gpu_t *gpu, unsigned threshold);
+int64_t decaf_threshold(const struct view *view, unsigned threshold);
 int64_t decaf_below_limit(gpu_t *gpu, int64_t celsius);
 int64_t decaf_violation_ns(gpu_t *gpu, unsigned policy);
 int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned aggregate,
@@ -41,6 +41,15 @@ ALWAYS_INLINE int64_t retirement_pending(gpu_t *gpu) {
     return only_if(gpu->retired_pages_pending_retirement != ABSENT,
                    gpu->retired_pages_pending_retirement ||
                        gpu->retired_pages_pending_blacklist == 1);
+}
+
+/* A remapping that waits for a reset is not active yet. */
+ALWAYS_INLINE int64_t inactive_rows(const struct view *view, bool uncorrected) {
+    gpu_t *gpu = view->gpu;
+    bool waits = gpu->remapped_rows_pending == 1 && gpu->remapped_rows_uncorrectable > 0;
+    return only_if(gpu->remapped_rows_correctable != ABSENT,
+                   uncorrected ? GIVEN_OR(remapped_rows_uncorrectable_inactive, waits)
+                               : GIVEN_OR(remapped_rows_correctable_inactive, 0));
 }
 
 ALWAYS_INLINE struct list links_of(const struct view *view) {

@@ -58,13 +58,18 @@ nvmlReturn_t nvmlDeviceGetRowRemapperHistogram(nvmlDevice_t device,
                 BANKS(high), BANKS(partial), BANKS(low), BANKS(none)))
 }
 
-/* A remapping that waits for a reset is not active yet. */
+static nvmlReturn_t put_rows(const struct view *view, nvmlRemappedRowsInfo_v2_t *out) {
+    gpu_t *gpu = view->gpu;
+#define INACTIVE(uncorrected) ((unsigned)or_else(inactive_rows(view, uncorrected), 0))
+#define ACTIVE(kind, uncorrected)                                                                  \
+    clamp((int64_t)(unsigned)gpu->remapped_rows_##kind - INACTIVE(uncorrected), 0, UINT32_MAX)
+    return FILL(gpu->remapped_rows_correctable != ABSENT, out, ACTIVE(correctable, false),
+                INACTIVE(false), ACTIVE(uncorrectable, true), INACTIVE(true),
+                gpu->remapped_rows_pending == 1, gpu->remapped_rows_failure_occurred == 1);
+}
+
 nvmlReturn_t nvmlDeviceGetRemappedRows_v2(nvmlDevice_t device, nvmlRemappedRowsInfo_v2_t *out) {
-    unsigned corrected, uncorrected, pending, failed;
-    return nvmlDeviceGetRemappedRows(device, out ? &corrected : NULL, &uncorrected, &pending,
-                                     &failed)
-               ?: FILL(true, out, corrected, 0, uncorrected - (pending && uncorrected),
-                       pending && uncorrected, pending, failed);
+    ANSWER(READING, device, out, put_rows(view, out))
 }
 
 #define REPAIRS(field) only_if(gpu->architecture >= DECAF_ARCHITECTURE_AMPERE, gpu->field)

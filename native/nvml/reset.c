@@ -3,10 +3,11 @@
 #include "mig.h"
 #include "readings.h"
 
-#define ZERO(field) (gpu->field = only_if(gpu->field != ABSENT, 0))
+#define ZERO(field) (LATER(field) == ABSENT ? 0 : (gpu->field = 0))
 #define ZERO_PLACES(kind)                                                                          \
     ZERO(kind##_device_memory), ZERO(kind##_l1_cache), ZERO(kind##_l2_cache),                      \
-        ZERO(kind##_register_file), ZERO(kind##_texture_memory), ZERO(kind##_total)
+        ZERO(kind##_register_file), ZERO(kind##_texture_memory), ZERO(kind##_total),               \
+        ZERO(kind##_texture_shared), ZERO(kind##_cbu)
 #define ZERO_SCOPE(scope)                                                                          \
     ZERO_PLACES(ecc_errors_##scope##_single_bit), ZERO_PLACES(ecc_errors_##scope##_double_bit),    \
         ZERO(ecc_sram_##scope##_correctable), ZERO(ecc_sram_##scope##_uncorrectable_parity),       \

@@ -2,7 +2,8 @@
 #include "change.h"
 #include "readings.h"
 
-int64_t decaf_threshold(gpu_t *gpu, unsigned threshold) {
+int64_t decaf_threshold(const struct view *view, unsigned threshold) {
+    gpu_t *gpu = view->gpu;
     switch (threshold) {
     case NVML_TEMPERATURE_THRESHOLD_SHUTDOWN:
         return gpu->thermal_shutdown_threshold_c;
@@ -14,6 +15,10 @@ int64_t decaf_threshold(gpu_t *gpu, unsigned threshold) {
         return gpu->thermal_max_operating_c;
     case NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR:
         return gpu->thermal_target_temperature_c;
+    case NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_MIN:
+        return LATER(thermal_target_min_c);
+    case NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_MAX:
+        return LATER(thermal_target_max_c);
     default:
         return ABSENT;
     }
@@ -29,7 +34,7 @@ int64_t decaf_below_limit(gpu_t *gpu, int64_t celsius) {
 
 CHOICE_GETTER(nvmlDeviceGetTemperature, READING, choice == NVML_TEMPERATURE_GPU, temperature(view))
 CHOICE_GETTER(nvmlDeviceGetTemperatureThreshold, FACT, choice < NVML_TEMPERATURE_THRESHOLD_COUNT,
-              decaf_threshold(gpu, choice))
+              decaf_threshold(view, choice))
 
 nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_v1_t *out) {
     ANSWER(READING, device, out,

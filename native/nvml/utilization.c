@@ -9,7 +9,8 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 }
 
 #define ENGINE_GETTER(name, engine)                                                                \
-    PAIR_GETTER(name, READING, unsigned, gpu->utilization_##engine, ENGINE_PERIOD_US)
+    PAIR_GETTER(name, READING, unsigned,                                                           \
+                only_if(gpu->mig_mode_current != 1, gpu->utilization_##engine), ENGINE_PERIOD_US)
 
 ENGINE_GETTER(nvmlDeviceGetEncoderUtilization, encoder)
 ENGINE_GETTER(nvmlDeviceGetDecoderUtilization, decoder)

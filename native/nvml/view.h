@@ -107,10 +107,18 @@ ALWAYS_INLINE struct list gpus_of(const struct view *view) {
 }
 
 /* A slot that was added after the first revision. In an older release's file it is absent. */
-#define LATER(slot)                                                                                \
+#define LATER(slot) LATER_OR(slot, ABSENT)
+#define LATER_OR(slot, otherwise)                                                                  \
     (DECAF_SINCE_##slot == 1 || offsetof(gpu_t, slot) + 8 <= view->node->gpus >> 48                \
          ? (int64_t)view->gpu->slot                                                                \
-         : ABSENT)
+         : (otherwise))
+
+/* An implied field: what was given, which may be ABSENT, or else `implied`. */
+#define GIVEN_OR(slot, implied)                                                                    \
+    ({                                                                                             \
+        int64_t given_ = LATER_OR(slot, DECAF_IMPLIED);                                            \
+        given_ == DECAF_IMPLIED ? (int64_t)(implied) : given_;                                     \
+    })
 
 ALWAYS_INLINE void look_at(struct view *view, const struct decaf_header *header) {
     view->header = header;

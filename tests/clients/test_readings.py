@@ -73,6 +73,7 @@ def test_the_c_sources_read_every_stored_field():
         "remapped_rows.avail",
         "clocks_throttle_reasons.",
         "utilization.",
+        "power_smoothing.",
     )
     stored = [row.path for row in fields.DEVICE_ENTRY.fields if row.stored]
     unread = [path for path in stored if path.replace(".", "_") not in source]

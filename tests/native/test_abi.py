@@ -46,6 +46,8 @@ def test_every_signature(nvidia_header, tmp_path):
 def test_every_function_of_the_header_and_of_nvidia_ml_py_is_exported(nvidia_header):
     bound = re.findall(r'GetFunctionPointer\("(\w+)"\)', Path(pynvml.__file__).read_text())
     assert len(bound) > 400
+    # Driver 590 exports these two, which the header knows only as old names of other calls.
+    assert sum("Blacklist" in name for name in header.prototypes(nvidia_header)) == 2
     assert {*header.prototypes(nvidia_header), *bound} - set(header.exported()) == set()
 
 

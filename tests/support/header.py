@@ -15,12 +15,13 @@ def exported():
 
 
 def prototypes(header):
-    """Each function's parameters, as (type, name)."""
+    """Each function's parameters, as (type, name). A call that was renamed has both its names."""
     found = {}
     for name, text in re.findall(r"nvmlReturn_t (nvml\w+) ?\(([^)]*)\) ?;", preprocessed(header)):
         parameters = [re.fullmatch(r" ?(.*?) ?(\w+) ?", part).groups() for part in text.split(",")]
         found[name] = [] if text.strip() == "void" else parameters
-    return found
+    renamed = re.findall(r"#define (nvml\w+) +(nvml\w+)", header.read_text())
+    return {**{old: found[new] for old, new in renamed if new in found}, **found}
 
 
 def structs(header):

@@ -6,6 +6,7 @@ from support import header
 
 # These would end the sweep's own session or event set.
 NOT_SWEPT = re.compile(r"nvml(Init|Shutdown|ErrorString|EventSetFree|GpmSampleFree|InternalGet)")
+UNDECLARED = re.compile("nvmlGetBlacklist")  # The header has only their newer names.
 # Structs with members that the caller fills in. Zeros are valid there, or null pointers.
 WITH_INPUTS = [
     f"nvml{name}_t"
@@ -38,7 +39,8 @@ RICH = """\
     conf_compute.mode: on
     driver_model.current: wddm
     gpu_operation_mode.current: compute
-    virtualization.host_vgpu_mode: sriov
+    virtualization: {host_vgpu_mode: sriov, licensed_product: Workstation}
+    platform: {hostname: rack-1, fabric_guid: "0xab"}
     clocks: {auto_boost: on, max_offset: 100}
     thermal.target_temperature_c: 80
     power: {mizer_mode: auto, adaptive_tgp: on, workload_profiles.supported: 6}
@@ -86,6 +88,7 @@ def source(nvidia_header, driver):
     """`driver` is the header that has the program's entry."""
     prototypes, structs = header.prototypes(nvidia_header), header.structs(nvidia_header)
     names = [name for name in header.exported() if not NOT_SWEPT.match(name)]
+    names = [name for name in names if not UNDECLARED.match(name)]
     calls = []
     for number, name in enumerate(names):
         given = prototypes[name]

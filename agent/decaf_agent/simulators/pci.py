@@ -24,8 +24,8 @@ from decaf_model.spec import pcie
 SYS = f"{MOCK_ROOT}/sys"
 BUS = f"{SYS}/bus/pci"
 CONTROLLER_3D, OTHER_BRIDGE, INFINIBAND, ETHERNET = 0x030200, 0x068000, 0x020700, 0x020000
+GPU_DRIVER = "nvidia"
 DRIVERS = {
-    CONTROLLER_3D: "nvidia",
     OTHER_BRIDGE: "nvidia-nvswitch",
     INFINIBAND: "mlx5_core",
     ETHERNET: "mlx5_core",
@@ -37,6 +37,12 @@ def _link(gpu: Gpu, which: str) -> PcieLink:
     return PcieLink(*(gpu.number(f"pcie.{which}_link_{x}") or 0 for x in ("gen", "width")))
 
 
+def _class_code(gpu: Gpu) -> int:
+    base, sub = gpu.number("pci.base_class"), gpu.number("pci.sub_class")
+    usual_base, usual_sub, _ = CONTROLLER_3D.to_bytes(3, "big")
+    return (usual_base if base is None else base) << 16 | (usual_sub if sub is None else sub) << 8
+
+
 def _functions(now: Pass) -> Iterator[tuple[Function, RootComplex]]:
     for health in now.healths:
         gpu = health.gpu
@@ -45,8 +51,9 @@ def _functions(now: Pass) -> Iterator[tuple[Function, RootComplex]]:
             regions[1] = Region(gpu.index + 32 << 40, min(size, 1 << 40), WIDE_PREFETCHABLE)
         ids = gpu.number("pci.device_id") or 0x10DE, gpu.number("pci.subsystem_id") or 0
         links = _link(gpu, "max"), _link(gpu, "current")
+        kind = _class_code(gpu)
         yield (
-            Function(gpu.bus_id, *ids, CONTROLLER_3D, irq_of(gpu), *links, regions, health.is_lost),
+            Function(gpu.bus_id, *ids, kind, irq_of(gpu), *links, regions, health.is_lost),
             now.profile.root_of(gpu.bus_id),
         )
     if now.node.driver.ib_mode != "off":
@@ -103,7 +110,8 @@ class Pci(Simulator):
             place = f"devices/{root.id}/{address}"
             entries.update(files_of(function, root, f"{SYS}/{place}"))
             entries[f"{SYS}/{place}/subsystem"] = Link("../../../bus/pci")
-            driver = DRIVERS[function.class_code]
+            is_gpu = function.address in now.profile.index_by_bus_id
+            driver = GPU_DRIVER if is_gpu else DRIVERS[function.class_code]
             if function.adapter:
                 entries[f"{SYS}/{place}/infiniband/{function.adapter}"] = Folder()
             if function.adapter or (bound and function.address not in missing):

@@ -192,6 +192,20 @@ class Uuid(Text):
         return bytes.fromhex(value.replace("-", ""))
 
 
+class Hex64(Text):
+    """An id of 64 bits. It is text, as JSON and YAML tools round numbers of that size."""
+
+    slot = "int"
+
+    def __init__(self) -> None:
+        # The state file keeps the two lowest signed numbers for itself.
+        pattern = r"0x(?!80{14}[01]$)[0-9a-fA-F]{1,16}"
+        super().__init__(18, pattern, "up to 16 hex digits, such as 0x00000000000000ab")
+
+    def encode(self, value: str) -> Any:
+        return int.from_bytes(int(value, 16).to_bytes(8, "big"), "big", signed=True)
+
+
 class Version(Kind):
     """A format's version. Every format is at 1, spelled `current` in its files."""
 

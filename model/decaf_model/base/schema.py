@@ -16,6 +16,7 @@ class Field:
     """One row of a table.
 
     default:  holds when the field is absent but its top-level block is there.
+    implied:  the library works it out when it is absent, which is then not the same as "N/A".
     identity: fixed by the profile, so that no override may change it.
     reading:  may be "N/A", which NVML reports as NOT_SUPPORTED.
     stored:   has a slot in the state file, named after its path.
@@ -34,6 +35,7 @@ class Field:
         *,
         default: Any = None,
         required: bool = False,
+        implied: bool = False,
         identity: bool = False,
         reading: bool = False,
         stored: bool = True,
@@ -47,6 +49,7 @@ class Field:
         self.required, self.identity, self.reading = required, identity, reading
         self.stored, self.reported, self.since = stored and reported, reported, since
         self.settable, self.volatile, self.pending = settable, volatile, pending
+        self.implied = implied
 
     def read(self, item: Item, path: str, reader: Reader) -> Any:
         if item.value is None and not self.required:

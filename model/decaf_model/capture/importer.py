@@ -6,11 +6,12 @@ from typing import Any
 
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError, Warn, quote
-from decaf_model.base.kinds import Reader
+from decaf_model.base.kinds import NOT_AVAILABLE, Reader
 from decaf_model.base.schema import Block
 from decaf_model.base.tree import Tree, flatten, get, put
 from decaf_model.capture import sources
 from decaf_model.capture.reader import MEND, Element
+from decaf_model.node import derived
 from decaf_model.spec import formats, mig, profile
 from decaf_model.spec.fields import DEVICE_ENTRY, MAX_GPUS, MEMORY_CLOCK
 from decaf_model.spec.host import Host
@@ -19,6 +20,8 @@ from decaf_model.spec.resolve import resolve
 OWN_KEYS = ("uuid", "serial", "minor_number", "pci.bus_id")
 # No capture has these. A built-in profile of the same card lends them.
 BORROWED = ("num_gpu_cores", "memory.memory_bus_width", "ecc.default_mode")
+NO_PLACE = 255
+IDLE_BYTES = 64 << 20  # A slice that uses more has a process.
 T_LIMITS = {
     "shutdown_threshold_c": "max",
     "slowdown_threshold_c": "slow",
@@ -36,8 +39,9 @@ def to_profile(capture: Element, source: str, warn: Warn, *, identifiers: bool =
     twins = {get(each, "device_defaults.pci.device_id"): each for each in builtins}
     devices = [_Gpu(gpu, twins, warn).read(identifiers=identifiers) for gpu in gpus]
     for key in OWN_KEYS:
-        given = [device[key] for device in devices if key in device]
-        if len(set(given)) < len(given):
+        given = [device[key] for device in devices if device.get(key) not in (None, NOT_AVAILABLE)]
+        # The GPUs of one board, as in a GB200, do have one serial number.
+        if len(set(given)) < (min(2, len(given)) if key == "serial" else len(given)):
             warn(f"{key}: GPUs share one, as after redaction; each gets a generated one")
             devices = [{k: v for k, v in device.items() if k != key} for device in devices]
     shared = {
@@ -90,6 +94,22 @@ def _nested(values: Tree) -> Tree:
     return tree
 
 
+def _placed(profiles: list[mig.Profile], entries: list[Tree], ids: list[int | None]) -> list[Tree]:
+    """Start each instance where it gets the capture's id, if all of them can."""
+    placed = []
+    for entry, number in zip(entries, ids):
+        own = mig.find(profiles, entry["profile"])
+        starts = [start for start in own.starts if mig.instance_id(own, start) == number]
+        if not starts:
+            return entries
+        placed.append({**entry, "start": starts[0]})
+    try:
+        mig.arrange(profiles, placed)
+    except DecafError:
+        return entries
+    return placed
+
+
 class _Gpu:
     """One GPU's values, by path."""
 
@@ -109,6 +129,8 @@ class _Gpu:
         self._clocks()
         self._implied()
         self._instances()
+        self._absent()
+        self._drop_what_follows()
         return self.values
 
     def _take(self, path: str, text: str, convert: sources.Convert) -> None:
@@ -180,6 +202,11 @@ class _Gpu:
         values = self.values
         if "fan.speed_percent" in values:
             self._fill("fan.count", 1, "as it has a fan speed")
+        if self.element.all("power_smoothing") and not self.element.lacks("power_smoothing"):
+            values["power.smoothing"] = "disabled"
+        for key in ("slot_number", "tray_index"):
+            if "platform.host_id" in values and self.element.lacks(f"platformInfo/{key}"):
+                values[f"platform.{key}"] = NO_PLACE
         if "gsp_firmware.version" in values:
             values["gsp_firmware.mode"] = "enabled"
         if "mig.mode_current" in values:
@@ -190,6 +217,42 @@ class _Gpu:
         if sum(parts) == values["memory.total_bytes"] + (1 << 20) and parts[0] and parts[2]:
             values["memory.reserved_bytes"] -= 1 << 18
             values["memory.free_bytes"] -= 3 << 18
+
+    def _absent(self) -> None:
+        """Keep what the GPU lacks, but not what only a mode hides, as that may be switched."""
+        values, hidden = self.values, []
+        if values.get("ecc.mode_current") != "enabled":
+            hidden.append("ecc")
+        if values.get("mig.mode_current") == "enabled":
+            hidden.append("utilization")
+        blocks = {path.partition(".")[0] for path in values} | {"platform", "pcie", "serial", "pdi"}
+        for path, (where, _) in {**sources.SOURCES, **sources.IDENTIFIERS}.items():
+            top = path.partition(".")[0]
+            wanted = top in blocks and top not in hidden and sources.KEPT_ABSENT.fullmatch(path)
+            if wanted and self.element.lacks(*where.split()):
+                values[path] = NOT_AVAILABLE
+
+    def _drop_what_follows(self) -> None:
+        """Leave out what the model works out as well, so that it follows later changes."""
+        values = self.values
+        usual = {
+            "multi_gpu_board": False,
+            "recovery_action": "none",
+            "pci.base_class": 3,
+            "pci.sub_class": 2,
+            "remapped_rows.correctable_inactive": 0,
+            "remapped_rows.uncorrectable_inactive": 0,
+            "clocks.customer_boost_max": values.get("clocks.graphics_max"),
+        }
+        if bus_id := values.get("pci.bus_id"):
+            usual["board_id"] = int(bus_id[:10].replace(":", ""), 16)
+        if "fabric.health_summary" in values:
+            health = get(_nested(values), "fabric.health", {})
+            follows = derived.leaves({"fabric": {"health": health}}, "")
+            usual["fabric.health_summary"] = follows["fabric.health_summary"]
+        for path, value in usual.items():
+            if values.get(path) == value:
+                values.pop(path, None)
 
     def _instances(self) -> None:
         shares: dict[int | None, list[Element]] = {}
@@ -202,12 +265,26 @@ class _Gpu:
             if not profiles:
                 raise DecafError("no MIG profiles are known for this card")
             entries = [self._instance(profiles, devices) for devices in shares.values()]
+            entries = _placed(profiles, entries, list(shares))
             mig.arrange(profiles, entries)
         except DecafError as error:
             self.warn(f"mig.gpu_instances: {error.cause.partition(';')[0]}; left out")
             return
         self.warn("mig.gpu_instances: a capture names no profiles; chose them by memory and SMs")
         self.values["mig.gpu_instances"] = entries
+        chosen = [mig.find(profiles, entry["profile"]) for entry in entries]
+        self._instance_memory([(x, devices[0]) for x, devices in zip(chosen, shares.values())])
+
+    def _instance_memory(self, instances: list[tuple[mig.Profile, Element]]) -> None:
+        largest, device = max(instances, key=lambda each: each[0].size)
+        if bar1 := self._number(device, "bar1_memory_usage/total"):
+            self._take("mig.bar1_bytes", str((bar1 << 20) * mig.MEMORY_SLICES // largest.size), str)
+        # Idle instances use memory in step with their slices, and it is printed rounded up.
+        used = [(self._number(x, "fb_memory_usage/used") or 0, own.slices) for own, x in instances]
+        least = max(((mib - 1) << 20) // slices for mib, slices in used)
+        most = min((mib << 20) // slices for mib, slices in used)
+        if 0 <= least < most <= IDLE_BYTES:
+            self.values["mig.idle_bytes_per_slice"] = (least + most) // 2
 
     def _instance(self, profiles: list[mig.Profile], devices: list[Element]) -> Tree:
         shared = "device_attributes/shared/"

@@ -9,6 +9,7 @@ from xml.parsers import expat
 
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
+from decaf_model.base.kinds import NOT_AVAILABLE
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
@@ -42,6 +43,11 @@ class Element:
     def value(self, *paths: str) -> str | None:
         """The first of these that is filled."""
         return next((x.text for path in paths for x in self.all(path) if is_filled(x.text)), None)
+
+    def lacks(self, *paths: str) -> bool:
+        """Whether it says that the GPU has no such value, which is more than not showing it."""
+        found = [x.text for path in paths for x in self.all(path)]
+        return bool(found) and all(text == NOT_AVAILABLE for text in found)
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, str]]:
         for child in self.children:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from datetime import datetime, timezone
 
 from decaf_model.spec import enums
 
@@ -38,6 +39,16 @@ def _active(text: str) -> bool:
     return text.lower() == "active"
 
 
+def _microseconds(text: str) -> int:
+    """A capture names no time zone, so its times are taken as UTC."""
+    moment = datetime.strptime(text, "%Y/%m/%d %H:%M:%S.%f").replace(tzinfo=timezone.utc)
+    return round(moment.timestamp() * 1e6)
+
+
+def _action(text: str) -> str:
+    return {"reset": "gpu_reset", "reboot": "node_reboot"}.get(text.lower(), text)
+
+
 def _atomics(text: str) -> int:
     return sum(1 << bit for bit, name in enumerate(enums.PCIE_ATOMICS) if name in text.split())
 
@@ -53,7 +64,10 @@ def _under(
 _LINK = "pci/pci_gpu_link_info/"
 _LIMITS = "default_limit_mw=default_power_limit min_limit_mw=min_power_limit"
 _LIMITS += " max_limit_mw=max_power_limit enforced_limit_mw=current_power_limit|power_limit"
-_DRAW = "instant_power_draw|power_draw"
+_DRAW = "instant_power_draw|power_draw average_draw_mw=average_power_draw"
+_LICENCE = "vgpu_software_licensed_product|grid_licensed_product/"
+_SESSIONS = "session_count average_fps average_latency_us=average_latency"
+_PLACES = "register_file l1_cache l2_cache texture_memory texture_shared=texture_shm cbu total"
 _REASONS = "clocks_event_reasons|clocks_throttle_reasons"
 
 SOURCES: dict[str, tuple[str, Convert]] = {
@@ -68,6 +82,12 @@ SOURCES: dict[str, tuple[str, Convert]] = {
         " gsp_firmware.version=gsp_firmware_version pci.bus_id=pci/pci_bus_id",
     ),
     **_under("", "", whole, "minor_number accounting.buffer_size=accounting_mode_buffer_size"),
+    **_under("", "", str, "multi_gpu_board=multigpu_board"),
+    "board_id": ("board_id", _hex),
+    "recovery_action": ("gpu_recovery_action", _action),
+    "virtualization.licensed_product": (f"{_LICENCE}licensed_product_name", str),
+    "virtualization.licensed": (f"{_LICENCE}license_status", lambda x: x.startswith("Licensed")),
+    **_under("pci.", "pci/pci_", _hex, "base_class sub_class"),
     **_under("mig.", "mig_mode/", str, "mode_current=current_mig mode_pending=pending_mig"),
     **_under("ecc.", "ecc_mode/", str, "mode_current=current_ecc mode_pending=pending_ecc"),
     **_under("driver_model.", "driver_model/", str, "current=current_dm pending=pending_dm"),
@@ -120,6 +140,14 @@ SOURCES: dict[str, tuple[str, Convert]] = {
         for reason in enums.THROTTLE_REASONS
     },
     **_under(
+        "clocks_throttle_reasons.counters.",
+        "clocks_event_reasons_counters/clocks_event_reasons_counters_",
+        whole,
+        "sw_power_cap_us=sw_power_cap sync_boost_us=sync_boost"
+        " sw_thermal_slowdown_us=sw_therm_slowdown hw_thermal_slowdown_us=hw_therm_slowdown"
+        " hw_power_brake_slowdown_us=hw_power_brake",
+    ),
+    **_under(
         "memory.",
         "fb_memory_usage/",
         _bytes,
@@ -135,8 +163,8 @@ SOURCES: dict[str, tuple[str, Convert]] = {
         f"utilization.{unit}": (f"utilization/{unit}_util", whole)
         for unit in ("gpu", "memory", "encoder", "decoder", "jpeg", "ofa")
     },
-    **_under("encoder_stats.", "encoder_stats/", whole, "session_count average_fps"),
-    **_under("fbc_stats.", "fbc_stats/", whole, "session_count average_fps"),
+    **_under("encoder_stats.", "encoder_stats/", whole, _SESSIONS),
+    **_under("fbc_stats.", "fbc_stats/", whole, _SESSIONS),
     **{
         path: source
         for scope in ("volatile", "aggregate")
@@ -144,15 +172,37 @@ SOURCES: dict[str, tuple[str, Convert]] = {
             "ecc.",
             f"ecc_errors/{scope}/",
             whole,
-            f"errors.{scope}.single_bit.device_memory=dram_correctable"
-            f" errors.{scope}.double_bit.device_memory=dram_uncorrectable"
-            f" errors.{scope}.single_bit.total=single_bit/total"
-            f" errors.{scope}.double_bit.total=double_bit/total"
-            f" sram.{scope}.correctable=sram_correctable"
+            f"sram.{scope}.correctable=sram_correctable"
             f" sram.{scope}.uncorrectable_parity=sram_uncorrectable_parity"
             f" sram.{scope}.uncorrectable_secded=sram_uncorrectable_secded|sram_uncorrectable",
         ).items()
     },
+    **{
+        path: source
+        for scope in ("volatile", "aggregate")
+        for bits in ("single_bit", "double_bit")
+        for path, source in _under(
+            f"ecc.errors.{scope}.{bits}.", f"ecc_errors/{scope}/{bits}/", whole, _PLACES
+        ).items()
+    },
+    **{
+        f"ecc.errors.{scope}.{bits}.device_memory": (
+            f"ecc_errors/{scope}/dram_{kind} ecc_errors/{scope}/{bits}/device_memory",
+            whole,
+        )
+        for scope in ("volatile", "aggregate")
+        for bits, kind in (("single_bit", "correctable"), ("double_bit", "uncorrectable"))
+    },
+    "ecc.sram.threshold_exceeded": ("ecc_errors/aggregate/sram_threshold_exceeded", str),
+    **_under(
+        "ecc.sram.uncorrectable_sources.",
+        "ecc_errors/aggregate_uncorrectable_sram_sources/sram_",
+        whole,
+        " ".join(enums.SRAM_SOURCES),
+    ),
+    **_under(
+        "ecc.", "ecc_errors/", str, "channel_repair_pending tpc_repair_pending unrepairable_memory"
+    ),
     "retired_pages.single_bit_retirement.count": (
         "retired_pages/multiple_single_bit_retirement/retired_count",
         whole,
@@ -166,7 +216,8 @@ SOURCES: dict[str, tuple[str, Convert]] = {
         "remapped_rows.",
         "remapped_rows/remapped_row_",
         str,
-        "correctable=corr uncorrectable=unc pending failure_occurred=failure",
+        "correctable=corr uncorrectable=unc pending failure_occurred=failure"
+        " correctable_inactive=corr_inactive uncorrectable_inactive=unc_inactive",
     ),
     **_under(
         "remapped_rows.availability_histogram.",
@@ -183,6 +234,14 @@ SOURCES: dict[str, tuple[str, Convert]] = {
         " max_operating_c=gpu_temp_max_gpu_threshold max_memory_c=gpu_temp_max_mem_threshold"
         " target_temperature_c=gpu_target_temperature",
     ),
+    **_under(
+        "thermal.",
+        "supported_gpu_target_temp/gpu_target_temp_",
+        whole,
+        "target_min_c=min target_max_c=max",
+    ),
+    "power.edpp_multiplier_percent": ("edpp_multiplier", whole),
+    "clocks.customer_boost_max": ("max_customer_boost_clocks/graphics_clock", whole),
     **_under(
         "power.",
         "gpu_power_readings|power_readings/",
@@ -212,14 +271,33 @@ SOURCES: dict[str, tuple[str, Convert]] = {
     **_under("clocks.", "clock_policy/", str, "auto_boost auto_boost_default"),
     "fabric.state": ("fabric/state", lambda text: "auto" if text == "Completed" else text),
     "fabric.clique_id": ("fabric/cliqueId", whole),
+    "fabric.health_summary": ("fabric/health/summary", str),
+    "fabric.health.degraded_bandwidth": ("fabric/health/bandwidth", lambda text: text != "Full"),
+    **_under(
+        "fabric.health.",
+        "fabric/health/",
+        str,
+        "route_recovery=route_recovery_in_progress route_unhealthy access_timeout_recovery"
+        " incorrect_configuration partition_assigned",
+    ),
 }
 # What names one card or one site.
-IDENTIFIERS: dict[str, tuple[str, Convert]] = _under(
-    "",
-    "",
-    str,
-    "uuid serial platform.chassis_serial_number=platformInfo/chassis_serial_number"
-    " fabric.cluster_uuid=fabric/clusterUuid",
+IDENTIFIERS: dict[str, tuple[str, Convert]] = {
+    **_under(
+        "",
+        "",
+        str,
+        "uuid serial pdi platform.chassis_serial_number=platformInfo/chassis_serial_number"
+        " platform.fabric_guid=platformInfo/gpu_fabric_guid fabric.cluster_uuid=fabric/clusterUuid",
+    ),
+    "inforom.bbx_flush_at_us": ("inforom_bbx_flush/latest_timestamp", _microseconds),
+}
+# Fields that would get a value if they were left out, so that a capture's N/A is kept.
+KEPT_ABSENT = re.compile(
+    r"serial|pdi|platform\.module_id|pcie\.(replay|.x_throughput).*|clocks\.customer_boost_max"
+    r"|clocks_throttle_reasons\..*|utilization\.(encoder|decoder|jpeg|ofa)|power\.average_draw_mw"
+    r"|ecc\.(errors\..*|sram\..*|.*_pending|unrepairable_memory)|remapped_rows\.\w+"
+    r"|fabric\.health\.(?!partition).*"
 )
 # The first PCI device id of each architecture's range, and its usual compute capability.
 ARCHITECTURES = (

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from decaf_model.base.kinds import I64, NOT_AVAILABLE
 from decaf_model.base.tree import Tree, flatten, get
+from decaf_model.node.gpu import Gpu
 from decaf_model.spec import enums
 
 YES, NO = 1, 2  # How a fabric health mask spells a condition. 0 is "not supported".
+PARTITION_SHIFT = 12
+_DRAW_OF = {
+    "power.average_draw_mw": "power.current_draw_mw",
+    "power.module.average_draw_mw": "power.module.draw_mw",
+}
 
 
 def leaves(device: Tree, driver_version: str) -> Tree:
@@ -34,6 +40,17 @@ def leaves(device: Tree, driver_version: str) -> Tree:
             _clocks(clocks) if isinstance(clocks, list) else clocks
         )
     return values
+
+
+def stale_averages(made: Gpu, now: Gpu) -> list[str]:
+    """A profile's average draw belongs to the profile's draw, and goes once that has changed."""
+    return [
+        average
+        for average, draw in _DRAW_OF.items()
+        if now.number(average) is not None
+        and now.number(average) == made.number(average)
+        and now.value(draw) != made.value(draw)
+    ]
 
 
 def throttle_mask(device: Tree) -> int:
@@ -102,6 +119,7 @@ def _fabric_health(fabric: Tree) -> Tree:
             enums.MISCONFIGURATION.codes.get(health.get("incorrect_configuration", "none"), 0)
         )
         mask = sum(code << 2 * place for place, code in enumerate(codes))
+        mask |= {True: YES, False: NO}.get(health.get("partition_assigned"), 0) << PARTITION_SHIFT
     elif mask == NOT_AVAILABLE:
         mask = 0
     summary = fabric.get("health_summary", "auto")

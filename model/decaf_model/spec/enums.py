@@ -17,12 +17,25 @@ BRAND = Enum(
         "grid": 4,
         "geforce": 5,
         "titan": 6,
+        "vapps": 7,
+        "vpc": 8,
+        "vcs": 9,
+        "vws": 10,
+        "cloud_gaming": 11,
         "quadro_rtx": 12,
         "nvidia_rtx": 13,
         "nvidia": 14,
         "geforce_rtx": 15,
         "titan_rtx": 16,
-    }
+    },
+    {
+        "nvidia_virtual_applications": "vapps",
+        "nvidia_virtual_pc": "vpc",
+        "nvidia_virtual_compute_server": "vcs",
+        "nvidia_vgpu_for_compute": "vcs",
+        "nvidia_rtx_virtual_workstation": "vws",
+        "nvidia_cloud_gaming": "cloud_gaming",
+    },
 )
 PSTATE = Enum({f"P{n}": n for n in range(16)}, {str(n): f"P{n}" for n in range(16)})
 PSTATE.expects = "a P-state from 0 to 15, with or without the P"
@@ -83,5 +96,24 @@ FABRIC_CONDITIONS = (
 PCIE_ATOMICS = ("FETCHADD_32", "FETCHADD_64", "SWAP_32", "SWAP_64", "CAS_32", "CAS_64", "CAS_128")
 
 TIMED_THROTTLE_REASONS = THROTTLE_REASONS[2:3] + THROTTLE_REASONS[4:8]
+# In the order of their field ids.
+SMOOTHING_VALUES = (
+    "primary_floor_w",
+    "secondary_floor_w",
+    "min_activation_offset_w",
+    "min_activation_point_w",
+    "window_multiplier_ms",
+    "delayed_supported",
+    *(
+        f"{owner}.{name}"
+        for owner in ("profile", "admin_override")
+        for name in (
+            "secondary_floor_w",
+            "activation_window_multiplier",
+            "target_window_multiplier",
+            "activation_offset_w",
+        )
+    ),
+)
 SRAM_COUNTERS = ("correctable", "uncorrectable_parity", "uncorrectable_secded")
 SRAM_SOURCES = ("l2", "sm", "microcontroller", "pcie", "other")

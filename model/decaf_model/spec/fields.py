@@ -21,6 +21,7 @@ from decaf_model.base.kinds import (
     UINT,
     UUID,
     Float,
+    Hex64,
     Int,
     Kind,
     Text,
@@ -57,6 +58,11 @@ def settings(
     return rows(prefix, names, kind, doc, since=since, settable=since, **how)
 
 
+def implied(prefix: str, names: str, kind: Kind, doc: str, since: int, **how: Any) -> list[Field]:
+    """Fields that the library works out from others unless they are given, or are "N/A"."""
+    return rows(prefix, names, kind, doc, since=since, implied=True, **how)
+
+
 def with_pending(prefix: str, current: str, pending: str, kind: Kind) -> list[Field]:
     """A mode, and the one that it takes at the next reset."""
     own = settings(prefix, current, kind, "", pending=f"{prefix}.{pending}")
@@ -90,6 +96,7 @@ GPU_INSTANCE = Block(
     Field("profile", Text(31), "Such as 1g.10gb"),
     Field("profile_id", UINT, "In place of `profile`"),
     Field("count", UINT, "1 if absent"),
+    Field("start", Int(0, 7), "Its first memory slice, which decides its id. Any if absent"),
     Field("compute_instances", Anything(), "Such as [2c, 1c]. If absent, one that fills it"),
 )
 GPU_INSTANCES = List(GPU_INSTANCE, 16)
@@ -109,6 +116,11 @@ IDENTITY = (
     *rows("compute_capability", "major minor", BYTE, "", identity=True, default=0),
     Field("pci.bus_id", BUS_ID, "Generated if absent", identity=True),
     *rows("pci", "device_id subsystem_id", UINT, "Device, then vendor: 0x233010DE", default=0),
+    *rows("pci", "base_class", BYTE, "3, a display controller, if absent", since=3),
+    *rows("pci", "sub_class", BYTE, "0 is VGA. 2, a 3D controller, if absent", since=3),
+    *implied("", "pdi", Hex64(), "The chip's id. Generated if absent", 3),
+    *implied("", "board_id", UINT, "From the PCI address if absent", 3),
+    *implied("", "multi_gpu_board", BOOL, "False if absent", 3),
     *rows("", "serial", Text(29), "Generated if absent"),
     *rows("", "board_part_number gpu_part_number", Text(79), ""),
     *rows("", "vbios_version", Text(31), ""),
@@ -116,12 +128,15 @@ IDENTITY = (
     *rows("inforom", "image_version oem_object ecc_object pwr_object", Text(15), ""),
     *rows("inforom", "checksum", UINT, "Of its configuration", default=0),
     *rows("inforom", "corrupted", BOOL, "", default=False),
-    *rows("inforom", "bbx_flush_duration_us", UINT, "Of the last flush, at the driver's start"),
+    *rows("inforom", "bbx_flush_duration_us", UINT, "Of the last flush"),
+    *rows("inforom", "bbx_flush_at_us", COUNTER, "Unix time. Else the driver's start", since=3),
     *rows("inforom", "bbx_run_seconds", UINT, "Climbs from here", default=0),
     *rows("gsp_firmware", "mode", MODE, ""),
     *rows("gsp_firmware", "version", Text(63), "The driver's version if absent"),
     *rows("platform", "chassis_serial_number", Text(15), ""),
-    *rows("platform", "slot_number tray_index host_id", BYTE, ""),
+    *rows("platform", "slot_number tray_index host_id", BYTE, "255 where the board has none"),
+    *rows("platform", "fabric_guid", Hex64(), "0 if absent", since=3),
+    *rows("platform", "hostname", Text(63), "The name that the GPU was given", since=3),
     *rows("platform", "peer_type", enums.PEER_TYPE, ""),
     *rows("platform", "module_id", BYTE, "The index plus 1 if absent"),
     *rows(
@@ -136,6 +151,8 @@ MODES = (
     *rows("display", "mode active", MODE, ""),
     *with_pending("mig", "mode_current", "mode_pending", MODE),
     *rows("mig", "max_gpu_instances", BYTE, "", default=0),
+    *rows("mig", "bar1_bytes", COUNTER, "What instances share. All of BAR1 if absent", since=3),
+    *rows("mig", "idle_bytes_per_slice", UINT, "Used in an instance with no process", since=3),
     Field("mig.gpu_instances", GPU_INSTANCES, "While MIG is enabled", stored=False),
     *rows("", "addressing_mode", enums.ADDRESSING_MODE, ""),
     *rows("", "sparse_operation_mode", MODE, ""),
@@ -155,6 +172,8 @@ MODES = (
     *rows("accounting", "buffer_size", UINT, ""),
     *rows("virtualization", "mode", enums.VIRTUALIZATION, ""),
     *rows("virtualization", "host_vgpu_mode", enums.HOST_VGPU_MODE, ""),
+    *rows("virtualization", "licensed_product", Text(127), "Of a vGPU guest", since=3),
+    *rows("virtualization", "licensed", BOOL, "True if absent", since=3),
     *rows("gpm", "supported", BOOL, ""),
     *rows("gpm", "pcie_tx_mib_per_sec pcie_rx_mib_per_sec", COUNTER, "Else `pcie`'s throughput"),
     *settings("gpm", "streaming", MODE, ""),
@@ -181,6 +200,10 @@ READINGS = (
     *settings("power", "enforced_limit_mw", UINT, ""),
     *rows("power", "min_limit_mw max_limit_mw", UINT, ""),
     *rows("power", "current_draw_mw memory_draw_mw", UINT, ""),
+    *implied("power", "average_draw_mw", UINT, "The draw if absent, or once that changes", 3),
+    *implied("power.module", "average_draw_mw", UINT, "Likewise", 3),
+    *rows("power", "edpp_multiplier_percent", UINT, "", since=3),
+    *rows("power_smoothing", enums.SMOOTHING_VALUES, UINT, "", since=3),
     *rows("power.module", "draw_mw default_limit_mw", UINT, "With its CPU"),
     *settings("power.module", "enforced_limit_mw", UINT, "With its CPU"),
     *rows("power.module", "min_limit_mw max_limit_mw", UINT, ""),
@@ -193,6 +216,7 @@ READINGS = (
     *rows("power", "total_energy_consumption_mj", COUNTER, "Climbs from here", default=0),
     *rows("thermal", "temperature_gpu_c temperature_memory_c", CELSIUS, ""),
     *settings("thermal", "target_temperature_c", CELSIUS, ""),
+    *rows("thermal", "target_min_c target_max_c", CELSIUS, "", since=3),
     *rows("thermal", "shutdown_threshold_c slowdown_threshold_c", CELSIUS, ""),
     *rows("thermal", "max_operating_c max_memory_c", CELSIUS, ""),
     *rows("fan", "count", Int(0, 16), "With 0, speeds are not supported", default=0),
@@ -205,6 +229,7 @@ READINGS = (
     *rows("clocks", "graphics_current graphics_max", MHZ, "MHz"),
     *settings("clocks", "graphics_app", MHZ, "MHz", volatile=True),
     *rows("clocks", "graphics_app_default", MHZ, "MHz"),
+    *implied("clocks", "customer_boost_max", MHZ, "MHz. `graphics_max` if absent", 3),
     *rows("clocks", "memory_current memory_max", MHZ, "MHz"),
     *settings("clocks", "memory_app", MHZ, "MHz", volatile=True),
     *rows("clocks", "memory_app_default", MHZ, "MHz"),
@@ -238,11 +263,16 @@ HEALTH = (
         field
         for scope in ("volatile", "aggregate")
         for bits in ("single_bit", "double_bit")
+        for since, places in (
+            (1, "device_memory l1_cache l2_cache register_file texture_memory total"),
+            (3, "texture_shared cbu"),
+        )
         for field in rows(
             f"ecc.errors.{scope}.{bits}",
-            "device_memory l1_cache l2_cache register_file texture_memory total",
+            places,
             COUNTER,
             "`total` is never below the sum of its parts, SRAM included",
+            since=since,
             default=0,
             volatile=scope == "volatile",
         )
@@ -269,6 +299,14 @@ HEALTH = (
         volatile=True,
     ),
     *rows("remapped_rows", "correctable uncorrectable", UINT, "From Ampere on", default=0),
+    *implied(
+        "remapped_rows",
+        "correctable_inactive uncorrectable_inactive",
+        UINT,
+        "Those that wait for a reset. If absent, one uncorrectable while `pending`",
+        3,
+        volatile=True,
+    ),
     *rows("remapped_rows", "pending", BOOL, "", default=False, volatile=True),
     *rows("remapped_rows", "failure_occurred", BOOL, "", default=False),
     *rows("remapped_rows.availability_histogram", "max high partial low none", UINT, "", default=0),
@@ -280,6 +318,7 @@ HEALTH = (
     *rows("fabric", "health_summary", enums.HEALTH_SUMMARY, "`auto` follows the mask"),
     *rows("fabric", "health_mask", UINT, "Replaces the mask that `health` makes"),
     *rows("fabric.health", enums.FABRIC_CONDITIONS, BOOL, "", stored=False),
+    *rows("fabric.health", "partition_assigned", BOOL, "Not supported if absent", stored=False),
     *rows("fabric.health", "incorrect_configuration", enums.MISCONFIGURATION, "", stored=False),
 )
 

@@ -138,22 +138,26 @@ def check_layout(device: Tree) -> None:
 
 def arrange(profiles: Sequence[Profile], entries: Sequence[Tree]) -> Layout:
     """Place entries of `gpu_instances`. Their order makes no difference."""
-    wanted: list[tuple[Profile, tuple[ComputeInstance, ...]]] = []
+    wanted: list[tuple[Profile, tuple[ComputeInstance, ...], tuple[int, ...]]] = []
     for entry in entries:
         word = entry.get("profile") or entry.get("profile_id")
         if word is None:
             raise DecafError("a MIG instance has no profile; give `profile` or `profile_id`")
         profile, count = find(profiles, word), entry.get("count")
         compute = _compute(profile, entry.get("compute_instances"))
-        wanted += [(profile, compute)] * (1 if count is None else min(count, MEMORY_SLICES))
-        if sum(other == profile for other, _ in wanted) > profile.most:
+        places = tuple(x for x in profile.starts[::-1] if entry.get("start") in (None, x))
+        if not places:
+            choices = ", ".join(map(str, profile.starts))
+            raise DecafError(f"{profile.name} cannot start there; give one of {choices}")
+        wanted += [(profile, compute, places)] * (1 if count is None else min(count, MEMORY_SLICES))
+        if sum(other == profile for other, *_ in wanted) > profile.most:
             raise DecafError(f"a GPU has room for {profile.most} of {profile.name}; ask for fewer")
-    wanted.sort(key=lambda each: (-each[0].size, -each[0].slices, each[0].id, each[1]))
-    starts = _fit([(profile.size, profile.starts[::-1]) for profile, _ in wanted], MEMORY_SLICES)
+    wanted.sort(key=lambda each: (-each[0].size, -each[0].slices, each[0].id, each[1:]))
+    starts = _fit([(profile.size, places) for profile, _, places in wanted], MEMORY_SLICES)
     if starts is None:
-        names = ", ".join(profile.name for profile, _ in wanted)
+        names = ", ".join(profile.name for profile, *_ in wanted)
         raise DecafError(f"{names} do not fit on one GPU; leave one out")
-    layout = (Instance(x.name, start, compute) for (x, compute), start in zip(wanted, starts))
+    layout = (Instance(x.name, start, compute) for (x, compute, _), start in zip(wanted, starts))
     return tuple(sorted(layout, key=lambda instance: instance.start))
 
 

@@ -22,6 +22,7 @@ PROLOGUE = f"""\
 #define DECAF_MAX_GPUS {fields.MAX_GPUS}u
 #define DECAF_MAX_LINKS {fields.MAX_LINKS}u
 #define DECAF_ABSENT INT64_MIN
+#define DECAF_IMPLIED ({layout.IMPLIED})
 
 typedef uint64_t decaf_span; /* From the low end: 32 bits of offset, 16 of count, 16 of stride. */
 typedef struct {{ double base, rate; int64_t since; }} decaf_accrual;

@@ -29,6 +29,7 @@ def _index_of(block: Block) -> tuple[Tree, dict[str, Tree]]:
     for field in (field for field in stored if field.default is not None):
         top = field.path.partition(".")[0] if "." in field.path else ""
         defaults.setdefault(top, {})[field.path] = field.kind.encode(field.default)
+    defaults.setdefault("", {}).update({x.path: layout.IMPLIED for x in stored if x.implied})
     return {field.path: field.kind for field in stored}, defaults
 
 
@@ -68,6 +69,8 @@ class Row:
         follows_manager = gpu.has("fabric") and values.get("fabric.state", "auto") == "auto"
         if follows_manager and not self._node.driver.fabric_ready:
             values["fabric.state"] = "in_progress"
+        for average in derived.stale_averages(self._profile.gpus[gpu.index], gpu):
+            del values[average]
         processes, devices = gpu.processes, self._node.mig_devices(gpu)
         values["processes"] = [
             {

@@ -20,6 +20,7 @@ from decaf_model.spec import enums, fields
 MAGIC = b"DECAFGPU"
 FORMAT = 1
 ABSENT = -(2**63)
+IMPLIED = ABSENT + 1  # An implied field that is not given.
 # The bits of a GPU's `touched`: what the library has changed since the model published.
 TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8, "VOLATILE": 16, "AGGREGATE": 32}
 # The bits of a GPU's `symptoms`: what a named fault does to calls.
