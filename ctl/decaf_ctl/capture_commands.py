@@ -23,18 +23,38 @@ SMI_TIMEOUT = 120
 @click.command("import")
 @click.argument("source", metavar="FILE|-")
 @with_option("--keep-identifiers", is_flag=True, help="Keep serial numbers and UUIDs.")
+@with_option("--topo", metavar="FILE", help="The node's `nvidia-smi topo -m`.")
+@with_option("--nvlink", metavar="FILE", help="The node's `nvidia-smi nvlink -s`.")
 @as_json
 @click.pass_obj
-def import_capture(session: Session, source: str, keep_identifiers: bool) -> None:
-    """Print a profile made from the output of `nvidia-smi -q -x`. - reads standard input."""
+def import_capture(
+    session: Session, source: str, keep_identifiers: bool, topo: str | None, nvlink: str | None
+) -> None:
+    """Print a profile made from the output of `nvidia-smi -q`, with or without -x.
+
+    - reads standard input.
+    """
     from decaf_model.capture import importer, reader
+
+    def text_of(path: str | None) -> importer.Text | None:
+        if path is None:
+            return None
+        with open(path, "rb") as file:
+            return importer.Text(reader.text_of(file.read(reader.MAX_BYTES + 1), path), path)
 
     if source == "-":
         source = "standard input"
         capture = reader.parse(sys.stdin.buffer.read(reader.MAX_BYTES + 1), source)
     else:
         capture = reader.load(source)
-    made = importer.to_profile(capture, source, session.warn, identifiers=keep_identifiers)
+    made = importer.to_profile(
+        capture,
+        source,
+        session.warn,
+        identifiers=keep_identifiers,
+        topo=text_of(topo),
+        nvlink=text_of(nvlink),
+    )
     session.show({"profile": made}, lambda: document.dump(made))
 
 

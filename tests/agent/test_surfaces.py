@@ -27,6 +27,12 @@ def needs_namespaces():
     require(not run("unshare", "-rm", "true", check=False).returncode, "needs user namespaces")
 
 
+def test_a_gpu_s_pci_class_reaches_sysfs(agent):
+    agent.start().node.do("set --gpu 1 pci.sub_class=0")
+    eventually(lambda: lspci(agent, "-n", "-s", "64:").startswith("64:00.0 0300: 10de:2330"))
+    assert "Kernel driver in use: nvidia" in lspci(agent, "-v", "-s", "64:")
+
+
 def test_lspci_agrees_with_the_library(agent):
     agent.start().node.do("set --gpu 1 pcie.current_link_width=4")
     assert lspci(agent, "-n").splitlines()[:3] == [

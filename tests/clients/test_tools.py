@@ -199,7 +199,7 @@ def test_the_calls_of_hashicorp_s_nomad_plugin(node, tmp_path):
     program = clients.go_client(tmp_path, "nomad_calls")
     for name in profile.builtin_names():
         uuids = [gpu["uuid"] for gpu in node.load(name, gpus=2).do("status")["gpus"]]
-        if name not in ("t4", "l40s"):
+        if name.startswith(("a100", "h", "b", "gb")):
             uuids[1:] = [x["uuid"] for x in node.do("mig --gpu 1 9 19")["after"]["1"]["devices"]]
         assert re.findall(r"^\S+", run(program, env=node.environment).stdout, re.M) == uuids
 

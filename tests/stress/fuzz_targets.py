@@ -37,7 +37,7 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_model.statefile import compiler
 
 from support.campaigns import fleet_of
-from support.captures import OLD
+from support.captures import OLD, query_text
 from support.tools import REPO
 
 WORD = re.compile(rb"[\w.:%+-]*\w")
@@ -165,7 +165,7 @@ SEEDS = {
     "profile": profile_seeds,
     "overrides": lambda: [OVERRIDES],
     "campaign": lambda: [path.read_text() for path in REPO.glob("examples/campaigns/*")],
-    "capture": lambda: [OLD],
+    "capture": lambda: [OLD, query_text()],
     "relay": relay_seeds,
 }
 

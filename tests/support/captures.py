@@ -24,3 +24,73 @@ OLD = """\
   </gpu>
 </nvidia_smi_log>
 """
+
+_GPU = """\
+Product Name: {name}
+Product Brand: Tesla
+GPU UUID: GPU-0000000{n}-1111-2222-3333-444444444444
+Module ID: 3
+PCI
+    Device Id: 0x{device}10DE
+    Bus Id: 00000000:E{n}:00.0
+    GPU Link Info
+        PCIe Generation
+            Max: 3
+            Current: 2
+        Link Width
+            Max: 16x
+            Current: 8x
+Performance State: P2
+Clocks Throttle Reasons
+    Idle: Not Active
+    HW Slowdown: Active
+        HW Thermal Slowdown: Active
+FB Memory Usage
+    Total: 16160 MiB
+    Used: 10 MiB
+    Free: 16150 MiB
+BAR1 Memory Usage
+    Total: 16384 MiB
+Compute Mode: Default
+Utilization
+    Gpu: 4{n} %
+Ecc Mode
+    Current: Enabled
+ECC Errors
+    Volatile
+        Double Bit
+            CBU: 0
+    Aggregate
+        Double Bit
+            CBU: 2
+            Total: 2
+Retired Pages
+    Single Bit ECC: 1
+Temperature
+    GPU Current Temp: 5{n} C
+    GPU Shutdown Temp: 90 C
+Power Readings
+    Power Draw: 61.25 W
+    Power Limit: 250.00 W
+    Max Power Limit: 300.00 W
+Clocks
+    Graphics: 1312 MHz
+Max Clocks
+    Graphics: 1530 MHz
+    Memory: 877 MHz
+Processes
+    Process ID: 7
+        Name: python: train
+    Process ID: 8
+        Name: Xorg
+"""
+
+
+def query_text(name="Tesla V100-PCIE-16GB", device="1DB4", count=2):
+    """`nvidia-smi -q` in the layout of driver 470, with most of its lines left out."""
+    lines = ["", "=====NVSMI LOG=====", "", "Driver Version: 470.10", f"Attached GPUs: {count}"]
+    for n in range(count):
+        own = _GPU.format(name=name, device=device, n=n).splitlines()
+        lines += [f"GPU 00000000:E{n}:00.0", *(f"    {line}" for line in own), ""]
+    split = (line.partition(": ") for line in lines)
+    return "".join(f"{key:42}: {value}\n" if value else f"{key}\n" for key, _, value in split)

@@ -183,8 +183,9 @@ def test_no_node_is_an_error_that_leaves_no_file(tmp_path):
 
 def test_profile_list_and_show():
     rows = json.loads(ctl("profile", "list", "--json").out)["profiles"]
+    eights = "t4 v100 a10g l4 l40s rtx-pro-6000 a100 a100-80gb h100 h100-nvl h200 b200"
     counts = {row["profile"]: row["gpus"] for row in rows}
-    assert counts == {"t4": 8, "l40s": 8, "a100": 8, "h100": 8, "b200": 8, "gb200": 4, "gb300": 4}
+    assert counts == {**dict.fromkeys(eights.split(), 8), "gb200": 4, "gb300": 4}
     assert ctl("profile", "show", "a100", "--gpus", "3").out.count("uuid: GPU-") == 3
 
 

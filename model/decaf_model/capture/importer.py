@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError, Warn, quote
 from decaf_model.base.kinds import NOT_AVAILABLE, Reader
 from decaf_model.base.schema import Block
 from decaf_model.base.tree import Tree, flatten, get, put
-from decaf_model.capture import sources
+from decaf_model.capture import link_text, sources, wiring
 from decaf_model.capture.reader import MEND, Element
 from decaf_model.node import derived
 from decaf_model.spec import formats, mig, profile
@@ -29,7 +29,21 @@ T_LIMITS = {
 }
 
 
-def to_profile(capture: Element, source: str, warn: Warn, *, identifiers: bool = False) -> Tree:
+class Text(NamedTuple):
+    text: str
+    source: str
+
+
+def to_profile(
+    capture: Element,
+    source: str,
+    warn: Warn,
+    *,
+    identifiers: bool = False,
+    topo: Text | None = None,
+    nvlink: Text | None = None,
+) -> Tree:
+    """`topo` and `nvlink` are the node's output of `topo -m` and of `nvlink -s`."""
     gpus = capture.all("gpu")
     if not 0 < len(gpus) <= MAX_GPUS:
         raise DecafError(
@@ -58,15 +72,26 @@ def to_profile(capture: Element, source: str, warn: Warn, *, identifiers: bool =
             for index, device in enumerate(devices)
         ],
     }
-    if links := get(twins.get(shared.get("pci.device_id")), "nvlink"):
-        warn("nvlink: a capture has no links; took those of the built-in profile of this card")
-        made["nvlink"] = links
-    else:
-        warn("nvlink: a capture has no links; add the block if the node has any")
-        if gpus[0].value("c2c_mode") == "Enabled":
-            made["nvlink"] = {"c2c_enabled": True}
+    resolved = resolve(made, Host("capture", 1), source)
+    for device, own in zip(devices, resolved["devices"]):
+        device["pci.bus_id"] = own["pci"]["bus_id"]
+    _wire(made, devices, topo, nvlink, warn)
+    if gpus[0].value("c2c_mode") == "Enabled":
+        put(made, "nvlink.c2c_enabled", True)
     resolve(made, Host("capture", 1), source)
     return made
+
+
+def _wire(made: Tree, gpus: list[Tree], topo: Text | None, nvlink: Text | None, warn: Warn) -> None:
+    matrix = link_text.Matrix(*topo, len(gpus)) if topo else None
+    statuses = link_text.Statuses(*nvlink, [gpu["name"] for gpu in gpus]) if nvlink else None
+    if links := wiring.nvlink(gpus, matrix, statuses, warn):
+        made["nvlink"] = links
+    if matrix:
+        roots = wiring.root_complexes(matrix, [gpu["pci.bus_id"] for gpu in gpus])
+        made["pcie_topology"] = {"root_complexes": roots}
+        if level := wiring.common_level(matrix):
+            put(made, "device_defaults.topology.default_level", level)
 
 
 def _system(capture: Element, warn: Warn) -> Tree:
@@ -191,6 +216,10 @@ class _Gpu:
             except (DecafError, ValueError):
                 self.warn("supported_clocks: cannot use an entry; left out")
         graphics, memory = (self.values.get(f"clocks.{x}_max") for x in ("graphics", "memory"))
+        twin = get(self.twins.get(self.values.get("pci.device_id")), "device_defaults", {})
+        if not clocks and memory and get(twin, "clocks.memory_max") == memory:
+            self.warn("supported_clocks: not in the capture; took the built-in profile's")
+            clocks = get(twin, "supported_clocks.memory_clocks")
         if not clocks and graphics and memory:
             self.warn("supported_clocks: not in the capture; listing the highest clocks only")
             clocks = [{"freq_mhz": memory, "graphics_clocks": [graphics]}]
@@ -210,8 +239,10 @@ class _Gpu:
         if "gsp_firmware.version" in values:
             values["gsp_firmware.mode"] = "enabled"
         if "mig.mode_current" in values:
-            # The A30, with 24 GiB, has four slices.
-            values["mig.max_gpu_instances"] = 7 if values["memory.total_bytes"] > 32 << 30 else 4
+            # The A30, with 24 GiB, and the RTX PRO cards have four slices.
+            is_rtx = values["compute_capability.major"] == 12
+            is_small = values["memory.total_bytes"] <= 32 << 30
+            values["mig.max_gpu_instances"] = 4 if is_rtx or is_small else 7
         # Sizes are printed rounded up, so their parts can come to 1 MiB more than the total.
         parts = [values.get(f"memory.{part}_bytes", 0) for part in ("reserved", "used", "free")]
         if sum(parts) == values["memory.total_bytes"] + (1 << 20) and parts[0] and parts[2]:

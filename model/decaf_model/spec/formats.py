@@ -37,7 +37,11 @@ LINKS = List(
     unique="link",
 )
 SWITCH = Block(Field("bdf", BUS_ID, required=True), Field("uuid", Text(79)))
-DEVICE_LINKS = Block(Field("index", INDEX, required=True), Field("links", LINKS))
+DEVICE_LINKS = Block(
+    Field("index", INDEX, required=True),
+    Field("links", LINKS),
+    Field("peers", List(INDEX, MAX_LINKS), "Short for `links`: the GPU that each leads to"),
+)
 ROOT_COMPLEX = Block(
     Field("id", ROOT_ID, required=True),
     Field("numa_node", Int(0, 1023), default=0),

@@ -18,7 +18,7 @@ LAYOUT = "mig.gpu_instances"
 MEMORY_SLICES, COMPUTE_SLICES = 8, 7
 # For each size of compute instance, the slices at which it may start.
 COMPUTE_STARTS = {1: (0, 1, 2, 3, 4, 5, 6), 2: (0, 2, 4), 3: (0, 4), 4: (0,), 7: (0,)}
-NO_PROFILES = "this card has no MIG profiles; a100, h100, b200, gb200 and gb300 do"
+NO_PROFILES = "this card has no MIG profiles; the A100, H100, H200, B200, GB200 and GB300 do"
 _FIRST_ID = {8: 0, 4: 1, 2: 3, 1: 7}
 _MASK = 2**64 - 1
 

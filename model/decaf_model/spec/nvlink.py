@@ -39,11 +39,16 @@ def resolve(nvlink: Tree, addresses: list[str], count: int) -> Tree:
                     f"nvlink.device_links: index {entry['index']} is no GPU; correct it"
                 )
         resolved["device_links"] = [
-            {"index": entry["index"], "links": [peer_known(x) for x in entry.get("links") or []]}
+            {"index": entry["index"], "links": [peer_known(x) for x in _listed(entry)]}
             for entry in nvlink["device_links"]
             if entry["index"] < count
         ]
     return resolved
+
+
+def _listed(entry: Tree) -> list[Tree]:
+    peers = enumerate(entry.get("peers") or ())
+    return entry.get("links") or [{"link": n, "remote_index": peer} for n, peer in peers]
 
 
 def links_of(nvlink: Tree, index: int) -> list[Link]:

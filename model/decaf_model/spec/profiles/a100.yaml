@@ -15,6 +15,7 @@ device_defaults:
   bar1_memory: {total_bytes: 68719476736, used_bytes: 1048576}
   power:
     current_draw_mw: 49680
+    average_draw_mw: N/A
     min_limit_mw: 100000
     max_limit_mw: &limit 400000
     default_limit_mw: *limit

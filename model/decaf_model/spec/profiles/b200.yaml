@@ -35,6 +35,7 @@ device_defaults:
       - {freq_mhz: 3402, graphics_range: {min: 120, max: 1965, step: 7.5}}
   remapped_rows: {availability_histogram: {max: 3840}}
   addressing_mode: none
+  platform: {slot_number: 255, tray_index: 255}
   pcie: {atomics_outbound: 0x3F}
   persistence_mode: disabled
 devices:

@@ -17,6 +17,7 @@ device_defaults:
     current_draw_mw: 68920
     min_limit_mw: 200000
     memory_draw_mw: 32980
+    edpp_multiplier_percent: 100
     max_limit_mw: &limit 700000
     default_limit_mw: *limit
     enforced_limit_mw: *limit

@@ -15,6 +15,7 @@ device_defaults:
   bar1_memory: {total_bytes: 268435456, used_bytes: 2097152}
   power:
     current_draw_mw: 33510
+    average_draw_mw: N/A
     min_limit_mw: 60000
     max_limit_mw: &limit 70000
     default_limit_mw: *limit
