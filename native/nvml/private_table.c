@@ -85,6 +85,21 @@ static nvmlReturn_t process_samples(nvmlDevice_t device, uint64_t last_seen, uns
            put_busiest(view, count, out) ?: PUT(value_type, NVML_VALUE_TYPE_UNSIGNED_INT))
 }
 
+nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t one, nvmlDevice_t other, unsigned *out);
+
+/* The way between two PCI addresses in `topo -m`, from 0 for PIX to 4 for SYS. What is no GPU that
+ * answers gets 0. */
+static nvmlReturn_t pcie_path(const char *from, const char *to, unsigned *out) {
+    nvmlDevice_t one, other;
+    unsigned level = 0;
+    if (!out) return NVML_ERROR_INVALID_ARGUMENT;
+    if (!nvmlDeviceGetHandleByPciBusId_v2(from, &one) &&
+        !nvmlDeviceGetHandleByPciBusId_v2(to, &other))
+        nvmlDeviceGetTopologyCommonAncestor(one, other, &level);
+    *out = level ? level / 10 - 1 : 0;
+    return NVML_SUCCESS;
+}
+
 static nvmlReturn_t fabric_blocks_reset(unsigned *out) { ANSWER_NODE(out, PUT(out, false)) }
 
 static nvmlReturn_t reset_each(struct view *view, unsigned count, const nvmlDevice_t *devices) {
@@ -114,7 +129,7 @@ nvmlReturn_t nvmlInternalGetExportTable(const void **out, const void *id) {
         unsigned place;
         const void *call;
     } known[] = {
-        {20, is_primary},       {23, agree},
+        {20, is_primary},       {23, pcie_path},
         {72, can_monitor},      {81, nvmlDeviceGetHandleByIndex_v2},
         {PRIVATE_RESET, reset},       {169, fabric_blocks_reset},
         {182, agree},           {183, agree},

@@ -2,6 +2,9 @@
 
 import pytest
 
+from support.clients import SMI_SUITES, Smi
+from support.node import ctl
+
 # The name, the PCI ids, total and reserved MiB, the most watts, the highest MHz, and the NVLinks.
 CARDS = {
     "h200": ("NVIDIA H200", 0x2335, 0x18BE, 143771, 614, 700, 1980, 3201, 18),
@@ -50,3 +53,23 @@ def test_the_v100_s_links_lead_back(node, nvml):
     ]
     assert [far for _, far in ends[:6]] == [1, 2, 3, 3, 4, 4]
     assert sorted(ends) == sorted((far, near) for near, far in ends)
+
+
+@pytest.mark.parametrize("version", SMI_SUITES)
+@pytest.mark.parametrize(
+    ("name", "row"), [("v100", "X NV1 NV1 NV2 NV2 PHB PHB PHB"), ("l4", "X" + " PHB" * 7)]
+)
+def test_nvidia_s_own_output_is_imported_as_the_same_node(node, tmp_path, version, name, row):
+    smi = Smi(node.load(name), version)
+    printed = {"q": smi("-q"), "topo": smi("topo -m"), "nvlink": smi("nvlink -s")}
+    assert printed["topo"].splitlines()[1].split()[1:9] == row.split()
+    memory = smi("-q -d MEMORY,ECC").partition("Driver")[2]
+    for key, text in printed.items():
+        (tmp_path / key).write_text(text)
+    flags = [f"--{key}={tmp_path / key}" for key in ("topo", "nvlink")]
+    outcome = ctl("profile", "import", "--keep-identifiers", tmp_path / "q", *flags)
+    assert outcome.code == 0, outcome.err
+    node.config.write_text(outcome.out)
+    node.do("reset")
+    assert (smi("topo -m"), smi("nvlink -s")) == (printed["topo"], printed["nvlink"])
+    assert smi("-q -d MEMORY,ECC").partition("Driver")[2] == memory

@@ -84,6 +84,10 @@ def to_profile(
 
 def _wire(made: Tree, gpus: list[Tree], topo: Text | None, nvlink: Text | None, warn: Warn) -> None:
     matrix = link_text.Matrix(*topo, len(gpus)) if topo else None
+    # Older versions of `nvlink -s` print nothing at all for GPUs with no links.
+    if nvlink and not nvlink.text.strip() and not wiring.board_of(gpus):
+        warn(f"{nvlink.source}: it is empty, as for GPUs with no NVLink")
+        nvlink = None
     statuses = link_text.Statuses(*nvlink, [gpu["name"] for gpu in gpus]) if nvlink else None
     if links := wiring.nvlink(gpus, matrix, statuses, warn):
         made["nvlink"] = links

@@ -36,7 +36,7 @@ Peers = list[list[int]]
 
 def nvlink(gpus: list[Tree], matrix: Matrix | None, statuses: Statuses | None, warn: Warn) -> Tree:
     """The profile's block. `gpus` have their values by path, with every address."""
-    board = _board(gpus)
+    board = board_of(gpus)
     version, most, speed = GENERATIONS.get(gpus[0]["architecture"], GENERATIONS["blackwell"])
     if statuses:
         statuses.require(board.get("links_per_gpu", 0), statuses.gpus)
@@ -71,7 +71,8 @@ def nvlink(gpus: list[Tree], matrix: Matrix | None, statuses: Statuses | None, w
     return {**block, "device_links": own} if (own := [x for x in entries if x]) else block
 
 
-def _board(gpus: list[Tree]) -> Tree:
+def board_of(gpus: list[Tree]) -> Tree:
+    """The `nvlink` block of the built-in profile that is wired like these, if they are SXM."""
     if any(gpu.get("virtualization.mode") == "vgpu" for gpu in gpus):
         return {}
     for pattern, name in BOARDS:
