@@ -177,3 +177,15 @@ def test_mig_instances_keep_their_ids_and_their_memory(load, gpu):
     assert [pynvml.nvmlDeviceGetGpuInstanceId(x) for x in parts] == [3, 9]
     assert [-(-pynvml.nvmlDeviceGetMemoryInfo(x).used >> 20) for x in parts] == [17, 9]
     assert [pynvml.nvmlDeviceGetBAR1MemoryInfo(x).bar1Total >> 20 for x in parts] == [12001, 6000]
+
+
+def test_retired_pages_keep_their_addresses(load, gpu):
+    pages = "".join(
+        f"<retired_page_address>{x:#018x}</retired_page_address>" for x in (0xBB0, 0x37)
+    )
+    load(
+        "Volta",
+        f"""<retired_pages><double_bit_retirement><retired_count>2</retired_count>
+        <retired_pagelist>{pages}</retired_pagelist></double_bit_retirement></retired_pages>""",
+    )
+    assert pynvml.nvmlDeviceGetRetiredPages(gpu, 1) == [0xBB0, 0x37]

@@ -156,6 +156,7 @@ class _Gpu:
         self._identity()
         self._thresholds()
         self._clocks()
+        self._retired_pages()
         self._implied()
         self._instances()
         self._absent()
@@ -230,6 +231,16 @@ class _Gpu:
         if clocks:
             unique = {clock["freq_mhz"]: clock for clock in clocks}
             self.values["supported_clocks.memory_clocks"] = list(unique.values())[:32]
+
+    def _retired_pages(self) -> None:
+        for cause, tag in (("single", "multiple_single"), ("double", "double")):
+            path = f"retired_pages.{cause}_bit_retirement.addresses"
+            listed = f"retired_pages/{tag}_bit_retirement/retired_pagelist/"
+            pages = [
+                x for y in ("", "*/") for x in self.element.all(f"{listed}{y}retired_page_address")
+            ]
+            if pages:
+                self._take(path, " ".join(page.text for page in pages), str.split)
 
     def _implied(self) -> None:
         values = self.values
