@@ -7,7 +7,7 @@ import click
 from decaf_ctl import summary
 from decaf_ctl.change_commands import TARGET_HELP
 from decaf_ctl.session import Command, Session, on_node, with_option
-from decaf_model.base import emitter
+from decaf_model.base import document, emitter
 from decaf_model.base.tree import Tree
 
 
@@ -30,8 +30,10 @@ def _describe(found: Tree) -> str:
     text = emitter.emit(active) if active.keys() - {"version"} else "no active overrides\n"
     cures = {gpu["index"]: gpu["cure"] for gpu in found["gpus"] if gpu["cure"]}
     timers = [_timer(timer) for timer in found["timers"]]
-    more = {"settings": driver, "cured_by": cures, "timers": timers}
-    return text + emitter.emit({key: part for key, part in more.items() if part})
+    # Scripts grep these by the line, so lists are blocks and times have no quotes.
+    text += document.dump({"settings": driver}) if driver else ""
+    text += emitter.emit({"cured_by": cures}) if cures else ""
+    return text + (document.dump({"timers": timers}) if timers else "")
 
 
 def _timer(timer: Tree) -> Tree:

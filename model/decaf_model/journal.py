@@ -218,7 +218,7 @@ def _episodes(records: Iterable[Record]) -> list[Episode]:
         elif what not in places:
             places[what] = len(found)
             found.append(Episode(what, record.time if record.event == INJECTED else None))
-        if record.event in (CLEARED, SPLIT) and (episode := found[place := places.pop(what)]):
+        if record.event in (CLEARED, SPLIT) and (episode := found[(place := places.pop(what))]):
             ended = episode._replace(end=record.time, ended_by=record.by)
             found[place] = ended if record.event == CLEARED else None
             for part in _parts(record, what):

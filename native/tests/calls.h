@@ -84,3 +84,17 @@ static void open_handles(void) {
     CHECK(!nvmlGpuInstanceGetComputeInstanceById(trial.instance, 1, &trial.compute));
     CHECK(!nvmlDeviceGetMigDeviceHandleByIndex(split, 0, &part));
 }
+
+/* To hang or stall is what such a GPU is for. Says whether there was one. */
+static bool release_gpus(char *buffer) {
+    decaf_span span = ((struct decaf_node *)(buffer + sizeof(struct decaf_snapshot)))->gpus;
+    size_t offset = (uint32_t)span, stride = span >> 48;
+    bool found = false;
+    for (unsigned n = 0; n < (uint16_t)(span >> 32) && n < DECAF_MAX_GPUS; n++, offset += stride) {
+        if (offset % 8 || offset + sizeof(struct decaf_gpu) > DECAF_BUFFER_SIZE) break;
+        struct decaf_gpu *row = (struct decaf_gpu *)(buffer + offset);
+        found |= row->symptoms & DECAF_SYMPTOM_HUNG || (uint16_t)row->stall_ms;
+        row->symptoms &= ~DECAF_SYMPTOM_HUNG, row->stall_ms &= ~0xFFFFLL;
+    }
+    return found;
+}

@@ -23,20 +23,6 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
     return 0;
 }
 
-/* To hang or stall is what such a GPU is for. Says whether there was one. */
-static bool release_gpus(char *buffer) {
-    decaf_span span = ((struct decaf_node *)(buffer + sizeof(struct decaf_snapshot)))->gpus;
-    size_t offset = (uint32_t)span, stride = span >> 48;
-    bool found = false;
-    for (unsigned n = 0; n < (uint16_t)(span >> 32) && n < DECAF_MAX_GPUS; n++, offset += stride) {
-        if (offset % 8 || offset + sizeof(struct decaf_gpu) > DECAF_BUFFER_SIZE) break;
-        struct decaf_gpu *row = (struct decaf_gpu *)(buffer + offset);
-        found |= row->symptoms & DECAF_SYMPTOM_HUNG || (uint16_t)row->stall_ms;
-        row->symptoms &= ~DECAF_SYMPTOM_HUNG, row->stall_ms &= ~0xFFFFLL;
-    }
-    return found;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < RECORDS_AT || size > LONGEST) return -1;
     memcpy(file, data + 2, sizeof(struct decaf_header));

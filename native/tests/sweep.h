@@ -41,6 +41,7 @@ static void damage_and_sweep(const char *path, const nvmlDevice_t gpus[3]) {
                                good[n] ^ 1ULL << random() % 64};
             live[n] = random() % 8 ? good[n] : wild[random() % 8];
         }
+        while (release_gpus(buffer)) continue;
         sweep(gpus[round % 3]);
     }
     free(good);
