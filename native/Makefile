@@ -14,7 +14,8 @@ SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*.c))
 
 .PHONY: all
 .DELETE_ON_ERROR:
-all: $(LIBRARY) $(OUT)/bin/nvidia-smi $(OUT)/bin/nvidia-imex $(OUT)/lib64/libdecaf-umad.so
+all: $(LIBRARY) $(OUT)/lib64/libdecaf-umad.so
+all: $(addprefix $(OUT)/bin/,nvidia-smi nvidia-imex nvidia-bug-report.sh)
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@mkdir -p $(@D)
@@ -31,6 +32,9 @@ $(OUT)/bin/nvidia-smi: $(wildcard smi/*) $(SHARED)
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -o $@ $(wildcard smi/*.c) $(LDFLAGS) -ldl \
 	    -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../lib64'
+
+$(OUT)/bin/nvidia-bug-report.sh: bug_report/nvidia-bug-report.sh
+	install -D $< $@
 
 $(OUT)/bin/nvidia-imex: imex/nvidia-imex.c Makefile
 	@mkdir -p $(@D)

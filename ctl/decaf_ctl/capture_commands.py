@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from decaf_ctl.session import Command, Session, as_json, with_option
-from decaf_model.base import document
+from decaf_model.base import document, native
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
 
@@ -60,13 +60,13 @@ def import_capture(
 
 @click.command(cls=Command)
 @click.argument("folder")
-@with_option("--nvidia-smi", "smi", metavar="PATH", required=True, help="NVIDIA's own program.")
+@with_option("--nvidia-smi", "smi", metavar="PATH", help="NVIDIA's program, in place of Decaf's.")
 @click.option(
     "--imported", is_flag=True, help="Import each capture, in place of a built-in profile."
 )
 @as_json
 @click.pass_context
-def compare(context: click.Context, folder: str, smi: str, imported: bool) -> None:
+def compare(context: click.Context, folder: str, smi: str | None, imported: bool) -> None:
     """Compare simulated nodes with the *.xml captures in FOLDER.
 
     It fails unless 99% of the fields are answered and every static fact is equal.
@@ -75,6 +75,7 @@ def compare(context: click.Context, folder: str, smi: str, imported: bool) -> No
     names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".xml"))
     if not names:
         raise DecafError("no *.xml here; save `nvidia-smi -q -x` output in it", folder)
+    smi = smi or native.path(native.SMI)
     rows = [_compare(session, os.path.join(folder, name), smi, imported) for name in names]
     total = {key: sum(row[key] for row in rows) for key in ("fields", "answered", "facts", "equal")}
     passed = total["equal"] == total["facts"] and not any(row["wrong"] for row in rows)

@@ -36,13 +36,14 @@ def throwaway_node(
     name: str, profile: Tree, warn: Warn, ib_mode: str = "off"
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield its folder, and the environment in which clients and the ctl find it."""
-    library, smi = native.path(native.LIBRARY), native.path(native.SMI)
+    library = native.path(native.LIBRARY)
     with tempfile.TemporaryDirectory(prefix="decaf-") as root:
         for folder in ("bin", "lib64", "config"):
             os.mkdir(f"{root}/{folder}")
         for link in (native.LIBRARY, "lib64/libnvidia-ml.so"):
             os.symlink(library, f"{root}/{link}")
-        os.symlink(smi, f"{root}/{native.SMI}")
+        for program in (native.SMI, native.BUG_REPORT):
+            os.symlink(native.path(program), f"{root}/{program}")
         files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)
         here = store.Store.in_folder(f"{root}/config", warn)
         text = document.dump(profile).encode()

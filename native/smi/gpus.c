@@ -1,9 +1,5 @@
-/* Find the GPUs that -i names, and the processes on one. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "smi.h"
+/* Find the GPUs that -i names. */
+#include "fields.h"
 
 static nvmlReturn_t find(const char *id, unsigned total, nvmlDevice_t *handle) {
     char *end;
@@ -24,8 +20,7 @@ static unsigned add(const char *id, unsigned total, struct gpu *gpus, unsigned c
         exit(NVML_ERROR_NOT_FOUND);
     }
     if (result) {
-        printf("Unable to determine the device handle for GPU %s: %s%s\n", id,
-               CALL(nvmlErrorString, result),
+        printf("Unable to determine the device handle for GPU %s: %s%s\n", id, CAUSE(result),
                result == NVML_ERROR_GPU_IS_LOST ? ".  Reboot the system to recover this GPU" : "");
         note_failure(result);
         return count;
@@ -36,57 +31,33 @@ static unsigned add(const char *id, unsigned total, struct gpu *gpus, unsigned c
     return count;
 }
 
+bool names_gpus(const char *ids) {
+    unsigned total = 0;
+    nvmlDevice_t handle;
+    CALL(nvmlDeviceGetCount_v2, &total);
+    for (const char *rest = ids; rest; rest = after_comma(rest))
+        if (find(before_comma(rest).text, total, &handle)) return false;
+    return true;
+}
+
 /* `ids` is a comma-separated list of indexes, UUIDs, serials and PCI addresses, or null for all. */
-unsigned choose_gpus(char *ids, struct gpu **gpus) {
-    unsigned total = 0, count = 0;
+struct gpus choose_gpus(const char *ids) {
+    unsigned total = 0, index = 0;
+    char id[TEXT_SIZE];
     note_failure(CALL(nvmlDeviceGetCount_v2, &total));
-    *gpus = allocate(total, sizeof **gpus);
-    if (ids) {
-        while (ids) count = add(strsep(&ids, ","), total, *gpus, count);
-        return count;
+    struct gpus gpus = {allocate(total, sizeof *gpus.each), 0};
+    for (const char *rest = ids; rest; rest = after_comma(rest))
+        gpus.count = add(before_comma(rest).text, total, gpus.each, gpus.count);
+    while (!ids && (index < total || !index)) {
+        snprintf(id, sizeof id, "%u", index++);
+        gpus.count = add(id, total, gpus.each, gpus.count);
     }
-    unsigned index = 0;
-    do {
-        char id[16];
-        snprintf(id, sizeof id, "%u", index);
-        count = add(id, total, *gpus, count);
-    } while (++index < total);
-    return count;
+    return gpus;
 }
 
-static unsigned fetch(process_getter *getter, struct gpu gpu, nvmlProcessInfo_v2_t **infos) {
-    for (unsigned count = 0;; free(*infos)) {
-        *infos = allocate(count, sizeof **infos);
-        nvmlReturn_t result = getter(gpu.handle, &count, *infos);
-        if (result == NVML_ERROR_GPU_IS_LOST) note_failure(result);
-        if (result != NVML_ERROR_INSUFFICIENT_SIZE) return result ? 0 : count;
-    }
+void print_gpu_line(struct gpu gpu) {
+    printf("GPU %u: %s (UUID: %s)\n", gpu.index, cell("name", gpu.handle, "").text,
+           cell("uuid", gpu.handle, "").text);
 }
 
-static struct process describe(nvmlProcessInfo_v2_t info, const char *type) {
-    struct process process = {info.pid, whole_mib(info.usedGpuMemory), type, ""};
-    if (CALL(nvmlSystemGetProcessName, info.pid, process.name, sizeof process.name))
-        strcpy(process.name, "[Not Found]");
-    return process;
-}
-
-unsigned list_processes(struct gpu gpu, bool with_graphics, struct process **processes) {
-    nvmlProcessInfo_v2_t *compute, *graphics = NULL;
-    unsigned computing = fetch(function_named("nvmlDeviceGetComputeRunningProcesses_v3"), gpu, &compute);
-    unsigned drawing = 0, count = 0;
-    if (with_graphics)
-        drawing = fetch(function_named("nvmlDeviceGetGraphicsRunningProcesses_v3"), gpu, &graphics);
-    *processes = allocate(computing + drawing, sizeof **processes);
-    for (; count < computing; count++) (*processes)[count] = describe(compute[count], "C");
-    for (unsigned n = 0; n < drawing; n++) {
-        unsigned same = 0;
-        while (same < computing && compute[same].pid != graphics[n].pid) same++;
-        if (same < computing)
-            (*processes)[same].type = "C+G";
-        else
-            (*processes)[count++] = describe(graphics[n], "G");
-    }
-    free(compute);
-    free(graphics);
-    return count;
-}
+bool has_mig_on(nvmlDevice_t gpu) { return number_of("mig.mode.current", gpu, 0); }

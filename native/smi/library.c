@@ -1,7 +1,5 @@
 /* Load NVML at run time, so that its absence is a message and an exit code. */
 #include <dlfcn.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "smi.h"
 
@@ -28,7 +26,7 @@ void start_nvml(void) {
         puts("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
              "Make sure that the latest NVIDIA driver is installed and running.\n");
     else
-        printf("Failed to initialize NVML: %s\n", CALL(nvmlErrorString, result));
+        printf("Failed to initialize NVML: %s\n", CAUSE(result));
     note_failure(result);
     exit(exit_code());
 }
@@ -41,8 +39,38 @@ void *allocate(size_t count, size_t size) {
 }
 
 /* The first failure decides the exit code. */
-void note_failure(nvmlReturn_t result) {
+nvmlReturn_t note_failure(nvmlReturn_t result) {
     if (!failure) failure = result;
+    return result;
 }
 
-int exit_code(void) { return failure <= NVML_ERROR_LIB_RM_VERSION_MISMATCH ? (int)failure : EXIT_OTHER; }
+int exit_code(void) { return failure < EXIT_OTHER ? (int)failure : EXIT_OTHER; }
+
+/* Such as 590. A few fields come and go with it, as they do in the program that comes with each. */
+unsigned driver_branch(void) {
+    char version[TEXT_SIZE] = "";
+    CALL(nvmlSystemGetDriverVersion, version, sizeof version);
+    return strtoul(version, NULL, 10);
+}
+
+nvmlReturn_t field_value(nvmlDevice_t gpu, unsigned id, unsigned scope, long long *number) {
+    nvmlFieldValue_t got = {.fieldId = id, .scopeId = scope};
+    nvmlReturn_t result = CALL(nvmlDeviceGetFieldValues, gpu, 1, &got) ?: got.nvmlReturn;
+    if (result) return result;
+    if (got.valueType == NVML_VALUE_TYPE_UNSIGNED_INT)
+        *number = got.value.uiVal;
+    else if (got.valueType == NVML_VALUE_TYPE_SIGNED_INT)
+        *number = got.value.siVal;
+    else
+        *number = got.valueType ? (long long)got.value.ullVal : (long long)got.value.dVal;
+    return result;
+}
+
+/* One of the calls that the library offers to nvidia-smi alone. */
+nvmlReturn_t private_call(unsigned place, void **function) {
+    static const unsigned char id[16] = PRIVATE_TABLE_ID;
+    const void *table;
+    nvmlReturn_t result = CALL(nvmlInternalGetExportTable, &table, id);
+    if (!result) *function = ((void *const *)table)[place];
+    return result;
+}

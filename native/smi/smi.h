@@ -3,51 +3,93 @@
 #include <nvml_calls.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define TEXT_SIZE 512
+#define NO_INSTANCE 0xFFFFFFFFu
+#define DATE_FORMAT "%a %b %e %H:%M:%S %Y"
+#define MOST_LINKS 36
+#define PRINTF(place) __attribute__((format(printf, place, place + 1)))
 
-/* NVIDIA's documented exit codes. Most are NVML's own numbers. */
-enum { EXIT_USAGE = 2, EXIT_OTHER = 255 };
+/* NVIDIA's exit codes are NVML's own numbers, and this for the rest. */
+enum { EXIT_USAGE = NVML_ERROR_INVALID_ARGUMENT, EXIT_OTHER = 255 };
 
 struct gpu {
     nvmlDevice_t handle;
     unsigned index;
 };
 
-struct process {
-    unsigned pid;
-    unsigned long long mib;
-    const char *type;
-    char name[TEXT_SIZE];
+struct gpus {
+    struct gpu *each;
+    unsigned count;
 };
 
-struct csv_format {
-    bool header, units;
+#define EACH(one, all) (const struct gpu *one = (all).each; one < (all).each + (all).count; one++)
+
+/* A copy that lives until the end of the statement, so that several fit into one printf. */
+struct text {
+    char text[TEXT_SIZE + 32];
 };
 
 /* library.c */
 #define CALL(name, ...) ((__typeof__(name) *)function_named(#name))(__VA_ARGS__)
+#define CAUSE(result) CALL(nvmlErrorString, result)
 void start_nvml(void);
 void *function_named(const char *name);
 void *allocate(size_t count, size_t size);
-void note_failure(nvmlReturn_t result);
+nvmlReturn_t note_failure(nvmlReturn_t result);
 int exit_code(void);
+unsigned driver_branch(void);
+nvmlReturn_t field_value(nvmlDevice_t gpu, unsigned id, unsigned scope, long long *number);
+nvmlReturn_t private_call(unsigned place, void **function);
+
+/* options.c. A list of options ends with one that has no names. */
+enum takes { FLAG, VALUE, MAYBE_VALUE, LACKING };
+
+struct option {
+    const char *names; /* Between spaces. */
+    enum takes takes;
+    const char *help;
+    const char *value; /* Empty for a flag that was given, and null for whatever was not. */
+    const char *as_given;
+};
+
+bool has_name(const char *names, const char *name);
+const char *read_options(char **words, struct option *options, const char *command);
+void read_command(char **words, struct option *options, const char *command, const char *about);
+void print_options(const struct option *options);
+bool to_number(const char *text, unsigned *number);
+struct text before_comma(const char *list);
+const char *after_comma(const char *list);
+bool is_listed(const char *list, unsigned number);
+void write_to(const char *path);
+bool pause_ms(unsigned milliseconds);
+PRINTF(2) __attribute__((noreturn)) void refuse(int code, const char *format, ...);
 
 /* gpus.c */
-unsigned choose_gpus(char *ids, struct gpu **gpus);
-unsigned list_processes(struct gpu gpu, bool with_graphics, struct process **processes);
+bool names_gpus(const char *ids);
+struct gpus choose_gpus(const char *ids);
+void print_gpu_line(struct gpu gpu);
+bool has_mig_on(nvmlDevice_t gpu);
 
-/* reset.c */
-void reset_gpus(const struct gpu *gpus, unsigned count);
+/* The reports and the changes of the main command. */
+void print_list(struct gpus gpus);
+void print_table(struct gpus gpus);
+char *parse_displays(const char *names);
+void print_report(struct gpus gpus, bool as_xml, const char *displays);
+struct query *parse_query(const char *option, const char *names, const char *format);
+void print_query(struct query *query, struct gpus gpus);
+void print_field_names(const char *option);
+void reset_gpus(struct gpus gpus);
+void apply_setting(const char *option, const char *value, const char *scope, struct gpus gpus,
+                   bool warnings_fail);
 
-/* table.c and query.c */
-void print_list(const struct gpu *gpus, unsigned count);
-void print_table(const struct gpu *gpus, unsigned count);
-struct query *parse_query(char *names, bool of_processes);
-void print_query(const struct query *query, struct csv_format format, const struct gpu *gpus,
-                 unsigned count);
-void print_field_names(bool of_processes);
+/* The sub-commands. Each gets the words after its name. */
+typedef void command(char **words);
+command run_c2c, run_conf_compute, run_dmon, run_mig, run_nvlink, run_pmon, run_topo;
 
 static inline unsigned long long whole_mib(unsigned long long bytes) {
     return (bytes >> 20) + (bytes % (1 << 20) != 0);

@@ -16,7 +16,8 @@ from ansible.module_utils.basic import AnsibleModule
 MACHINES = ("x86_64", "aarch64")
 HOME = "/opt/decaf"
 COMMANDS_FOLDER = "/usr/local/bin"
-COMMANDS = ("nvml-mock-ctl", "node-agent", "decaf-scheduler", "nvidia-smi")
+DRIVER_COMMANDS = ("nvidia-smi", "nvidia-bug-report.sh")
+COMMANDS = ("nvml-mock-ctl", "node-agent", "decaf-scheduler", *DRIVER_COMMANDS)
 CONFIG_FOLDER = "/etc/nvml-mock"
 MOCK_ROOT = "/var/lib/nvml-mock"
 RUN_FOLDER = "/run/nvml-mock"

@@ -52,6 +52,7 @@ from ..module_utils import _release
 from ..module_utils._files import FileChanges, remove_empty, write
 from ..module_utils._host import (
     COMMANDS,
+    DRIVER_COMMANDS,
     FACT,
     HOME,
     MARK,
@@ -73,14 +74,16 @@ MADE_FOLDERS = f"{HOME}/folders.json"
 
 def launcher(host: Host, name: str, *, own_smi: bool) -> str:
     current, driver = host.path(f"{HOME}/current"), host.path(f"{MOCK_ROOT}/driver")
-    if name != "nvidia-smi":
+    if name not in DRIVER_COMMANDS:
         command = [*_release.PYTHON, f"{current}/bin/{name}"]
+    elif name == "nvidia-smi" and own_smi:
+        command = [host.own_smi]
     else:
-        command = [host.own_smi if own_smi else f"{current}/lib/decaf_model/_native/bin/{name}"]
+        command = [f"{current}/lib/decaf_model/_native/bin/{name}"]
     lines = ["#!/bin/sh", f"# {MARK}"]
     if not host.is_whole:
         lines.append(f"export MOCK_NVML_CONFIG={shlex.quote(f'{driver}/config/config.yaml')}")
-        if name in ("nvidia-smi", "decaf-scheduler"):
+        if name in (*DRIVER_COMMANDS, "decaf-scheduler"):
             lines.append(f"export LD_LIBRARY_PATH={shlex.quote(f'{driver}/usr/lib64')}")
     return "\n".join([*lines, f'exec {shlex.join(command)} "$@"\n'])
 

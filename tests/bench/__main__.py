@@ -2,10 +2,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import faults, fleet, infiniband, library, programs, schedulers
+from bench import faults, fleet, infiniband, library, programs, schedulers, smi
 
 PARTS = {
     "library": library.measure,
+    "smi": smi.measure,
     "ctl": programs.ctl,
     "agent": programs.agent,
     "probes": programs.probes,

@@ -1,9 +1,16 @@
+import gzip
+import os
+import re
 import shutil
+import subprocess
+import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import pytest
 
 from decaf_model.base import native
-from support.tools import run
+from support.node import ctl
+from support.tools import eventually, run
 
 FACTS = (
     "name,pci.device_id,pci.sub_device_id,memory.total,clocks.max.sm,clocks.max.mem,power.max_limit"
@@ -60,10 +67,11 @@ def test_csv_has_headings_and_units(node):
 
 @pytest.mark.parametrize("profile", ["t4", "gb300"])
 def test_every_field_answers_or_is_not_available(node, profile):
-    names = node.smi("--help-query-gpu").stdout.split()
+    names = re.findall(r'"(.+?)"', node.smi("--help-query-gpu").stdout)
     values = node.load(profile).query(",".join(names)).split(", ")
-    assert len(values) == len(names) > 150
-    assert {value for value in values if value.startswith(("[", "Unknown"))} == {"[N/A]"}
+    assert len(values) == len(names) > 250
+    absent = {value for value in values if value.startswith(("[", "Unknown"))}
+    assert absent == {"[N/A]", "[Requested functionality has been deprecated]"}
 
 
 def test_compute_apps(node):
@@ -80,18 +88,69 @@ def test_compute_apps(node):
     ("words", "code", "message"),
     [
         ("-i 8", 6, "No devices were found"),
-        ("-i", 2, "missing its value"),
+        ("-i", 255, "missing its value"),
         ("--query-gpu=bogus --format=csv", 2, 'Field "bogus" is not a valid field'),
         ("--query-gpu=name --format=xml", 2, "Format modifier"),
-        ("-L --query-gpu=name", 2, "cannot be combined"),
-        ("-q", 2, "supply NVIDIA's nvidia-smi"),
-        ("topo -m", 2, "nvml_mock_nvidia_smi"),
+        ("-L --query-gpu=name", 2, "is not valid for this command"),
+        ("--bogus", 255, "--bogus is not recognized"),
+        ("-q -d BOGUS", 2, "Failed to parse --display/-d flags"),
     ],
 )
 def test_exit_codes(node, words, code, message):
     done = node.smi(*words.split())
     assert done.returncode == code
     assert message in done.stdout
+
+
+@pytest.mark.parametrize("line", ["vgpu -q", "-q -u", "topo -nvme", "drain -p 0 -m 1"])
+def test_what_it_lacks_is_said_on_standard_error_alone(node, line):
+    done = node.smi(*line.split())
+    assert (done.returncode, done.stdout) == (3, "")
+    assert "nvml_mock_nvidia_smi" in done.stderr
+
+
+def test_a_dead_link_is_counted(node):
+    node.do("fault add --gpu 1 nvlink-down")
+    assert node.smi("nvlink", "-s").stdout.count("<inactive>") == 1
+
+
+def test_a_process_s_name_stays_text_in_xml(node):
+    node.do("process add --gpu 0 --pid 7 --name", name := '<a href="x">&%s')
+    assert ET.fromstring(node.smi("-q", "-x").stdout).findtext(".//process_name") == name
+
+
+def test_a_loop_writes_one_heading_to_its_file_and_ends_on_a_signal(node, tmp_path):
+    log = tmp_path / "log"
+    words = "-i", "0", "--query-gpu=index", "--format=csv", "-lms", "5", "-f", log
+    with subprocess.Popen([native.path(native.SMI), *words], env=node.environment) as loop:
+        try:
+            eventually(lambda: log.exists() and log.read_text().startswith("index\n0\n0\n0\n"))
+        finally:
+            loop.terminate()
+    assert log.read_text().count("index") == 1
+
+
+def test_a_bug_report_holds_the_fault_and_keeps_the_last_report(node, tmp_path):
+    node.do("fault add --gpu 1 nvlink-down")
+    script = Path(native.path(native.BUG_REPORT))
+    environment = {**node.environment, "PATH": f"{script.parent}:{os.defpath}"}
+    (folder := tmp_path / "reports").mkdir()
+    run(script, env=environment, cwd=folder)
+    run(script, "--safe-mode", env=environment, cwd=folder)
+    reports = {path.name: gzip.decompress(path.read_bytes()) for path in folder.iterdir()}
+    assert reports.keys() == {"nvidia-bug-report.log.gz", "nvidia-bug-report.log.old.gz"}
+    assert b"Link 0: <inactive>" in reports["nvidia-bug-report.log.old.gz"]
+    assert b"NVSMI LOG" not in reports["nvidia-bug-report.log.gz"]
+    refused = run(script, "-o", "absent/log", env=environment, cwd=folder, check=False)
+    assert refused.returncode == 1
+    assert "cannot write absent/log.gz" in refused.stderr
+
+
+def test_compare_needs_no_program_of_nvidia_s(node, tmp_path):
+    node.load(gpus=1).do("set --gpu 0 power.max_limit_mw=650000")
+    (tmp_path / "node.xml").write_text(node.smi("-q", "-x").stdout)
+    assert ctl("profile", "compare", tmp_path, "--imported").code == 0
+    assert "max_power_limit: 700.00 W, not 650.00 W" in ctl("profile", "compare", tmp_path).out
 
 
 def test_no_driver_and_no_library(node, tmp_path):

@@ -1,5 +1,6 @@
 """The C code under AddressSanitizer and UBSan."""
 
+import re
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import reference
 from decaf_model.base import native
 from support import header, races
+from support.smi_lines import CHANGES, MIG, MONITORS, QUERIES, VERSIONED
 from support.sweep import enrich, source
 from support.tools import REPO, run
 
@@ -68,16 +70,19 @@ def test_every_function_on_a_damaged_state(sweep, rich, node):
 
 
 def test_nvidia_smi(built, rich):
-    smi = built / native.SMI
-    for kind in ("gpu", "compute-apps"):
-        names = ",".join(run(smi, f"--help-query-{kind}").stdout.split())
-        assert (
-            "NVIDIA GB200"
-            in run(
-                smi, f"--query-{kind}={names}", env={**rich, "LD_LIBRARY_PATH": f"{built}/lib64"}
-            ).stdout
-        )
-    assert "C+G" in run(smi, env={**rich, "LD_LIBRARY_PATH": f"{built}/lib64"}).stdout
+    environment = {**rich, "LD_LIBRARY_PATH": f"{built}/lib64"}
+
+    def smi(*words):
+        done = run(built / native.SMI, *words, env=environment, check=False)
+        assert not done.stderr, words
+        return done.stdout
+
+    for kind in ("gpu", "compute-apps", "retired-pages", "remapped-rows", "supported-clocks"):
+        names = ",".join(re.findall(r'"(.+?)"', smi(f"--help-query-{kind}")))
+        assert "NVIDIA GB200" in smi(f"--query-{kind}={names}")
+    assert "C+G" in smi()
+    for line in (*VERSIONED, *QUERIES, *MONITORS, *MIG, *CHANGES):
+        assert smi(*line.split()), line
 
 
 def test_no_reading_is_torn_and_no_forked_child_hangs(built, node, tmp_path):

@@ -1,4 +1,4 @@
-"""The driver's user space: the library and nvidia-smi."""
+"""The driver's user space: the library, nvidia-smi and nvidia-bug-report.sh."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from decaf_model.store import DRIVER_ROOT
 
 LIBRARY = f"{DRIVER_ROOT}/usr/lib64/libnvidia-ml.so"
 SMI = f"{DRIVER_ROOT}/usr/bin/nvidia-smi"
+BUG_REPORT = f"{DRIVER_ROOT}/usr/{native.BUG_REPORT}"
 OPERATOR_ROOT = "/run/nvidia/driver"
 
 
 class Driver(Simulator):
     name = "driver"
-    owns = (f"{LIBRARY}*", SMI)
+    owns = (f"{LIBRARY}*", SMI, BUG_REPORT)
     owns_outside = (OPERATOR_ROOT,)
 
     def facts(self, driver: node.Driver) -> node.Driver:
@@ -31,6 +32,7 @@ class Driver(Simulator):
             f"{LIBRARY}.1": Link(os.path.basename(versioned)),
             LIBRARY: Link(native.SONAME),
             SMI: Copy.of(self.settings.nvidia_smi or native.path(native.SMI)),
+            BUG_REPORT: Copy.of(native.path(native.BUG_REPORT)),
         }
 
     def applied(self, now: Pass) -> Entries:

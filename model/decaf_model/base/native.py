@@ -10,6 +10,7 @@ FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.realpath(__file__)
 SONAME = "libnvidia-ml.so.1"
 LIBRARY = f"lib64/{SONAME}"
 SMI = "bin/nvidia-smi"
+BUG_REPORT = "bin/nvidia-bug-report.sh"
 IMEX = "bin/nvidia-imex"
 UMAD = "lib64/libdecaf-umad.so"
 

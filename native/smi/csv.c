@@ -1,0 +1,139 @@
+/* The --query options, as CSV. */
+#include "fields.h"
+
+/* What a query of a list may ask of the GPU. Its heading is the name that was asked for. */
+#define OF_THE_GPU "timestamp gpu_name gpu_bus_id gpu_serial gpu_uuid"
+
+struct column {
+    const struct field *field;
+    const char *heading;
+};
+
+struct query {
+    const struct field *list; /* Null for --query-gpu. */
+    bool header, units;
+    size_t count;
+    struct column columns[];
+};
+
+static const struct field *list_of(const char *option) {
+    for FIELDS(field, GPU_FIELDS)
+        if (field->list && field->names && !strncmp(field->names, option, strlen(field->names))) return field;
+    return NULL;
+}
+
+static struct column column_named(const struct field *list, const char *name) {
+    const struct field *field = field_in(list ? list + 1 : GPU_FIELDS, name);
+    if (field && !field->is_private) return (struct column){field, field->names};
+    if (!list || !has_name(OF_THE_GPU, name))
+        refuse(EXIT_USAGE, "Field \"%s\" is not a valid field to query.\n", name);
+    return (struct column){field_in(GPU_FIELDS, name), strstr(OF_THE_GPU, name)};
+}
+
+/* The next word between commas, of which empty ones do not count. */
+static bool next_word(const char **rest, char word[TEXT_SIZE]) {
+    *rest += strspn(*rest, ",");
+    size_t length = strcspn(*rest, ",");
+    snprintf(word, TEXT_SIZE, "%.*s", (int)length, *rest);
+    *rest += length;
+    return length;
+}
+
+struct query *parse_query(const char *option, const char *names, const char *format) {
+    struct query *query = allocate(1, sizeof *query + strlen(names) * sizeof(struct column));
+    char word[TEXT_SIZE];
+    *query = (struct query){list_of(option), true, true, 0};
+    while (format && next_word(&format, word)) {
+        if (!has_name("csv noheader nounits", word)) refuse(EXIT_USAGE, "Format modifier is not recognized.");
+        query->header &= !!strcmp(word, "noheader"), query->units &= !!strcmp(word, "nounits");
+    }
+    while (next_word(&names, word)) query->columns[query->count++] = column_named(query->list, word);
+    return query;
+}
+
+static void print_cell(const struct field *field, bool units, const struct subject *of) {
+    const struct style *style = field->style ?: &(const struct style){0};
+    struct value value;
+    nvmlReturn_t result = read_field(field, of, &value);
+    if (result)
+        printf(result == NVML_ERROR_NOT_SUPPORTED && field->is_bare ? "%s" : "[%s]", why_absent(result));
+    else if (style->unit && units)
+        printf("%s %s", value.text, style->unit);
+    else
+        printf("%s%s", style->is_hex ? "0x" : "", value.text);
+}
+
+static void print_row(const struct query *query, const struct subject *of) {
+    for (size_t n = 0; n < query->count; n++) {
+        fputs(n ? ", " : "", stdout);
+        print_cell(query->columns[n].field, query->units, of);
+    }
+    putchar('\n');
+}
+
+static void print_header(const struct query *query) {
+    for (size_t n = 0; n < query->count; n++) {
+        struct column column = query->columns[n];
+        printf("%s%.*s", n ? ", " : "", (int)strcspn(column.heading, " "), column.heading);
+        if (column.field->style && column.field->style->unit) printf(" [%s]", column.field->style->unit);
+    }
+    putchar('\n');
+}
+
+static bool has_column(const struct query *query, const char *name) {
+    for (size_t n = 0; n < query->count; n++)
+        if (query->columns[n].field == field_in(query->list + 1, name)) return true;
+    return false;
+}
+
+/* Clocks have a row for each value of those that were asked for. */
+static lister *rows_of(const struct query *query) {
+    if (!query->list) return list_itself;
+    if (query->list->list == list_processes) return list_compute_processes;
+    if (query->list->list != list_clock_pairs) return query->list->list;
+    if (has_column(query, "memory"))
+        return has_column(query, "graphics") ? list_clock_pairs : list_memory_clocks;
+    return has_column(query, "graphics") ? list_fastest_pairs : list_itself;
+}
+
+void print_query(struct query *query, struct gpus gpus) {
+    const struct field *list = query->list;
+    lister *entries_of = rows_of(query);
+    if (query->header) print_header(query);
+    query->header = false; /* A loop has it once. */
+    for EACH(gpu, gpus) {
+        struct subject *entries;
+        unsigned count;
+        nvmlReturn_t result = entries_of(list, &(struct subject){.device = gpu->handle}, &entries, &count);
+        for (unsigned n = 0; n < count; n++) print_row(query, &entries[n]);
+        for (size_t n = 0; result && n < query->count; n++)
+            printf("[%s]%s", why_absent(result), n + 1 < query->count ? ", " : "\n");
+        free(entries);
+    }
+}
+
+/* In NVIDIA's form, from which exporters learn the fields: each name in quotes, after a blank line. */
+static void print_names(const char *names) {
+    for (const char *name = names; *name; name += strspn(name, " ")) {
+        int length = strcspn(name, " ");
+        printf("%s\"%.*s\"", name == names ? "\n" : " or ", length, name);
+        name += length;
+    }
+    putchar('\n');
+}
+
+void print_field_names(const char *option) {
+    char wanted[TEXT_SIZE];
+    snprintf(wanted, sizeof wanted, "-%s", option);
+    const struct field *list = list_of(wanted), *first = list ? list + 1 : GPU_FIELDS;
+    printf("The fields of %s:\n", wanted);
+    for (const char *name = OF_THE_GPU; list && *name; name += strspn(name, " ")) {
+        printf("\n\"%.*s\"\n", (int)strcspn(name, " "), name);
+        name += strcspn(name, " ");
+    }
+    for (const struct field *field = first; field->depth >= first->depth; field++) {
+        if (!field->names || field->is_private) continue;
+        snprintf(wanted, sizeof wanted, "%.*s", (int)strcspn(field->names, " "), field->names);
+        if (field_in(first, wanted) == field) print_names(field->names);
+    }
+}

@@ -1,0 +1,64 @@
+"""Decaf's nvidia-smi and NVIDIA's, on the same node in the same state."""
+
+import re
+
+import pytest
+
+from decaf_model.faults.catalogue import FAULTS
+from support.clients import Smi
+from support.smi_lines import CHANGES, MIG, MISTAKES, MONITORS, QUERIES, VERSIONED
+
+# Their calls take seconds, or never return.
+SLOW = ("gsp-timeout", "gsp-exception", "hang")
+# 550 shows no other GPU once one is lost, where later versions do.
+LOST = "fallen-off-bus"
+# Left out of the comparison of fields: the clock, and what 550 garbles or 590 has dropped.
+UNLIKE = re.compile(r"timestamp|display_mode|enforced.power.limit|gom.*|fabric.stat.*")
+
+
+@pytest.fixture
+def both(node):
+    """Run a line with each program, from the same state. It leaves the state as ours does."""
+    nvidia = Smi(node.load(gpus=2), 550)
+
+    def run(line):
+        state = node.state.read_bytes() if line in (*CHANGES, *MIG) else None
+        theirs = nvidia.attempt(line)
+        if state:
+            with node.state.open("r+b") as file:
+                file.write(state)
+        return [(x.returncode, x.stdout, x.stderr) for x in (node.smi(*line.split()), theirs)]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "fault", [None, *(x for x in FAULTS if x not in SLOW and not x.startswith("ib-"))]
+)
+def test_health_checks_and_setters(both, node, fault):
+    node.do("process add --gpu 1 --pid 7 --name train --memory 5")
+    if fault:
+        node.do(f"fault add --gpu 0 {fault}")
+    for line in (*VERSIONED, *QUERIES, *CHANGES):
+        ours, theirs = both(line)
+        assert ours[0] == theirs[0], line
+        assert ours == theirs or line in VERSIONED or fault == LOST, line
+
+
+@pytest.mark.parametrize("lines", [MISTAKES, MONITORS, MIG], ids=["mistakes", "monitors", "mig"])
+def test_the_same_words_and_exit_code(both, lines):
+    for line in lines:
+        ours, theirs = both(line)
+        assert ours == theirs, line
+
+
+@pytest.mark.parametrize("profile", ["a100", "h100", "v100"])
+def test_every_field_that_nvidia_s_lists(both, node, profile):
+    node.load(profile, gpus=2)
+    _, (_, listing, _) = both("--help-query-gpu")
+    entries = re.findall(r'(?m)^"[^" ]+"(?: or "[^" ]+")*$', listing)
+    assert len(entries) > 140
+    for names in (re.findall(r'"(.+?)"', entry) for entry in entries):
+        for name in names if not UNLIKE.fullmatch(names[0]) else ():
+            ours, theirs = both(f"--query-gpu={name} --format=csv")
+            assert ours == theirs, name
