@@ -22,7 +22,7 @@ SMI_TIMEOUT = 120
 
 @click.command("import")
 @click.argument("source", metavar="FILE|-")
-@with_option("--keep-identifiers", is_flag=True, help="Keep serial numbers and UUIDs.")
+@with_option("--keep-identifiers", is_flag=True, help="Keep serials, UUIDs and processes.")
 @with_option("--topo", metavar="FILE", help="The node's `nvidia-smi topo -m`.")
 @with_option("--nvlink", metavar="FILE", help="The node's `nvidia-smi nvlink -s`.")
 @as_json

@@ -4,11 +4,12 @@
 #include "fields.h"
 
 #define VALUE_COLUMN 55
+#define PROCESS_COLUMN 42 /* These lines have kept the column of older versions. */
 
 struct page {
     bool is_xml;
     const char *displays; /* The words of -d, in upper case and between spaces, or null. */
-    int indent;
+    int indent, column;
 };
 
 static void put_escaped(const char *text) {
@@ -33,7 +34,7 @@ static void put_leaf(struct page page, const char *name, const char *prefix, con
         put_tag((struct page){0}, "</", name, ">\n");
     } else {
         int indent = 4 * page.indent;
-        printf("%*s%-*s: %s%s%s\n", indent, "", VALUE_COLUMN - indent, name, prefix, text, suffix);
+        printf("%*s%-*s: %s%s%s\n", indent, "", page.column - indent, name, prefix, text, suffix);
     }
 }
 
@@ -61,6 +62,7 @@ static void put_list(struct page page, const struct field *field, const char *na
         put_leaf(page, name, "", result ? why_absent(result) : field->when_empty, "");
     } else {
         struct page inner = open_section(page, name);
+        if (field->list == list_processes) inner.column = PROCESS_COLUMN;
         if (!count && !field->label && field->when_empty) put_tag(inner, "", field->when_empty, "\n");
         for (unsigned n = 0; n < count; n++) {
             put_children(open_section(inner, entry_tag), field, &entries[n]);
@@ -123,7 +125,8 @@ char *parse_displays(const char *names) {
 }
 
 void print_report(struct gpus gpus, bool as_xml, const char *displays) {
-    struct page page = {as_xml, displays, as_xml}, of_a_gpu = {as_xml, displays, as_xml + 1};
+    struct page page = {as_xml, displays, as_xml, VALUE_COLUMN}, of_a_gpu = page;
+    of_a_gpu.indent++;
     char date[64];
     time_t now = time(NULL);
     if (!gpus.count) return;

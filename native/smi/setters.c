@@ -18,7 +18,7 @@ struct request {
     const char *value, *scope, *address;
     nvmlDevice_t gpu;
     unsigned number; /* The place of the value among the setter's `words`. */
-    bool needs_reboot;
+    bool needs_reboot, is_pending;
 };
 
 /* `apply` prints what has happened. After NOT_SUPPORTED the other GPUs still get their turn. */
@@ -183,6 +183,7 @@ static nvmlReturn_t set_mig_mode(struct request *request) {
                CAUSE(activation));
     else
         printf("%s MIG Mode for GPU %s\n", abled(request->number), request->address);
+    request->is_pending = activation;
     if (!result && activation == NVML_ERROR_IN_USE)
         printf("%s is currently being used by one or more other processes (e.g. CUDA application or a"
                " monitoring application such as another instance of nvidia-smi). Please first kill all"
@@ -286,7 +287,7 @@ void apply_setting(const char *names, const char *value, const char *scope, stru
         struct text address = cell("pci.bus_id", gpu->handle, "");
         request.gpu = gpu->handle, request.address = address.text;
         nvmlReturn_t result = setter->apply(&request);
-        if (!result && is_fleeting(&request))
+        if (!result && !request.is_pending && is_fleeting(&request))
             printf("\nWarning: persistence mode is disabled on device %s. See the Known Issues section"
                    " of the nvidia-smi(1) man page for more information. Run with [--help | -h] switch"
                    " to get more information on how to enable persistence mode.\n",

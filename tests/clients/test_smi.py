@@ -153,6 +153,18 @@ def test_compare_needs_no_program_of_nvidia_s(node, tmp_path):
     assert "max_power_limit: 700.00 W, not 650.00 W" in ctl("profile", "compare", tmp_path).out
 
 
+@pytest.mark.parametrize("line", ["-q", "-q -x"])
+def test_processes_are_imported_only_with_the_identifiers(node, tmp_path, line):
+    node.do("process add --gpu 0 --pid 7 --name train --memory 512")
+    node.do("process add --gpu 0 --pid 8 --name Xorg --type G --memory 4")
+    (capture := tmp_path / "capture").write_text(node.smi(*line.split()).stdout)
+    assert "train" not in ctl("profile", "import", capture).out
+    node.config.write_text(ctl("profile", "import", "--keep-identifiers", capture).out)
+    node.do("reset")
+    assert re.search(r" 7 +C +train +512MiB.*\n.* 8 +G +Xorg +4MiB", node.smi().stdout)
+    assert node.query("memory.used") == "516"
+
+
 def test_no_driver_and_no_library(node, tmp_path):
     node.state.unlink()
     assert node.smi().returncode == 9

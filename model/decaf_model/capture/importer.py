@@ -9,7 +9,7 @@ from decaf_model.base.errors import DecafError, Warn, quote
 from decaf_model.base.kinds import NOT_AVAILABLE, Reader
 from decaf_model.base.schema import Block
 from decaf_model.base.tree import Tree, flatten, get, put
-from decaf_model.capture import link_text, sources, wiring
+from decaf_model.capture import link_text, processes, sources, wiring
 from decaf_model.capture.reader import MEND, Element
 from decaf_model.node import derived
 from decaf_model.spec import formats, mig, profile
@@ -159,6 +159,8 @@ class _Gpu:
         self._retired_pages()
         self._implied()
         self._instances()
+        if identifiers and self.element.all("processes/*"):
+            self._take("processes", "the list", lambda _: processes.listed_on(self.element))
         self._absent()
         self._drop_what_follows()
         return self.values
@@ -327,9 +329,10 @@ class _Gpu:
             self._take("mig.bar1_bytes", str((bar1 << 20) * mig.MEMORY_SLICES // largest.size), str)
         # Idle instances use memory in step with their slices, and it is printed rounded up.
         used = [(self._number(x, "fb_memory_usage/used") or 0, own.slices) for own, x in instances]
-        least = max(((mib - 1) << 20) // slices for mib, slices in used)
-        most = min((mib << 20) // slices for mib, slices in used)
-        if 0 <= least < most <= IDLE_BYTES:
+        idle = [(mib, slices) for mib, slices in used if mib << 20 <= IDLE_BYTES * slices]
+        least = max((((mib - 1) << 20) // slices for mib, slices in idle), default=0)
+        most = min(((mib << 20) // slices for mib, slices in idle), default=0)
+        if 0 <= least < most:
             self.values["mig.idle_bytes_per_slice"] = (least + most) // 2
 
     def _instance(self, profiles: list[mig.Profile], devices: list[Element]) -> Tree:
