@@ -20,7 +20,8 @@ static void print_link(nvmlDevice_t gpu, unsigned link) {
     if (note_failure(result))
         printf("\t C2C Link %u: %s\n", link, CAUSE(result));
     else
-        printf(is_active ? "\t C2C Link %u: %g GB/s\n" : "\t C2C Link %u: <inactive>\n", link, speed / 1e3);
+        printf(is_active ? "\t C2C Link %u: %g GB/s\n" : "\t C2C Link %u: <inactive>\n", link,
+               speed / 1e3);
 }
 
 void run_c2c(char **words) {

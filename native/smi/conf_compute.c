@@ -1,7 +1,21 @@
 /* nvidia-smi conf-compute */
 #include "fields.h"
 
-enum { HELP, ID, CPU, GPUS, DEVTOOLS, ENVIRONMENT, FEATURE, MULTI_GPU, MEMORY, READY, SET_READY, ROTATION, ALL };
+enum {
+    HELP,
+    ID,
+    CPU,
+    GPUS,
+    DEVTOOLS,
+    ENVIRONMENT,
+    FEATURE,
+    MULTI_GPU,
+    MEMORY,
+    READY,
+    SET_READY,
+    ROTATION,
+    ALL
+};
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static struct option options[] = {
@@ -36,9 +50,11 @@ static nvmlReturn_t print_settings(void) {
     if (options[FEATURE].value) printf("CC status: %s\n", found.ccFeature ? "ON" : "OFF");
     if (options[DEVTOOLS].value) printf("DevTools Mode: %s\n", found.devToolsMode ? "ON" : "OFF");
     if (options[ENVIRONMENT].value)
-        printf("CC Environment: %s\n", ONE_OF(found.environment, "UNAVAILABLE", "SIM", "PRODUCTION"));
+        printf("CC Environment: %s\n",
+               ONE_OF(found.environment, "UNAVAILABLE", "SIM", "PRODUCTION"));
     if (options[MULTI_GPU].value)
-        printf("Multi-GPU Mode: %s\n", ONE_OF(found.multiGpuMode, "None", "Protected PCIe", "NVLE"));
+        printf("Multi-GPU Mode: %s\n",
+               ONE_OF(found.multiGpuMode, "None", "Protected PCIe", "NVLE"));
     return result;
 }
 
@@ -69,7 +85,8 @@ static nvmlReturn_t print_memory(void) {
 static nvmlReturn_t print_ready(void) {
     unsigned ready;
     nvmlReturn_t result = CALL(nvmlSystemGetConfComputeGpusReadyState, &ready);
-    if (!result) printf("\nConfidential Compute GPUs Ready state: %s\n\n", ready ? "ready" : "not-ready");
+    if (!result)
+        printf("\nConfidential Compute GPUs Ready state: %s\n\n", ready ? "ready" : "not-ready");
     return result;
 }
 
@@ -83,7 +100,8 @@ static nvmlReturn_t print_rotation(void) {
     nvmlConfComputeGetKeyRotationThresholdInfo_v1_t found = {.version = VERSION_OF(found, 1)};
     nvmlReturn_t result = CALL(nvmlSystemGetConfComputeKeyRotationThresholdInfo, &found);
     if (!result)
-        printf("Confidential Compute Key Rotation Threshold Attacker Advantage: %llu\n", found.attackerAdvantage);
+        printf("Confidential Compute Key Rotation Threshold Attacker Advantage: %llu\n",
+               found.attackerAdvantage);
     return result;
 }
 

@@ -18,7 +18,8 @@ struct query {
 
 static const struct field *list_of(const char *option) {
     for FIELDS(field, GPU_FIELDS)
-        if (field->list && field->names && !strncmp(field->names, option, strlen(field->names))) return field;
+        if (field->list && field->names && !strncmp(field->names, option, strlen(field->names)))
+            return field;
     return NULL;
 }
 
@@ -44,10 +45,12 @@ struct query *parse_query(const char *option, const char *names, const char *for
     char word[TEXT_SIZE];
     *query = (struct query){list_of(option), true, true, 0};
     while (format && next_word(&format, word)) {
-        if (!has_name("csv noheader nounits", word)) refuse(EXIT_USAGE, "Format modifier is not recognized.");
+        if (!has_name("csv noheader nounits", word))
+            refuse(EXIT_USAGE, "Format modifier is not recognized.");
         query->header &= !!strcmp(word, "noheader"), query->units &= !!strcmp(word, "nounits");
     }
-    while (next_word(&names, word)) query->columns[query->count++] = column_named(query->list, word);
+    while (next_word(&names, word))
+        query->columns[query->count++] = column_named(query->list, word);
     return query;
 }
 
@@ -56,7 +59,8 @@ static void print_cell(const struct field *field, bool units, const struct subje
     struct value value;
     nvmlReturn_t result = read_field(field, of, &value);
     if (result)
-        printf(result == NVML_ERROR_NOT_SUPPORTED && field->is_bare ? "%s" : "[%s]", why_absent(result));
+        printf(result == NVML_ERROR_NOT_SUPPORTED && field->is_bare ? "%s" : "[%s]",
+               why_absent(result));
     else if (style->unit && units)
         printf("%s %s", value.text, style->unit);
     else
@@ -75,7 +79,8 @@ static void print_header(const struct query *query) {
     for (size_t n = 0; n < query->count; n++) {
         struct column column = query->columns[n];
         printf("%s%.*s", n ? ", " : "", (int)strcspn(column.heading, " "), column.heading);
-        if (column.field->style && column.field->style->unit) printf(" [%s]", column.field->style->unit);
+        if (column.field->style && column.field->style->unit)
+            printf(" [%s]", column.field->style->unit);
     }
     putchar('\n');
 }
@@ -104,7 +109,8 @@ void print_query(struct query *query, struct gpus gpus) {
     for EACH(gpu, gpus) {
         struct subject *entries;
         unsigned count;
-        nvmlReturn_t result = entries_of(list, &(struct subject){.device = gpu->handle}, &entries, &count);
+        nvmlReturn_t result =
+            entries_of(list, &(struct subject){.device = gpu->handle}, &entries, &count);
         for (unsigned n = 0; n < count; n++) print_row(query, &entries[n]);
         for (size_t n = 0; result && n < query->count; n++)
             printf("[%s]%s", why_absent(result), n + 1 < query->count ? ", " : "\n");
@@ -112,7 +118,8 @@ void print_query(struct query *query, struct gpus gpus) {
     }
 }
 
-/* In NVIDIA's form, from which exporters learn the fields: each name in quotes, after a blank line. */
+/* In NVIDIA's form, from which exporters learn the fields: each name in quotes, after a blank line.
+ */
 static void print_names(const char *names) {
     for (const char *name = names; *name; name += strspn(name, " ")) {
         int length = strcspn(name, " ");

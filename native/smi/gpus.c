@@ -4,7 +4,8 @@
 static nvmlReturn_t find(const char *id, unsigned total, nvmlDevice_t *handle) {
     char *end;
     unsigned long index = strtoul(id, &end, 10);
-    if (!*end && end > id && index < total) return CALL(nvmlDeviceGetHandleByIndex_v2, index, handle);
+    if (!*end && end > id && index < total)
+        return CALL(nvmlDeviceGetHandleByIndex_v2, index, handle);
     if (strchr(id, ':')) return CALL(nvmlDeviceGetHandleByPciBusId_v2, id, handle);
     nvmlReturn_t result = CALL(nvmlDeviceGetHandleByUUID, id, handle);
     return result == NVML_ERROR_NOT_FOUND ? CALL(nvmlDeviceGetHandleBySerial, id, handle) : result;

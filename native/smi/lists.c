@@ -77,7 +77,8 @@ static nvmlReturn_t add_retired(unsigned cause, const struct subject *of, struct
                                 unsigned *count) {
     static unsigned long long addresses[MOST], times[MOST];
     unsigned found = MOST;
-    nvmlReturn_t result = CALL(nvmlDeviceGetRetiredPages_v2, of->device, cause, &found, addresses, times);
+    nvmlReturn_t result =
+        CALL(nvmlDeviceGetRetiredPages_v2, of->device, cause, &found, addresses, times);
     for (unsigned n = 0; !result && n < found; n++) {
         long long *parts = add(of, entries, count)->parts;
         parts[ADDRESS] = addresses[n], parts[RETIRED_AT] = times[n], parts[CAUSE] = cause;
@@ -108,13 +109,16 @@ LISTER(list_memory_clocks) {
     unsigned clocks[MOST], found = MOST;
     nvmlReturn_t result = CALL(nvmlDeviceGetSupportedMemoryClocks, of->device, &found, clocks);
     *entries = NULL, *count = 0;
-    for (unsigned n = 0; !result && n < found; n++) add(of, entries, count)->parts[MEMORY_CLOCK] = clocks[n];
+    for (unsigned n = 0; !result && n < found; n++)
+        add(of, entries, count)->parts[MEMORY_CLOCK] = clocks[n];
     return result;
 }
 
-static nvmlReturn_t add_graphics_clocks(const struct subject *of, struct subject **entries, unsigned *count) {
+static nvmlReturn_t add_graphics_clocks(const struct subject *of, struct subject **entries,
+                                        unsigned *count) {
     unsigned clocks[MOST], found = MOST, memory = of->parts[MEMORY_CLOCK];
-    nvmlReturn_t result = CALL(nvmlDeviceGetSupportedGraphicsClocks, of->device, memory, &found, clocks);
+    nvmlReturn_t result =
+        CALL(nvmlDeviceGetSupportedGraphicsClocks, of->device, memory, &found, clocks);
     for (unsigned n = 0; !result && n < found; n++)
         add(of, entries, count)->parts[GRAPHICS_CLOCK] = clocks[n];
     return result;

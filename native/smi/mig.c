@@ -12,16 +12,21 @@ static struct option options[] = {
     [ID] = {"-i --id", VALUE, "Only these GPUs"},
     [GI] = {"-gi --gpu-instance-id", VALUE, "Only these GPU instances"},
     [CI] = {"-ci --compute-instance-id", VALUE, "Only these compute instances"},
-    [WITH_COMPUTE] = {"-C --default-compute-instance", FLAG, "With -cgi, fill each with a compute instance"},
+    [WITH_COMPUTE] = {"-C --default-compute-instance", FLAG,
+                      "With -cgi, fill each with a compute instance"},
     [LGIP] = {"-lgip --list-gpu-instance-profiles", FLAG, "List the profiles of GPU instances"},
     [LGIPP] = {"-lgipp --list-gpu-instance-possible-placements", FLAG, "List where they may sit"},
     [LGI] = {"-lgi --list-gpu-instances", FLAG, "List the GPU instances"},
-    [CGI] = {"-cgi --create-gpu-instance", VALUE, "Make these: a profile's name or id each, with :START or not"},
+    [CGI] = {"-cgi --create-gpu-instance", VALUE,
+             "Make these: a profile's name or id each, with :START or not"},
     [DGI] = {"-dgi --destroy-gpu-instance", FLAG, "Destroy GPU instances"},
-    [LCIP] = {"-lcip --list-compute-instance-profiles", FLAG, "List the profiles of compute instances"},
-    [LCIPP] = {"-lcipp --list-compute-instance-possible-placements", FLAG, "List where they may sit"},
+    [LCIP] = {"-lcip --list-compute-instance-profiles", FLAG,
+              "List the profiles of compute instances"},
+    [LCIPP] = {"-lcipp --list-compute-instance-possible-placements", FLAG,
+               "List where they may sit"},
     [LCI] = {"-lci --list-compute-instances", FLAG, "List the compute instances"},
-    [CCI] = {"-cci --create-compute-instance", MAYBE_VALUE, "Make these, or one that fills the instance"},
+    [CCI] = {"-cci --create-compute-instance", MAYBE_VALUE,
+             "Make these, or one that fills the instance"},
     [DCI] = {"-dci --destroy-compute-instance", FLAG, "Destroy compute instances"},
     {NULL},
 };
@@ -55,7 +60,8 @@ static const unsigned COMPUTE_ORDER[] = {0, 7, 1, 2, 3, 6, 4, 5};
 
 static bool find_profile(struct place *at, size_t place) {
     at->profile.version = VERSION_OF(at->profile, 2);
-    return !CALL(nvmlDeviceGetGpuInstanceProfileInfoV, at->gpu.handle, PROFILE_ORDER[place], &at->profile);
+    return !CALL(nvmlDeviceGetGpuInstanceProfileInfoV, at->gpu.handle, PROFILE_ORDER[place],
+                 &at->profile);
 }
 
 static bool find_compute_profile(struct place *at, size_t place) {
@@ -86,10 +92,12 @@ static nvmlReturn_t walk(struct place *at, enum depth depth) {
             if (find_compute_profile(at, n)) result = walk(at, depth + 1);
     } else {
         nvmlComputeInstance_t found[MOST];
-        result = CALL(nvmlGpuInstanceGetComputeInstances, at->instance, at->compute_profile.id, found, &count);
+        result = CALL(nvmlGpuInstanceGetComputeInstances, at->instance, at->compute_profile.id,
+                      found, &count);
         for (unsigned n = 0; !result && n < count; n++) {
             result = CALL(nvmlComputeInstanceGetInfo_v2, at->compute = found[n], &at->compute_info);
-            if (!result && is_listed(options[CI].value, at->compute_info.id)) result = walk(at, depth + 1);
+            if (!result && is_listed(options[CI].value, at->compute_info.id))
+                result = walk(at, depth + 1);
         }
     }
     return result;
@@ -98,16 +106,19 @@ static nvmlReturn_t walk(struct place *at, enum depth depth) {
 static nvmlReturn_t list_profile(struct place *at) {
     const nvmlGpuInstanceProfileInfo_v2_t *of = &at->profile;
     unsigned room;
-    nvmlReturn_t result = CALL(nvmlDeviceGetGpuInstanceRemainingCapacity, at->gpu.handle, of->id, &room);
+    nvmlReturn_t result =
+        CALL(nvmlDeviceGetGpuInstanceRemainingCapacity, at->gpu.handle, of->id, &room);
     if (result) return result;
-    printf("| %3u  %-17s %2u    %2u/%-2u       %-10.2f %-6s %-6u %-5u %-3u |\n", at->gpu.index, of->name, of->id,
-           room, of->instanceCount, of->memorySizeMB / 1024.0, of->isP2pSupported ? "Yes" : "No",
-           of->multiprocessorCount, of->decoderCount, of->encoderCount);
+    printf("| %3u  %-17s %2u    %2u/%-2u       %-10.2f %-6s %-6u %-5u %-3u |\n", at->gpu.index,
+           of->name, of->id, room, of->instanceCount, of->memorySizeMB / 1024.0,
+           of->isP2pSupported ? "Yes" : "No", of->multiprocessorCount, of->decoderCount,
+           of->encoderCount);
     printf("| %61u     %-5u %-3u |\n", of->copyEngineCount, of->jpegCount, of->ofaCount);
     return result;
 }
 
-static void print_placements(unsigned id, const nvmlGpuInstancePlacement_t *places, unsigned count) {
+static void print_placements(unsigned id, const nvmlGpuInstancePlacement_t *places,
+                             unsigned count) {
     printf("Profile ID %2u Placement%c: {", id, count > 1 ? 's' : ' ');
     for (unsigned n = 0; n < count; n++) printf(n ? ",%u" : "%u", places[n].start);
     printf("}:%u\n", count ? places->size : 0);
@@ -116,25 +127,28 @@ static void print_placements(unsigned id, const nvmlGpuInstancePlacement_t *plac
 static nvmlReturn_t list_placements(struct place *at) {
     nvmlGpuInstancePlacement_t places[MOST];
     unsigned count = MOST, id = at->profile.id;
-    nvmlReturn_t result = CALL(nvmlDeviceGetGpuInstancePossiblePlacements_v2, at->gpu.handle, id, places, &count);
+    nvmlReturn_t result =
+        CALL(nvmlDeviceGetGpuInstancePossiblePlacements_v2, at->gpu.handle, id, places, &count);
     if (!result) printf("GPU %2u ", at->gpu.index), print_placements(id, places, count);
     return result;
 }
 
 static nvmlReturn_t list_instance(struct place *at) {
-    printf("| %3u  %-17s   %2u       %2u         %2u:%-2u    |\n", at->gpu.index, at->profile.name, at->profile.id,
-           at->info.id, at->info.placement.start, at->info.placement.size);
+    printf("| %3u  %-17s   %2u       %2u         %2u:%-2u    |\n", at->gpu.index, at->profile.name,
+           at->profile.id, at->info.id, at->info.placement.start, at->info.placement.size);
     return NVML_SUCCESS;
 }
 
 static nvmlReturn_t list_compute_profile(struct place *at) {
     const nvmlComputeInstanceProfileInfo_v2_t *of = &at->compute_profile;
     unsigned room;
-    nvmlReturn_t result = CALL(nvmlGpuInstanceGetComputeInstanceRemainingCapacity, at->instance, of->id, &room);
+    nvmlReturn_t result =
+        CALL(nvmlGpuInstanceGetComputeInstanceRemainingCapacity, at->instance, of->id, &room);
     if (result) return result;
-    printf("| %3u     %2u       %-19s %2u%c    %2u/%-2u         %3u       %2u    %2u    %2u   |\n", at->gpu.index,
-           at->info.id, of->name, of->id, of->sliceCount == at->profile.sliceCount ? '*' : ' ', room,
-           of->instanceCount, of->multiprocessorCount, of->sharedDecoderCount, of->sharedEncoderCount,
+    printf("| %3u     %2u       %-19s %2u%c    %2u/%-2u         %3u       %2u    %2u    %2u   |\n",
+           at->gpu.index, at->info.id, of->name, of->id,
+           of->sliceCount == at->profile.sliceCount ? '*' : ' ', room, of->instanceCount,
+           of->multiprocessorCount, of->sharedDecoderCount, of->sharedEncoderCount,
            of->sharedOfaCount);
     printf("| %70u    %2u         |\n", of->sharedCopyEngineCount, of->sharedJpegCount);
     return result;
@@ -143,7 +157,8 @@ static nvmlReturn_t list_compute_profile(struct place *at) {
 static nvmlReturn_t list_compute_placements(struct place *at) {
     nvmlComputeInstancePlacement_t places[MOST];
     unsigned count = MOST, id = at->compute_profile.id;
-    nvmlReturn_t result = CALL(nvmlGpuInstanceGetComputeInstancePossiblePlacements, at->instance, id, places, &count);
+    nvmlReturn_t result =
+        CALL(nvmlGpuInstanceGetComputeInstancePossiblePlacements, at->instance, id, places, &count);
     if (result) return result;
     printf("GPU %2u GI %2u ", at->gpu.index, at->info.id);
     print_placements(id, (const nvmlGpuInstancePlacement_t *)places, count);
@@ -151,8 +166,8 @@ static nvmlReturn_t list_compute_placements(struct place *at) {
 }
 
 static nvmlReturn_t list_compute(struct place *at) {
-    printf("| %3u     %2u       %-19s %2u        %2u         %2u:%-2u    |\n", at->gpu.index, at->info.id,
-           at->compute_profile.name, at->compute_profile.id, at->compute_info.id,
+    printf("| %3u     %2u       %-19s %2u        %2u         %2u:%-2u    |\n", at->gpu.index,
+           at->info.id, at->compute_profile.name, at->compute_profile.id, at->compute_info.id,
            at->compute_info.placement.start, at->compute_info.placement.size);
     return NVML_SUCCESS;
 }
@@ -185,27 +200,32 @@ static nvmlReturn_t create_compute(struct place *at, const struct wish *wish) {
     const nvmlComputeInstanceProfileInfo_v2_t *of = &at->compute_profile;
     bool is_found = false;
     for (size_t n = 0; !is_found && n < COUNT(COMPUTE_ORDER); n++)
-        is_found = find_compute_profile(at, n) &&
-                   (*wish->name ? is_wished(wish, of->id, of->name) : of->sliceCount == at->profile.sliceCount);
+        is_found =
+            find_compute_profile(at, n) && (*wish->name ? is_wished(wish, of->id, of->name)
+                                                        : of->sliceCount == at->profile.sliceCount);
     nvmlComputeInstancePlacement_t place = {wish->start, of->sliceCount};
     nvmlReturn_t result = NVML_ERROR_INVALID_ARGUMENT;
     if (is_found && wish->is_valid && wish->is_placed)
-        result = CALL(nvmlGpuInstanceCreateComputeInstanceWithPlacement, at->instance, of->id, &place, &at->compute);
+        result = CALL(nvmlGpuInstanceCreateComputeInstanceWithPlacement, at->instance, of->id,
+                      &place, &at->compute);
     else if (is_found && wish->is_valid)
         result = CALL(nvmlGpuInstanceCreateComputeInstance, at->instance, of->id, &at->compute);
     if ((result = result ?: CALL(nvmlComputeInstanceGetInfo_v2, at->compute, &at->compute_info)))
-        printf("Unable to create a compute instance on GPU %2u GPU instance ID %2u using profile %s: %s\n",
-               at->gpu.index, at->info.id, *wish->name ? wish->name : "default", CAUSE(result));
+        printf(
+            "Unable to create a compute instance on GPU %2u GPU instance ID %2u using profile %s: %s\n",
+            at->gpu.index, at->info.id, *wish->name ? wish->name : "default", CAUSE(result));
     else
-        printf("Successfully created compute instance ID %2u on GPU %2u GPU instance ID %2u using profile %s (ID %2u)\n",
-               at->compute_info.id, at->gpu.index, at->info.id, of->name, of->id);
+        printf(
+            "Successfully created compute instance ID %2u on GPU %2u GPU instance ID %2u using profile %s (ID %2u)\n",
+            at->compute_info.id, at->gpu.index, at->info.id, of->name, of->id);
     return result;
 }
 
 static nvmlReturn_t create_computes(struct place *at) {
     nvmlReturn_t result = NVML_SUCCESS;
     struct wish wish = {0};
-    for (const char *rest = options[CCI].value; !result && next_wish(&rest, &wish);) result = create_compute(at, &wish);
+    for (const char *rest = options[CCI].value; !result && next_wish(&rest, &wish);)
+        result = create_compute(at, &wish);
     return result;
 }
 
@@ -217,40 +237,47 @@ static nvmlReturn_t create_instance(struct place *at, const struct wish *wish) {
         is_found = find_profile(at, n) && is_wished(wish, at->profile.id, at->profile.name);
     if (!is_found || !wish->is_valid) return NVML_ERROR_INVALID_ARGUMENT;
     nvmlDevice_t gpu = at->gpu.handle;
-    if (!wish->is_placed) return CALL(nvmlDeviceCreateGpuInstance, gpu, at->profile.id, &at->instance);
-    nvmlReturn_t result = CALL(nvmlDeviceGetGpuInstancePossiblePlacements_v2, gpu, at->profile.id, places, &count);
+    if (!wish->is_placed)
+        return CALL(nvmlDeviceCreateGpuInstance, gpu, at->profile.id, &at->instance);
+    nvmlReturn_t result =
+        CALL(nvmlDeviceGetGpuInstancePossiblePlacements_v2, gpu, at->profile.id, places, &count);
     places->start = wish->start;
-    return result ?: CALL(nvmlDeviceCreateGpuInstanceWithPlacement, gpu, at->profile.id, places, &at->instance);
+    return result
+               ?: CALL(nvmlDeviceCreateGpuInstanceWithPlacement, gpu, at->profile.id, places,
+                       &at->instance);
 }
 
 static nvmlReturn_t create_instances(struct place *at) {
     nvmlReturn_t result = NVML_SUCCESS;
     struct wish wish = {0};
     for (const char *rest = options[CGI].value; !result && next_wish(&rest, &wish);) {
-        if ((result = create_instance(at, &wish) ?: CALL(nvmlGpuInstanceGetInfo, at->instance, &at->info))) {
-            printf("Unable to create a GPU instance on GPU %2u using profile %s: %s\n", at->gpu.index, wish.name,
-                   CAUSE(result));
+        if ((result = create_instance(at, &wish)
+                          ?: CALL(nvmlGpuInstanceGetInfo, at->instance, &at->info))) {
+            printf("Unable to create a GPU instance on GPU %2u using profile %s: %s\n",
+                   at->gpu.index, wish.name, CAUSE(result));
             break;
         }
-        printf("Successfully created GPU instance ID %2u on GPU %2u using profile %s (ID %2u)\n", at->info.id,
-               at->gpu.index, at->profile.name, at->profile.id);
-        if (options[WITH_COMPUTE].value) result = create_compute(at, &(struct wish){.is_valid = true});
+        printf("Successfully created GPU instance ID %2u on GPU %2u using profile %s (ID %2u)\n",
+               at->info.id, at->gpu.index, at->profile.name, at->profile.id);
+        if (options[WITH_COMPUTE].value)
+            result = create_compute(at, &(struct wish){.is_valid = true});
     }
     return result;
 }
 
 static nvmlReturn_t destroy_instance(struct place *at) {
     nvmlReturn_t result = CALL(nvmlGpuInstanceDestroy, at->instance);
-    printf("%s GPU instance ID %2u from GPU %2u%s%s\n", result ? "Unable to destroy" : "Successfully destroyed",
-           at->info.id, at->gpu.index, result ? ": " : "", result ? CAUSE(result) : "");
+    printf("%s GPU instance ID %2u from GPU %2u%s%s\n",
+           result ? "Unable to destroy" : "Successfully destroyed", at->info.id, at->gpu.index,
+           result ? ": " : "", result ? CAUSE(result) : "");
     return result;
 }
 
 static nvmlReturn_t destroy_compute(struct place *at) {
     nvmlReturn_t result = CALL(nvmlComputeInstanceDestroy, at->compute);
     printf("%s compute instance ID %2u from GPU %2u GPU instance ID %2u%s%s\n",
-           result ? "Unable to destroy" : "Successfully destroyed", at->compute_info.id, at->gpu.index,
-           at->info.id, result ? ": " : "", result ? CAUSE(result) : "");
+           result ? "Unable to destroy" : "Successfully destroyed", at->compute_info.id,
+           at->gpu.index, at->info.id, result ? ": " : "", result ? CAUSE(result) : "");
     return result;
 }
 
@@ -270,14 +297,16 @@ static const struct action ACTIONS[] = {
              "+-------------------------------------------------------+"},
     [CGI] = {OF_GPUS, create_instances, "create GPU instances"},
     [DGI] = {OF_INSTANCES, destroy_instance, "destroy GPU instances"},
-    [LCIP] = {OF_COMPUTE_PROFILES, list_compute_profile, "display compute instance profiles",
-              "| Compute instance profiles:                                                           |\n"
-              "| GPU     GPU       Name             Profile  Instances   Exclusive       Shared       |\n"
-              "|       Instance                       ID     Free/Total     SM       DEC   ENC   OFA  |\n"
-              "|         ID                                                          CE    JPEG       |\n"
-              "|======================================================================================|",
-              "+--------------------------------------------------------------------------------------+"},
-    [LCIPP] = {OF_COMPUTE_PROFILES, list_compute_placements, "display compute instance possible placements"},
+    [LCIP] =
+        {OF_COMPUTE_PROFILES, list_compute_profile, "display compute instance profiles",
+         "| Compute instance profiles:                                                           |\n"
+         "| GPU     GPU       Name             Profile  Instances   Exclusive       Shared       |\n"
+         "|       Instance                       ID     Free/Total     SM       DEC   ENC   OFA  |\n"
+         "|         ID                                                          CE    JPEG       |\n"
+         "|======================================================================================|",
+         "+--------------------------------------------------------------------------------------+"},
+    [LCIPP] = {OF_COMPUTE_PROFILES, list_compute_placements,
+               "display compute instance possible placements"},
     [LCI] = {OF_COMPUTES, list_compute, "display compute instances",
              "| Compute instances:                                                 |\n"
              "| GPU     GPU       Name             Profile   Instance   Placement  |\n"

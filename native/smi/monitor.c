@@ -14,9 +14,10 @@ static struct option options[] = {
     [ID] = {"-i --id", VALUE, "Only these GPUs"},
     [DELAY] = {"-d --delay", VALUE, "Seconds between samples, by default 1"},
     [SAMPLES] = {"-c --count", VALUE, "Stop after so many"},
-    [SELECT] = {"-s --select", VALUE,
-                "Letters: p power, u utilization, c clocks, v violations, m memory, e errors, t PCIe."
-                " pmon has u and m"},
+    [SELECT] =
+        {"-s --select", VALUE,
+         "Letters: p power, u utilization, c clocks, v violations, m memory, e errors, t PCIe."
+         " pmon has u and m"},
     [TIMES] = {"-o --options", VALUE, "D for the date, T for the time"},
     [FILENAME] = {"-f --filename", VALUE, "Write to this file"},
     [FORMAT] = {"--format", VALUE, "For dmon: any of csv, nounit and noheader"},
@@ -56,8 +57,12 @@ static const struct column {
 enum line { HEADINGS, UNITS, VALUES };
 static const char *groups;
 
-static bool has_format(const char *word) { return options[FORMAT].value && strstr(options[FORMAT].value, word); }
-static bool has_time(char letter) { return options[TIMES].value && strchr(options[TIMES].value, letter); }
+static bool has_format(const char *word) {
+    return options[FORMAT].value && strstr(options[FORMAT].value, word);
+}
+static bool has_time(char letter) {
+    return options[TIMES].value && strchr(options[TIMES].value, letter);
+}
 
 static void put(int width, const char *text) {
     if (has_format("csv"))
@@ -74,7 +79,8 @@ static void put_number(int width, long long number) {
 
 /* The date and the time if they are asked for, and the GPU. */
 static void start_line(enum line line, unsigned index) {
-    static const char *const words[][3] = {{"Date", "Time", "gpu"}, {"YYYYMMDD", "HH:MM:SS", "Idx"}};
+    static const char *const words[][3] = {{"Date", "Time", "gpu"},
+                                           {"YYYYMMDD", "HH:MM:SS", "Idx"}};
     char own[3][32];
     time_t now = time(NULL);
     strftime(own[0], sizeof *own, "%Y%m%d", localtime(&now));
@@ -99,14 +105,16 @@ static unsigned print_device(enum line line, struct gpu gpu) {
             if (line != VALUES)
                 put(7, line == HEADINGS ? column->heading : column->unit);
             else
-                put_number(7, number < 0 ? number : number * (column->times ?: 1) / (column->divisor ?: 1));
+                put_number(7, number < 0 ? number
+                                         : number * (column->times ?: 1) / (column->divisor ?: 1));
         }
     putchar('\n');
     return 1;
 }
 
 static void put_shares(const nvmlProcessUtilizationSample_t *sample) {
-    const unsigned shares[] = {sample->smUtil, sample->memUtil, sample->encUtil, sample->decUtil, 0, 0};
+    const unsigned shares[] = {
+        sample->smUtil, sample->memUtil, sample->encUtil, sample->decUtil, 0, 0};
     for (size_t n = 0; n < COUNT(shares); n++) put_number(7, shares[n] ? (long long)shares[n] : -1);
 }
 
@@ -115,7 +123,8 @@ static void print_process(struct gpu gpu, const struct subject *process) {
     static const char *const types[] = {"-", "C", "G", "C+G"};
     nvmlProcessUtilizationSample_t samples[MOST_SAMPLES], own = {0};
     unsigned count = MOST_SAMPLES;
-    if (!process || CALL(nvmlDeviceGetProcessUtilization, gpu.handle, samples, &count, 0)) count = 0;
+    if (!process || CALL(nvmlDeviceGetProcessUtilization, gpu.handle, samples, &count, 0))
+        count = 0;
     for (unsigned n = 0; n < count; n++)
         if (samples[n].pid == process->parts[PID]) own = samples[n];
     start_line(VALUES, gpu.index);
@@ -123,11 +132,13 @@ static void print_process(struct gpu gpu, const struct subject *process) {
     put(6, types[process ? process->parts[PROCESS_TYPE] : 0]);
     if (strchr(groups, 'u')) put_shares(&own);
     if (strchr(groups, 'm'))
-        put_number(7, process ? (long long)whole_mib(process->parts[USED_MEMORY]) : -1), put_number(7, process ? 0 : -1);
+        put_number(7, process ? (long long)whole_mib(process->parts[USED_MEMORY]) : -1),
+            put_number(7, process ? 0 : -1);
     const char *name = process ? process->name : "-", *program = name;
     for (const char *letter = name; *letter && *letter != ' '; letter++)
         if (*letter == '/') program = letter + 1;
-    printf("   %-15.*s\n", (int)strcspn(program, " ") < 15 ? (int)strcspn(program, " ") : 15, program);
+    printf("   %-15.*s\n", (int)strcspn(program, " ") < 15 ? (int)strcspn(program, " ") : 15,
+           program);
 }
 
 static unsigned print_processes(enum line line, struct gpu gpu) {
@@ -135,8 +146,10 @@ static unsigned print_processes(enum line line, struct gpu gpu) {
     if (line != VALUES) {
         start_line(line, 0);
         put(12, line == HEADINGS ? "pid" : "#"), put(7, line == HEADINGS ? "type" : "C/G");
-        for (size_t n = 0; strchr(groups, 'u') && n < COUNT(shares); n++) put(7, line == HEADINGS ? shares[n] : "%");
-        if (strchr(groups, 'm')) put(7, line == HEADINGS ? "fb" : "MB"), put(7, line == HEADINGS ? "ccpm" : "MB");
+        for (size_t n = 0; strchr(groups, 'u') && n < COUNT(shares); n++)
+            put(7, line == HEADINGS ? shares[n] : "%");
+        if (strchr(groups, 'm'))
+            put(7, line == HEADINGS ? "fb" : "MB"), put(7, line == HEADINGS ? "ccpm" : "MB");
         puts(line == HEADINGS ? "   command " : "   name ");
         return 1;
     }
@@ -151,16 +164,19 @@ static unsigned print_processes(enum line line, struct gpu gpu) {
 static unsigned number_from(unsigned which, unsigned otherwise, unsigned most, const char *rule) {
     unsigned number = otherwise;
     const char *given = options[which].value;
-    if (given && (!to_number(given, &number) || !number || number > most)) refuse(EXIT_USAGE, "%s", rule);
+    if (given && (!to_number(given, &number) || !number || number > most))
+        refuse(EXIT_USAGE, "%s", rule);
     return number;
 }
 
 static void monitor(unsigned print(enum line, struct gpu), const char *known, const char *usual) {
     unsigned left = number_from(SAMPLES, 0, ~0u, "The count of samples must be a number from 1");
-    unsigned delay = number_from(DELAY, 1, 600, "Collection delay/interval should be between 1 second and 600 seconds");
+    unsigned delay = number_from(
+        DELAY, 1, 600, "Collection delay/interval should be between 1 second and 600 seconds");
     groups = options[SELECT].value ?: usual;
     if (!strpbrk(groups, known))
-        refuse(EXIT_OTHER, "Failed to find any metric to display\nFailed to process command line \n");
+        refuse(EXIT_OTHER,
+               "Failed to find any metric to display\nFailed to process command line \n");
     write_to(options[FILENAME].value);
     start_nvml();
     struct gpus gpus = choose_gpus(options[ID].value);

@@ -1,7 +1,21 @@
 /* nvidia-smi nvlink */
 #include "fields.h"
 
-enum { HELP, ID, LINK, BANDWIDTH_MODE, STATUS, CAPABILITIES, BUS_ID, REMOTE, ERRORS, LANES, RESET, THROUGHPUT, LOW_POWER };
+enum {
+    HELP,
+    ID,
+    LINK,
+    BANDWIDTH_MODE,
+    STATUS,
+    CAPABILITIES,
+    BUS_ID,
+    REMOTE,
+    ERRORS,
+    LANES,
+    RESET,
+    THROUGHPUT,
+    LOW_POWER
+};
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static struct option options[] = {
@@ -35,8 +49,10 @@ static nvmlReturn_t put_count(nvmlDevice_t gpu, unsigned link, unsigned id, cons
 
 static nvmlReturn_t put_status(nvmlDevice_t gpu, unsigned link, bool is_active) {
     long long speed = 0;
-    nvmlReturn_t result = is_active ? field_value(gpu, NVML_FI_DEV_NVLINK_GET_SPEED, link, &speed) : 0;
-    if (!result) printf(is_active ? "\t Link %u: %g GB/s\n" : "\t Link %u: <inactive>\n", link, speed / 1e3);
+    nvmlReturn_t result =
+        is_active ? field_value(gpu, NVML_FI_DEV_NVLINK_GET_SPEED, link, &speed) : 0;
+    if (!result)
+        printf(is_active ? "\t Link %u: %g GB/s\n" : "\t Link %u: <inactive>\n", link, speed / 1e3);
     return result;
 }
 
@@ -55,7 +71,8 @@ static nvmlReturn_t put_remote(nvmlDevice_t gpu, unsigned link, bool with_number
     long long number;
     nvmlReturn_t result = CALL(nvmlDeviceGetNvLinkRemotePciInfo_v2, gpu, link, &pci);
     if (!result && !with_number) printf("\t Link %u: %s\n", link, pci.busId);
-    if (!result && with_number && !(result = field_value(gpu, NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID, link, &number)))
+    if (!result && with_number &&
+        !(result = field_value(gpu, NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID, link, &number)))
         printf("\t Link %u: Remote Device %s: Link %lld\n", link, pci.busId, number);
     return result;
 }
@@ -75,8 +92,9 @@ static nvmlReturn_t put_throughput(nvmlDevice_t gpu, unsigned link, bool is_raw)
 
 static nvmlReturn_t put_low_power(nvmlDevice_t gpu, unsigned link) {
     long long state, threshold;
-    nvmlReturn_t result = field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_STATE, link, &state)
-                              ?: field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_THRESHOLD, link, &threshold);
+    nvmlReturn_t result =
+        field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_STATE, link, &state)
+            ?: field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_THRESHOLD, link, &threshold);
     if (result) return result;
     printf("\t Link %u: Low Power Mode: %s State\n", link, state ? "Low Power" : "High Speed");
     printf("\t Link %u: Low Power Threshold: %lld us\n", link, 100 * threshold);
@@ -84,10 +102,12 @@ static nvmlReturn_t put_low_power(nvmlDevice_t gpu, unsigned link) {
 }
 
 static nvmlReturn_t reset_errors(nvmlDevice_t gpu, unsigned link, bool is_active) {
-    nvmlReturn_t result = is_active ? CALL(nvmlDeviceResetNvLinkErrorCounters, gpu, link) : NVML_SUCCESS;
+    nvmlReturn_t result =
+        is_active ? CALL(nvmlDeviceResetNvLinkErrorCounters, gpu, link) : NVML_SUCCESS;
     if (!result)
         printf("\t Link %u: %s\n", link,
-               is_active ? "error counters reset" : "skipping error counter reset on inactive link");
+               is_active ? "error counters reset"
+                         : "skipping error counter reset on inactive link");
     return result;
 }
 
@@ -107,13 +127,16 @@ static nvmlReturn_t put_gpu(unsigned what, nvmlDevice_t gpu) {
     unsigned active, only = 0, links = 0;
     nvmlReturn_t result = CALL(nvmlDeviceGetNvLinkState, gpu, 0, &active);
     if (has_mig_on(gpu)) return puts("Nvlink queries are not supported for Devices in MIG mode"), 0;
-    if (result == NVML_ERROR_NOT_SUPPORTED) return puts("Device does not have or support Nvlink"), 0;
+    if (result == NVML_ERROR_NOT_SUPPORTED)
+        return puts("Device does not have or support Nvlink"), 0;
     if (options[LINK].value && (!to_number(options[LINK].value, &only) ||
                                 CALL(nvmlDeviceGetNvLinkState, gpu, only, &active) || !active)) {
-        printf("NVML: Unable to retrieve NVLink information for link %s - inActive\n", options[LINK].value);
+        printf("NVML: Unable to retrieve NVLink information for link %s - inActive\n",
+               options[LINK].value);
         return NVML_SUCCESS;
     }
-    for (unsigned link = only; !result && link < (options[LINK].value ? only + 1 : MOST_LINKS); link++) {
+    for (unsigned link = only; !result && link < (options[LINK].value ? only + 1 : MOST_LINKS);
+         link++) {
         if (CALL(nvmlDeviceGetNvLinkState, gpu, link, &active)) continue;
         if ((result = put_link(what, gpu, link, active))) links = link;
     }
@@ -142,7 +165,8 @@ void run_nvlink(char **words) {
     for EACH(gpu, gpus) {
         /* NVIDIA's leaves such a GPU out, and so a count of the links falls short. */
         long long links;
-        if (field_value(gpu->handle, NVML_FI_DEV_NVLINK_LINK_COUNT, 0, &links) == NVML_ERROR_RESET_REQUIRED)
+        if (field_value(gpu->handle, NVML_FI_DEV_NVLINK_LINK_COUNT, 0, &links) ==
+            NVML_ERROR_RESET_REQUIRED)
             continue;
         print_gpu_line(*gpu);
         if (kind && !has_name("d r", kind)) refuse(EXIT_USAGE, "Failed to get throughput counters");

@@ -1,4 +1,5 @@
-/* What every command line shares. As with NVIDIA's program, a mistake is told on standard output. */
+/* What every command line shares. As with NVIDIA's program, a mistake is told on standard output.
+ */
 #include <signal.h>
 #include <stdarg.h>
 #include <time.h>
@@ -20,7 +21,9 @@ static bool has_name_of(const char *names, const char *name, size_t size) {
     return false;
 }
 
-bool has_name(const char *names, const char *name) { return has_name_of(names, name, strlen(name)); }
+bool has_name(const char *names, const char *name) {
+    return has_name_of(names, name, strlen(name));
+}
 
 /* Standard output stays empty, so that no pipeline takes this for an answer. */
 __attribute__((noreturn)) static void lack(const char *command, const char *word) {
@@ -46,7 +49,8 @@ const char *read_options(char **words, struct option *options, const char *comma
             refuse(EXIT_OTHER,
                    "ERROR: Option %s is missing its value. Please run 'nvidia-smi -h' for help.\n",
                    *words);
-        else if (option->takes == VALUE || (option->takes == MAYBE_VALUE && words[1] && *words[1] != '-'))
+        else if (option->takes == VALUE ||
+                 (option->takes == MAYBE_VALUE && words[1] && *words[1] != '-'))
             option->value = *++words;
     }
     return NULL;
@@ -83,7 +87,9 @@ struct text before_comma(const char *list) {
 }
 
 /* Null after the last word. */
-const char *after_comma(const char *list) { return strchr(list, ',') ? strchr(list, ',') + 1 : NULL; }
+const char *after_comma(const char *list) {
+    return strchr(list, ',') ? strchr(list, ',') + 1 : NULL;
+}
 
 /* In numbers between commas. With no list, every number is. */
 bool is_listed(const char *list, unsigned number) {

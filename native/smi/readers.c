@@ -80,12 +80,14 @@ READER(read_flush) {
 READER(read_private) {
     void *getter;
     unsigned number;
-    return GIVE(private_call(field->a, &getter) ?: ((number_getter *)getter)(of->device, &number), number);
+    return GIVE(private_call(field->a, &getter) ?: ((number_getter *)getter)(of->device, &number),
+                number);
 }
 
 READER(read_part_number) {
     void *getter;
-    return private_call(PRIVATE_PART_NUMBER, &getter) ?: ((text_getter *)getter)(of->device, value->text, TEXT_SIZE);
+    return private_call(PRIVATE_PART_NUMBER, &getter)
+               ?: ((text_getter *)getter)(of->device, value->text, TEXT_SIZE);
 }
 
 READER(read_number) {
@@ -100,7 +102,8 @@ READER(read_pair) {
 
 READER(read_triple) {
     unsigned three[3];
-    return GIVE(GETTER(triple_getter)(of->device, &three[0], &three[1], &three[2]), three[field->a]);
+    return GIVE(GETTER(triple_getter)(of->device, &three[0], &three[1], &three[2]),
+                three[field->a]);
 }
 
 READER(read_choice) {
@@ -127,7 +130,8 @@ union record {
     long long aligned;
 };
 
-static nvmlReturn_t fill(const struct field *field, const struct subject *of, union record *record) {
+static nvmlReturn_t fill(const struct field *field, const struct subject *of,
+                         union record *record) {
     memset(record, 0, sizeof *record);
     record->version = field->c;
     return GETTER(struct_getter)(of->device, record);
@@ -148,7 +152,9 @@ READER(read_member) {
 
 /* A slot or a tray, which a GPU outside a rack-scale chassis lacks. */
 READER(read_place) {
-    return read_member(field, of, value) ?: value->number == NO_PLACE ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+    return read_member(field, of, value)
+               ?: value->number == NO_PLACE ? NVML_ERROR_NOT_SUPPORTED
+                                            : NVML_SUCCESS;
 }
 
 READER(read_member_text) {
@@ -156,9 +162,11 @@ READER(read_member_text) {
     return GIVE(fill(field, of, &record), SAY("%.*s", (int)field->b, record.bytes + field->a));
 }
 
-static nvmlReturn_t fill_fabric(const struct field *field, const struct subject *of, union record *to) {
+static nvmlReturn_t fill_fabric(const struct field *field, const struct subject *of,
+                                union record *to) {
     nvmlReturn_t result = fill(field, of, to);
-    return result || to->bytes[offsetof(nvmlGpuFabricInfo_v3_t, state)] ? result : NVML_ERROR_NOT_SUPPORTED;
+    return result || to->bytes[offsetof(nvmlGpuFabricInfo_v3_t, state)] ? result
+                                                                        : NVML_ERROR_NOT_SUPPORTED;
 }
 
 READER(read_fabric) {
@@ -175,7 +183,8 @@ READER(read_cluster) {
     nvmlReturn_t result = fill_fabric(field, of, &record);
     char *end = value->text;
     for (unsigned n = 0; n < field->b && !result; n++)
-        end += sprintf(end, n >= 4 && n <= 10 && n % 2 == 0 ? "-%02x" : "%02x", record.bytes[field->a + n]);
+        end += sprintf(end, n >= 4 && n <= 10 && n % 2 == 0 ? "-%02x" : "%02x",
+                       record.bytes[field->a + n]);
     return result;
 }
 
@@ -189,8 +198,8 @@ READER(read_ecc) {
     unsigned long long count;
     return GIVE(field->c == NVML_MEMORY_LOCATION_COUNT
                     ? CALL(nvmlDeviceGetTotalEccErrors, of->device, field->a, field->b, &count)
-                    : CALL(nvmlDeviceGetMemoryErrorCounter, of->device, field->a, field->b, field->c,
-                           &count),
+                    : CALL(nvmlDeviceGetMemoryErrorCounter, of->device, field->a, field->b,
+                           field->c, &count),
                 count);
 }
 
@@ -229,11 +238,13 @@ READER(read_vgpu_driver) {
     return GIVE(getter(field->a, &number), number);
 }
 
-/* Of the samples of type `a`, by `b`: their span in microseconds, count, highest, lowest or mean. */
+/* Of the samples of type `a`, by `b`: their span in microseconds, count, highest, lowest or mean.
+ */
 READER(read_samples) {
     nvmlSample_t samples[MOST_SAMPLES];
     unsigned type, count = MOST_SAMPLES;
-    nvmlReturn_t result = CALL(nvmlDeviceGetSamples, of->device, field->a, 0, &type, &count, samples);
+    nvmlReturn_t result =
+        CALL(nvmlDeviceGetSamples, of->device, field->a, 0, &type, &count, samples);
     if (result || !count) return result ?: NVML_ERROR_NOT_FOUND;
     long long found[] = {samples[count - 1].timeStamp - samples[0].timeStamp, count, 0, ~0u, 0};
     for (unsigned n = 0; n < count; n++) {

@@ -1,4 +1,5 @@
 /* -q, as text or as XML. */
+#include <ctype.h>
 #include <time.h>
 
 #include "fields.h"
@@ -16,7 +17,12 @@ static void put_escaped(const char *text) {
     for (size_t plain; *text; text += plain + !!text[plain]) {
         fwrite(text, 1, plain = strcspn(text, "<>&\""), stdout);
         char mark = text[plain];
-        if (mark) fputs(mark == '<' ? "&lt;" : mark == '>' ? "&gt;" : mark == '&' ? "&amp;" : "&quot;", stdout);
+        if (mark)
+            fputs(mark == '<'   ? "&lt;"
+                  : mark == '>' ? "&gt;"
+                  : mark == '&' ? "&amp;"
+                                : "&quot;",
+                  stdout);
     }
 }
 
@@ -63,7 +69,8 @@ static void put_list(struct page page, const struct field *field, const char *na
     } else {
         struct page inner = open_section(page, name);
         if (field->list == list_processes) inner.column = PROCESS_COLUMN;
-        if (!count && !field->label && field->when_empty) put_tag(inner, "", field->when_empty, "\n");
+        if (!count && !field->label && field->when_empty)
+            put_tag(inner, "", field->when_empty, "\n");
         for (unsigned n = 0; n < count; n++) {
             put_children(open_section(inner, entry_tag), field, &entries[n]);
             close_section(inner, entry_tag);
@@ -116,7 +123,7 @@ char *parse_displays(const char *names) {
     for (char *word = words, *end; word; word = end ? end + 1 : NULL) {
         bool is_known = false;
         if ((end = strchr(word, ','))) *end = 0;
-        for (char *letter = word; *letter; letter++) *letter -= ('a' - 'A') * (*letter >= 'a' && *letter <= 'z');
+        for (char *letter = word; *letter; letter++) *letter = toupper((unsigned char)*letter);
         for FIELDS(field, GPU_FIELDS) is_known |= field->displays && !strcmp(field->displays, word);
         if (!is_known) refuse(EXIT_USAGE, "Failed to parse --display/-d flags");
         if (end) *end = ' ';
@@ -138,13 +145,17 @@ void print_report(struct gpus gpus, bool as_xml, const char *displays) {
     else
         puts("\n==============NVSMI LOG==============\n");
     put_leaf(page, as_xml ? "timestamp" : "Timestamp", "", date, "");
-    put_leaf(page, as_xml ? "driver_version" : "Driver Version", "", cell("driver_version", first, "").text, "");
-    put_leaf(page, as_xml ? "cuda_version" : "CUDA Version", "", cell("cuda_version", first, "").text, "");
+    put_leaf(page, as_xml ? "driver_version" : "Driver Version", "",
+             cell("driver_version", first, "").text, "");
+    put_leaf(page, as_xml ? "cuda_version" : "CUDA Version", "",
+             cell("cuda_version", first, "").text, "");
     if (!as_xml) putchar('\n');
-    put_leaf(page, as_xml ? "attached_gpus" : "Attached GPUs", "", cell("count", first, "").text, "");
+    put_leaf(page, as_xml ? "attached_gpus" : "Attached GPUs", "", cell("count", first, "").text,
+             "");
     for EACH(gpu, gpus) {
         const struct subject of = {.device = gpu->handle};
-        printf(as_xml ? "\t<gpu id=\"%s\">\n" : "GPU %s\n", cell("pci.bus_id", gpu->handle, "").text);
+        printf(as_xml ? "\t<gpu id=\"%s\">\n" : "GPU %s\n",
+               cell("pci.bus_id", gpu->handle, "").text);
         for FIELDS(field, GPU_FIELDS)
             if (field->depth == 1 && is_shown(page, field)) put_field(of_a_gpu, field, &of);
         puts(as_xml ? "\t</gpu>\n" : "");

@@ -22,6 +22,7 @@ void reset_gpus(struct gpus gpus) {
         printf("GPU reset unavailable: %s\n", CAUSE(result));
         return;
     }
-    for EACH(gpu, gpus) printf("GPU %s was successfully reset.\n", cell("pci.bus_id", gpu->handle, "").text);
+    for EACH(gpu, gpus)
+        printf("GPU %s was successfully reset.\n", cell("pci.bus_id", gpu->handle, "").text);
     puts("All done.");
 }

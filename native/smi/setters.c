@@ -5,7 +5,7 @@
 
 #define WARNING NVML_ERROR_NOT_SUPPORTED
 #define SWITCH "DISABLED|ENABLED"
-#define BAD_CLOCKS                                                                                 \
+#define BAD_CLOCKS                                                                                  \
     "is not supported for GPU %s. Run 'nvidia-smi -q -d SUPPORTED_CLOCKS' to see list of supported" \
     " clock combinations\n"
 
@@ -31,7 +31,8 @@ struct setter {
     const char *what, *What, *failed;
 };
 
-#define SET(type, ...) ((type *)function_named(request->setter->function))(request->gpu, ##__VA_ARGS__)
+#define SET(type, ...)                                                                             \
+    ((type *)function_named(request->setter->function))(request->gpu, ##__VA_ARGS__)
 
 static nvmlReturn_t failed(const struct request *request, nvmlReturn_t result) {
     printf("%s for GPU %s: %s\n", request->setter->failed, request->address, CAUSE(result));
@@ -47,13 +48,15 @@ static bool is_already(const struct request *request) {
 static nvmlReturn_t set_switch(struct request *request) {
     const struct setter *setter = request->setter;
     if (is_already(request)) {
-        printf("%s is already %s for GPU %s.\n", setter->What, abled(request->number), request->address);
+        printf("%s is already %s for GPU %s.\n", setter->What, abled(request->number),
+               request->address);
         return NVML_SUCCESS;
     }
     nvmlDramEncryptionInfo_v1_t state = {VERSION_OF(state, 1), request->number};
     nvmlReturn_t (*of_a_struct)(nvmlDevice_t, void *) = function_named(setter->function);
     bool is_encryption = has_name(setter->option, "-den");
-    nvmlReturn_t result = is_encryption ? of_a_struct(request->gpu, &state) : SET(number_setter, request->number);
+    nvmlReturn_t result =
+        is_encryption ? of_a_struct(request->gpu, &state) : SET(number_setter, request->number);
     if (result) return failed(request, result);
     printf("%s %s for GPU %s.\n", abled(request->number), setter->what, request->address);
     request->needs_reboot |= !!strstr(setter->field, "pending");
@@ -63,7 +66,8 @@ static nvmlReturn_t set_switch(struct request *request) {
 static nvmlReturn_t set_compute_mode(struct request *request) {
     static const char *const names[] = {"DEFAULT", "", "PROHIBITED", "EXCLUSIVE_PROCESS"};
     if (request->number == NVML_COMPUTEMODE_EXCLUSIVE_THREAD)
-        return puts("Exclusive_Thread was deprecated! Use value 3:Exclusive_Process instead."), WARNING;
+        return puts("Exclusive_Thread was deprecated! Use value 3:Exclusive_Process instead."),
+               WARNING;
     bool already = is_already(request);
     nvmlReturn_t result = already ? NVML_SUCCESS : SET(number_setter, request->number);
     if (result) return failed(request, result);
@@ -92,7 +96,8 @@ static nvmlReturn_t set_power_limit(struct request *request) {
     char *end;
     double watts = strtod(request->value, &end);
     if (*end || end == request->value)
-        refuse(EXIT_USAGE, "ERROR: Option %s is invalid for -pl. Please run 'nvidia-smi -h' for help.\n",
+        refuse(EXIT_USAGE,
+               "ERROR: Option %s is invalid for -pl. Please run 'nvidia-smi -h' for help.\n",
                request->value);
     nvmlReturn_t result = field_value(request->gpu, NVML_FI_DEV_POWER_MIN_LIMIT, scope, &least)
                               ?: field_value(request->gpu, NVML_FI_DEV_POWER_MAX_LIMIT, scope, &most)
@@ -108,23 +113,30 @@ static nvmlReturn_t set_power_limit(struct request *request) {
         return NVML_ERROR_UNKNOWN;
     }
     if (!(watts * 1000 >= least && watts * 1000 <= most)) {
-        printf("Provided power limit %.2f W is not a valid power limit which should be between %.2f W and"
-               " %.2f W for GPU %s\n", watts, least / 1e3, most / 1e3, request->address);
+        printf(
+            "Provided power limit %.2f W is not a valid power limit which should be between %.2f W and"
+            " %.2f W for GPU %s\n",
+            watts, least / 1e3, most / 1e3, request->address);
         return NVML_ERROR_INVALID_ARGUMENT;
     }
     nvmlPowerValue_v2_t limit = {VERSION_OF(limit, 2), scope, watts * 1000 + 0.5};
-    if ((result = CALL(nvmlDeviceSetPowerManagementLimit_v2, request->gpu, &limit))) return failed(request, result);
-    printf("Power limit for GPU %s was set to %.2f W from %.2f W.\n", request->address, watts, before / 1e3);
+    if ((result = CALL(nvmlDeviceSetPowerManagementLimit_v2, request->gpu, &limit)))
+        return failed(request, result);
+    printf("Power limit for GPU %s was set to %.2f W from %.2f W.\n", request->address, watts,
+           before / 1e3);
     return result;
 }
 
 static nvmlReturn_t clocks_failed(const struct request *request, nvmlReturn_t result) {
     if (result == NVML_ERROR_NO_PERMISSION)
-        printf("The current user does not have permission to change clocks for GPU %s.\n", request->address);
+        printf("The current user does not have permission to change clocks for GPU %s.\n",
+               request->address);
     else if (result == NVML_ERROR_NOT_SUPPORTED)
-        printf("Setting %s is not supported for GPU %s.\n", request->setter->what, request->address);
+        printf("Setting %s is not supported for GPU %s.\n", request->setter->what,
+               request->address);
     else if (result)
-        printf("Unable to set %s for GPU %s: %s\n", request->setter->what, request->address, CAUSE(result));
+        printf("Unable to set %s for GPU %s: %s\n", request->setter->what, request->address,
+               CAUSE(result));
     return result;
 }
 
@@ -151,15 +163,20 @@ static nvmlReturn_t set_clocks(struct request *request) {
     snprintf(pair, sizeof pair, setter->What, one, two);
     nvmlReturn_t result = SET(pair_setter, one, two);
     if (result == NVML_ERROR_INVALID_ARGUMENT)
-        return printf("Specified clock combination \"(%s)\" " BAD_CLOCKS, pair, request->address), WARNING;
-    if (!result) printf("%s clocks set to \"(%s)\" for GPU %s\n", setter->failed, pair, request->address);
+        return printf("Specified clock combination \"(%s)\" " BAD_CLOCKS, pair, request->address),
+               WARNING;
+    if (!result)
+        printf("%s clocks set to \"(%s)\" for GPU %s\n", setter->failed, pair, request->address);
     return clocks_failed(request, result);
 }
 
-static nvmlReturn_t reset_clocks(struct request *request) { return clocks_failed(request, SET(plain_setter)); }
+static nvmlReturn_t reset_clocks(struct request *request) {
+    return clocks_failed(request, SET(plain_setter));
+}
 
 static nvmlReturn_t only_warn(__attribute__((unused)) struct request *request) {
-    return puts("Warning: This option is deprecated and will be removed in future releases"), WARNING;
+    return puts("Warning: This option is deprecated and will be removed in future releases"),
+           WARNING;
 }
 
 static nvmlReturn_t set_auto_boost(struct request *request) {
@@ -185,11 +202,12 @@ static nvmlReturn_t set_mig_mode(struct request *request) {
         printf("%s MIG Mode for GPU %s\n", abled(request->number), request->address);
     request->is_pending = activation;
     if (!result && activation == NVML_ERROR_IN_USE)
-        printf("%s is currently being used by one or more other processes (e.g. CUDA application or a"
-               " monitoring application such as another instance of nvidia-smi). Please first kill all"
-               " processes using the device and retry the command or reboot the system to make MIG mode"
-               " effective.\n",
-               request->address);
+        printf(
+            "%s is currently being used by one or more other processes (e.g. CUDA application or a"
+            " monitoring application such as another instance of nvidia-smi). Please first kill all"
+            " processes using the device and retry the command or reboot the system to make MIG mode"
+            " effective.\n",
+            request->address);
     return result;
 }
 
@@ -210,7 +228,9 @@ static nvmlReturn_t set_target_temperature(struct request *request) {
     nvmlReturn_t result = CALL(nvmlDeviceSetTemperatureThreshold, request->gpu,
                                NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR, &celsius);
     if (result == NVML_ERROR_NOT_SUPPORTED)
-        return printf("GPU Target Temperature Threshold not supported for GPU %s.\n", request->address), result;
+        return printf("GPU Target Temperature Threshold not supported for GPU %s.\n",
+                      request->address),
+               result;
     if (result) return failed(request, result);
     printf("GPU Target Temperature set to \"%d\" C for GPU %s.\n", celsius, request->address);
     return result;
@@ -218,19 +238,22 @@ static nvmlReturn_t set_target_temperature(struct request *request) {
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static const struct setter SETTERS[] = {
-    {"-pm", set_switch, "nvmlDeviceSetPersistenceMode", SWITCH, "persistence mode", "persistence_mode",
-     "persistence mode", "Persistence mode", "Unable to set persistence mode"},
+    {"-pm", set_switch, "nvmlDeviceSetPersistenceMode", SWITCH, "persistence mode",
+     "persistence_mode", "persistence mode", "Persistence mode", "Unable to set persistence mode"},
     {"-e", set_switch, "nvmlDeviceSetEccMode", SWITCH, "ECC configuration code", "ecc.mode.pending",
      "ECC support", "ECC support", "Unable to set ECC config"},
     {"-am", set_switch, "nvmlDeviceSetAccountingMode", SWITCH, "accounting mode", "accounting.mode",
      "Accounting Mode", "Accounting Mode", "Unable to set Accounting Mode"},
     {"-den", set_switch, "nvmlDeviceSetDramEncryptionMode", SWITCH, "DRAM encryption mode",
-     "dramEncryption.mode.pending", "DRAM encryption", "DRAM encryption", "Unable to set DRAM encryption"},
-    {"-c", set_compute_mode, "nvmlDeviceSetComputeMode", "DEFAULT|EXCLUSIVE_THREAD|PROHIBITED|EXCLUSIVE_PROCESS",
-     "compute mode", "compute_mode", .failed = "Unable to set the compute mode"},
+     "dramEncryption.mode.pending", "DRAM encryption", "DRAM encryption",
+     "Unable to set DRAM encryption"},
+    {"-c", set_compute_mode, "nvmlDeviceSetComputeMode",
+     "DEFAULT|EXCLUSIVE_THREAD|PROHIBITED|EXCLUSIVE_PROCESS", "compute mode", "compute_mode",
+     .failed = "Unable to set the compute mode"},
     {"-p", clear_ecc, "nvmlDeviceClearEccErrorCounts", "VOLATILE|AGGREGATE", "ECC type",
      .failed = "Unable to clear ECC errors"},
-    {"-caa", clear_accounted, "nvmlDeviceClearAccountingPids", .failed = "Unable to clear Accounted PIDs"},
+    {"-caa", clear_accounted, "nvmlDeviceClearAccountingPids",
+     .failed = "Unable to clear Accounted PIDs"},
     {"-pl", set_power_limit, .failed = "Failed to set power management limit"},
     {"-ac", set_clocks, "nvmlDeviceSetApplicationsClocks",
      .invalid = "memClk,smClk e.g. --applications-clocks=2000,300", .what = "applications clocks",
@@ -248,12 +271,14 @@ static const struct setter SETTERS[] = {
     {"-rmc", reset_clocks, "nvmlDeviceResetMemoryLockedClocks", .what = "locked Memory clocks"},
     {"-acp", only_warn},
     {"--auto-boost-default", set_auto_boost, NULL, SWITCH, "auto boost mode",
-     .What = "Enabling/disabling default auto boosted clocks", .failed = "Unable to set default auto boost"},
-    {"--auto-boost-permission", set_auto_boost, NULL, "UNRESTRICTED|RESTRICTED", "auto boost permission",
-     .What = "Changing auto boosted clocks permissions", .failed = "Unable to set auto boost permissions"},
+     .What = "Enabling/disabling default auto boosted clocks",
+     .failed = "Unable to set default auto boost"},
+    {"--auto-boost-permission", set_auto_boost, NULL, "UNRESTRICTED|RESTRICTED",
+     "auto boost permission", .What = "Changing auto boosted clocks permissions",
+     .failed = "Unable to set auto boost permissions"},
     {"-mig", set_mig_mode, NULL, SWITCH, "MIG Mode"},
-    {"--gom", set_operation_mode, "nvmlDeviceSetGpuOperationMode", "ALL_ON|COMPUTE|LOW_DP", "GOM mode",
-     .failed = "Unable to set GOM"},
+    {"--gom", set_operation_mode, "nvmlDeviceSetGpuOperationMode", "ALL_ON|COMPUTE|LOW_DP",
+     "GOM mode", .failed = "Unable to set GOM"},
     {"-gtt", set_target_temperature, .failed = "Unable to set GPU Target Temperature"},
 };
 
@@ -263,7 +288,8 @@ static bool find_word(const char *words, const char *value, unsigned *place) {
     bool is_number = to_number(value, &number);
     for (*place = 0; words; ++*place, words = strchr(words, '|') ? strchr(words, '|') + 1 : NULL) {
         size_t length = strcspn(words, "|");
-        if (is_number ? number == *place : length == strlen(value) && !strncasecmp(words, value, length))
+        if (is_number ? number == *place
+                      : length == strlen(value) && !strncasecmp(words, value, length))
             return true;
     }
     return false;
@@ -272,7 +298,8 @@ static bool find_word(const char *words, const char *value, unsigned *place) {
 /* Whether a real driver would forget it once its last client has gone. */
 static bool is_fleeting(const struct request *request) {
     const char *option = request->setter->option;
-    return (has_name("-pl -ac -lgc -lmc -mig", option) || (has_name("-am", option) && request->number)) &&
+    return (has_name("-pl -ac -lgc -lmc -mig", option) ||
+            (has_name("-am", option) && request->number)) &&
            !number_of("persistence_mode", request->gpu, true);
 }
 
@@ -282,16 +309,18 @@ void apply_setting(const char *names, const char *value, const char *scope, stru
     while (!has_name(names, setter->option)) setter++;
     struct request request = {setter, value, scope};
     if (setter->words && !find_word(setter->words, value, &request.number))
-        refuse(EXIT_USAGE, "Invalid %s: %s\nTerminating early due to previous errors.", setter->invalid, value);
+        refuse(EXIT_USAGE, "Invalid %s: %s\nTerminating early due to previous errors.",
+               setter->invalid, value);
     for EACH(gpu, gpus) {
         struct text address = cell("pci.bus_id", gpu->handle, "");
         request.gpu = gpu->handle, request.address = address.text;
         nvmlReturn_t result = setter->apply(&request);
         if (!result && !request.is_pending && is_fleeting(&request))
-            printf("\nWarning: persistence mode is disabled on device %s. See the Known Issues section"
-                   " of the nvidia-smi(1) man page for more information. Run with [--help | -h] switch"
-                   " to get more information on how to enable persistence mode.\n",
-                   request.address);
+            printf(
+                "\nWarning: persistence mode is disabled on device %s. See the Known Issues section"
+                " of the nvidia-smi(1) man page for more information. Run with [--help | -h] switch"
+                " to get more information on how to enable persistence mode.\n",
+                request.address);
         if (result == WARNING && !warnings_fail) {
             puts("Treating as warning and moving on.");
         } else if (note_failure(result)) {

@@ -24,7 +24,8 @@ nvmlReturn_t read_field(const struct field *field, const struct subject *of, str
     const struct style *style = field->style;
     nvmlReturn_t result = field->read(field, of, value);
     if (result == NVML_ERROR_GPU_IS_LOST) return note_failure(result);
-    if (field->deprecated && driver_branch() >= field->deprecated) return NVML_ERROR_DEPRECATED_HERE;
+    if (field->deprecated && driver_branch() >= field->deprecated)
+        return NVML_ERROR_DEPRECATED_HERE;
     if (result || !style) return result;
     if (field->width) value->number = value->number >> field->shift & ((1 << field->width) - 1);
     if (style->is_bytes) value->number = whole_mib(value->number);

@@ -6,7 +6,8 @@
 #define WIDTH 89
 #define NAME_WIDTH 27
 #define PROCESS_NAME_WIDTH 37
-#define MIG_RULE "+------------------+----------------------------------+-----------+-----------------------+"
+#define MIG_RULE                                                                                   \
+    "+------------------+----------------------------------+-----------+-----------------------+"
 
 /* The table has shorter words for some values. */
 static struct text brief(const char *name, nvmlDevice_t gpu) {
@@ -36,7 +37,8 @@ static void columns(const char *left, const char *middle, const char *right) {
 static void print_gpu(unsigned index, nvmlDevice_t gpu) {
     struct text name = cell("name", gpu, ""), ecc = brief("ecc.mode.current", gpu);
     if (strlen(name.text) > NAME_WIDTH) strcpy(name.text + NAME_WIDTH - 3, "...");
-    if (!strcmp(ecc.text, "On") && !has_mig_on(gpu)) ecc = cell("ecc.errors.uncorrected.volatile.total", gpu, "");
+    if (!strcmp(ecc.text, "On") && !has_mig_on(gpu))
+        ecc = cell("ecc.errors.uncorrected.volatile.total", gpu, "");
     printf("| %3u  %-31s%-4s|   %16s %3s | %20s |\n", index, name.text,
            brief("persistence_mode", gpu).text, cell("pci.bus_id", gpu, "").text,
            brief("display_active", gpu).text, ecc.text);
@@ -60,12 +62,14 @@ static struct text of_mig(const char *name, const struct subject *device) {
 
 static void print_mig_device(unsigned index, const struct subject *of) {
 #define OF(name) of_mig(name, of).text
-    printf("| %2u %4s %3s %3s  |%19s / %8s    |%3s %6s |%3s %3s %4s %4s %4s |\n", index, OF("gi"), OF("ci"),
-           OF("index"), cell("memory.used", of->device, "MiB").text,
+    printf("| %2u %4s %3s %3s  |%19s / %8s    |%3s %6s |%3s %3s %4s %4s %4s |\n", index, OF("gi"),
+           OF("ci"), OF("index"), cell("memory.used", of->device, "MiB").text,
            cell("memory.total", of->device, "MiB").text, OF("sm"),
-           OF("ecc.errors.uncorrected.volatile.sram"), OF("ce"), OF("enc"), OF("dec"), OF("ofa"), OF("jpg"));
-    printf("|%18s|%19s / %8s    |%11s|%23s|\n" MIG_RULE "\n", "", cell("bar1.used", of->device, "MiB").text,
-           cell("bar1.total", of->device, "MiB").text, "", "");
+           OF("ecc.errors.uncorrected.volatile.sram"), OF("ce"), OF("enc"), OF("dec"), OF("ofa"),
+           OF("jpg"));
+    printf("|%18s|%19s / %8s    |%11s|%23s|\n" MIG_RULE "\n", "",
+           cell("bar1.used", of->device, "MiB").text, cell("bar1.total", of->device, "MiB").text,
+           "", "");
 }
 
 static void print_mig_devices(struct gpus gpus) {
@@ -74,10 +78,11 @@ static void print_mig_devices(struct gpus gpus) {
     if (!is_on) return;
     rule('+', '-', '-');
     printf("| %-88s|\n" MIG_RULE "\n", "MIG devices:");
-    puts("| GPU  GI  CI  MIG |              Shared Memory-Usage |        Vol|        Shared         |\n"
-         "|      ID  ID  Dev |                Shared BAR1-Usage | SM     Unc| CE ENC  DEC  OFA  JPG |\n"
-         "|                  |                                  |        ECC|                       |\n"
-         "|==================+==================================+===========+=======================|");
+    puts(
+        "| GPU  GI  CI  MIG |              Shared Memory-Usage |        Vol|        Shared         |\n"
+        "|      ID  ID  Dev |                Shared BAR1-Usage | SM     Unc| CE ENC  DEC  OFA  JPG |\n"
+        "|                  |                                  |        ECC|                       |\n"
+        "|==================+==================================+===========+=======================|");
     for EACH(gpu, gpus) {
         struct subject *devices;
         unsigned count;
@@ -99,10 +104,12 @@ static void print_process(unsigned index, struct subject *process) {
     static const char *const types[] = {"", "C", "G", "C+G"};
     const long long *parts = process->parts;
     char *name = process->name;
-    if (strlen(name) > PROCESS_NAME_WIDTH) name = memcpy(name + strlen(name) - PROCESS_NAME_WIDTH, "...", 3);
+    if (strlen(name) > PROCESS_NAME_WIDTH)
+        name = memcpy(name + strlen(name) - PROCESS_NAME_WIDTH, "...", 3);
     printf(parts[GPU_INSTANCE] < 0 ? "| %4u %5s %4s %15lld" : "| %4u %4s %4s %16lld", index,
            instance(parts[GPU_INSTANCE]).text, instance(parts[COMPUTE_INSTANCE]).text, parts[PID]);
-    printf(" %6s   %-37s%6lluMiB |\n", types[parts[PROCESS_TYPE]], name, whole_mib(parts[USED_MEMORY]));
+    printf(" %6s   %-37s%6lluMiB |\n", types[parts[PROCESS_TYPE]], name,
+           whole_mib(parts[USED_MEMORY]));
 }
 
 static void print_processes(struct gpus gpus) {
@@ -132,10 +139,11 @@ void print_table(struct gpus gpus) {
 
     printf("%-31s\n", date);
     rule('+', '-', '-');
-    printf("| NVIDIA-SMI %-22s Driver Version: %-14s CUDA Version: %-8s |\n", driver.text, driver.text,
-           cell("cuda_version", gpus.each->handle, "").text);
+    printf("| NVIDIA-SMI %-22s Driver Version: %-14s CUDA Version: %-8s |\n", driver.text,
+           driver.text, cell("cuda_version", gpus.each->handle, "").text);
     rule('+', '-', '+');
-    columns("GPU  Name                 Persistence-M", "Bus-Id          Disp.A", "Volatile Uncorr. ECC");
+    columns("GPU  Name                 Persistence-M", "Bus-Id          Disp.A",
+            "Volatile Uncorr. ECC");
     columns("Fan  Temp   Perf          Pwr:Usage/Cap", "Memory-Usage", "GPU-Util  Compute M.");
     columns("", "", "MIG M.");
     rule('|', '=', '+');
@@ -145,7 +153,8 @@ void print_table(struct gpus gpus) {
     print_processes(gpus);
     for EACH(gpu, gpus) {
         if (number_of("inforom.checksum_validation", gpu->handle, true)) continue;
-        printf("WARNING: infoROM is corrupted at gpu %s\n", cell("pci.bus_id", gpu->handle, "").text + 4);
+        printf("WARNING: infoROM is corrupted at gpu %s\n",
+               cell("pci.bus_id", gpu->handle, "").text + 4);
         note_failure(NVML_ERROR_CORRUPTED_INFOROM);
     }
 }

@@ -13,7 +13,8 @@ static struct option options[] = {
     [ID] = {"-i --id", VALUE, "The GPU for -n, -C, -M and -gnid, or the two for -p"},
     [MATRIX] = {"-m --matrix", FLAG, "How each GPU reaches each other one, and its CPUs"},
     [PCI_MATRIX] = {"-mp --matrix_pci", FLAG, "The same without NVLink"},
-    [PEERS] = {"-p2p --p2pstatus", VALUE, "Whether GPUs can r read, w write, n NVLink, a atomics, p PCIe"},
+    [PEERS] = {"-p2p --p2pstatus", VALUE,
+               "Whether GPUs can r read, w write, n NVLink, a atomics, p PCIe"},
     [CPU] = {"-c --cpu", VALUE, "The GPUs near this CPU"},
     [NEAREST] = {"-n --nearest_gpus", VALUE, "The GPUs within a distance from 0, one board, to 5"},
     [PATH] = {"-p --gpu_path", FLAG, "The PCIe path between two GPUs"},
@@ -26,8 +27,10 @@ static struct option options[] = {
 
 /* By NVML's level over ten. */
 static const char *const LEVELS[] = {"PIX", "PIX", "PXB", "PHB", "NODE", "SYS"};
-static const char *const WAYS[] = {"a single PCIe switch on a dual GPU board", "a single PCIe switch",
-                                   "multiple PCIe switches", "a PCIe host bridge",
+static const char *const WAYS[] = {"a single PCIe switch on a dual GPU board",
+                                   "a single PCIe switch",
+                                   "multiple PCIe switches",
+                                   "a PCIe host bridge",
                                    "an on-CPU interconnect between PCIe host bridges",
                                    "an SMP interconnect link between NUMA nodes"};
 static const char LEGEND[] =
@@ -51,7 +54,8 @@ static unsigned links_to(nvmlDevice_t gpu, const char *address) {
     for (unsigned link = 0; link < MOST_LINKS; link++) {
         if (CALL(nvmlDeviceGetNvLinkState, gpu, link, &active) || !active) continue;
         if (address)
-            count += !CALL(nvmlDeviceGetNvLinkRemotePciInfo_v2, gpu, link, &far) && !strcmp(far.busId, address);
+            count += !CALL(nvmlDeviceGetNvLinkRemotePciInfo_v2, gpu, link, &far) &&
+                     !strcmp(far.busId, address);
         else
             count += !CALL(nvmlDeviceGetNvLinkRemoteDeviceType, gpu, link, &type) &&
                      type == NVML_NVLINK_DEVICE_TYPE_SWITCH;
@@ -67,14 +71,16 @@ static void print_ranges(nvmlReturn_t result, const unsigned long *mask) {
     const char *comma = "";
     for (unsigned first = 0, last; !result && first < 64 * MASK_WORDS; first = last + 1) {
         for (last = first; has_bit(mask, first) && has_bit(mask, last + 1);) last++;
-        if (has_bit(mask, first)) printf(last > first ? "%s%u-%u" : "%s%u", comma, first, last), comma = ",";
+        if (has_bit(mask, first))
+            printf(last > first ? "%s%u-%u" : "%s%u", comma, first, last), comma = ",";
     }
     if (!*comma) fputs("N/A", stdout);
 }
 
 static void print_near_memory(nvmlDevice_t gpu) {
     unsigned long mask[MASK_WORDS];
-    print_ranges(CALL(nvmlDeviceGetMemoryAffinity, gpu, MASK_WORDS, mask, NVML_AFFINITY_SCOPE_NODE), mask);
+    print_ranges(CALL(nvmlDeviceGetMemoryAffinity, gpu, MASK_WORDS, mask, NVML_AFFINITY_SCOPE_NODE),
+                 mask);
 }
 
 static void print_own_node(nvmlDevice_t gpu) {
@@ -99,14 +105,16 @@ static void print_matrix(struct gpus gpus, bool with_nvlink) {
     fputs("\t" UNDERLINED, stdout);
     for EACH(gpu, gpus) {
         printf("GPU%u\t", gpu->index);
-        switched[gpu - gpus.each] = with_nvlink && !has_mig_on(gpu->handle) ? links_to(gpu->handle, NULL) : 0;
+        switched[gpu - gpus.each] =
+            with_nvlink && !has_mig_on(gpu->handle) ? links_to(gpu->handle, NULL) : 0;
     }
     puts("CPU Affinity\tNUMA Affinity\tGPU NUMA ID" PLAIN);
     for EACH(gpu, gpus) {
         printf("GPU%u\t", gpu->index);
         for EACH(other, gpus) {
             unsigned links = switched[other - gpus.each] ? switched[gpu - gpus.each] : 0;
-            if (!links && with_nvlink && other != gpu && !has_mig_on(gpu->handle) && !has_mig_on(other->handle))
+            if (!links && with_nvlink && other != gpu && !has_mig_on(gpu->handle) &&
+                !has_mig_on(other->handle))
                 links = links_to(gpu->handle, cell("pci.bus_id", other->handle, "").text);
             if (other == gpu)
                 fputs(" X \t", stdout);
@@ -134,7 +142,8 @@ static void print_peers(struct gpus gpus, const char *letters) {
         printf(" GPU%u\t", gpu->index);
         for EACH(other, gpus) {
             unsigned status = COUNT(statuses) - 1;
-            if (other != gpu) CALL(nvmlDeviceGetP2PStatus, gpu->handle, other->handle, found - known, &status);
+            if (other != gpu)
+                CALL(nvmlDeviceGetP2PStatus, gpu->handle, other->handle, found - known, &status);
             printf("%s\t", other == gpu ? "X" : statuses[status % COUNT(statuses)]);
         }
         putchar('\n');
@@ -166,12 +175,14 @@ static void print_nearest(struct gpus gpus, struct gpu from, unsigned most) {
     for EACH(gpu, gpus) {
         if (gpu->handle == from.handle || distance(from.handle, gpu->handle) > most) continue;
         if (!any && most == NVML_TOPOLOGY_HOSTBRIDGE / 10)
-            printf("Device %u is connected by the same PCIe host bridge to device(s): ", from.index);
+            printf("Device %u is connected by the same PCIe host bridge to device(s): ",
+                   from.index);
         else if (!any)
             printf("Device %u is connected by way of %s to device(s): ", from.index, WAYS[most]);
         printf(any ? ", %u" : "%u", gpu->index), any = true;
     }
-    if (!any) printf("Device %u is not connected to other devices by way of %s.", from.index, WAYS[most]);
+    if (!any)
+        printf("Device %u is not connected to other devices by way of %s.", from.index, WAYS[most]);
     puts("\n");
 }
 
@@ -180,10 +191,11 @@ static void answer_about(struct gpus gpus, struct gpus chosen) {
     if (options[PATH].value && chosen.count != 2)
         refuse(EXIT_USAGE, "Path command line flag must be used in conjection with the -i argument"
                            " which must be two GPU identifiers.\n");
-    if (!options[PATH].value && chosen.count != 1) refuse(EXIT_USAGE, "Option -i must name one GPU.");
+    if (!options[PATH].value && chosen.count != 1)
+        refuse(EXIT_USAGE, "Option -i must name one GPU.");
     if (options[PATH].value) {
-        printf("Device %u is connected to device %u by way of %s.\n\n", first->index, first[1].index,
-               WAYS[distance(first->handle, first[1].handle)]);
+        printf("Device %u is connected to device %u by way of %s.\n\n", first->index,
+               first[1].index, WAYS[distance(first->handle, first[1].handle)]);
     } else if (options[OWN_NODE].value) {
         print_own_node(first->handle);
     } else if (options[NEAREST].value) {
