@@ -13,7 +13,6 @@ from decaf_model.campaign import planner
 from decaf_model.spec import topology
 from decaf_model.spec.infiniband import fabric
 from support.campaigns import fleet_of
-from support.clients import nvidia_smi
 from support.manual import PAGES, blocks, shows
 from support.plays import Fleet
 from support.tools import BIN, REPO, download, eventually, run
@@ -103,10 +102,10 @@ def test_the_commands(fleet_of_two, page):
     (folder / "drill.yml").write_text(re.sub(r"(\d)(m|0s)\b", r"\g<1>00ms", drill))
     if "nvidia-smi -q -x" in script or "FOLDER" in script:
         (folder / "captures").mkdir(exist_ok=True)
-        capture = f"nvml-mock-ctl exec --profile t4 -- {nvidia_smi(550)} -q -x"
+        capture = "nvml-mock-ctl exec --profile t4 -- nvidia-smi -q -x"
         script = script.replace("nvidia-smi -q -x", capture)
         script = f"{capture} >captures/t4.xml\n{script}".replace("FOLDER", "captures")
-        script = script.replace(" PATH [--imported]", f" {nvidia_smi(550)} --imported")
+        script = script.replace("[--nvidia-smi PATH] [--imported]", "--imported")
     environment = {**fleet_of_two.environment, "PATH": f"{commands}:{BIN}:{os.environ['PATH']}"}
     assert run("bash", "-ec", script, cwd=folder, env=environment).stdout or "import" in script
 

@@ -1,5 +1,6 @@
 """The aarch64 payload's programs under qemu-user, on a state that this machine writes."""
 
+import re
 import sys
 import tarfile
 
@@ -30,7 +31,8 @@ def test_it_answers_and_publishes_as_this_machine_s_does(arm, node, tmp_path):
 
     node.load("gb200").do("fault add --gpu 1 double-bit-ecc")
     node.do("fault add --gpu 2 fallen-off-bus")
-    names = [x for x in node.smi("--help-query-gpu").stdout.split() if x != "timestamp"]
+    names = re.findall(r'"(.+?)"', node.smi("--help-query-gpu").stdout)
+    names.remove("timestamp")
     query = f"--query-gpu={','.join(names)}"
     own, theirs = node.smi(query), smi(query)
     assert (theirs.stdout, theirs.returncode) == (own.stdout, 15)
