@@ -53,7 +53,7 @@ def test_a_crash_loop_that_fails_the_unit_heals_nothing(fleet, shell):
     shell("sudo systemctl reset-failed node-agent; sudo systemctl start node-agent")
     assert shell("systemctl is-active node-agent") == "active"
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
-    assert re.search(r"name: overheat, ends_in: .?3\d{3}", shell("nvml-mock-ctl status"))
+    assert re.search(r"name: overheat\s+ends_in: 3\d{3}", shell("nvml-mock-ctl status"))
     shell("sudo systemctl restart node-agent")
     assert shell("nvidia-smi >/dev/null; echo $?") == "0"
 
