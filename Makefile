@@ -24,9 +24,8 @@ test: build .venv/.with-dev
 check: build .venv/.with-dev
 	@$(MAKE) --no-print-directory -j2 -O lint quick-tests
 
-# More workers than cores, as many of these tests wait.
 quick-tests: build .venv/.with-dev
-	DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 5 --dist loadgroup -m "not lab" $(TESTS) </dev/null
+	DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 3 --dist loadgroup -m "not lab" $(TESTS) </dev/null
 
 # The full sizes, with a new seed unless DECAF_SEED gives one. TESTS works here too.
 stress: build .venv/.with-dev
