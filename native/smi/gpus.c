@@ -15,7 +15,9 @@ static nvmlReturn_t find(const char *id, unsigned total, nvmlDevice_t *handle) {
 static unsigned add(const char *id, unsigned total, struct gpu *gpus, unsigned count) {
     struct gpu gpu;
     nvmlReturn_t result = find(id, total, &gpu.handle);
-    if (!result) result = CALL(nvmlDeviceGetIndex, gpu.handle, &gpu.index);
+    /* An index needs no call on the GPU, which may be hung. */
+    if (!result && !(to_number(id, &gpu.index) && gpu.index < total))
+        result = CALL(nvmlDeviceGetIndex, gpu.handle, &gpu.index);
     if (result == NVML_ERROR_NOT_FOUND || result == NVML_ERROR_INVALID_ARGUMENT) {
         puts("No devices were found");
         exit(NVML_ERROR_NOT_FOUND);
