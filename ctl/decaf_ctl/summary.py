@@ -19,7 +19,7 @@ def status(node: Node, targets: list[str]) -> Tree:
     active = node.overrides if is_all else node.overrides.of(indexes)
     return {
         "node": node.name,
-        "driver_version": node.profile.driver_version,
+        "driver_version": node.driver_version,
         "gpus": [_gpu(node, index) for index in indexes],
         "timers": [_timer(node, entry) for entry in active.faults if entry.is_timed],
         "overrides": active.document(),

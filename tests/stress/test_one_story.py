@@ -28,7 +28,7 @@ SIGNS = {
 }
 LOST, FAILED = "fallen-off-bus", "failure:lost"
 NOT_ON_A_T4 = {"row-remap-failure", "nvlink-down"}
-LADDER = ["gpu-reset", "restart", "replacement"]
+LADDER = ["none", "fabric-manager-restart", "gpu-reset", "driver-reload", "restart", "replacement"]
 CURES = {FAILED: "restart", **{name: GPU_FAULTS[name].cure for name in (*SIGNS, LOST)}}
 XIDS = {FAILED: 79, **{name: GPU_FAULTS[name].xid for name in (*SIGNS, LOST)}}
 GPU, NAME = st.integers(0, 3), st.sampled_from([*SIGNS, LOST])

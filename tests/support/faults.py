@@ -36,7 +36,7 @@ GPU_FAULTS = {
     "hang": Expected(None, NONE, "restart"),
     "nvswitch-sxid": Expected(None, NONE, "restart", has_link=True),
     "fabric-manager-down": Expected(None, NONE, "restart", whole_node=True),
-    "driver-not-loaded": Expected(None, NONE, "restart", whole_node=True),
-    "version-mismatch": Expected(None, NONE, "restart", whole_node=True),
+    "driver-not-loaded": Expected(None, NONE, "driver-reload", whole_node=True),
+    "version-mismatch": Expected(None, NONE, "driver-reload", whole_node=True),
 }
 ADAPTER_FAULTS = ("ib-port-down", "ib-link-flap", "ib-rate-degraded", "ib-errors")

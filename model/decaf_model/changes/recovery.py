@@ -9,16 +9,19 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import NOT_AVAILABLE
 from decaf_model.changes import failures, ledger, settings, timing
 from decaf_model.changes.edit import Draft, Edit
-from decaf_model.node.fault import ALL, RESET, RESTART, scope_of
+from decaf_model.node.fault import ALL, MANAGER_RESTART, RELOAD, RESET, RESTART, scope_of
 from decaf_model.node.health import GpuHealth
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
+from decaf_model.node.records import Actor, Step
 from decaf_model.spec.fields import VOLATILE
 
 # Where the errors of the failure `ecc_uncorrectable` stay, and the counter that climbs with them.
 LIFETIME_ERRORS = "ecc.errors.aggregate.double_bit.device_memory"
 LIFETIME_ACCRUAL = "fault_ecc_lifetime"
 LINK_ERRORS = "errors"  # The counter of each link that a reset starts again.
+_CLEARED_BY = {MANAGER_RESTART: (), RELOAD: ("volatile",)}  # Of the faults that stay.
+_RELOAD = "reload the driver, or restart the agent"
 _RESTART = "restart the agent, which stands for a reboot"
 
 
@@ -30,14 +33,20 @@ def refusal(health: GpuHealth) -> tuple[str, str] | None:
         return "TIMEOUT", f"it does not answer; {_RESTART}"
     for entry in health.faults:
         if entry.fault.symptoms.no_driver or entry.fault.symptoms.version_mismatch:
-            return "DRIVER_NOT_LOADED", f"the node has the fault {entry.fault.name}; {_RESTART}"
+            return "DRIVER_NOT_LOADED", f"the node has the fault {entry.fault.name}; {_RELOAD}"
     return ("IN_USE", "it is in use; remove its processes first") if health.gpu.processes else None
 
 
 def gpu_reset(node: Node, index: int) -> Node:
-    health = node.health(index)
-    if refused := refusal(health):
+    """As the ctl does it, whoever holds the GPU."""
+    if refused := refusal(node.health(index)):
         raise DecafError(f"cannot reset GPU {index}: {refused[1]}")
+    step = Step(RESET, Actor.this_process(), index)
+    return reset(node._replace(ledger=node.ledger.with_step(step)), index)
+
+
+def reset(node: Node, index: int) -> Node:
+    health = node.health(index)
     errors = 1 + node.history.of(index).accrued(LIFETIME_ACCRUAL) if leaves_errors(health) else 0
     node = settings.after_gpu_reset(after_reset(node, index, errors), index)
     past = node.history.of(index)
@@ -67,16 +76,18 @@ def cured(node: Node, index: int) -> Node:
             edit.restore(field.path, field.default)
     failures.cure_by_reset(edit)
     overrides = node.overrides.with_bucket(index, edit.bucket)
-    return node.with_overrides(_after_step(overrides, RESET, index))
+    node = node._replace(life=node.life.unregistered(index))
+    return node.with_overrides(after_step(overrides, RESET, index))
 
 
 def restarted(node: Node) -> Node:
     """Only damage outlasts a restart, with what a campaign has yet to do."""
-    left = _after_step(node.overrides, RESTART, None)
+    left = after_step(node.overrides, RESTART, None)
     lasting = (x for x in left.faults if x.campaign or not x.is_waiting)
     overrides = NO_OVERRIDES._replace(damage=left.damage).with_faults(lasting)
     node = settings.after_driver_reload(timing.carried_over(node.with_overrides(overrides)))
-    return ledger.noted(node._replace(history=node.history.after_driver_reload), RESTART)
+    node = node._replace(history=node.history.after_driver_reload, life=node.driver.booted)
+    return ledger.noted(node, RESTART)
 
 
 def counts_cleared(node: Node, index: int, scope: str) -> Node:
@@ -87,14 +98,14 @@ def counts_cleared(node: Node, index: int, scope: str) -> Node:
     return node.with_overrides(node.overrides.with_faults(faults).with_damage(index, damage))
 
 
-def _after_step(overrides: Overrides, step: str, index: int | None) -> Overrides:
+def after_step(overrides: Overrides, step: str, index: int | None) -> Overrides:
     """One step of the ladder, for one GPU or for all."""
     kept = []
     for entry in overrides.faults:
         if entry.is_waiting or index not in (None, entry.gpu):
             kept.append(entry)
         elif not entry.fault.is_cured_by(step):
-            kept.append(entry.without("volatile", "action"))
+            kept.append(entry.without(*_CLEARED_BY.get(step, ("volatile", "action"))))
         elif entry.gpu != ALL:
             overrides = _damaged(overrides, entry.gpu, entry.without("volatile").counts)
     return overrides._replace(faults=tuple(kept))

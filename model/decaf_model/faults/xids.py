@@ -37,7 +37,6 @@ def _facts(profile: Profile, gpu: Gpu, detail: Tree) -> Tree:
     link = FaultEntry(gpu.index, BARE_XID, detail.get("link")).link_on(profile, gpu.index)
     active = profile.active_links(gpu.index)
     peer = active[link].peer_bus_id if link in active else ""
-    branch, _, patch = profile.driver_version.rpartition(".")
     device, vendor = divmod(gpu.number("pci.device_id") or 0, 0x10000)
     before, after = (f"0x{code:x} ({ACTIONS[code]})" for code in detail.get("actions", (0, 1)))
     return {
@@ -48,11 +47,14 @@ def _facts(profile: Profile, gpu: Gpu, detail: Tree) -> Tree:
         "link": link,
         "switch": profile.switches.index(peer) if peer in profile.switches else 0,
         "switch_address": peer.lower(),
-        "version": profile.driver_version,
-        "client": f"{branch}.{int(patch) + 1:02}",
         "before": before,
         "after": after,
     }
+
+
+def on_open(profile: Profile, gpu: Gpu, entry: FaultEntry, client: Tree) -> list[str]:
+    """What a fault logs for a new client. `client` has its pid, its name and the two versions."""
+    return [x.format_map({**_facts(profile, gpu, {}), **client}) for x in entry.fault.on_open]
 
 
 def lines(profile: Profile, gpu: Gpu, message: Message) -> list[str]:

@@ -13,8 +13,9 @@ from decaf_model.node.profile import Profile
 
 ALL: Final = "all"
 Target = Union[int, Literal["all"]]
-# The recovery ladder. Each step also cures all that the ones below it do.
-RESET, RESTART, REPLACEMENT = LADDER = ("gpu-reset", "restart", "replacement")
+# The recovery ladder, from the least step to the greatest. RESTART is a reboot.
+LADDER = ("none", "fabric-manager-restart", "gpu-reset", "driver-reload", "restart", "replacement")
+NO_STEP, MANAGER_RESTART, RESET, RELOAD, RESTART, REPLACEMENT = LADDER
 ACTION_CHANGED = 154
 Need = Callable[[Profile, Gpu], Optional[str]]  # Why a GPU cannot have a fault.
 
@@ -48,6 +49,7 @@ class Fault:
     """
     xid, text:     its Xid, and the words after the code. `names_process` puts a pid before them.
     log:           other kernel records. faults/xids.py has the names that these texts may use.
+    on_open:       records that are logged for each new client.
     action:        the recovery action that the driver asks for.
     shows:         device fields by path, or a function from the GPU to those.
     counts:        added to the GPU's counters. Those that are not volatile outlast the cure.
@@ -65,6 +67,7 @@ class Fault:
         text: str = "",
         names_process: bool = False,
         log: tuple[str, ...] = (),
+        on_open: tuple[str, ...] = (),
         action: str = "none",
         needs: tuple[Need, ...] = (),
         symptoms: Symptoms = NO_SYMPTOMS,
@@ -77,6 +80,7 @@ class Fault:
         self.name, self.about, self.cure, self.action = name, about, cure, action
         self.xid, self.text, self.names_process, self.log = xid, text, names_process, log
         self.needs, self.takes, self.modes, self.whole_node = needs, takes, modes, whole_node
+        self.on_open = on_open
         self.symptoms, self._shows, self.counts = symptoms, shows or {}, counts or {}
 
     def __repr__(self) -> str:
@@ -91,7 +95,11 @@ class Fault:
         return self.xid not in (0, ACTION_CHANGED)
 
     def is_cured_by(self, step: str) -> bool:
-        return LADDER.index(self.cure) <= LADDER.index(step)
+        """A GPU remembers across a reload that it has asked for a reset."""
+        if step in (RESTART, REPLACEMENT):
+            return LADDER.index(self.cure) <= LADDER.index(step)
+        is_volatile = self.cure == NO_STEP or (self.cure == RESET and self.action == "none")
+        return self.cure == step or (is_volatile and step in (RESET, RELOAD))
 
 
 BARE_XID = Fault(

@@ -82,6 +82,11 @@ class GpuHealth(Value):
         return bool(failed or self.symptoms.lost)
 
     @property
+    def is_listed(self) -> bool:
+        """By NVML."""
+        return not self.symptoms.missing
+
+    @property
     def answers(self) -> bool:
         return not self.is_lost and not self.symptoms.hung
 

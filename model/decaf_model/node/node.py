@@ -10,6 +10,7 @@ from decaf_model.node import health
 from decaf_model.node.fault import ALL, NO_SYMPTOMS, FaultEntry, Symptoms, Timer
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.history import History
+from decaf_model.node.lifecycle import AT_BOOT, PEERMEM, LifeCycle
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.node.profile import Profile
 from decaf_model.node.records import Ledger
@@ -23,12 +24,21 @@ class Driver(Value):
     follow_dev:   whether clients list only the GPUs that their /dev has.
     fabric_ready: False until the fabric manager's init delay is over.
     ib_mode:      the InfiniBand tier that is simulated.
+    staged:       the version that an upgrade has put on the disk.
+    has_manager_unit: the fabric manager is a service, which may not be running.
     """
 
     loaded: bool = True
     follow_dev: bool = False
     fabric_ready: bool = True
     ib_mode: str = "off"
+    staged: str | None = None
+    has_manager_unit: bool = False
+
+    @property
+    def booted(self) -> LifeCycle:
+        modules = AT_BOOT if self.ib_mode == "off" else (*AT_BOOT, PEERMEM)
+        return LifeCycle(modules, self.staged, registered=() if self.has_manager_unit else None)
 
 
 class Node(Value):
@@ -52,6 +62,7 @@ class Node(Value):
     config_stamp: str | None = None
     overrides_stamp: str | None = None
     unsaved: bool = False
+    life: LifeCycle = LifeCycle()
 
     def with_overrides(self, overrides: Overrides) -> Node:
         return (
@@ -63,7 +74,10 @@ class Node(Value):
     def overridden(self, index: int) -> Gpu:
         """One GPU before its named faults: the profile, then `all`, then its own bucket."""
         own = self.overrides.devices.get(index, {})
-        return self.profile.gpus[index].under(self.overrides.all, own)
+        gpu = self.profile.gpus[index].under(self.overrides.all, own)
+        if self.life.jobs and (real := self.life.processes_on(index)):
+            return gpu.under({"processes": [*(gpu.value("processes") or ()), *real]})
+        return gpu
 
     def settings_of(self, index: int) -> Settings:
         return self.settings.get(index, NO_SETTINGS)
@@ -81,6 +95,29 @@ class Node(Value):
         """Those of the faults that affect the whole node."""
         own = (x.fault.symptoms for x in self.overrides.in_force() if x.gpu == ALL)
         return functools.reduce(Symptoms.worst, own, NO_SYMPTOMS)
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        return () if self.symptoms.no_driver else self.life.modules
+
+    @property
+    def driver_version(self) -> str:
+        """That of the loaded modules."""
+        return self.life.version or self.profile.driver_version
+
+    @property
+    def installed_version(self) -> str:
+        """That of the files on the disk, which new clients have."""
+        version = self.driver.staged or self.profile.driver_version
+        if self.symptoms.version_mismatch and version == self.driver_version:
+            branch, _, patch = version.rpartition(".")
+            return f"{branch}.{int(patch) + 1:02}"
+        return version
+
+    def is_bound(self, index: int) -> bool:
+        """Whether the driver has the GPU, which may since have been lost."""
+        is_attached = self.modules and index not in self.life.detached
+        return bool(is_attached) and not self.health(index).symptoms.missing
 
     def mig_layout(self, gpu: Gpu) -> mig.Layout:
         """`gpu` is one of the node's, with its overrides."""

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import json
+import os
+import time
 
+from decaf_model.base.durations import format_instant
+from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.base.values import Value
-from decaf_model.node.fault import BARE_XID, FaultEntry, Target
+from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Target
 
 INJECTED, CLEARED, SENT = "injected", "cleared", "sent"
 SPLIT = "split"  # An override for all GPUs goes on as one for each, since they now differ.
 DROPPED = "dropped"  # Records are missing here.
+STEP = "step"
 
 
 class Injection(Value):
@@ -46,6 +51,38 @@ class Injection(Value):
 _DETAILS = ("xid", "link", "hca", "count", "id", "campaign", "episode")
 
 
+class Actor(Value):
+    """The process that took a step."""
+
+    pid: int
+    uid: int
+    command: str
+
+    @classmethod
+    def this_process(cls) -> Actor:
+        running = Running.of(os.getpid())
+        return cls(os.getpid(), os.geteuid(), running.name if running else "")
+
+
+class Step(Value):
+    """Something done to the driver. `target` is a module, a unit or a version."""
+
+    step: str
+    actor: Actor
+    gpu: Target = ALL
+    target: str | None = None
+    refused: str | None = None
+
+    @classmethod
+    def read(cls, given: Tree) -> Step:
+        actor = Actor._make(given[key] for key in Actor._fields)
+        return cls(given["step"], actor, given["gpu"], given.get("target"), given.get("refused"))
+
+    def document(self) -> Tree:
+        found = {**self._asdict(), "actor": None, **self.actor._asdict()}
+        return {key: value for key, value in found.items() if value is not None}
+
+
 class Record(Value):
     """`sequence` counts a node's records from 1, so that a gap shows. `gpus` is for SPLIT."""
 
@@ -55,12 +92,14 @@ class Record(Value):
     by: str | None = None
     sequence: int = 0
     gpus: int = 0
+    step: Step | None = None
 
     @classmethod
     def read(cls, given: Tree) -> Record:
-        what = None if given["event"] == DROPPED else Injection.read(given)
-        counts = (int(given.get(key, 0)) for key in ("sequence", "gpus"))
-        return cls(given["time"], given["event"], what, given.get("by"), *counts)
+        what = None if given["event"] in (DROPPED, STEP) else Injection.read(given)
+        sequence, gpus = (int(given.get(key, 0)) for key in ("sequence", "gpus"))
+        step = Step.read(given) if given["event"] == STEP else None
+        return cls(given["time"], given["event"], what, given.get("by"), sequence, gpus, step)
 
     def document(self) -> Tree:
         rest = {"by": self.by, "sequence": self.sequence, "gpus": self.gpus}
@@ -68,6 +107,7 @@ class Record(Value):
             "time": self.time,
             "event": self.event,
             **(self.what.document() if self.what else {}),
+            **(self.step.document() if self.step else {}),
             **{key: value for key, value in rest.items() if value},
         }
 
@@ -84,6 +124,10 @@ class Ledger(Value):
     fresh: tuple[Record, ...] = ()
     backlog: tuple[Record, ...] = ()
     sequence: int = 0
+
+    def with_step(self, step: Step, when: float | None = None) -> Ledger:
+        record = Record(format_instant(when or time.time()), STEP, step=step)
+        return self._replace(fresh=(*self.fresh, record))
 
     def numbered(self, logged: int) -> Ledger:
         """With the fresh records in the backlog. `logged` is the last that the journal has."""

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 
+from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import FaultEntry, Timer
 from decaf_model.node.history import Accrual, GpuPast, History
+from decaf_model.node.lifecycle import Job, LifeCycle
 from decaf_model.node.node import Driver, Node
 from decaf_model.node.overrides import Overrides
 from decaf_model.node.profile import Profile
@@ -45,6 +47,8 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
         },
         "heap": heap,
     }
+    if node.life != LifeCycle():
+        kept["life"] = node.life._asdict()
     if node.clock:
         timers = {entry.label: timer for entry, timer in node.timers.items()}
         kept["timers"] = {label: timer[:2] for label, timer in timers.items()}
@@ -78,6 +82,7 @@ def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
         kept["config_stamp"],
         kept["overrides_stamp"],
         kept.get("unsaved", False),
+        _life(kept["life"]) if "life" in kept else LifeCycle(),
     )
     end, limit = kept.get("heap", (0, 0))
     return node, (end, limit)
@@ -92,6 +97,18 @@ def _overrides(given: Tree) -> Overrides:
     faults = tuple(map(entries.entry_of, given.get("faults", ())))
     return Overrides(
         given.get("all", {}), devices, entries.damage_of(given.get("damage", {})), faults
+    )
+
+
+def _life(kept: Tree) -> LifeCycle:
+    return LifeCycle(
+        tuple(kept["modules"]),
+        kept["version"],
+        {int(index): how for index, how in kept["detached"].items()},
+        {unit: Running(*running) for unit, running in kept["services"].items()},
+        tuple(kept["crashed"]),
+        None if kept["registered"] is None else tuple(kept["registered"]),
+        tuple(Job(Running(*running), tuple(gpus), *rest) for running, gpus, *rest in kept["jobs"]),
     )
 
 

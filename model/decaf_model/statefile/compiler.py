@@ -102,7 +102,8 @@ def _may_have_mig(node: Node) -> bool:
 def _basis(node: Node) -> object:
     """What bears on every GPU. A link reports the PCI id of the GPU at its far end."""
     ids = {index: own["pci"] for index, own in node.overrides.devices.items() if "pci" in own}
-    shared = node.overrides.all, node.overrides.in_force(-1), node.driver.fabric_ready
+    driver = node.driver_version, node.life.registered
+    shared = node.overrides.all, node.overrides.in_force(-1), node.driver.fabric_ready, driver
     return node.name, node.profile, node.history.origin, _may_have_mig(node), ids, shared
 
 
@@ -117,6 +118,8 @@ def _changed(before: Node, after: Node) -> list[bool]:
             node.settings,
             node.history.gpus,
             faults,
+            node.life.detached,
+            {index: node.life.processes_on(index) for job in node.life.jobs for index in job.gpus},
         ]
 
     pairs = [(old, new) for old, new in zip(inputs(before), inputs(after)) if old != new]
@@ -153,14 +156,22 @@ def _compile_gpu(
 
 
 def _top(node: Node, heap: Heap) -> Tree:
-    profile, history, symptoms = node.profile.document, node.history, node.symptoms
-    system, refusal = profile["system"], LIB_RM_VERSION_MISMATCH * symptoms.version_mismatch
+    profile, history = node.profile.document, node.history
+    system, loaded, installed = profile["system"], node.driver_version, node.installed_version
+    refusal = LIB_RM_VERSION_MISMATCH * (loaded != installed) if node.modules else DRIVER_NOT_LOADED
+    is_logged = any(entry.fault.on_open for entry in node.overrides.in_force())
+
+    def nvml_version(driver: str) -> int:
+        return heap.text(system["nvml_version"].replace(system["driver_version"], driver).encode())
+
     return {
-        "driver_version": heap.text(node.profile.driver_version.encode()),
-        "nvml_version": heap.text(system["nvml_version"].encode()),
+        "driver_version": heap.text(loaded.encode()),
+        "nvml_version": nvml_version(loaded),
+        "installed_nvml_version": nvml_version(installed),
+        "tell_of_init": bool(refusal or is_logged),
         "cuda_version": system["cuda_version_major"] * 1000 + system["cuda_version_minor"] * 10,
         "loaded": node.driver.loaded,
-        "init_result": DRIVER_NOT_LOADED if symptoms.no_driver else refusal,
+        "init_result": refusal,
         "follow_dev": node.driver.follow_dev,
         "origin": history.origin,
         "origin_wall_us": history.origin_wall_us,

@@ -57,6 +57,8 @@ class Row:
         if gpu.has("clocks_throttle_reasons"):
             slots["throttle_reasons"] = derived.throttle_mask(gpu.fields)
         symptoms = health.symptoms
+        if index in node.life.detached:
+            symptoms = symptoms._replace(lost=True, missing=True)
         bits = (bit for name, bit in layout.SYMPTOMS.items() if getattr(symptoms, name.lower()))
         slots.update(symptoms=sum(bits), stall_ms=symptoms.stall_ms)
         self.links = self._links(health)
@@ -65,9 +67,10 @@ class Row:
         self._raise_events()
 
     def _values(self, gpu: Gpu) -> Tree:
-        values = derived.leaves(gpu.fields, self._profile.driver_version)
+        values = derived.leaves(gpu.fields, self._node.driver_version)
         follows_manager = gpu.has("fabric") and values.get("fabric.state", "auto") == "auto"
-        if follows_manager and not self._node.driver.fabric_ready:
+        is_registered = self._node.driver.fabric_ready and self._node.life.is_registered(gpu.index)
+        if follows_manager and not is_registered:
             values["fabric.state"] = "in_progress"
         for average in derived.stale_averages(self._profile.gpus[gpu.index], gpu):
             del values[average]

@@ -201,6 +201,8 @@ NODE = Record(
         "int", "loaded follow_dev origin origin_wall_us cuda_version last_event last_dropped_event"
     ),
     *_slots("int", "nvlink_version nvlink_speed c2c_enabled init_result"),
+    Slot("tell_of_init", "int", 3),
+    Slot("installed_nvml_version", "span", 3),
 )
 HEAP_AT = SNAPSHOT.size + NODE.struct.size
 GPU = Record(
@@ -218,6 +220,7 @@ GPU = Record(
     *sorted(_SETTINGS, key=_first_order),
     Slot("reset_result", "int", 2),
     Slot("reset_steps", "span", 2),
+    *_slots("int", "setter_pid setter_uid setter_name setter_name_end", 3),
 )
 LINK = Record(
     "link",

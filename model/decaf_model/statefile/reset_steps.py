@@ -33,7 +33,7 @@ def compiled(node: Node, row: Row, heap: Heap, row_of: Callable[[Node], Row]) ->
         return {"reset_result": RESULTS[refused[0]]}
     steps = [*_for_counters(row), *_for_settings(row)]
     after = recovery.cured(node, row.health.gpu.index)
-    if after.overrides != node.overrides:
+    if (after.overrides, after.life) != (node.overrides, node.life):
         steps += _differences(row, row_of(after))
     return {
         "reset_result": 0,

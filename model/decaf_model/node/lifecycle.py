@@ -1,0 +1,56 @@
+"""What has been done to the driver since the boot: its modules, its GPUs and what runs on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from decaf_model.base.running import Running
+from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
+
+CORE, UVM, MODESET, DRM = "nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm"
+PEERMEM = "nvidia_peermem"
+# Each module, with the one that it depends on.
+NEEDS = {CORE: None, MODESET: CORE, UVM: CORE, DRM: MODESET, PEERMEM: CORE}
+AT_BOOT = (CORE, MODESET, UVM)
+UNBOUND, REMOVED = "unbound", "removed"
+PERSISTENCED, FABRIC_MANAGER = "nvidia-persistenced", "nvidia-fabricmanager"
+
+
+class Job(Value):
+    """A real process on GPUs. `fields` are those of a declared one. A fault makes it `doomed`."""
+
+    running: Running
+    gpus: tuple[int, ...]
+    fields: Tree
+    doomed: bool = False
+
+
+class LifeCycle(Value):
+    """
+    modules:    those that are loaded, oldest first.
+    version:    the loaded driver's, where that is not the profile's.
+    detached:   the GPUs that are UNBOUND or REMOVED.
+    services:   the daemons that run, by their units' names.
+    crashed:    those that a fault has ended. They start again if it is taken away.
+    registered: while no fabric manager runs, the GPUs that are still in the fabric.
+    """
+
+    modules: tuple[str, ...] = AT_BOOT
+    version: str | None = None
+    detached: Mapping[int, str] = {}
+    services: Mapping[str, Running] = {}
+    crashed: tuple[str, ...] = ()
+    registered: tuple[int, ...] | None = None
+    jobs: tuple[Job, ...] = ()
+
+    def is_registered(self, index: int) -> bool:
+        return self.registered is None or index in self.registered
+
+    def unregistered(self, index: int) -> LifeCycle:
+        """A GPU that starts afresh needs a running manager to join the fabric."""
+        kept = self.registered and tuple(n for n in self.registered if n != index)
+        return self._replace(registered=kept)
+
+    def processes_on(self, index: int) -> list[Tree]:
+        return [job.fields for job in self.jobs if index in job.gpus]
