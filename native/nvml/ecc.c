@@ -63,8 +63,9 @@ ALWAYS_INLINE bool counts_at(gpu_t *gpu, bool uncorrected, unsigned location) {
     }
 }
 
-int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned aggregate,
-                        unsigned location) {
+/* Inlined where clients poll the total, so that the choice of a location folds away. */
+ALWAYS_INLINE int64_t counted(const struct view *view, bool uncorrected, bool aggregate,
+                              unsigned location) {
     gpu_t *gpu = view->gpu;
     if (gpu->ecc_mode_current != 1) return ABSENT;
     int64_t count = recorded(view, uncorrected, aggregate, location);
@@ -77,6 +78,11 @@ int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned 
     return count;
 }
 
+int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned aggregate,
+                        unsigned location) {
+    return counted(view, uncorrected, aggregate, location);
+}
+
 static bool is_counter(unsigned type, unsigned scope) {
     return type <= NVML_MEMORY_ERROR_TYPE_UNCORRECTED && scope <= NVML_AGGREGATE_ECC;
 }
@@ -84,7 +90,7 @@ static bool is_counter(unsigned type, unsigned scope) {
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, unsigned type, unsigned scope,
                                          unsigned long long *out) {
     ANSWER(SHARE, device, out && is_counter(type, scope),
-           PUT(out, decaf_ecc_count(view, type, scope, ECC_TOTAL)))
+           PUT(out, counted(view, type, scope, ECC_TOTAL)))
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryErrorCounter(nvmlDevice_t device, unsigned type, unsigned scope,

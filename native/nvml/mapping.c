@@ -36,7 +36,15 @@ const char *decaf_state_path(void) { return path; }
 
 uint32_t decaf_adler32(const unsigned char *data, size_t size) {
     uint64_t low = 1, high = 0; /* Neither can overflow within a buffer. */
-    for (size_t n = 0; n < size; n++) high += low += data[n];
+    size_t n = 0;
+    /* Eight bytes a step, in lanes of 16 bits. A product's top lane is the lanes' weighted sum. */
+    for (uint64_t word, lanes = 0x00FF00FF00FF00FF; n + sizeof word <= size; n += sizeof word) {
+        memcpy(&word, data + n, sizeof word);
+        uint64_t even = word & lanes, odd = word >> 8 & lanes;
+        high += 8 * low + ((even * 0x0008000600040002 + odd * 0x0007000500030001) >> 48);
+        low += (even + odd) * 0x0001000100010001 >> 48;
+    }
+    for (; n < size; n++) high += low += data[n];
     return high % 65521 << 16 | low % 65521;
 }
 
@@ -85,6 +93,8 @@ static struct verdict map_descriptor(int descriptor, bool starting) {
         verdict = judge_buffer(&view, starting);
     } while (!settled(&view));
     if (!verdict.code && !address) {
+        /* The checksum has mapped every page. The client keeps only those that it goes on to read. */
+        madvise(trial, DECAF_FILE_SIZE, MADV_DONTNEED);
         address = trial;
         return verdict;
     }
