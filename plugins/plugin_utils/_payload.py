@@ -28,10 +28,13 @@ from ._controller import version
 from ._source import PACKAGES, ROOT
 
 HERE = Path(__file__).resolve().parent
-# Each list, with the platforms of its wheels.
+# PyYAML is built for each of these, and Python picks its own. A later one goes without libyaml.
+PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
+# Each list, with the Pythons and the platforms of its wheels.
 REQUIREMENTS = {
-    HERE / "payload-requirements.txt": ("manylinux2014_{}", "manylinux2010_{}"),
-    HERE / "scheduler-requirements.txt": ("any",),
+    HERE / "payload-requirements.txt": (PYTHONS[:1], ("manylinux2014_{}", "manylinux2010_{}")),
+    HERE / "scheduler-requirements.txt": (PYTHONS[:1], ("any",)),
+    HERE / "yaml-requirements.txt": (PYTHONS, ("manylinux2014_{}",)),
 }
 OLDEST_GLIBC = "2.17"
 MANIFEST = "payload.json"
@@ -85,7 +88,8 @@ def prebuilt(place: Path, machine: str, glibc: str) -> tuple[Path, str]:
 def _read_manifest(archive: Path) -> dict[str, Any]:
     try:
         with tarfile.open(archive) as tar:
-            member = tar.extractfile(MANIFEST)
+            # It is first, and a look-up by name would unpack the whole archive.
+            member = next((tar.extractfile(x) for x in tar if x.name == MANIFEST), None)
             manifest = json.load(member) if member else {}
         for key in (keys := ("release", "machine", "glibc")):
             # They go into paths and scripts.
@@ -127,23 +131,27 @@ def _download(requirements: Path, machine: str, cache: Path) -> Path:
     wheels = cache / f"wheels-{machine}-{digest}"
     if not wheels.exists():
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            _run(
-                "download the hosts' Python packages",
-                *(sys.executable, "-m", "pip", "download", "--disable-pip-version-check", "-q"),
-                *("--no-deps", "--require-hashes", "--python-version=3.9", "--implementation=cp"),
-                *(f"--platform={name.format(machine)}" for name in REQUIREMENTS[requirements]),
-                *(f"--requirement={requirements}", f"--dest={scratch}/wheels"),
-            )
+            pythons, platforms = REQUIREMENTS[requirements]
+            for python in pythons:
+                _run(
+                    "download the hosts' Python packages",
+                    *(sys.executable, "-m", "pip", "download", "--disable-pip-version-check", "-q"),
+                    *("--no-deps", "--require-hashes", "--implementation=cp"),
+                    f"--python-version={python}",
+                    *(f"--platform={name.format(machine)}" for name in platforms),
+                    *(f"--requirement={requirements}", f"--dest={scratch}/wheels"),
+                )
             os.rename(f"{scratch}/wheels", wheels)
     return wheels
 
 
 def _add_dependencies(machine: str, cache: Path, lib: Path) -> None:
     found = [path for each in REQUIREMENTS for path in _download(each, machine, cache).iterdir()]
-    for path in (path for path in found if path.suffix == ".whl"):
+    for path in sorted(path for path in found if path.suffix == ".whl"):
         with zipfile.ZipFile(path) as wheel:
             # Without the extensions for one Python version, the rest serves every version.
-            wheel.extractall(lib, [name for name in wheel.namelist() if ".cpython-" not in name])
+            names = (x for x in wheel.namelist() if ".cpython-" not in x or x.startswith("yaml/"))
+            wheel.extractall(lib, names)
     with tarfile.open(next(path for path in found if path.name.startswith("sdnotify-"))) as source:
         for member in source:
             name = member.name.partition("/")[2]
@@ -176,7 +184,7 @@ def _build(machine: str, compiler: Compiler, archive: Path) -> None:
         manifest = {"release": release_name(machine), "machine": machine, "glibc": compiler.glibc}
         (top / MANIFEST).write_text(json.dumps({"version": 1, **manifest}))
         partial = archive.with_suffix(".partial")
-        with tarfile.open(partial, "w:gz") as tar:
+        with tarfile.open(partial, "w:gz", compresslevel=6) as tar:
             for name in (MANIFEST, "bin", "lib"):
                 tar.add(top / name, name)
         partial.rename(archive)

@@ -40,6 +40,13 @@ def test_it_answers_and_publishes_as_this_machine_s_does(arm, node, tmp_path):
     assert node.query("ecc.errors.uncorrected.volatile.total", gpu=1) == "0"
 
 
+@pytest.mark.parametrize("machine", ["aarch64", "x86_64"])
+def test_a_payload_has_libyaml_for_each_python(prebuilt, machine):
+    with tarfile.open(prebuilt / f"decaf-{machine}.tar.gz") as payload:
+        built = {name for name in payload.getnames() if ".cpython-" in name}
+    assert built == {f"lib/yaml/_yaml.cpython-3{n}-{machine}-linux-gnu.so" for n in range(9, 15)}
+
+
 def test_no_reading_is_torn(arm, node, tmp_path):
     cc = sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-O2"
     sources = f"-I{REPO}/native/include", REPO / "native/tests/races.c"

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
@@ -100,6 +101,18 @@ def test_an_escaped_surrogate_pair_is_one_character(node, form):
 @pytest.mark.parametrize("text", ['{"a"\n: "b\\/"}', '{"a": "b\\u002f"}', '{"a":\t"b/"}'])
 def test_json_that_yaml_would_not_take(text):
     assert document.parse(text.encode(), "f").value["a"].value == "b/"
+
+
+@pytest.mark.parametrize("has_libyaml", [True, False])
+def test_an_error_and_the_warnings_before_it_are_the_same_with_any_pyyaml(has_libyaml, monkeypatch):
+    if not has_libyaml:
+        monkeypatch.delattr(yaml, "CBaseLoader")
+    warnings = []
+    with pytest.raises(DecafError) as raised:
+        document.parse(b"a: !env b\nc: [d}\n", "f", warnings.append)
+    cause = "while parsing a flow sequence, expected ',' or ']', but got '}'"
+    assert str(raised.value) == f"f:2: not valid YAML: {cause}"
+    assert warnings == ["f:1: the tag !env is ignored; write the value itself"]
 
 
 def test_json_keeps_its_lines_and_its_errors(tmp_path):

@@ -7,6 +7,7 @@ as they were typed until a field's kind reads them.
 from __future__ import annotations
 
 import codecs
+import contextlib
 import functools
 import json
 import json.scanner
@@ -112,11 +113,19 @@ def _yaml(text: str, source: str, warn: Warn) -> Item:
 
     if text.lstrip()[:1] in ("{", "["):
         text = text.replace("\t", " ")  # JSON may be indented with tabs. YAML may not.
-    # libyaml refuses the two escapes in which JSON writes a character such as an emoji.
-    is_fast = hasattr(yaml, "CBaseLoader") and "\\ud" not in text.lower()
+    warnings: list[str] = []
+
+    def built(loader: Any) -> Item:
+        warnings.clear()
+        return _Builder(iter(yaml.parse(text, Loader=loader)), source, warnings.append).document()
+
     try:
-        events = yaml.parse(text, Loader=yaml.CBaseLoader if is_fast else yaml.BaseLoader)
-        return _Builder(iter(events), source, warn).document()
+        # PyYAML's own parser has the last word on what libyaml refuses. It words errors better,
+        # and takes the two escapes in which JSON writes a character such as an emoji.
+        with contextlib.suppress(yaml.YAMLError, ValueError):
+            if hasattr(yaml, "CBaseLoader"):
+                return built(yaml.CBaseLoader)
+        return built(yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line, lines = error.problem_mark.line if error.problem_mark else 0, text.split("\n")
         culprit = "".join(lines[line : line + 1])
@@ -129,6 +138,9 @@ def _yaml(text: str, source: str, warn: Warn) -> Item:
         raise DecafError(f"not valid YAML: {problem}{fix}", f"{source}:{line + 1}") from None
     except (yaml.YAMLError, ValueError):
         raise DecafError("not a text file; save it as UTF-8 YAML or JSON", source) from None
+    finally:
+        for warning in warnings:
+            warn(warning)
 
 
 def dump(data: Any) -> str:
@@ -206,7 +218,9 @@ class _Builder:
         return item
 
     def _scalar(self, event: Any) -> str | None:
-        text: str = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        text: str = event.value
+        if not text.isascii():
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if "\ufffd" in text:
             raise self._error(event, "this line is not valid UTF-8; save the file as UTF-8")
         return None if not event.style and event.tag != f"{CORE}str" and text in NULLS else text
