@@ -3,6 +3,8 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export LC_ALL := C.UTF-8
 export PYTHONWARNINGS := ignore:DSA is deprecated
+# The tests start Python hundreds of times, and each would compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: build demo check quick-tests test stress lint bench payload docs clean
 
@@ -22,7 +24,7 @@ test: build .venv/.with-dev
 
 # For everyday work: lint, and beside it every test that needs no lab and no download.
 check: build .venv/.with-dev
-	@$(MAKE) --no-print-directory -j2 -O lint quick-tests
+	@$(MAKE) --no-print-directory -j2 -O lint quick-tests LINT_ONCE=1
 
 quick-tests: build .venv/.with-dev
 	DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 3 --dist loadgroup -m "not lab" $(TESTS) </dev/null
@@ -31,13 +33,20 @@ quick-tests: build .venv/.with-dev
 stress: build .venv/.with-dev
 	DECAF_STRESS=1 DECAF_SEED=$${DECAF_SEED:-$$(date +%s)} pytest tests/stress $(TESTS) </dev/null
 
+# ansible-lint takes a minute and has no cache, so with LINT_ONCE it runs only if these have changed.
+ANSIBLE_INPUTS := .ansible-lint .config .gitignore Makefile pyproject.toml $(wildcard *.yml *.yaml)
+ANSIBLE_INPUTS += examples meta molecule playbooks plugins roles
+
 lint: build .venv/.with-dev
 	ruff check .
 	ruff format --check .
 	mypy
 	lint-imports --no-cache
-	ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/playbooks/collections" ansible-lint --offline </dev/null
 	$(MAKE) -s -C native OUT=../build/strict WARNINGS="-Wall -Wextra -Werror"
+	@find $(ANSIBLE_INPUTS) -type f ! -name '*.pyc' -exec sha256sum {} + | sort >build/ansible.now
+	$(if $(LINT_ONCE),cmp -s build/ansible.now build/ansible.passed ||) \
+	    ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/playbooks/collections" ansible-lint --offline </dev/null
+	@mv build/ansible.now build/ansible.passed
 
 # PEER=path/to/libnvidia-ml.so.1 times that library too. PARTS picks some, such as PARTS=library.
 bench: build .venv/.with-dev

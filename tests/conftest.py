@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import os
 import re
 
@@ -36,6 +37,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: next((n for n, x in enumerate(longest) if x in item.nodeid), 9))
 
 
+def pytest_collection_finish():
+    """What was imported and collected stays to the end, so the collector need not walk it again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lab"):
         require(os.geteuid() == 0, "the lab needs root")
@@ -45,7 +52,9 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def node(tmp_path):
     (tmp_path / "node").mkdir()
-    return Node(tmp_path / "node").load()
+    node = Node(tmp_path / "node").load()
+    yield node
+    node.close()
 
 
 @pytest.fixture
@@ -68,6 +77,7 @@ def agent(tmp_path):
     agent = Agent(tmp_path)
     yield agent
     agent.close()
+    agent.node.close()
 
 
 @pytest.fixture

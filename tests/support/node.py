@@ -39,6 +39,11 @@ class Node:
         self.do("reset")
         return self
 
+    def close(self):
+        """A timekeeper, which a timer starts where no agent runs, leaves with the state file."""
+        with contextlib.suppress(OSError):
+            self.state.unlink()
+
     def attempt(self, line, *words):
         return ctl("--config", self.config, *line.split(), *words)
 

@@ -176,13 +176,21 @@ def test_layers_merge_in_order(load):
     assert found["system"]["driver_version"] == "600.1"
 
 
-@pytest.mark.parametrize("name", profile.builtin_names())
-def test_a_resolved_profile_is_a_profile_and_fits_the_schema(load, name):
-    assert load(document.dump(resolved(name))) == resolved(name)
+@pytest.fixture(scope="module")
+def validator():
     schema = json.loads((reference.DOCS / "schemas/profile.json").read_text())
-    jsonschema.validate(resolved(name), schema)
+    kind = jsonschema.validators.validator_for(schema)
+    kind.check_schema(schema)
+    return kind(schema)
+
+
+@pytest.mark.xdist_group("schema")
+@pytest.mark.parametrize("name", profile.builtin_names())
+def test_a_resolved_profile_is_a_profile_and_fits_the_schema(load, validator, name):
+    assert load(document.dump(resolved(name))) == resolved(name)
+    validator.validate(resolved(name))
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({"system": {"num_devices": 73}}, schema)
+        validator.validate({"system": {"num_devices": 73}})
 
 
 def test_generated_docs_are_current():
