@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -51,8 +52,11 @@ def start(**given: str | None) -> None:
     chosen = settings.read(given, os.environ)
     if not chosen.config:
         raise DecafError("--config is required")
+    gc.disable()  # What imports make stays for good, so the collector need never walk it.
     from decaf_agent.service import daemon
 
+    gc.freeze()
+    gc.enable()
     daemon.run(chosen)
 
 

@@ -29,12 +29,15 @@ class Procfs(Simulator):
         entries = {f"{FOLDER}/version": version, f"{FOLDER}/params": render("params")}
         for gpu in (health.gpu for health in now.healths if not health.symptoms.missing):
             firmware = gpu.value("gsp_firmware.version") or now.driver_version
+            dma_bits = 52 if gpu.text("architecture") in ("hopper", "blackwell") else 47
             entries[f"{FOLDER}/gpus/{gpu.bus_id.lower()}/information"] = render(
                 "information",
                 gpu=gpu,
                 irq=irq_of(gpu),
-                vbios=gpu.value("vbios_version") or "??.??.??.??.??",
-                dma_bits=52 if gpu.text("architecture") in ("hopper", "blackwell") else 47,
+                vbios=str(gpu.value("vbios_version") or "??.??.??.??.??").lower(),
+                dma_bits=dma_bits,
+                dma_mask=2**dma_bits - 1,
+                bus_id=gpu.bus_id.lower(),
                 firmware=firmware if gpu.is_enabled("gsp_firmware.mode") else "N/A",
             )
         return entries

@@ -1,22 +1,18 @@
-"""Text files, from the templates beside this module."""
+"""Text files, from the templates beside this module, which are in the form of str.format."""
 
 from __future__ import annotations
 
+import functools
 import os
-from typing import Any
-
-import jinja2
 
 from decaf_agent.core.staging import File
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(os.path.join(os.path.dirname(__file__), "templates")),
-    undefined=jinja2.StrictUndefined,
-    keep_trailing_newline=True,
-    trim_blocks=True,
-    auto_reload=False,
-)
+from decaf_model.base import files
 
 
-def render(template: str, **values: Any) -> File:
-    return File(_TEMPLATES.get_template(f"{template}.j2").render(values).encode(), 0o444)
+@functools.cache
+def _template(name: str) -> str:
+    return files.read_bytes(f"{os.path.dirname(__file__)}/templates/{name}.txt").decode()
+
+
+def render(template: str, **values: object) -> File:
+    return File(_template(template).format_map(values).encode(), 0o444)
