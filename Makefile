@@ -26,8 +26,10 @@ test: build .venv/.with-dev
 check: build .venv/.with-dev
 	@$(MAKE) --no-print-directory -j2 -O lint quick-tests LINT_ONCE=1
 
+# A test that passes has its files removed at once, which is cheap while they are not yet on the disk.
 quick-tests: build .venv/.with-dev
-	DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 3 --dist loadgroup -m "not lab" $(TESTS) </dev/null
+	DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 3 --dist loadgroup -m "not lab" \
+	    -o tmp_path_retention_policy=failed $(TESTS) </dev/null
 
 # The full sizes, with a new seed unless DECAF_SEED gives one. TESTS works here too.
 stress: build .venv/.with-dev

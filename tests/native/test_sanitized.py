@@ -14,7 +14,7 @@ from support.tools import REPO, run
 
 pytestmark = pytest.mark.xdist_group("sanitized")
 
-SANITIZE = "-O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+SANITIZE = "-O1 -g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 
 @pytest.fixture(scope="module")

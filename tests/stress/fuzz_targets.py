@@ -1,6 +1,8 @@
 """TARGET FLAG... CORPUS: fuzz one parser with atheris, and then use what it has accepted.
 
 Only DecafError may come out. With a file for CORPUS, it runs that one input.
+Instrumenting the imports takes seconds. So with no arguments, it reads them from each line of its
+input, as a JSON list, and forks a fuzzer for them. Then it prints the exit code and the log.
 """
 
 import contextlib
@@ -9,6 +11,7 @@ import os
 import random
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import atheris
@@ -183,7 +186,7 @@ def mutate(data, most, seed):
     return (data[: old.start()] + new + data[old.end() :])[:most]
 
 
-def main():
+def fuzz():
     name, corpus = sys.argv.pop(1), Path(sys.argv[-1])
     for number, text in enumerate(SEEDS[name]() if corpus.is_dir() else ()):
         (corpus / f"seed-{number}").write_text(text)
@@ -196,4 +199,17 @@ def main():
     atheris.Fuzz()
 
 
-main()
+def serve():
+    for line in sys.stdin:
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            if not (pid := os.fork()):
+                os.dup2(log.fileno(), 1)
+                os.dup2(log.fileno(), 2)
+                sys.argv[1:] = json.loads(line)
+                sys.exit(fuzz())
+            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            log.seek(0)
+            print(json.dumps([code, log.read()]), flush=True)
+
+
+fuzz() if sys.argv[1:] else serve()

@@ -1,8 +1,10 @@
 """Coverage-guided fuzzing of the C reader and of the Python parsers, both with libFuzzer."""
 
 import importlib.util
+import json
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -15,12 +17,14 @@ from support.tools import REPO, need, require, run
 SANITIZE = "-g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 
-def fuzz(folder, command, short, **how):
+def arguments(folder, short):
     """A number of runs in CI, and else two minutes. An input that fails is kept in build/."""
     (kept := REPO / "build/fuzz").mkdir(parents=True, exist_ok=True)
     limit = size(f"-runs={short}", "-max_total_time=120")
-    flags = limit, f"-seed={SEED}", "-timeout=100", f"-artifact_prefix={kept}/"
-    log = run(*command, *flags, folder, cwd=folder.parent, errors="replace", **how).stderr
+    return limit, f"-seed={SEED}", "-timeout=100", f"-artifact_prefix={kept}/", str(folder)
+
+
+def reach(log):
     runs, edges = re.search(r"#(\d+)\s+DONE +cov: (\d+)", log).groups()
     assert int(edges) > 100
     return f"{int(runs):,} inputs reached {int(edges):,} edges"
@@ -45,14 +49,30 @@ def test_the_state_reader(node, tmp_path, nvidia_header, figure):
         (corpus / f"{choice}").write_bytes(
             bytes([choice, choice // 3]) + state[: layout.HEADER.size] + records
         )
-    command = program, "-close_fd_mask=2"
-    figure(f"fuzzing the state reader: {fuzz(corpus, command, 2000, env=environment)}")
+    command = program, "-close_fd_mask=2", *arguments(corpus, 2000)
+    log = run(*command, cwd=tmp_path, errors="replace", env=environment).stderr
+    figure(f"fuzzing the state reader: {reach(log)}")
 
 
-@pytest.mark.parametrize("target", ["profile", "overrides", "campaign", "capture", "relay"])
-def test_a_parser(target, tmp_path, figure):
+@pytest.fixture(scope="module")
+def fuzzers(tmp_path_factory):
     require(importlib.util.find_spec("atheris"), "needs atheris")
+    with subprocess.Popen(
+        [sys.executable, REPO / "tests/stress/fuzz_targets.py"],
+        cwd=tmp_path_factory.mktemp("fuzzers"),
+        env={**os.environ, "PYTHONPATH": str(REPO / "tests")},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield process
+
+
+@pytest.mark.xdist_group("parsers")
+@pytest.mark.parametrize("target", ["profile", "overrides", "campaign", "capture", "relay"])
+def test_a_parser(target, fuzzers, tmp_path, figure):
     (corpus := tmp_path / "corpus").mkdir()
-    command = sys.executable, REPO / "tests/stress/fuzz_targets.py", target
-    environment = {**os.environ, "PYTHONPATH": str(REPO / "tests")}
-    figure(f"fuzzing the {target} parser: {fuzz(corpus, command, 300, env=environment)}")
+    print(json.dumps([target, *arguments(corpus, 300)]), file=fuzzers.stdin, flush=True)
+    code, log = json.loads(fuzzers.stdout.readline())
+    assert code == 0, log[-6000:]
+    figure(f"fuzzing the {target} parser: {reach(log)}")

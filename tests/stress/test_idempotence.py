@@ -165,8 +165,7 @@ def test_a_module_of_the_node(name, tmp_path, monkeypatch):
     node = Node(tmp_path / "var/lib/nvml-mock/driver/config")
     (tmp_path / "usr/local/bin/nvml-mock-ctl").mkdir(parents=True)
     node.folder.mkdir(parents=True)
-    node.config.write_text(ctl("profile", "show", "h100", "--gpus=2").out)
-    node.do("reset")
+    node.load(gpus=2)
     shutil.copytree(
         node.folder, pristine := tmp_path / "pristine", ignore=lambda *_: [".state.bin.mapped"]
     )
