@@ -22,15 +22,26 @@ $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	PYTHONPATH=../model $(PYTHON) -B -m decaf_model.statefile.cheader > $@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
-# nodelete: the mapping and the handles outlive a dlclose, as other threads may hold them.
-$(LIBRARY): $(wildcard nvml/*) $(OUT)/include/decaf_state.h $(SHARED)
+objects = $(patsubst %.c,$(OUT)/objects/%.o,$1)
+headers = $(filter-out %.c,$(wildcard $1/*)) $(SHARED)
+
+$(OUT)/objects/nvml/%.o: nvml/%.c $(call headers,nvml) $(OUT)/include/decaf_state.h
 	@mkdir -p $(@D)
-	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -shared -o $@ $(SOURCES) $(LDFLAGS) \
+	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -c -o $@ $<
+
+$(OUT)/objects/smi/%.o: smi/%.c $(call headers,smi)
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -c -o $@ $<
+
+# nodelete: the mapping and the handles outlive a dlclose, as other threads may hold them.
+$(LIBRARY): $(call objects,$(SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -fPIC -shared -o $@ $^ $(LDFLAGS) \
 	    -Wl,-soname,$(@F),--version-script=nvml/exports.map,-z,nodelete,-z,now,-Bsymbolic
 
-$(OUT)/bin/nvidia-smi: $(wildcard smi/*) $(SHARED)
+$(OUT)/bin/nvidia-smi: $(call objects,$(wildcard smi/*.c))
 	@mkdir -p $(@D)
-	$(CC) $(FLAGS) -o $@ $(wildcard smi/*.c) $(LDFLAGS) -ldl \
+	$(CC) $(FLAGS) -o $@ $^ $(LDFLAGS) -ldl \
 	    -Wl,--enable-new-dtags,-rpath,'$$ORIGIN/../lib64'
 
 $(OUT)/bin/nvidia-bug-report.sh: bug_report/nvidia-bug-report.sh

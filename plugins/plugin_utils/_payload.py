@@ -177,7 +177,8 @@ def _build(machine: str, compiler: Compiler, archive: Path) -> None:
             for name, value in {**settings, "CFLAGS": "-O2", "LDFLAGS": "-s"}.items()
         ]
         _run("build the library", "make", "-C", str(ROOT / "native"), *words)
-        shutil.rmtree(native / "include")
+        for part in ("include", "objects"):
+            shutil.rmtree(native / part)
         (top / "bin").mkdir()
         for name, module in PROGRAMS.items():
             (top / "bin" / name).write_text(PROGRAM.format(module=module))
