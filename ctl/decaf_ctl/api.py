@@ -18,6 +18,7 @@ from decaf_model.base.durations import format_duration, parse_instant
 from decaf_model.base.errors import DecafError
 from decaf_model.changes.batch import Batch
 from decaf_model.faults import xids
+from decaf_model.node.fault import INSTANCE_KEYS
 from decaf_model.store import OVERRIDES_NAME
 
 __all__ = ["DecafError", "DecafWarning", "Duration", "Episode", "Gpu", "GpuNode", "Target"]
@@ -32,7 +33,7 @@ class DecafWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Gpu:
-    """`cure` is gpu-reset, restart or replacement, if it has a failure or named faults."""
+    """`cure` is the first step of the ladder that cures it, if it has a failure or named faults."""
 
     index: int
     uuid: str
@@ -87,15 +88,30 @@ class GpuNode:
         after: Duration | None = None,
         duration: Duration | None = None,
         link: int | None = None,
+        every: Duration | None = None,
+        returns_after: Duration | None = None,
+        gpu_instance_id: int | None = None,
+        compute_instance_id: int | None = None,
     ) -> bool:
         change = {"command": "fault", "name": name, "gpu": gpu, "link": link}
-        return self.apply({**change, "after": _text(after), "for": _text(duration)})
+        instance = dict(zip(INSTANCE_KEYS, (gpu_instance_id, compute_instance_id)))
+        times = {"after": after, "for": duration, "every": every, "returns_after": returns_after}
+        return self.apply({**change, **instance, **{key: _text(x) for key, x in times.items()}})
 
     def remove_fault(self, name: str | None = None, gpu: Target = "all") -> bool:
         return self.apply({"command": "fault", "state": "absent", "name": name, "gpu": gpu})
 
-    def xid(self, code: int, gpu: Target, *, count: int = 1) -> bool:
-        return self.apply({"command": "xid", "code": code, "gpu": gpu, "count": count})
+    def xid(
+        self,
+        code: int,
+        gpu: Target,
+        *,
+        count: int = 1,
+        gpu_instance_id: int | None = None,
+        compute_instance_id: int | None = None,
+    ) -> bool:
+        instance = dict(zip(INSTANCE_KEYS, (gpu_instance_id, compute_instance_id)))
+        return self.apply({"command": "xid", "code": code, "gpu": gpu, "count": count, **instance})
 
     def set(self, gpu: Target, values: Mapping[str, object]) -> bool:
         """Set device fields by path, such as {"pcie.current_link_width": 8}."""
@@ -135,7 +151,7 @@ class GpuNode:
         ]
 
     def kernel_log(self) -> list[str]:
-        """The lines that an agent would have written since the last restart."""
+        """The records that an agent would have written since the last restart."""
         node, lines = self._node.current(), []
         introduced: list[str] = []
         for message in node.history.messages:

@@ -15,10 +15,16 @@ from decaf_model.base.kinds import Reader
 from decaf_model.base.tables import table
 from decaf_model.base.tree import Tree
 from decaf_model.faults.catalogue import FAULTS
+from decaf_model.node.fault import INSTANCE_KEYS
 
+_INSTANCE = (
+    option("--gpu-instance-id", "ID", "For an Xid in one MIG instance. Default: its process's."),
+    option("--compute-instance-id", "ID", "Within that GPU instance."),
+)
 _PLACES = (
     option("--link", "N", "For a fault of one NVLink. Default: the first active one."),
     option("--hca", "N", "For a fault of mlx5_N. Default: the first adapter beside the GPU."),
+    *_INSTANCE,
 )
 _COUNT = option("--count", "N", "How often the Xid is sent. Default: once.")
 _START = (
@@ -34,6 +40,8 @@ fault.add_command(
         click.Argument(["name"]),
         *_START,
         option("--for", "DURATION", "End after this long, such as 2m."),
+        option("--every", "DURATION", "Start again this often, for as long as --for says."),
+        option("--returns-after", "DURATION", "Come back this long after each step that cures it."),
         *_PLACES,
         _COUNT,
         option("--id", "TEXT", "With another id, a fault in force can be added again."),
@@ -53,8 +61,9 @@ fault.add_command(
 )
 xid = command(
     "xid",
-    "Send an Xid to event sets and to the kernel log, and change nothing else.",
+    "Send an Xid to event sets and to the kernel log, and leave the GPU as it is.",
     click.Argument(["code"]),
+    *_INSTANCE,
     _COUNT,
     *_START,
     option("--id", "TEXT", "Send nothing if the journal has this id for the GPU."),
@@ -122,7 +131,7 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
 
 
 def _row(episode: Tree) -> Tree:
-    extras = ("link", "hca", "count", "id", "episode")
+    extras = ("link", "hca", *INSTANCE_KEYS, "count", "id", "episode")
     details = (f"{key} {episode[key]}" for key in extras if key in episode)
     keys = ("start", "end", "gpu", "fault", "xid", "ended_by")
     return {**{key: episode.get(key) for key in keys}, "details": ", ".join(details)}

@@ -15,7 +15,7 @@ all:
       node_agent_profile: h100
       node_agent_gpu_count: 4
       decaf_faults:
-        - {kind: failure, gpu: 1, mode: fallen_off_bus, xid: 79}
+        - {name: fallen-off-bus, gpu: 1}
     node-2:
       node_agent_profile: gb200
       decaf_faults:

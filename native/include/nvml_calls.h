@@ -12,6 +12,7 @@
 #define PRIVATE_HOST_GENERATION 230
 #define PRIVATE_PART_NUMBER 231
 #define PRIVATE_SPARSE_MODE 249
+#define PRIVATE_ADDRESS 511 /* Decaf's own, past those that NVIDIA's program calls. */
 nvmlReturn_t nvmlInternalGetExportTable(const void **, const void *);
 
 typedef nvmlReturn_t number_getter(nvmlDevice_t, unsigned *);

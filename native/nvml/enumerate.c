@@ -41,8 +41,10 @@ static nvmlReturn_t find(struct view *view, matcher matches, const void *key, nv
     struct list gpus = gpus_of(view);
     for (unsigned n = 0, index = 0; n < gpus.count; n++) {
         gpu_t *gpu = entry(gpus, n);
-        if (decaf_is_visible(gpu) && matches(view, gpu, index++, key))
-            return decaf_select_gpu(view, &decaf_handles[n]) ?: FILL(true, out, &decaf_handles[n]);
+        if (!decaf_is_visible(gpu) || !matches(view, gpu, index++, key)) continue;
+        /* Only a handle from before knows that its GPU has fallen off the bus. */
+        if (HAS(gpu, LOST)) return NVML_ERROR_UNKNOWN;
+        return decaf_select_gpu(view, &decaf_handles[n]) ?: FILL(true, out, &decaf_handles[n]);
     }
     return otherwise;
 }
@@ -93,6 +95,20 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out) {
     ANSWER_NODE(out, find(view, has_index, &index, out, NVML_ERROR_INVALID_ARGUMENT))
 }
 ALIAS(nvmlDeviceGetHandleByIndex, nvmlDeviceGetHandleByIndex_v2)
+
+static nvmlReturn_t put_address(const struct view *view, unsigned index, char *out, unsigned size) {
+    struct list gpus = gpus_of(view);
+    for (unsigned n = 0; n < gpus.count; n++) {
+        gpu_t *gpu = entry(gpus, n);
+        if (decaf_is_visible(gpu) && !index--) return put_text(view, gpu->pci_bus_id, out, size);
+    }
+    return NVML_ERROR_INVALID_ARGUMENT;
+}
+
+/* For nvidia-smi to say which GPU gives no handle. */
+nvmlReturn_t decaf_address_at(unsigned index, char *out, unsigned size) {
+    ANSWER_NODE(out, put_address(view, index, out, size))
+}
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *out) {
     ANSWER_NODE(uuid && out, strncmp(uuid, "MIG-", 4)

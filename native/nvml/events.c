@@ -129,12 +129,28 @@ static bool wants(nvmlEventSet_t set, enum ring ring, struct decaf_event event) 
 /* What a set would be told now. */
 struct news {
     struct decaf_event event; /* Its type is 0 if there is none. */
+    unsigned gpu_instance, compute_instance;
     int64_t read_up_to[RINGS];
     bool overrun, lost, armed;
 };
 
+/* The next mark says whether the event is in its run: see INSTANCE_MARK in statefile/layout.py. */
+static void find_instance(struct news *news, struct list ring, unsigned n) {
+    for (; n < ring.count; n++) {
+        struct decaf_event mark = *(const volatile struct decaf_event *)entry(ring, n);
+        if (mark.type != DECAF_INSTANCE_MARK) continue;
+        if ((uint64_t)mark.sequence - news->event.sequence >= (uint64_t)mark.data >> 16) return;
+        news->gpu_instance = (uint8_t)(mark.data >> 8);
+        if ((uint8_t)mark.data != DECAF_NO_COMPUTE_INSTANCE)
+            news->compute_instance = (uint8_t)mark.data;
+        return;
+    }
+}
+
 static struct news gather(struct view *view, nvmlEventSet_t set) {
-    struct news news = {.read_up_to = {view->node->last_event, set->read_up_to[OWN_RING]}};
+    struct news news = {.gpu_instance = NO_INSTANCE,
+                        .compute_instance = NO_INSTANCE,
+                        .read_up_to = {view->node->last_event, set->read_up_to[OWN_RING]}};
     news.overrun = view->node->last_dropped_event > set->read_up_to[NODE_RING];
     struct list ring = list_at(view, view->node->events, sizeof news.event);
     for (unsigned n = 0; n < ring.count; n++) {
@@ -142,6 +158,7 @@ static struct news gather(struct view *view, nvmlEventSet_t set) {
         if (!wants(set, NODE_RING, event)) continue;
         news.event = event;
         news.read_up_to[NODE_RING] = event.sequence;
+        find_instance(&news, ring, n);
         return news;
     }
     int64_t *own = &news.read_up_to[OWN_RING];
@@ -194,7 +211,7 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsig
         if (!take(&view, set, &news, &told_lost)) continue;
         if (news.event.type)
             return FILL(true, out, &decaf_handles[news.event.gpu], news.event.type, news.event.data,
-                        NO_INSTANCE, NO_INSTANCE);
+                        news.gpu_instance, news.compute_instance);
 
         result = news.lost ? NVML_ERROR_GPU_IS_LOST : NVML_ERROR_TIMEOUT;
         int64_t limit = !news.lost ? timeout : told_lost ? least(timeout, BACKOFF_NS) : 0;

@@ -4,8 +4,10 @@
 static nvmlReturn_t read_fabric(const struct view *view, nvmlGpuFabricInfo_v3_t *fabric) {
     gpu_t *gpu = view->gpu;
     struct list uuid = list_at(view, gpu->fabric_cluster_uuid, 1);
+    bool is_completed = gpu->fabric_state == DECAF_FABRIC_STATE_COMPLETED;
+    nvmlReturn_t status = or_else(only_if(is_completed, LATER(fabric_status)), NVML_SUCCESS);
     nvmlReturn_t result = FILL(
-        gpu->fabric_state != ABSENT, fabric, .version = fabric->version, .status = NVML_SUCCESS,
+        gpu->fabric_state != ABSENT, fabric, .version = fabric->version, .status = status,
         .cliqueId = or_else(gpu->fabric_clique_id, 0), .state = gpu->fabric_state,
         .healthMask = gpu->fabric_health_mask, .healthSummary = gpu->fabric_health_summary);
     if (uuid.count == sizeof fabric->clusterUuid)

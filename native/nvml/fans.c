@@ -9,14 +9,20 @@ ALWAYS_INLINE int64_t speed(gpu_t *gpu) {
 #define IS_FAN(fan) CHECK((fan) < gpu->fan_count)
 
 GETTER(nvmlDeviceGetNumFans, FACT, unsigned, or_else(gpu->fan_count, 0))
-GETTER(nvmlDeviceGetFanSpeed, READING, unsigned, only_if(gpu->fan_count > 0, speed(gpu)))
+
+nvmlReturn_t nvmlDeviceGetFanSpeed(nvmlDevice_t device, unsigned *out) {
+    ANSWER(READING, device, out, NEEDS(gpu->fan_count > 0) ?: READABLE(FAN) ?: PUT(out, speed(gpu)))
+}
+
+nvmlReturn_t nvmlDeviceGetFanSpeed_v2(nvmlDevice_t device, unsigned fan, unsigned *out) {
+    ANSWER(READING, device, out, IS_FAN(fan) ?: READABLE(FAN) ?: PUT(out, speed(gpu)))
+}
 
 #define FAN_GETTER(name, value)                                                                    \
     nvmlReturn_t name(nvmlDevice_t device, unsigned fan, unsigned *out) {                          \
         ANSWER(READING, device, out, IS_FAN(fan) ?: PUT(out, value))                               \
     }
 
-FAN_GETTER(nvmlDeviceGetFanSpeed_v2, speed(gpu))
 FAN_GETTER(nvmlDeviceGetTargetFanSpeed,
            or_else(gpu->fan_target_speed_percent, gpu->fan_speed_percent))
 FAN_GETTER(nvmlDeviceGetFanControlPolicy_v2, gpu->fan_manual)
@@ -27,7 +33,8 @@ nvmlReturn_t nvmlDeviceGetMinMaxFanSpeed(nvmlDevice_t device, unsigned *least, u
 
 nvmlReturn_t nvmlDeviceGetFanSpeedRPM(nvmlDevice_t device, nvmlFanSpeedInfo_v1_t *out) {
     ANSWER(READING, device, out,
-           IF_VERSION(out, 1, IS_FAN(out->fan) ?: NEEDS(speed(gpu) != ABSENT && gpu->fan_max_rpm != ABSENT)
+           IF_VERSION(out, 1, IS_FAN(out->fan) ?: READABLE(FAN)
+                                  ?: NEEDS(speed(gpu) != ABSENT && gpu->fan_max_rpm != ABSENT)
                                   ?: PUT(&out->speed, scale(speed(gpu), gpu->fan_max_rpm) / 100)))
 }
 

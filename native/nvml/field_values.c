@@ -272,7 +272,13 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
     }
 }
 
+static bool is_the_draw(const nvmlFieldValue_t *asked) {
+    return asked->scopeId == NVML_POWER_SCOPE_GPU &&
+           (asked->fieldId == FIELD(POWER_AVERAGE) || asked->fieldId == FIELD(POWER_INSTANT));
+}
+
 static nvmlReturn_t put_fields(const struct view *view, int count, nvmlFieldValue_t *out) {
+    bool has_no_draw = HAS(view->gpu, POWER_UNREADABLE);
     int64_t now = wall_clock_us();
     for (; count--; out++) {
         struct field field = read_field(view, out->fieldId, out->scopeId);
@@ -282,6 +288,8 @@ static nvmlReturn_t put_fields(const struct view *view, int count, nvmlFieldValu
         out->value.ullVal = 0;
         if (!out->fieldId || out->fieldId >= NVML_FI_MAX)
             out->nvmlReturn = NVML_ERROR_INVALID_ARGUMENT;
+        else if (has_no_draw && is_the_draw(out))
+            out->nvmlReturn = NVML_ERROR_UNKNOWN;
         else if (field.type == NVML_VALUE_TYPE_UNSIGNED_LONG_LONG)
             out->nvmlReturn = PUT(&out->value.ullVal, field.value);
         else

@@ -2,7 +2,10 @@
 #include "change.h"
 #include "readings.h"
 
-GETTER(nvmlDeviceGetPowerUsage, READING, unsigned, power_draw(view))
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *out) {
+    ANSWER(READING, device, out, READABLE(POWER) ?: PUT(out, power_draw(view)))
+}
+
 GETTER(nvmlDeviceGetTotalEnergyConsumption, READING, unsigned long long, energy(gpu))
 GETTER(nvmlDeviceGetPerformanceState, READING, unsigned, gpu->performance_state)
 GETTER(nvmlDeviceGetPowerState, READING, unsigned, gpu->power_power_state)

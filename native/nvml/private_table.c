@@ -139,6 +139,7 @@ nvmlReturn_t nvmlInternalGetExportTable(const void **out, const void *id) {
         {231, chip_number},     {240, degrees_to_limit},
         {242, addressing_mode}, {243, sparse_mode},
         {249, sparse_mode},     {145, process_samples},
+        {PRIVATE_ADDRESS, decaf_address_at},
     };
     static const void *table[ENTRIES];
     if (!out || !id || memcmp(id, TABLE_ID, sizeof TABLE_ID)) return NVML_ERROR_INVALID_ARGUMENT;

@@ -36,6 +36,8 @@ static nvmlReturn_t put_samples(const struct view *view, unsigned type, uint64_t
     uint64_t period = SAMPLE_NS / 1000, newest = wall_clock_us() / period;
     uint32_t now = sample_now(view);
     if (sampled(view, type, now) == ABSENT) return NVML_ERROR_NOT_SUPPORTED;
+    if (type == NVML_TOTAL_POWER_SAMPLES && HAS(view->gpu, POWER_UNREADABLE))
+        return NVML_ERROR_UNKNOWN;
     if (!out) return PUT(count, KEPT);
     if (newest <= last_seen / period) return NVML_ERROR_NOT_FOUND;
     unsigned found = clamp(clamp(newest - last_seen / period, 1, now + 1LL), 1, KEPT);

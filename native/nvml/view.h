@@ -74,6 +74,7 @@ nvmlReturn_t decaf_endure(struct view *view, nvmlDevice_t device, enum access ac
 nvmlReturn_t decaf_select_gpu(struct view *view, nvmlDevice_t device);
 void decaf_choose_visible(const struct view *view);
 bool decaf_is_visible(gpu_t *gpu);
+nvmlReturn_t decaf_address_at(unsigned index, char *out, unsigned size);
 bool decaf_count_call(struct view view, nvmlDevice_t device);
 void decaf_raise_locally(nvmlDevice_t device, uint64_t type, uint64_t data);
 long decaf_futex(const struct decaf_header *header, int operation, uint32_t value, int64_t ns);

@@ -31,26 +31,20 @@ static struct column column_named(const struct field *list, const char *name) {
     return (struct column){field_in(GPU_FIELDS, name), strstr(OF_THE_GPU, name)};
 }
 
-/* The next word between commas, of which empty ones do not count. */
-static bool next_word(const char **rest, char word[TEXT_SIZE]) {
-    *rest += strspn(*rest, ",");
-    size_t length = strcspn(*rest, ",");
-    snprintf(word, TEXT_SIZE, "%.*s", (int)length, *rest);
-    *rest += length;
-    return length;
-}
-
 struct query *parse_query(const char *option, const char *names, const char *format) {
     struct query *query = allocate(1, sizeof *query + strlen(names) * sizeof(struct column));
-    char word[TEXT_SIZE];
     *query = (struct query){list_of(option), true, true, 0};
-    while (format && next_word(&format, word)) {
-        if (!has_name("csv noheader nounits", word))
+    for (; format; format = after_comma(format)) {
+        struct text word = before_comma(format);
+        if (*word.text && !has_name("csv noheader nounits", word.text))
             refuse(EXIT_USAGE, "Format modifier is not recognized.");
-        query->header &= !!strcmp(word, "noheader"), query->units &= !!strcmp(word, "nounits");
+        query->header &= !!strcmp(word.text, "noheader");
+        query->units &= !!strcmp(word.text, "nounits");
     }
-    while (next_word(&names, word))
-        query->columns[query->count++] = column_named(query->list, word);
+    for (; names; names = after_comma(names)) {
+        struct text word = before_comma(names);
+        if (*word.text) query->columns[query->count++] = column_named(query->list, word.text);
+    }
     return query;
 }
 

@@ -156,18 +156,16 @@ static void act_on_gpus(const struct option *action) {
     start_nvml();
     do {
         /* Each time, so that a loop sees a GPU go and come back. */
-        struct gpus gpus = choose_gpus(ids);
+        struct gpus gpus = list_gpus(ids, action == &options[LIST] ? print_listed : NULL);
         if (!action)
             print_table(gpus);
         else if (query)
             print_query(query, gpus);
         else if (action == &options[REPORT])
             print_report(gpus, options[XML].value, displays);
-        else if (action == &options[LIST])
-            print_list(gpus);
         else if (action == &options[RESET] && !exit_code())
             reset_gpus(gpus);
-        else if (!exit_code())
+        else if (action != &options[LIST] && !exit_code())
             apply_setting(action->names, action->value, options[SCOPE].value, gpus,
                           options[WARNINGS_FAIL].value);
         free(gpus.each);

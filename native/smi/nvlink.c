@@ -162,6 +162,7 @@ void run_nvlink(char **words) {
     if (options[BANDWIDTH_MODE].value) return print_bandwidth_mode();
     const char *kind = options[THROUGHPUT].value;
     struct gpus gpus = choose_gpus(options[ID].value);
+    if (exit_code() && options[RESET].value) gpus.count = 0; /* A change is for all or none. */
     for EACH(gpu, gpus) {
         /* NVIDIA's leaves such a GPU out, and so a count of the links falls short. */
         long long links;

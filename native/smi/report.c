@@ -119,14 +119,15 @@ static bool is_shown(struct page page, const struct field *field) {
 /* For `print_report`, which wants it checked before anything is printed. The caller frees it. */
 char *parse_displays(const char *names) {
     if (!names) return NULL;
-    char *words = strcpy(allocate(strlen(names), 1), names);
-    for (char *word = words, *end; word; word = end ? end + 1 : NULL) {
+    char *words = allocate(strlen(names) + 1, 1);
+    for (; names; names = after_comma(names)) {
+        struct text word = before_comma(names);
         bool is_known = false;
-        if ((end = strchr(word, ','))) *end = 0;
-        for (char *letter = word; *letter; letter++) *letter = toupper((unsigned char)*letter);
-        for FIELDS(field, GPU_FIELDS) is_known |= field->displays && !strcmp(field->displays, word);
+        for (char *letter = word.text; *letter; letter++) *letter = toupper((unsigned char)*letter);
+        for FIELDS(field, GPU_FIELDS)
+            is_known |= field->displays && !strcmp(field->displays, word.text);
         if (!is_known) refuse(EXIT_USAGE, "Failed to parse --display/-d flags");
-        if (end) *end = ' ';
+        strcat(strcat(words, word.text), " ");
     }
     return words;
 }

@@ -70,13 +70,15 @@ bool pause_ms(unsigned milliseconds);
 PRINTF(2) __attribute__((noreturn)) void refuse(int code, const char *format, ...);
 
 /* gpus.c */
-bool names_gpus(const char *ids);
+typedef void gpu_printer(struct gpu gpu);
+bool reaches_gpus(const char *ids);
+struct gpus list_gpus(const char *ids, gpu_printer *list);
 struct gpus choose_gpus(const char *ids);
 void print_gpu_line(struct gpu gpu);
 bool has_mig_on(nvmlDevice_t gpu);
 
 /* The reports and the changes of the main command. */
-void print_list(struct gpus gpus);
+gpu_printer print_listed;
 void print_table(struct gpus gpus);
 char *parse_displays(const char *names);
 void print_report(struct gpus gpus, bool as_xml, const char *displays);

@@ -159,17 +159,15 @@ void print_table(struct gpus gpus) {
     }
 }
 
-void print_list(struct gpus gpus) {
-    for EACH(gpu, gpus) {
-        struct subject *devices;
-        unsigned count;
-        print_gpu_line(*gpu);
-        list_mig_devices(NULL, &(struct subject){.device = gpu->handle}, &devices, &count);
-        for (const struct subject *of = devices; of < devices + count; of++) {
-            struct text name = cell("name", of->device, "");
-            printf("  %-15s Device %2lld: (UUID: %s)\n", strstr(name.text, "MIG ") ?: name.text,
-                   of->parts[MIG_INDEX], cell("uuid", of->device, "").text);
-        }
-        free(devices);
+void print_listed(struct gpu gpu) {
+    struct subject *devices;
+    unsigned count;
+    print_gpu_line(gpu);
+    list_mig_devices(NULL, &(struct subject){.device = gpu.handle}, &devices, &count);
+    for (const struct subject *of = devices; of < devices + count; of++) {
+        struct text name = cell("name", of->device, "");
+        printf("  %-15s Device %2lld: (UUID: %s)\n", strstr(name.text, "MIG ") ?: name.text,
+               of->parts[MIG_INDEX], cell("uuid", of->device, "").text);
     }
+    free(devices);
 }

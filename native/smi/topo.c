@@ -209,10 +209,13 @@ static void answer_about(struct gpus gpus, struct gpus chosen) {
 void run_topo(char **words) {
     read_command(words, options, "topo", "Show how the GPUs are connected.");
     start_nvml();
+    bool is_matrix = options[MATRIX].value || options[PCI_MATRIX].value;
+    if (is_matrix && !reaches_gpus(NULL)) refuse(EXIT_OTHER, "Failed to run topology matrix\n");
+    if (options[PEERS].value && !reaches_gpus(NULL))
+        refuse(EXIT_OTHER, "Failed to display p2p capability matrix for the specified p2p Index\n");
     struct gpus gpus = choose_gpus(NULL);
-    if (exit_code() && options[ID].value) exit(exit_code());
-    if (exit_code()) refuse(EXIT_OTHER, "Failed to run topology matrix\n");
-    if (options[MATRIX].value || options[PCI_MATRIX].value) {
+    if (exit_code()) exit(exit_code());
+    if (is_matrix) {
         print_matrix(gpus, options[MATRIX].value);
     } else if (options[PEERS].value) {
         print_peers(gpus, options[PEERS].value);
@@ -220,7 +223,7 @@ void run_topo(char **words) {
         print_near_cpu(gpus, number_from(&options[CPU], ~0u));
     } else {
         const char *ids = options[ID].value;
-        bool is_usable = ids && (!options[PATH].value || names_gpus(ids));
+        bool is_usable = ids && (!options[PATH].value || reaches_gpus(ids));
         struct gpus chosen = is_usable ? choose_gpus(ids) : (struct gpus){0};
         answer_about(gpus, chosen);
         free(chosen.each);

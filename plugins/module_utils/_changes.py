@@ -9,11 +9,13 @@ from typing import Any
 from . import _ctl
 from ._host import STATE_OPTION, Failure, Host, Result, run_module
 
+_INSTANCE = ("gpu_instance_id", "compute_instance_id")
+_TIMES = ("after", "at", "for", "every", "returns_after")
 # Module: the ctl's command, and the options that it takes under the same names.
 COMMANDS = {
     "failure": ("fail", ("mode", "xid", "after_calls")),
-    "fault": ("fault", ("name", "after", "at", "for", "link", "hca", "count", "id")),
-    "xid": ("xid", ("code", "count", "id", "after", "at")),
+    "fault": ("fault", ("name", *_TIMES, "link", "hca", *_INSTANCE, "count", "id")),
+    "xid": ("xid", ("code", "count", "id", "after", "at", *_INSTANCE)),
     "nvlink_error": ("nvlink-error", ("rate", "links")),
     "sram_ecc": ("sram-ecc", ("count", "type", "source", "threshold_exceeded")),
     "fabric_health": ("fabric-health", ("conditions",)),
@@ -29,8 +31,7 @@ COMMANDS = {
             "mem_util",
             "enc_util",
             "dec_util",
-            "gpu_instance_id",
-            "compute_instance_id",
+            *_INSTANCE,
         ),
     ),
 }

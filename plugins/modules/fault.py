@@ -31,11 +31,23 @@ options:
   for:
     description: End after this long, such as V(2m).
     type: raw
+  every:
+    description: Make it intermittent. It starts again this often, and lasts for O(for) each time.
+    type: raw
+  returns_after:
+    description: It comes back this long after each reset, reload or reboot that cures it.
+    type: raw
   link:
     description: For a fault of one NVLink. The default is the first active one.
     type: raw
   hca:
     description: For a fault of an InfiniBand port, the N of C(mlx5_N), in place of O(gpu).
+    type: raw
+  gpu_instance_id:
+    description: For an Xid in one MIG instance. The default is that of the process that it names.
+    type: raw
+  compute_instance_id:
+    description: A compute instance within O(gpu_instance_id).
     type: raw
   count:
     description: How often its Xid is sent.

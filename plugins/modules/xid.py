@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 module: xid
 short_description: Send an Xid
 description: >-
-  Sends occurrences of any code to event sets and to the kernel log, and changes nothing else.
+  Sends occurrences of any code to event sets and to the kernel log, and leaves the GPU as it is.
   Each run sends them again, unless there is an O(id).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
@@ -20,6 +20,12 @@ options:
     required: true
   code:
     description: The Xid.
+    type: raw
+  gpu_instance_id:
+    description: For an Xid in one MIG instance. The default is that of the process that it names.
+    type: raw
+  compute_instance_id:
+    description: A compute instance within O(gpu_instance_id).
     type: raw
   count:
     description: How many occurrences, up to a million. The default is one.

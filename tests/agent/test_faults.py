@@ -27,16 +27,18 @@ def settle(agent):
 
 def test_each_fault_s_lines(agent):
     said = {}
-    agent.start().node.do("process add --gpu 0 --pid 41 --name", "/usr/bin/python3 train.py")
+    agent.start().node.do("set --gpu 0 fan.count=1")
     for name, fault in FAULTS.items():
         agent.node.do(f"fault add --gpu 0 {name}", *["--link=5"] * fault.has_link)
         said[name] = settle(agent)
         agent.node.do(f"fault remove --gpu 0 {name}")
         codes = re.findall(r"NVRM: Xid \(PCI:0000:53:00\): (\d+), ", "\n".join(said[name]))
-        expected = [fault.xid] * bool(fault.xid) + [154] * bool(fault.action)
+        expected = fault.xids + [154] * bool(fault.action)
         assert [*map(int, codes)] == expected, name
-    assert said["fallen-off-bus"][2].endswith("from 0x0 (None) to 0x2 (Node Reboot Required)")
-    assert ": 31, pid=41, name=python3, Ch " in said["mmu-fault"][0]
+    assert said["fallen-off-bus"][3].endswith("from 0x0 (None) to 0x1 (GPU Reset Required)")
+    agent.node.do("process add --gpu 0 --pid 41 --name", "/usr/bin/python3 train.py")
+    agent.node.do("fault add --gpu 0 mmu-fault")
+    assert ": 31, pid=41, name=python3, channel " in settle(agent)[0]
     assert "on link 5(" in said["nvlink-down"][0]
     assert said["nvswitch-sxid"] == [
         "nvidia-nvswitch1: SXid (PCI:0000:e1:00.0): 20034, Fatal, Link 5 LTSSM Fault Up"
@@ -45,7 +47,7 @@ def test_each_fault_s_lines(agent):
         "NVRM: The NVIDIA GPU 0000:53:00.0",
         "NVRM: (PCI ID: 10de:2330) installed in this system has",
     ]
-    assert said["version-mismatch"][0].startswith("NVRM: API mismatch: ")
+    assert said["version-mismatch"] == said["adapter-init-failed"] == []  # Until a client comes.
 
 
 @pytest.mark.parametrize(
@@ -71,6 +73,14 @@ def test_the_host_s_files_follow(agent, name, path, text):
     eventually(shows)
     agent.node.do("reset")
     assert eventually(lambda: not shows() and set(before) <= set(agent.files()))
+
+
+def test_an_adapter_that_does_not_start_keeps_its_driver_and_its_entry(agent):
+    agent.start().node.do("fault add --gpu 0 adapter-init-failed")
+    information = agent.driver / "proc/driver/nvidia/gpus/0000:53:00.0/information"
+    eventually(lambda: "Video BIOS: \t ??.??.??.??.??\n" in information.read_text())
+    assert (agent.root / GPU / "driver").exists()
+    assert (agent.root / GPU / "revision").read_text() == "0xa1\n"
 
 
 def test_a_storm_is_all_in_the_log_while_a_hang_blocks_nothing(agent):

@@ -38,11 +38,13 @@ def test_either_command_gives_the_same_health_and_undoes_the_other(node, failure
 
 @pytest.mark.parametrize("name", GPU_FAULTS)
 def test_status_has_each_fault_s_xid_and_cure(node, name):
-    node.do(f"fault add --gpu 0 {name}")
+    node.load(GPU_FAULTS[name].profile, gpus=2).do(f"fault add --gpu 0 {name}")
     expected, found = GPU_FAULTS[name], health(node)
     xid = 154 if name == "reset-required" else expected.xid
     assert (found["xid"], found["cure"]) == (xid, expected.cure)
-    assert found["answers"] == (name not in ("fallen-off-bus", "missing-gpu", "hang"))
+    assert found["answers"] == (
+        name not in ("fallen-off-bus", "missing-gpu", "adapter-init-failed", "hang")
+    )
     node.do("fail --gpu 0 --mode healthy")
     stood_for = ("fallen-off-bus", "missing-gpu", "double-bit-ecc", "uncontained-ecc")
     assert node.do("status")["gpus"][0]["faults"] == [name] * (name not in stood_for)

@@ -11,11 +11,12 @@ from decaf_model.spec import profile
 from support.faults import GPU_FAULTS as FAULTS
 from support.tools import eventually
 
-XID, ACTION = 0x8, 0x8000
+XID, ACTION, OF_FAULTS = 0x8, 0x8000, 0x7E00
 SHOWN = {
     "double-bit-ecc": (
-        "ecc.errors.uncorrected.volatile.dram,ecc.errors.uncorrected.aggregate.total",
-        "1, 1",
+        "ecc.errors.uncorrected.volatile.dram,ecc.errors.uncorrected.aggregate.total"
+        ",remapped_rows.pending,remapped_rows.uncorrectable,gpu_recovery_action",
+        "1, 1, Yes, 1, Drain and Reset",
     ),
     "single-bit-ecc": ("ecc.errors.corrected.volatile.total,gpu_recovery_action", "1000, None"),
     "row-remap-pending": ("remapped_rows.pending,remapped_rows.histogram.max", "Yes, 2559"),
@@ -31,7 +32,19 @@ SHOWN = {
         "91, 172, Active",
     ),
     "pcie-degraded": ("pcie.link.gen.current,pcie.link.width.current", "2, 8"),
-    "fabric-manager-down": ("fabric.state", "Not Started"),
+    "fabric-manager-down": ("fabric.state", "In Progress"),
+    "fabric-refused": ("fabric.state,fabric.status", "Completed, Insufficient Resources"),
+    "gsp-exception": ("temperature.gpu,gpu_recovery_action", "[GPU requires reset], Reset"),
+    "power-brake": (
+        "clocks.sm,clocks_event_reasons.hw_power_brake_slowdown,clocks_event_reasons.active",
+        "172, Active, 0x0000000000000088",
+    ),
+    "fan-error": ("fan.speed,power.limit", "[Unknown Error], 300.00"),
+    "power-reading-error": (
+        "power.draw,power.draw.instant,power.draw.average,power.limit",
+        "[Unknown Error], [Unknown Error], [Unknown Error], 700.00",
+    ),
+    "inforom-corrupted": ("inforom.checksum_validation", "invalid"),
 }
 
 
@@ -41,11 +54,11 @@ def listen(nvml, gpu, types=XID):
     return events
 
 
-def drain(events):
+def drain(events, member="eventData"):
     found = []
     try:
         while True:
-            found.append(pynvml.nvmlEventSetWait(events, 0).eventData)
+            found.append(getattr(pynvml.nvmlEventSetWait(events, 0), member))
     except (pynvml.NVMLError_Timeout, pynvml.NVMLError_GpuIsLost):
         return found
 
@@ -56,15 +69,17 @@ def action(gpu):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_its_events_come_once_and_removing_it_leaves_no_trace(node, nvml, gpu, name):
-    fault, xids, actions = FAULTS[name], listen(nvml, gpu), listen(nvml, gpu, ACTION)
+    node.load((fault := FAULTS[name]).profile, gpus=2)
+    xids, actions, special = (listen(nvml, gpu, types) for types in (XID, ACTION, OF_FAULTS))
     other = listen(nvml, nvml.nvmlDeviceGetHandleByIndex(1), XID | ACTION)
     healthy = node.smi().stdout.split("\n")[2:]
     assert node.do(f"fault add --gpu 0 {name}")["changed"]
     assert not node.do(f"fault add --gpu 0 {name}")["changed"]
     code = fault.action
-    assert drain(xids) == [fault.xid] * bool(fault.xid)
+    assert drain(xids) == fault.xids
+    assert drain(special, "eventType") == [fault.event] * bool(fault.event)
     assert (drain(actions), drain(other)) == ([code] * bool(code), [])
-    assert name == "missing-gpu" or action(gpu) == code
+    assert name in ("missing-gpu", "adapter-init-failed") or action(gpu) == code
     assert node.do(f"fault remove --gpu 0 {name}")["after"] == {"version": 1}
     assert (action(gpu), node.smi().stdout.split("\n")[2:]) == (0, healthy)
 
@@ -72,7 +87,7 @@ def test_its_events_come_once_and_removing_it_leaves_no_trace(node, nvml, gpu, n
 @pytest.mark.parametrize("name", SHOWN)
 def test_its_readings(node, name):
     fields, expected = SHOWN[name]
-    healthy = node.query(fields)
+    healthy = node.load(FAULTS[name].profile, gpus=2).query(fields)
     node.do(f"fault add --gpu 0 {name}")
     assert node.query(fields) == expected != healthy
     assert node.query(fields, 1) == (expected if FAULTS[name].whole_node else healthy)
@@ -85,6 +100,84 @@ def test_counters_climb(node, nvml, gpu):
     assert eventually(lambda: nvml.nvmlDeviceGetViolationStatus(gpu, 1).violationTime)
 
 
+def test_a_degraded_link_stays_up_and_counts_errors_until_a_reset(node, nvml, gpu):
+    def errors(link):
+        return nvml.nvmlDeviceGetNvLinkErrorCounter(gpu, link, 0)
+
+    node.do("fault add --gpu 0 nvlink-degraded --link 3")
+    eventually(lambda: errors(3))
+    assert (errors(2), nvml.nvmlDeviceGetNvLinkState(gpu, 3)) == (0, 1)
+    assert node.smi("-r", "-i", "0").returncode == 0
+    assert errors(3) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "text"),
+    [
+        ("fan-error", 0, "|ERR!   "),
+        ("power-reading-error", 0, " ERR! /  700W"),
+        ("inforom-corrupted", 14, "+\nWARNING: infoROM is corrupted at gpu 0000:53:00.0\n"),
+        ("adapter-init-failed", 6, "No devices were found\n"),
+    ],
+)
+def test_the_table_shows_it(node, name, code, text):
+    node.load(FAULTS[name].profile, gpus=1).do(f"fault add --gpu 0 {name}")
+    done = node.smi()
+    assert (done.returncode, done.stdout.count(text)) == (code, 1), done.stdout
+
+
+def test_a_held_handle_is_lost_and_a_new_lookup_is_unknown(node, nvml):
+    held = nvml.nvmlDeviceGetHandleByIndex(1)
+    uuid = nvml.nvmlDeviceGetUUID(held)
+    node.do("fault add --gpu 1 fallen-off-bus")
+    with pytest.raises(nvml.NVMLError_GpuIsLost):
+        nvml.nvmlDeviceGetTemperature(held, 0)
+    for how, key in (("Index", 1), ("UUID", uuid), ("PciBusId", "0000:64:00.0")):
+        with pytest.raises(nvml.NVMLError_Unknown):
+            getattr(nvml, f"nvmlDeviceGetHandleBy{how}")(key)
+    done = node.smi("--query-gpu=index", "--format=csv,noheader")
+    line = "Unable to determine the device handle for GPU1: 0000:64:00.0: Unknown Error"
+    assert (done.returncode, done.stdout.splitlines()) == (255, [line, *"0234567"])
+    line = "Unable to determine the device handle for gpu 0000:64:00.0: Unknown Error"
+    assert node.smi("-L").stdout.splitlines()[1] == line
+
+
+def test_a_loss_under_load_makes_every_gpu_ask_for_a_reboot(node, nvml):
+    gpus = [*map(nvml.nvmlDeviceGetHandleByIndex, range(8))]
+    node.do("process add --gpu 1 --pid 5")
+    node.do("fault add --gpu 0 fallen-off-bus")
+    assert [*map(action, gpus)] == [1, 0, 0, 0, 0, 0, 0, 0]
+    node.do("fault add --gpu 1 fallen-off-bus")
+    node.do("process remove --gpu 1")
+    assert not node.do("fault add --gpu 1 fallen-off-bus")["changed"]
+    node.do("gpu-reset --gpu 2")
+    assert node.smi("-r", "-i", "3").returncode == 0
+    assert [*map(action, gpus)] == [2] * 8
+    assert {x["cure"] for x in node.do("status")["gpus"]} == {"restart"}
+    node.do("fault remove --gpu 1")
+    assert [*map(action, gpus)] == [1, 0, 0, 0, 0, 0, 0, 0]
+
+
+def test_an_event_names_its_mig_instance(node, nvml, gpu):
+    node.do("mig --gpu 0 3g.40gb 3g.40gb")
+    node.do("process add --gpu 0 --pid 5 --gpu-instance-id 2")
+    events, found, whole = listen(nvml, gpu), [], 0xFFFFFFFF
+    for line in (
+        "xid 74",
+        "xid 31 --count 2 --gpu-instance-id 1 --compute-instance-id 0",
+        "xid 63",
+        "fault add contained-ecc --gpu-instance-id 1",
+        "fault add sm-exception",
+    ):
+        node.do(f"{line} --gpu 0")
+    for _ in range(6):
+        event = nvml.nvmlEventSetWait(events, 0)
+        found.append((event.eventData, event.gpuInstanceId, event.computeInstanceId))
+    assert found[:4] == [(74, whole, whole), (31, 1, 0), (31, 1, 0), (63, whole, whole)]
+    assert (found[4:], drain(events)) == ([(94, 1, whole), (13, 2, 0)], [])
+    assert node.do("history")["faults"][-2]["gpu_instance_id"] == 1
+
+
 def test_links_go_down_one_by_one(node, nvml, gpu):
     node.do("fault add --gpu 0 nvlink-down")
     node.do("fault add --gpu 0 nvlink-down --link 7")
@@ -93,9 +186,10 @@ def test_links_go_down_one_by_one(node, nvml, gpu):
     assert [n for n in range(18) if not nvml.nvmlDeviceGetNvLinkState(gpu, n)] == [0]
 
 
-def test_a_missing_gpu_moves_the_others_up(node, nvml, gpu):
+@pytest.mark.parametrize("name", ["missing-gpu", "adapter-init-failed"])
+def test_a_gpu_that_is_not_listed_moves_the_others_up(node, nvml, gpu, name):
     uuids = [x["uuid"] for x in node.do("status")["gpus"]]
-    node.do("fault add --gpu 0 missing-gpu")
+    node.do(f"fault add --gpu 0 {name}")
     handles = map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
     assert [*map(nvml.nvmlDeviceGetUUID, handles)] == uuids[1:]
     with pytest.raises(nvml.NVMLError_GpuIsLost):
@@ -214,6 +308,15 @@ def test_every_fault_that_a_profile_can_have_at_once(node, name):
         ("fault add --gpu 0 overheat --at 2027-01-31T09:30:00", "with its zone"),
         ("fault add --gpu 0 overheat --link 1", "has no link"),
         ("fault add --gpu 0 overheat --count 2", "no Xid to repeat"),
+        ("fault add --gpu 0 fan-error", "it has no fan"),
+        ("fault add --gpu 0 fabric-refused", "it reports no fabric state"),
+        ("fault add --gpu 0 overheat --every 1m", "give a for that is shorter than every"),
+        ("fault add --gpu 0 overheat --every 1m --for 60s", "shorter than every"),
+        ("fault add --gpu 0 overheat --every 2ms --for 1ms", "100ms or more"),
+        ("fault add --gpu 0 inforom-corrupted --returns-after 1m", "no reset or reboot cures"),
+        ("fault add --gpu 0 overheat --gpu-instance-id 1", "has no gpu_instance_id"),
+        ("xid --gpu 0 13 --gpu-instance-id 1", "no such MIG device"),
+        ("xid --gpu 0 13 --compute-instance-id 0", "give gpu_instance_id too"),
         ("xid --gpu 0 0", "from 1 to"),
         ("xid --gpu 0 13 --count 1000001", "1 to 1000000"),
         ("gpu-reset --gpu 9", "no GPU '9'"),

@@ -37,11 +37,14 @@ def faults_of(node):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_each_step_cures_exactly_its_faults(node, name):
-    node.do(f"fault add --gpu 0 {name}")
+    node.load(FAULTS[name].profile, gpus=2).do(f"fault add --gpu 0 {name}")
     cure = FAULTS[name].cure
+    # A reset clears the record of one that needs no cure, and only a reboot is tried after it.
+    cure = {"none": "gpu-reset", "gpu-reset": cure, "replacement": cure}.get(cure, "restart")
     refused = name in (
         "fallen-off-bus",
         "missing-gpu",
+        "adapter-init-failed",
         "hang",
         "driver-not-loaded",
         "version-mismatch",
@@ -76,7 +79,7 @@ def test_every_way_to_reset_leaves_the_same(node, nvml, gpu, how):
         node.do(f"fault add --gpu 0 {name}")
     assert reset_with(how, node) == 0
     for _ in ("as the reset left it", "and once the model has published again"):
-        assert node.query(COUNTS) == "0, 1000, 0, 4, 9, No, Yes, None"
+        assert node.query(COUNTS) == "0, 1000, 0, 4, 10, No, Yes, None"
         assert node.query(MODES) == "Enabled, 172, 1980, 91, 300.00"
         assert nvml.nvmlDeviceGetNvLinkState(gpu, 0) == 1
         assert faults_of(node) == ["overheat", "row-remap-failure"]
@@ -113,11 +116,11 @@ def test_damage_adds_up_and_goes_only_with_the_gpu(node):
     node.state.unlink()
     (batch := node.folder / "batch").write_text("{exclusive: true, changes: []}")
     assert not node.do("apply", batch)["changed"]
-    assert node.query(COUNTS) == "0, 0, 0, 2, 1, No, No, None"
+    assert node.query(COUNTS) == "0, 0, 0, 2, 3, No, No, None"
     node.do("reset --gpu 0")
     assert (node.query(COUNTS), node.query(COUNTS, 1)) == (
         "0, 0, 0, 0, 0, No, No, None",
-        "0, 0, 0, 2, 0, No, No, None",
+        "0, 0, 0, 2, 2, No, No, None",
     )
 
 
@@ -128,7 +131,7 @@ def test_clearing_counts_reaches_those_of_faults_and_damage(node, nvml, gpu, sco
     node.do("fault add --gpu 0 double-bit-ecc")
     nvml.nvmlDeviceClearEccErrorCounts(gpu, scope)
     node.do("temp --gpu 1 40")
-    assert node.query(COUNTS) == f"{left}, 0, No, No, Reset"
+    assert node.query(COUNTS) == f"{left}, 2, Yes, No, Drain and Reset"
 
 
 def test_the_journal_has_overrides_edits_and_bare_xids(node):

@@ -4,13 +4,14 @@ import re
 
 import pytest
 
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.node.node import Driver
+from decaf_model.store import Store
 from support.clients import Smi
+from support.faults import ADAPTER_FAULTS, GPU_FAULTS
 from support.smi_lines import CHANGES, MIG, MISTAKES, MONITORS, QUERIES, VERSIONED
 
 # Their calls take seconds, or never return.
-SLOW = ("gsp-timeout", "gsp-exception", "hang")
-# 550 shows no other GPU once one is lost, where later versions do.
+SLOW = ("gsp-timeout", "hang")
 LOST = "fallen-off-bus"
 # Left out of the comparison of fields: the clock, and what 550 garbles or 590 has dropped.
 UNLIKE = re.compile(r"timestamp|display_mode|enforced.power.limit|gom.*|fabric.stat.*")
@@ -33,16 +34,38 @@ def both(node):
 
 
 @pytest.mark.parametrize(
-    "fault", [None, *(x for x in FAULTS if x not in SLOW and not x.startswith("ib-"))]
+    "fault", [None, *(x for x in (*GPU_FAULTS, *ADAPTER_FAULTS) if x not in (*SLOW, LOST))]
 )
 def test_health_checks_and_setters(both, node, fault):
+    if fault == "fan-error":
+        node.do("set --gpu all fan.count=1 fan.speed_percent=30")
+    if fault in ADAPTER_FAULTS:
+        store = Store.in_folder(str(node.folder), pytest.fail)
+        store.publish(store.published()._replace(driver=Driver(ib_mode="sysfs")))
     node.do("process add --gpu 1 --pid 7 --name train --memory 5")
     if fault:
         node.do(f"fault add --gpu 0 {fault}")
     for line in (*VERSIONED, *QUERIES, *CHANGES):
         ours, theirs = both(line)
         assert ours[0] == theirs[0], line
-        assert ours == theirs or line in VERSIONED or fault == LOST, line
+        assert ours == theirs or line in VERSIONED, line
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_lost_gpu(both, node, lost):
+    """550 has no address for its line. In a report it stops there, where later versions go on."""
+    node.do(f"fault add --gpu {lost} {LOST}")
+    address = node.do("status")["gpus"][lost]["bus_id"]
+    last = f"Unable to determine the device handle for GPU{lost}: Unknown Error\n"
+    for line in (*VERSIONED, *QUERIES, *CHANGES):
+        (code, out, err), theirs = both(line)
+        out = out.replace(f"GPU{lost}: {address}:", f"GPU{lost}:")
+        out = out.replace(f"gpu {address}:", f"gpu {lost}:")
+        assert (code, err) == (theirs[0], theirs[2]), line
+        if theirs[1] == last and line not in CHANGES:
+            assert out.startswith(last), line
+        else:
+            assert out == theirs[1] or (line in VERSIONED and not code), line
 
 
 @pytest.mark.parametrize("lines", [MISTAKES, MONITORS, MIG], ids=["mistakes", "monitors", "mig"])

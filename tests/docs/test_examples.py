@@ -53,7 +53,7 @@ def test_the_demo(fleet):
     printed = run(REPO / "examples/demo/run", env=environment).stdout
     assert shows(printed, example), printed
     before, after = printed.split("=== After the faults")
-    assert (before.count("GPU is lost"), after.count("GPU is lost")) == (0, 1)
+    assert (before.count("Unable to determine"), after.count("Unable to determine")) == (0, 1)
 
 
 @pytest.fixture(scope="module")

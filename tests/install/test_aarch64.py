@@ -35,7 +35,7 @@ def test_it_answers_and_publishes_as_this_machine_s_does(arm, node, tmp_path):
     names.remove("timestamp")
     query = f"--query-gpu={','.join(names)}"
     own, theirs = node.smi(query), smi(query)
-    assert (theirs.stdout, theirs.returncode) == (own.stdout, 15)
+    assert (theirs.stdout, theirs.returncode) == (own.stdout, 255)
     assert smi("-r", "-i", "1").returncode == 0
     assert node.query("ecc.errors.uncorrected.volatile.total", gpu=1) == "0"
 

@@ -4,13 +4,17 @@ import hashlib
 import json
 import logging
 import os
+import re
 import subprocess
 
 import pytest
 
-from decaf_schedulers.health import logfile
+from decaf_schedulers.health import grading, logfile
 from decaf_schedulers.nvml.conditions import Condition
-from support.tools import BIN, eventually, run
+from decaf_schedulers.nvml.monitor import Gpu, State
+from decaf_schedulers.nvml.reading import read
+from support.faults import GPU_FAULTS
+from support.tools import BIN, REPO, eventually, run
 
 GRADED = [
     ("fallen-off-bus", "UnHealthy", ["0000004F", Condition.LOST.value]),
@@ -18,7 +22,8 @@ GRADED = [
     ("hang", "UnHealthy", [Condition.HUNG.value]),
     ("pcie-degraded", "PreSeparate", [Condition.PCIE_DEGRADED.value]),
     ("missing-gpu", "UnHealthy", [Condition.LOST.value]),
-    ("sram-failure", "UnHealthy", [Condition.UNCORRECTED_ECC.value, Condition.BEYOND_REPAIR.value]),
+    ("sram-failure", "UnHealthy", ["00000030", "000000AC", "DECAF004", "DECAF005", "DECAF006"]),
+    ("adapter-init-failed", "UnHealthy", [Condition.LOST.value]),
     (
         "nvlink-down",
         "UnHealthy",
@@ -86,6 +91,24 @@ def test_each_fault_is_graded_and_heals(reporter, node):
         node.do("reset")
         assert reporter.shows("Healthy", []), name
     assert "the node is UnHealthy" in reporter.log.read_text()
+
+
+def test_the_grades_are_the_manual_s(node, nvml, gpu):
+    """Of the faults that one reading shows. The test above has those that take a monitor."""
+    manual = (REPO / "docs/schedulers.md").read_text()
+    rows = re.findall(r"(?m)^\| `(Healthy|PreSeparate)` \| (.*)", manual)
+    listed = {name: status for status, row in rows for name in re.findall("`(.+?)`", row)}
+    table, found = grading.load_table(grading.USUAL_TABLE), {x: y for x, y, _ in GRADED}
+    for name in GPU_FAULTS.keys() - found.keys() - {"driver-not-loaded"}:
+        fault = GPU_FAULTS[name]
+        count = ["--count=3"] * (name == "gsp-timeout")  # Past its stall.
+        node.load(fault.profile, gpus=1).do(f"fault add --gpu 0 {name}", *count)
+        state = State(None, (Gpu(0, None, read(gpu).conditions, frozenset(fault.xids)),))
+        found[name] = grading.grade(state, table)["NodeStatus"]
+    assert {name: x for name, x in found.items() if x != "UnHealthy"} == listed
+    for level in ("Separate", "PreSeparate"):
+        codes = re.findall(r"\d+", re.search(rf"`{level}FaultCodes` \|.*", manual)[0])
+        assert [x for x in table if x < 1000 and table[x] == f"{level}Fault"] == [*map(int, codes)]
 
 
 def test_it_starts_beats_and_stops_on_a_node_that_is_already_broken(reporter, node):

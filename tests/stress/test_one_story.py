@@ -39,7 +39,7 @@ class Story(RuleBasedStateMachine):
         super().__init__()
         self.agent, self.card, self.count = Agent(folder), "h100", 4
         self.faults, self.to_come, self.xids = set(), set(), Counter()
-        self.read = 0, Counter()
+        self.read, self.followers = (0, Counter()), Counter()
         self.write_profile()
         self.node = self.agent.start().node
         monkeypatch.setenv("MOCK_NVML_CONFIG", str(self.node.config))
@@ -61,9 +61,14 @@ class Story(RuleBasedStateMachine):
         assert outcome.code == (not self.can_have(gpu, name)), outcome.err
         return not outcome.code
 
+    def count_xids(self, gpu, name):
+        """The journal has an episode's first Xid, and the kernel log those that follow too."""
+        self.xids.update([(gpu, XIDS[name])] * bool(XIDS[name]))
+        self.followers.update((gpu, x) for x in (() if name == FAILED else GPU_FAULTS[name].then))
+
     def start(self, gpu, name):
-        if (gpu, name) not in self.faults and XIDS[name]:
-            self.xids[gpu, XIDS[name]] += 1
+        if (gpu, name) not in self.faults:
+            self.count_xids(gpu, name)
         self.faults.add((gpu, name))
 
     def end(self, is_over):
@@ -82,7 +87,7 @@ class Story(RuleBasedStateMachine):
     @rule(gpu=GPU, name=NAME, crashes=st.booleans())
     def let_a_timer_run(self, gpu, name, crashes):
         if self.add(gpu, name, "--after 20ms --for 20ms"):
-            self.xids.update([(gpu, XIDS[name])] * bool(XIDS[name]))
+            self.count_xids(gpu, name)
             if crashes:
                 self.agent.stop(signal.SIGKILL)
                 self.agent.start()
@@ -154,8 +159,9 @@ class Story(RuleBasedStateMachine):
         for index in range(self.count):
             try:
                 gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
-            except pynvml.NVMLError_GpuIsLost:
+            except pynvml.NVMLError as error:
                 assert self.is_lost(index)
+                assert error.value == (999 if (index, LOST) in self.faults else 15)
                 continue
             assert not self.is_lost(index)
             shown = {x for x, sign in SIGNS.items() if self.can_have(index, x) and sign(gpu)}
@@ -206,8 +212,9 @@ class Story(RuleBasedStateMachine):
             )
             return self.read[1]
 
-        eventually(lambda: logged().total() >= self.xids.total())
-        assert self.read[1] == self.xids
+        expected = self.xids + self.followers
+        eventually(lambda: logged().total() >= expected.total())
+        assert self.read[1] == expected
 
 
 def test_every_surface_tells_the_same_story(tmp_path_factory, monkeypatch):

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import zlib
 from pathlib import Path
 
 from support.tools import GO_NVML, REPO, download, need, require, run
@@ -16,6 +17,7 @@ TOOLS = "nvtop hwloc-nox libhwloc15 libhwloc-contrib-plugins libltdl7 libmunge2"
 TOOLS += " slurmd slurm-wlm-basic-plugins slurm-wlm-nvml-plugin"
 PYTHON_CLIENTS = ("nvitop==1.7.2", "nvitop-exporter==1.7.2", "gpustat==1.1.1")
 GO_NVLIB = "github.com/NVIDIA/go-nvlib@v0.13.0"
+TELEGRAF = "github.com/influxdata/telegraf/plugins/inputs/nvidia_smi@v1.37.2"
 TOOLKIT = "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-ctk@v1.20.2"
 
 
@@ -119,6 +121,20 @@ def nvidia_ctk():
     return CACHE / name / "nvidia-ctk"
 
 
+def telegraf_input():
+    """Telegraf's nvidia_smi input by itself, as all of Telegraf takes many minutes to build."""
+    download()
+    source = REPO / "tests/clients/telegraf.go"
+    name = f"telegraf-{zlib.crc32(TELEGRAF.encode() + source.read_bytes()):x}"
+    with cached(name) as folder:
+        if folder:
+            shutil.copy(source, folder)
+            run(need("go"), "mod", "init", "input", cwd=folder)
+            _fetch("go", "get", TELEGRAF, cwd=folder)
+            _fetch("go", "build", "-mod=mod", "-buildvcs=false", ".", cwd=folder)
+    return CACHE / name / "input"
+
+
 def go_client(folder, name="devices"):
     """Build one of the Go programs in tests/clients, in a folder."""
     download()
@@ -136,7 +152,9 @@ class Smi:
         self.node, self.version, self.path = node, version, nvidia_smi(version)
 
     def attempt(self, line):
-        return run(self.path, *line.split(), env=self.node.environment, check=False, timeout=120)
+        # Where 550 names a GPU in a warning, it prints bytes that it has not set.
+        how = {"env": self.node.environment, "errors": "replace", "timeout": 120}
+        return run(self.path, *line.split(), check=False, **how)
 
     def __call__(self, line=""):
         done = self.attempt(line)

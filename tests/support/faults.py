@@ -2,40 +2,57 @@
 
 from typing import NamedTuple
 
-NONE, RESET, REBOOT = 0, 1, 2  # nvmlDeviceGpuRecoveryAction_t
+NONE, RESET, REBOOT, DRAIN = 0, 1, 2, 4  # nvmlDeviceGpuRecoveryAction_t
 
 
 class Expected(NamedTuple):
+    """On an idle GPU of `profile`. The Xids of `then` follow, and `event` is NVML's type."""
+
     xid: int | None
     action: int
     cure: str
     whole_node: bool = False
     has_link: bool = False
+    then: tuple[int, ...] = ()
+    event: int = 0
+    kills: str = ""
+    profile: str = "h100"
+
+    @property
+    def xids(self):
+        return [self.xid, *self.then] if self.xid else []
 
 
 # Those of adapters need InfiniBand to be on, and have tests of their own.
 GPU_FAULTS = {
-    "sm-exception": Expected(13, NONE, "gpu-reset"),
-    "mmu-fault": Expected(31, NONE, "gpu-reset"),
-    "channel-stopped": Expected(43, NONE, "gpu-reset"),
-    "double-bit-ecc": Expected(48, RESET, "gpu-reset"),
-    "row-remap-pending": Expected(63, RESET, "gpu-reset"),
-    "row-remap-failure": Expected(64, RESET, "replacement"),
-    "nvlink-down": Expected(74, RESET, "gpu-reset", has_link=True),
-    "fallen-off-bus": Expected(79, REBOOT, "restart"),
-    "single-bit-ecc": Expected(92, NONE, "gpu-reset"),
-    "contained-ecc": Expected(94, NONE, "gpu-reset"),
-    "uncontained-ecc": Expected(95, RESET, "gpu-reset"),
-    "gsp-timeout": Expected(119, RESET, "gpu-reset"),
-    "gsp-exception": Expected(120, RESET, "gpu-reset"),
+    "sm-exception": Expected(13, NONE, "none", kills="one"),
+    "mmu-fault": Expected(31, NONE, "none", kills="one"),
+    "channel-stopped": Expected(43, NONE, "none", kills="one"),
+    "double-bit-ecc": Expected(48, DRAIN, "gpu-reset", then=(171, 63), event=0x400, kills="one"),
+    "row-remap-pending": Expected(63, NONE, "gpu-reset", event=0x400),
+    "row-remap-failure": Expected(64, RESET, "replacement", event=0x800),
+    "nvlink-down": Expected(74, RESET, "gpu-reset", has_link=True, kills="all"),
+    "fallen-off-bus": Expected(79, RESET, "restart", event=0x4000, kills="all"),
+    "single-bit-ecc": Expected(92, NONE, "none", event=0x200),
+    "contained-ecc": Expected(94, NONE, "none", event=0x1000, kills="one"),
+    "uncontained-ecc": Expected(95, RESET, "gpu-reset", event=0x2000, kills="all"),
+    "gsp-timeout": Expected(119, NONE, "gpu-reset", kills="all"),  # Until its third timeout.
+    "gsp-exception": Expected(120, RESET, "gpu-reset", kills="all"),
     "reset-required": Expected(None, RESET, "gpu-reset"),
-    "sram-failure": Expected(None, NONE, "replacement"),
+    "sram-failure": Expected(48, DRAIN, "replacement", then=(172,), kills="one"),
     "overheat": Expected(None, NONE, "restart"),
+    "power-brake": Expected(None, NONE, "restart"),
+    "fan-error": Expected(None, NONE, "replacement", profile="a10g"),
+    "power-reading-error": Expected(None, NONE, "restart"),
+    "inforom-corrupted": Expected(None, NONE, "replacement"),
     "pcie-degraded": Expected(None, NONE, "restart"),
-    "missing-gpu": Expected(None, NONE, "restart"),
+    "missing-gpu": Expected(None, NONE, "restart", kills="all"),
+    "adapter-init-failed": Expected(None, NONE, "restart", kills="all"),
     "hang": Expected(None, NONE, "restart"),
-    "nvswitch-sxid": Expected(None, NONE, "restart", has_link=True),
-    "fabric-manager-down": Expected(None, NONE, "restart", whole_node=True),
+    "nvlink-degraded": Expected(None, NONE, "gpu-reset", has_link=True),
+    "nvswitch-sxid": Expected(None, NONE, "restart", has_link=True, kills="all"),
+    "fabric-refused": Expected(None, NONE, "gpu-reset"),
+    "fabric-manager-down": Expected(None, NONE, "fabric-manager-restart", whole_node=True),
     "driver-not-loaded": Expected(None, NONE, "driver-reload", whole_node=True),
     "version-mismatch": Expected(None, NONE, "driver-reload", whole_node=True),
 }

@@ -31,7 +31,14 @@ def test_a_node_from_fault_to_replacement(gpu_node):
         ((), None),
         (("double-bit-ecc",), "gpu-reset"),
     ]
-    assert re.findall(r"\): (\d+),", "".join(gpu_node.kernel_log())) == ["48", "154", "13", "13"]
+    assert re.findall(r"\): (\d+),", "".join(gpu_node.kernel_log())) == [
+        "48",
+        "171",
+        "63",
+        "154",
+        "13",
+        "13",
+    ]
     assert (gpu_node.gpu_reset([0, 1]), gpu_node.reset(), gpu_node.reset()) == (True, True, False)
     first, second = gpu_node.history()
     assert (first.ended_by, first.start <= second.start <= first.end) == ("gpu-reset", True)

@@ -14,6 +14,7 @@ from decaf_model.base.tree import Tree
 from decaf_model.campaign.mixes import MIXES
 from decaf_model.faults import entries
 from decaf_model.faults.catalogue import FAULTS
+from decaf_model.node.fault import FaultEntry
 from decaf_model.spec.fields import LINK, SEED
 from decaf_model.spec.formats import NAME
 
@@ -64,11 +65,15 @@ def _mistake_in(step: Tree) -> str | None:
             return f"{fault.name} has no Xid to repeat; leave out count"
         if "gpus" in step and fault.whole_node:
             return f"{fault.name} affects the whole node; leave out gpus"
+        entry = FaultEntry(0, fault, returns_after=step.get("returns_after"))
+        if mistake := entries.mistake_in(entry):
+            return mistake
     for key in (field.path for field in entries.PLACES if field.path in step):
         if "xid" in step or any(key not in FAULTS[name].takes for name in step["fault"]):
             return f"this fault has no {key}; leave that out"
-    if "xid" in step and "for" in step:
-        return "an xid does not last; leave out for"
+    for key in ("for", "returns_after"):
+        if "xid" in step and key in step:
+            return f"an xid does not last; leave out {key}"
     if ("repeat" in step) != ("every" in step):
         return "give repeat and every together"
     lasts = parse_duration(step["for"]) if "for" in step else 0 if "xid" in step else float("inf")
@@ -111,6 +116,7 @@ STEP = _Step(
     Field("stagger", DURATION, "Each further host starts this much later", default="0"),
     Field("spread", DURATION, "Each host starts up to this much later, at random", default="0"),
     Field("for", LENGTH, "Until it is cured, if absent"),
+    entries.RETURN,
     Field("repeat", Int(1, entries.MAX_ENTRIES), "How many times it happens"),
     Field("every", LENGTH, "From one start to the next"),
 )

@@ -61,7 +61,11 @@ class Plan:
 
 
 def _row(start: float, host: str, change: Tree) -> Tree:
-    details = (f" {key} {change[key]}" for key in ("code", "link", "count") if key in change)
+    details = (
+        f" {key} {change[key]}"
+        for key in ("code", "link", "count", "returns_after")
+        if key in change
+    )
     return {
         "after": format_duration(start),
         "host": host,

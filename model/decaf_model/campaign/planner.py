@@ -94,7 +94,7 @@ def _add_step(made: Plan, step: Tree, everyone: set[str], dice: Dice, label: str
     after, stagger, spread, every = (
         parse_duration(step.get(key, "0")) for key in ("after", "stagger", "spread", "every")
     )
-    rest: Tree = {key: step[key] for key in ("count", "for") if key in step}
+    rest: Tree = {key: step[key] for key in ("count", "for", "returns_after") if key in step}
     for place, host in enumerate(chosen):
         if not (survey := fleet.surveys[host]):
             made.left_out[AWAY] += repeat

@@ -46,8 +46,17 @@ def _is_here(node: Node, entry: FaultEntry) -> bool:
     return entry.gpu == ALL or entry.gpu in node.profile.indexes
 
 
+def _named(node: Node) -> Iterator[Injection]:
+    """An episode keeps the Xid that it began with, on whatever GPU or release that was."""
+    begun = {x._replace(xid=None): x for x in node.ledger.in_force}
+    for entry in (x for x in node.overrides.in_force() if _is_here(node, x)):
+        plain = Injection.of(entry)._replace(xid=None)
+        gpu = node.profile.gpus[0 if entry.gpu == ALL else entry.gpu]
+        yield begun.get(plain) or plain._replace(xid=entry.fault.xid_on(gpu) or None)
+
+
 def _in_force(node: Node) -> Iterator[Injection]:
-    yield from (Injection.of(x) for x in node.overrides.in_force() if _is_here(node, x))
+    yield from _named(node)
     for block, values in _blocks(node.overrides.all):
         if shared := _of_block(ALL, block, values):
             yield from _where_it_reaches(node, shared, block)

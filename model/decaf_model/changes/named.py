@@ -33,13 +33,25 @@ def has_a_place(args: Tree) -> bool:
 
 def _entry(edit: Edit, args: Tree, gpu: Target) -> FaultEntry:
     entry = entries.entry_of({"name": BARE_XID.name, **args, "gpu": gpu})
-    if (entry.repeats or 1) > RING_SIZE:
+    if mistake := entries.mistake_in(entry):
+        raise DecafError(mistake)
+    if gpu != ALL and entry.gpu_instance_id is not None:
+        _check_instance(edit.draft, gpu, entry)
+    if (entry.repeats or 1) + (entry.gpu_instance_id is not None) > RING_SIZE:
         edit.warn(
             f"the node keeps {RING_SIZE:,} events, so event sets overrun and get only the last of"
             " these; the kernel log gets them all"
         )
     after = entry.after if parse_duration(entry.after or "0") else None
     return entry._replace(after=after, repeats=None if entry.repeats == 1 else entry.repeats)
+
+
+def _check_instance(draft: Draft, index: int, entry: FaultEntry) -> None:
+    for device in draft.node.mig_devices(draft.gpu(index)):
+        is_in_it = device.gpu_instance_id == entry.gpu_instance_id
+        if is_in_it and entry.compute_instance_id in (None, device.compute_instance_id):
+            return
+    raise DecafError(f"GPU {index} has no such MIG device; `status` lists those that it has")
 
 
 def _keep(draft: Draft, entry: FaultEntry, in_place_of: FaultEntry | None = None) -> None:
@@ -67,11 +79,15 @@ def _add(edit: Edit, args: Tree) -> None:
     indexes = edit.indexes[: 1 if fault.whole_node else None]
     if edit.target == ALL and args.get("hca") is not None:
         indexes = [edit.profile.gpu_beside(args["hca"])]
+    doubts: set[str | None] = set()
     for index in indexes:
         entry = _entry(edit, args, ALL if fault.whole_node else index)
-        if reason := why_not(edit.draft.node, edit.draft.as_set(index), entry):
+        if reason := why_not(edit.draft.node, gpu := edit.draft.as_set(index), entry):
             raise DecafError(reason)
+        doubts.update(doubt(edit.profile, gpu) for doubt in fault.doubts)
         _schedule(edit.draft, entry)
+    for doubt in sorted(filter(None, doubts)):
+        edit.warn(f"{fault.name}: {doubt}")
 
 
 def _schedule(draft: Draft, wanted: FaultEntry) -> None:
@@ -82,8 +98,10 @@ def _schedule(draft: Draft, wanted: FaultEntry) -> None:
     if not entry:
         if any(_is_of_this_batch(draft, x) for x in before):
             return  # The batch is under way, and this episode of it is over.
-        changed = [x.episode for x in known if _is_changed_by(draft, x, wanted)]
-        entry = wanted._replace(episode=changed[0] if changed else entries.free_episode(known))
+        old = next((x for x in known if _is_changed_by(draft, x, wanted)), None)
+        entry = wanted._replace(episode=old.episode if old else entries.free_episode(known))
+        if old:
+            entry = entry._replace(repeated=old.repeated, under_load=old.under_load)
     _keep(draft, entry, next((x for x in present if x.episode == entry.episode), None))
 
 
@@ -98,8 +116,8 @@ def _is_named_again(draft: Draft, entry: FaultEntry) -> bool:
 
 
 def _is_what_was_asked(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
-    plain = entry._replace(episode=None, cleared=())
-    if entry.is_waiting or plain != wanted.started or not wanted.is_waiting:
+    plain = (entry.started if entry.pause else entry).key._replace(episode=None)
+    if not entry.has_begun or plain != wanted.started or not wanted.is_waiting:
         return plain == wanted
     timer = draft.node.timers.get(entry.key)
     is_its_request = timer and timer.request in (None, timing.request_of(wanted))
@@ -109,8 +127,8 @@ def _is_what_was_asked(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> b
 def _is_changed_by(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
     """A request for now changes what is in force. One for later moves only what has its id."""
     if wanted.is_waiting:
-        return entry.is_waiting and _is_named_again(draft, entry)
-    return not entry.is_waiting or _is_named_again(draft, entry)
+        return not entry.has_begun and _is_named_again(draft, entry)
+    return entry.has_begun or _is_named_again(draft, entry)
 
 
 def _remove(edit: Edit, args: Tree) -> None:
@@ -144,13 +162,17 @@ COMMANDS = (
         (
             Field("name", entries.NAME, required=True),
             *(*entries.PLACES, _COUNT, *entries.LABELS, *entries.START, entries.END),
+            *entries.RECURRENCE,
         ),
         _add,
         _remove,
     ),
     Command(
         "xid",
-        (Field("code", entries.CODE, required=True), _COUNT, *entries.LABELS, *entries.START),
+        (
+            Field("code", entries.CODE, required=True),
+            *(*entries.INSTANCE, _COUNT, *entries.LABELS, *entries.START),
+        ),
         _send,
         lambda edit, args: _remove(edit, {**args, "name": BARE_XID.name}),
     ),

@@ -29,6 +29,8 @@ def refusal(health: GpuHealth) -> tuple[str, str] | None:
     """Why a GPU cannot be reset: NVML's error, and the words for it."""
     if health.is_lost:
         return "GPU_IS_LOST", f"it has fallen off the bus; {_RESTART}"
+    if health.symptoms.no_adapter:
+        return "GPU_IS_LOST", f"the driver cannot start it; {_RESTART}"
     if health.symptoms.hung:
         return "TIMEOUT", f"it does not answer; {_RESTART}"
     for entry in health.faults:
@@ -77,13 +79,13 @@ def cured(node: Node, index: int) -> Node:
     failures.cure_by_reset(edit)
     overrides = node.overrides.with_bucket(index, edit.bucket)
     node = node._replace(life=node.life.unregistered(index))
-    return node.with_overrides(after_step(overrides, RESET, index))
+    return node.with_overrides(_on_its_counters(node, after_step(overrides, RESET, index)))
 
 
 def restarted(node: Node) -> Node:
-    """Only damage outlasts a restart, with what a campaign has yet to do."""
-    left = after_step(node.overrides, RESTART, None)
-    lasting = (x for x in left.faults if x.campaign or not x.is_waiting)
+    """Only damage outlasts a restart, with what comes back and what a campaign has yet to do."""
+    left = _on_its_counters(node, after_step(node.overrides, RESTART, None))
+    lasting = (x for x in left.faults if x.campaign or x.has_begun)
     overrides = NO_OVERRIDES._replace(damage=left.damage).with_faults(lasting)
     node = settings.after_driver_reload(timing.carried_over(node.with_overrides(overrides)))
     node = node._replace(history=node.history.after_driver_reload, life=node.driver.booted)
@@ -102,13 +104,27 @@ def after_step(overrides: Overrides, step: str, index: int | None) -> Overrides:
     """One step of the ladder, for one GPU or for all."""
     kept = []
     for entry in overrides.faults:
-        if entry.is_waiting or index not in (None, entry.gpu):
+        if not entry.has_begun or index not in (None, entry.gpu):
             kept.append(entry)
         elif not entry.fault.is_cured_by(step):
-            kept.append(entry.without(*_CLEARED_BY.get(step, ("volatile", "action"))))
-        elif entry.gpu != ALL:
-            overrides = _damaged(overrides, entry.gpu, entry.without("volatile").counts)
-    return overrides._replace(faults=tuple(kept))
+            cleared = () if entry.pause else _CLEARED_BY.get(step, ("volatile", "action"))
+            kept.append(entry.without(*cleared))
+        else:
+            if entry.returns_after:
+                kept.append(entry.paused(entry.returns_after))
+            if entry.gpu != ALL and not entry.pause:
+                overrides = _damaged(overrides, entry.gpu, entry.without("volatile").counts)
+    return overrides.with_faults(kept)
+
+
+def _on_its_counters(node: Node, after: Overrides) -> Overrides:
+    """A fault counts both rows and pages, and its damage stays only on those that its GPU has."""
+    for index in after.damage.keys() & node.profile.indexes:
+        if after.damage[index] != (before := node.overrides.damage.get(index, {})):
+            gpu, damage = node.overridden(index), after.damage[index].items()
+            kept = {x: n for x, n in damage if x in before or gpu.count(x) is not None}
+            after = after.with_damage(index, kept)
+    return after
 
 
 def _damaged(overrides: Overrides, index: int, counts: dict[str, int]) -> Overrides:

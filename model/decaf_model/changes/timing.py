@@ -6,10 +6,13 @@ import functools
 import time
 from collections.abc import Mapping
 
-from decaf_model.base.durations import parse_duration, parse_instant
+from decaf_model.base.durations import format_duration, parse_duration, parse_instant
 from decaf_model.changes import ledger
-from decaf_model.node.fault import BARE_XID, FaultEntry, Timer
+from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Timer
 from decaf_model.node.node import Node
+
+# No timer runs, but a client may cure a fault that comes back. Somebody must be there to see it.
+WATCH_SECONDS = 3600.0
 
 
 def request_of(entry: FaultEntry) -> str:
@@ -21,20 +24,37 @@ def new_timer(entry: FaultEntry, now: float) -> Timer:
     if entry.at:
         start += parse_instant(entry.at) - time.time()
     end = start + parse_duration(entry.lasts) if entry.lasts else None
-    return Timer(start, end, request_of(entry))
+    return Timer(start, end, None if entry.pause else request_of(entry))
 
 
 def timer_of(node: Node, entry: FaultEntry, now: float) -> Timer:
     return node.timers.get(entry.key) or new_timer(entry, now)
 
 
+def _needs_timer(entry: FaultEntry) -> bool:
+    return entry.is_timed or entry.is_in_onset
+
+
 def seconds_to_next(node: Node) -> float | None:
     now, times = time.monotonic(), []
     for entry in node.overrides.faults:
-        if entry.is_timed:
-            timer = timer_of(node, entry, now)
-            times.append(timer.start if entry.is_waiting or timer.end is None else timer.end)
+        if entry.returns_after:
+            times.append(now + WATCH_SECONDS)
+        if not _needs_timer(entry):
+            continue
+        if not (timer := node.timers.get(entry.key)):
+            return 0.0  # A publish starts it.
+        if entry.is_waiting:
+            times.append(timer.start)
+        else:
+            times += [x for x in (timer.end, _next_repeat(entry, timer)) if x is not None]
     return min(times) - now if times else None
+
+
+def _next_repeat(entry: FaultEntry, timer: Timer) -> float | None:
+    if not (onset := entry.fault.onset) or not entry.is_in_onset:
+        return None
+    return timer.start + onset.seconds_apart * (1 + (entry.repeated or 0))
 
 
 def is_due(node: Node) -> bool:
@@ -46,19 +66,45 @@ def advance(node: Node) -> Node:
     """A fault that starts late is in force for one publish at least, so its Xid is never lost."""
     now, kept, timers, sent = time.monotonic(), [], {}, []
     for entry in node.overrides.faults:
-        if not entry.is_timed and entry.key not in node.timers:
-            kept.append(entry)
+        if not _needs_timer(entry) and entry.key not in node.timers:
+            kept.append(_with_load(node, entry))
             continue
         timer = timer_of(node, entry, now)
         if timer.start <= now and entry.fault is BARE_XID:
             sent.append(entry)
-        elif entry.is_waiting or timer.end is None or timer.end > now:
-            kept.append(entry.started if timer.start <= now else entry)
-            timers[kept[-1].key] = timer
+        elif later := _moved_on(entry, timer, now):
+            kept.append(_with_load(node, later[0]))
+            timers[later[0].key] = later[1]
     node = _with_timers(node, timers)
     if tuple(kept) == node.overrides.faults:
         return node
     return ledger.noted(node.with_overrides(node.overrides.with_faults(kept)), "timer", sent=sent)
+
+
+def _moved_on(entry: FaultEntry, timer: Timer, now: float) -> tuple[FaultEntry, Timer] | None:
+    """None once it is over."""
+    if entry.is_waiting:
+        return entry.started if timer.start <= now else entry, timer
+    if timer.end is None or timer.end > now:
+        while (due := _next_repeat(entry, timer)) is not None and due <= now:
+            entry = entry._replace(repeated=(entry.repeated or 0) + 1)
+        return entry, timer
+    if not entry.every:
+        return None
+    # It keeps its beat. Turns that have passed while nobody kept the time are left out.
+    period, length = parse_duration(entry.every), timer.end - timer.start
+    start = timer.start + period * ((now - timer.end) // period + 1)
+    paused = entry.paused(format_duration(period - length))
+    return paused, timer._replace(start=start, end=start + length)
+
+
+def _with_load(node: Node, entry: FaultEntry) -> FaultEntry:
+    """Note that a GPU has been lost while it computed, as its processes will not last."""
+    is_loss = entry.fault.symptoms.lost and entry.fault.action != "none" and not entry.is_waiting
+    if not is_loss or entry.under_load or entry.gpu == ALL or entry.gpu not in node.profile.indexes:
+        return entry
+    computes = any(process.is_compute for process in node.overridden(entry.gpu).processes)
+    return entry._replace(under_load=True) if computes else entry
 
 
 def carried_over(node: Node) -> Node:
@@ -75,7 +121,7 @@ def carried_over(node: Node) -> Node:
     def is_past(entry: FaultEntry) -> bool:
         timer = timer_of(node, entry, now)
         last = timer.start if entry.fault is BARE_XID else timer.end
-        return last is not None and last <= now
+        return last is not None and last <= now and not entry.every
 
     kept = (entry for entry in node.overrides.faults if not is_past(entry))
     return node.with_overrides(node.overrides.with_faults(kept))

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
-from decaf_model.node.fault import RESET, Fault
+from decaf_model.node.fault import CULPRIT, INSTANCE_KEYS, NO_STEP, Fault
+
+CHANNEL = "channel 0x00000008"
+
+
+def _of_a_program(name: str, about: str, xid: int, text: str) -> Fault:
+    return Fault(
+        name,
+        f"{about} Only the Xid shows.",
+        cure=NO_STEP,
+        xid=xid,
+        text=text,
+        names_process=True,
+        kills=CULPRIT,
+        takes=INSTANCE_KEYS,
+    )
+
 
 FAULTS = (
-    Fault(
+    _of_a_program(
         "sm-exception",
-        "A kernel read out of range. Only the Xid shows.",
-        cure=RESET,
-        xid=13,
-        text="Graphics SM Warp Exception on (GPC 0, TPC 0, SM 0): Out Of Range Address",
-        names_process=True,
+        "A kernel read out of range.",
+        13,
+        "Graphics SM Warp Exception on (GPC 0, TPC 0, SM 0): Out Of Range Address",
     ),
-    Fault(
+    _of_a_program(
         "mmu-fault",
-        "A kernel used an unmapped page. Only the Xid shows.",
-        cure=RESET,
-        xid=31,
-        text="Ch 00000008, intr 00000000. MMU Fault: ENGINE GRAPHICS GPCCLIENT_T1_0 faulted"
-        " @ 0x7f00_00000000. Fault is of type FAULT_PDE ACCESS_TYPE_VIRT_WRITE",
-        names_process=True,
+        "A kernel used an unmapped page.",
+        31,
+        f"{CHANNEL}, intr 00000000. MMU Fault: ENGINE GRAPHICS GPC0 GPCCLIENT_T1_13 faulted"
+        " @ 0x7f81_d0ab1000. Fault is of type FAULT_PDE ACCESS_TYPE_VIRT_WRITE",
     ),
-    Fault(
-        "channel-stopped",
-        "The driver stopped a program's channel. Only the Xid shows.",
-        cure=RESET,
-        xid=43,
-        text="Ch 00000008",
-        names_process=True,
-    ),
+    _of_a_program("channel-stopped", "The driver stopped a program's channel.", 43, CHANNEL),
 )

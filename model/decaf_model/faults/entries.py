@@ -7,16 +7,16 @@ from collections.abc import Iterable
 
 from decaf_model.base import document
 from decaf_model.base.document import Item
-from decaf_model.base.durations import DURATION, INSTANT, LENGTH
+from decaf_model.base.durations import DURATION, INSTANT, LENGTH, parse_duration
 from decaf_model.base.errors import Warn, ignore
-from decaf_model.base.kinds import I64, Enum, Int, Kind, Reader, Text
+from decaf_model.base.kinds import BOOL, I64, Enum, Int, Kind, Reader, Text
 from decaf_model.base.schema import Block, Field, List, Map, each
 from decaf_model.base.tree import Tree, flatten
 from decaf_model.faults.catalogue import FAULTS
-from decaf_model.node.fault import ALL, BARE_XID, ENTRY_KEYS, FaultEntry
+from decaf_model.node.fault import ALL, BARE_XID, ENTRY_KEYS, REPLACEMENT, FaultEntry
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.spec import overrides
-from decaf_model.spec.fields import INDEX, LINK, XID
+from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, XID
 from decaf_model.spec.infiniband.adapters import MAX_ADAPTERS
 
 MAX_ENTRIES, MAX_COUNT = 1000, 1_000_000
@@ -25,9 +25,16 @@ NAME.expects = "a name from `nvml-mock-ctl fault list`"
 LABEL = Text(100, r".+", "one line of text, up to 100 bytes")
 CODE, COUNT = Int(1, XID.high), Int(1, MAX_COUNT)
 
+SHORTEST_PERIOD = "100ms"
+
+INSTANCE = (
+    Field("gpu_instance_id", INSTANCE_ID, "Under MIG. That of the first process if absent"),
+    Field("compute_instance_id", INSTANCE_ID, "Within that GPU instance"),
+)
 PLACES = (
     Field("link", LINK, "The first active link if absent"),
     Field("hca", Int(0, MAX_ADAPTERS - 1), "The N of mlx5_N. The first beside the GPU if absent"),
+    *INSTANCE,
 )
 LABELS = (
     Field("id", LABEL, "Tells two entries of one fault apart"),
@@ -38,6 +45,25 @@ START = (
     Field("after", DURATION, "Or this long after `at`, or after it was added"),
 )
 END = Field("for", LENGTH, "How long it lasts")
+RETURN = Field("returns_after", LENGTH, "It comes back this long after each step that cures it")
+RECURRENCE = (Field("every", LENGTH, "With `for`, it is intermittent: from start to start"), RETURN)
+
+
+def mistake_in(entry: FaultEntry) -> str | None:
+    """In keys that must go together."""
+    if entry.compute_instance_id is not None and entry.gpu_instance_id is None:
+        return "a compute instance is within a GPU instance; give gpu_instance_id too"
+    if entry.fault is BARE_XID and (entry.every or entry.returns_after):
+        return "an xid does not last, so it cannot come back; use a named fault"
+    if entry.returns_after and entry.fault.cure == REPLACEMENT:
+        return f"no reset or reboot cures {entry.fault.name}; leave out returns_after"
+    if not entry.every:
+        return None
+    if parse_duration(entry.every) < parse_duration(SHORTEST_PERIOD):
+        return f"every must be {SHORTEST_PERIOD} or more"
+    if not entry.lasts or parse_duration(entry.lasts) >= parse_duration(entry.every):
+        return "a fault must end before it repeats; give a for that is shorter than every"
+    return None
 
 
 class _Gpu(Kind):
@@ -59,6 +85,8 @@ class _Entry(Block):
             given["gpu"] = ALL
         elif given["gpu"] == ALL:
             raise reader.error(item, path, "this fault is of one GPU; write an entry for each")
+        if mistake := mistake_in(entry_of(given)):
+            raise reader.error(item, path, mistake)
         return given
 
 
@@ -72,6 +100,10 @@ ENTRY = _Entry(
     Field("episode", Int(2), "Given to each further entry that nothing else tells apart"),
     *START,
     END,
+    *RECURRENCE,
+    Field("pause", Int(1), "Set while it waits to come back"),
+    Field("repeated", COUNT, "How often its Xid has come again by itself"),
+    Field("under_load", BOOL, "Set if the GPU was lost while it computed"),
     Field("cleared", List(Enum.of("volatile aggregate action"), 3), "What it no longer shows"),
 )
 _LASTING = sorted({path for x in FAULTS.values() for path in x.counts if "volatile" not in path})

@@ -2,9 +2,23 @@
 
 from __future__ import annotations
 
+from decaf_model.base.tree import Tree
+from decaf_model.faults import events
+from decaf_model.faults.application import CHANNEL
 from decaf_model.faults.needs import from_ampere, unless
-from decaf_model.node.fault import REPLACEMENT, RESET, Fault, Symptoms
-from decaf_model.node.gpu import Gpu
+from decaf_model.node.fault import (
+    CULPRIT,
+    EVERYONE,
+    INSTANCE_KEYS,
+    NO_STEP,
+    REPLACEMENT,
+    RESET,
+    Fault,
+    Report,
+    Symptoms,
+    Xid,
+)
+from decaf_model.node.gpu import Gpu, top_of
 from decaf_model.node.profile import Profile
 
 
@@ -30,18 +44,51 @@ def _rows(count: int, spares_left: str) -> dict[str, int]:
     return {"remapped_rows.uncorrectable": count, f"{banks}.max": -1, f"{banks}.{spares_left}": 1}
 
 
+def _waits_for_repair(gpu: Gpu) -> Tree:
+    path = "retired_pages.pending_retirement" if gpu.is_before_ampere else "remapped_rows.pending"
+    return {path: True} if gpu.has(top_of(path)) else {}
+
+
 _DRAM_ERROR = _errors("ecc.errors.{}.double_bit.device_memory", 1)
+_ADDRESS = 0x1A2B3C000
+_DOUBLE_BIT = (
+    "An uncorrectable double bit error (DBE) has been detected on GPU in the framebuffer"
+    f" at physAddr {_ADDRESS:#x} partition 0, subpartition 0."
+)
+_IN_DRAM = f"{{memory}}, Uncorrectable DRAM error in FBPA 0 subpartition 0 physAddr {_ADDRESS:#x}"
+_OF_THE_VICTIM = Xid(48, CHANNEL, names_process=True, needs_process=True)
+_NEW_ROW = f"Row Remapper: New row ({_ADDRESS:#018x}) marked for remapping, reset gpu to activate."
+_NEW_PAGE = (
+    "Dynamic Page Retirement: New page retired, reload the driver to activate."
+    f" ({_ADDRESS >> 12:#x})"
+)
+_WITH_PAGE_RETIREMENT = Report(
+    (
+        Xid(48, _DOUBLE_BIT),
+        Xid(171, _IN_DRAM),
+        _OF_THE_VICTIM,
+        Xid(63, _NEW_PAGE, names_process=True, event=events.DRAM_RETIREMENT),
+    ),
+    ("gpu_reset",),
+)
 FAULTS = (
     Fault(
         "double-bit-ecc",
-        "Uncorrected DRAM counts rise by one.",
+        "Uncorrected DRAM counts rise by one, and a row or a page waits for its repair.",
         cure=RESET,
         xid=48,
-        text="An uncorrectable double bit error (DBE) has been detected on GPU in the framebuffer"
-        " at physAddr 0x1a2b3c000 partition 0, subpartition 0.",
-        action="gpu_reset",
+        text=_DOUBLE_BIT,
+        then=(
+            Xid(171, _IN_DRAM),
+            _OF_THE_VICTIM,
+            Xid(63, _NEW_ROW, names_process=True, event=events.DRAM_RETIREMENT),
+        ),
+        action="drain_and_reset",
+        unless=(lambda gpu: gpu.is_before_ampere, _WITH_PAGE_RETIREMENT),
+        kills=CULPRIT,
         needs=(_ecc,),
-        counts=_DRAM_ERROR,
+        shows=_waits_for_repair,
+        counts={**_DRAM_ERROR, **_rows(1, "high"), "retired_pages.double_bit_retirement.count": 1},
         modes=("ecc_uncorrectable",),
     ),
     Fault(
@@ -49,18 +96,20 @@ FAULTS = (
         "A row waits for a reset to be remapped.",
         cure=RESET,
         xid=63,
-        text="Row Remapper: New row marked for remapping, reset gpu to activate.",
-        action="gpu_reset",
+        text=_NEW_ROW,
+        event=events.DRAM_RETIREMENT,
         needs=(_row_remapping,),
-        shows={"remapped_rows.pending": True},
+        shows=_waits_for_repair,
         counts=_rows(1, "high"),
+        is_recorded=True,
     ),
     Fault(
         "row-remap-failure",
         "A bank has no spare row left, and the failure flag is set.",
         cure=REPLACEMENT,
         xid=64,
-        text="Row Remapper Error: (0x00000001a2b3c000) - All reserved rows for bank are remapped",
+        text=f"Row Remapper Error: ({_ADDRESS:#018x}) - All reserved rows for bank are remapped",
+        event=events.DRAM_RETIREMENT_FAILURE,
         action="gpu_reset",
         needs=(_row_remapping,),
         shows={"remapped_rows.failure_occurred": True},
@@ -69,21 +118,25 @@ FAULTS = (
     Fault(
         "single-bit-ecc",
         "Corrected DRAM counts rise by 1,000.",
-        cure=RESET,
+        cure=NO_STEP,
         xid=92,
         text="Disabling ECC single-bit error interrupts in framebuffer at logical partition 0,"
         " due to high error rate",
+        event=events.SINGLE_BIT_STORM,
         needs=(_ecc,),
         counts=_errors("ecc.errors.{}.single_bit.device_memory", 1000),
     ),
     Fault(
         "contained-ecc",
         "An error ended one program. The GPU stays usable.",
-        cure=RESET,
+        cure=NO_STEP,
         xid=94,
         text="Contained: SM (0x1). RST: No, D-RST: No",
         names_process=True,
+        event=events.NON_FATAL_POISON,
+        kills=CULPRIT,
         needs=(_containment, _ecc),
+        takes=INSTANCE_KEYS,
     ),
     Fault(
         "uncontained-ecc",
@@ -92,7 +145,9 @@ FAULTS = (
         xid=95,
         text="Uncontained: LTC TAG (0x2, 0x0). RST: Yes, D-RST: No",
         names_process=True,
+        event=events.FATAL_POISON,
         action="gpu_reset",
+        kills=EVERYONE,
         needs=(_containment, _ecc),
         symptoms=Symptoms(reset_required=True),
         counts=_DRAM_ERROR,
@@ -102,6 +157,12 @@ FAULTS = (
         "sram-failure",
         "Uncorrected SRAM counts rise by five, past the threshold.",
         cure=REPLACEMENT,
+        xid=48,
+        text=CHANNEL,
+        names_process=True,
+        then=(Xid(172, "SM, Uncorrectable SRAM error"),),
+        action="drain_and_reset",
+        kills=CULPRIT,
         needs=(_containment, _ecc),
         shows={"ecc.sram.threshold_exceeded": True},
         counts={

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from decaf_model.base.tree import Tree
+from decaf_model.faults import codes
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.node.fault import BARE_XID, FaultEntry
 from decaf_model.node.gpu import Gpu
@@ -11,10 +12,11 @@ from decaf_model.node.profile import Profile
 
 # A storm is written a part at a time, so that other lines and the agent's other work go on.
 XIDS_A_PASS = 1000
-OTHER_TEXT = "Ch 00000008"
 ACTIONS = ("None", "GPU Reset Required", "Node Reboot Required", "Drain P2P", "Drain and Reset")
-# An Xid that is sent by its code has the text of the first fault with that code.
-_BY_CODE = {fault.xid: fault for fault in reversed(FAULTS.values())}
+FIRST_SEQUENCE = 1000  # Of the calls to the firmware.
+# Where no process runs, the driver's own thread makes them. Pid 2 is the kernel's on every host.
+DRIVER_S_THREAD = {"pid": 2, "name": "nv_queue"}
+NARROWEST_HBM = 1024  # Bits.
 
 
 def _slot(gpu: Gpu) -> str:
@@ -30,6 +32,11 @@ def introduction(gpu: Gpu, message: Message, introduced: list[str]) -> list[str]
         f"NVRM: GPU at {_slot(gpu)}: {gpu.uuid}",
         f"NVRM: GPU Board Serial Number: {gpu.value('serial') or 0}",
     ]
+
+
+def _named(process: Tree) -> str:
+    program = "".join(process["name"].split()[:1]).rpartition("/")[2] or "<unknown>"
+    return f"pid={process['pid']}, name={program[:15]}, "  # The kernel keeps 15 characters.
 
 
 def _facts(profile: Profile, gpu: Gpu, detail: Tree) -> Tree:
@@ -49,6 +56,13 @@ def _facts(profile: Profile, gpu: Gpu, detail: Tree) -> Tree:
         "switch_address": peer.lower(),
         "before": before,
         "after": after,
+        "serial": gpu.value("serial") or 0,
+        "minor": gpu.minor_number,
+        "memory": "HBM"
+        if (gpu.number("memory.memory_bus_width") or 0) >= NARROWEST_HBM
+        else "GDDR",
+        "caller": _named(detail if "pid" in detail else DRIVER_S_THREAD),
+        "sequence": FIRST_SEQUENCE + detail.get("repeated", 0),
     }
 
 
@@ -58,17 +72,19 @@ def on_open(profile: Profile, gpu: Gpu, entry: FaultEntry, client: Tree) -> list
 
 
 def lines(profile: Profile, gpu: Gpu, message: Message) -> list[str]:
-    """Those of one occurrence."""
-    code = message.what if isinstance(message.what, int) else None
-    named = FAULTS.get(message.detail.get("fault", message.what))
-    fault, facts = named or _BY_CODE.get(code or -1, BARE_XID), _facts(profile, gpu, message.detail)
-    others = [line.format_map(facts) for line in fault.log]
-    if code is None:
-        return others
-    culprit = ""
-    if fault.names_process and gpu.processes:
-        process = gpu.processes[0]
-        program = (process.name or "<unknown>").split()[0].rpartition("/")[2]
-        culprit = f"pid={process.pid}, name={program[:15]}, "  # The kernel keeps 15 characters.
-    text = (fault.text or OTHER_TEXT).format_map(facts)
-    return [f"NVRM: Xid ({_slot(gpu)}): {code}, {culprit}{text}", *others]
+    """The kernel records of one occurrence. statefile/recorder.py makes its `detail`."""
+    detail, facts = message.detail, _facts(profile, gpu, message.detail)
+    if isinstance(message.what, str):
+        return [record.format_map(facts) for record in FAULTS.get(message.what, BARE_XID).log]
+    xid, _, others = codes.meaning_of(message.what)
+    if fault := FAULTS.get(detail.get("fault", "")):
+        place = detail.get("place", 0)
+        # The GPU may have been replaced since by one of another generation.
+        own = fault.report_on(gpu).xids[place : place + 1]
+        if own and own[0].code == xid.code:
+            xid, others = own[0], () if place else fault.log
+    ids = zip(("GPU-I", "GPU-CI"), detail.get("instance", ()))
+    slot = " ".join([_slot(gpu), *(f"{kind}:{number:02}" for kind, number in ids)])
+    culprit = _named(detail) if xid.names_process and "pid" in detail else ""
+    line = f"NVRM: Xid ({slot}): {xid.code}, {culprit}{xid.text.format_map(facts)}"
+    return [line, *(record.format_map(facts) for record in others)]

@@ -18,6 +18,9 @@ LADDER = ("none", "fabric-manager-restart", "gpu-reset", "driver-reload", "resta
 NO_STEP, MANAGER_RESTART, RESET, RELOAD, RESTART, REPLACEMENT = LADDER
 ACTION_CHANGED = 154
 Need = Callable[[Profile, Gpu], Optional[str]]  # Why a GPU cannot have a fault.
+# Whose processes a fault ends. The culprit is the one that its Xid names.
+NOBODY, CULPRIT, EVERYONE = "nobody", "culprit", "everyone"
+INSTANCE_KEYS = ("gpu_instance_id", "compute_instance_id")
 
 
 class Symptoms(Value):
@@ -37,6 +40,10 @@ class Symptoms(Value):
     no_fabric_manager: bool = False
     no_driver: bool = False
     version_mismatch: bool = False
+    no_adapter: bool = False
+    link_errors_a_second: int = 0
+    fan_unreadable: bool = False
+    power_unreadable: bool = False
 
     def worst(self, other: Symptoms) -> Symptoms:
         return Symptoms._make(map(max, self, other))
@@ -45,16 +52,49 @@ class Symptoms(Value):
 NO_SYMPTOMS = Symptoms()
 
 
+class Xid(Value):
+    """`text` follows the code, after a pid if it `names_process`.
+
+    event:         a type of NVML event that comes with it, beside that of every Xid.
+    needs_process: it is logged only where there is one to name.
+    """
+
+    code: int
+    text: str
+    names_process: bool = False
+    event: int = 0
+    needs_process: bool = False
+
+
+class Report(Value):
+    """What the driver says of a fault: its Xids, and the recovery actions that it goes through."""
+
+    xids: tuple[Xid, ...]
+    actions: tuple[str, ...]
+
+
+class Onset(Value):
+    """A fault that starts with other symptoms and no action, until its Xid has come `times`."""
+
+    symptoms: Symptoms
+    times: int
+    seconds_apart: float
+
+
 class Fault:
     """
-    xid, text:     its Xid, and the words after the code. `names_process` puts a pid before them.
+    xid, text:     its Xid, with `names_process` and `event`. Those of `then` follow it.
     log:           other kernel records. faults/xids.py has the names that these texts may use.
     on_open:       records that are logged for each new client.
     action:        the recovery action that the driver asks for.
+    unless:        the report in place of all that, on the GPUs that a function picks.
+    kills:         whose processes end.
+    needs:         what it is refused without. With `doubts`, it only gets a warning.
     shows:         device fields by path, or a function from the GPU to those.
-    counts:        added to the GPU's counters. Those that are not volatile outlast the cure.
+    counts:        added to the counters that the GPU has. All but volatile ones outlast the cure.
     takes:         the keys of an entry that say where on the GPU it is.
     modes:         the modes of `fail` that stand for it.
+    is_recorded:   the GPU keeps it across a reload, as it keeps any that asks for a reset.
     """
 
     def __init__(
@@ -66,22 +106,32 @@ class Fault:
         xid: int = 0,
         text: str = "",
         names_process: bool = False,
+        event: int = 0,
+        then: tuple[Xid, ...] = (),
         log: tuple[str, ...] = (),
         on_open: tuple[str, ...] = (),
         action: str = "none",
+        unless: tuple[Callable[[Gpu], bool], Report] | None = None,
+        kills: str = NOBODY,
         needs: tuple[Need, ...] = (),
+        doubts: tuple[Need, ...] = (),
         symptoms: Symptoms = NO_SYMPTOMS,
+        onset: Onset | None = None,
         shows: Tree | Callable[[Gpu], Tree] | None = None,
         counts: Mapping[str, int] | None = None,
         takes: tuple[str, ...] = (),
         modes: tuple[str, ...] = (),
         whole_node: bool = False,
+        is_recorded: bool = False,
     ) -> None:
         self.name, self.about, self.cure, self.action = name, about, cure, action
-        self.xid, self.text, self.names_process, self.log = xid, text, names_process, log
+        self.xid, self.log, self.on_open, self.kills = xid, log, on_open, kills
         self.needs, self.takes, self.modes, self.whole_node = needs, takes, modes, whole_node
-        self.on_open = on_open
         self.symptoms, self._shows, self.counts = symptoms, shows or {}, counts or {}
+        self.doubts, self.onset, self._unless = doubts, onset, unless
+        self._outlasts_reload = is_recorded or action != "none"
+        xids = (Xid(xid, text, names_process, event), *then) if xid else ()
+        self._report = Report(xids, (action,) * (action != "none"))
 
     def __repr__(self) -> str:
         return self.name
@@ -89,26 +139,45 @@ class Fault:
     def shows(self, gpu: Gpu) -> Tree:
         return self._shows(gpu) if callable(self._shows) else self._shows
 
+    def report_on(self, gpu: Gpu) -> Report:
+        return self._unless[1] if self._unless and self._unless[0](gpu) else self._report
+
+    def xid_on(self, gpu: Gpu) -> int:
+        """The first, or 0."""
+        return next((xid.code for xid in self.report_on(gpu).xids), 0)
+
+    @property
+    def reports(self) -> tuple[Report, ...]:
+        """On any GPU."""
+        return (self._report, self._unless[1]) if self._unless else (self._report,)
+
     @property
     def is_countable(self) -> bool:
         """Whether it has an Xid that can be repeated. 154 only follows a change of action."""
         return self.xid not in (0, ACTION_CHANGED)
 
     def is_cured_by(self, step: str) -> bool:
-        """A GPU remembers across a reload that it has asked for a reset."""
         if step in (RESTART, REPLACEMENT):
             return LADDER.index(self.cure) <= LADDER.index(step)
-        is_volatile = self.cure == NO_STEP or (self.cure == RESET and self.action == "none")
+        is_volatile = self.cure == NO_STEP or (self.cure == RESET and not self._outlasts_reload)
         return self.cure == step or (is_volatile and step in (RESET, RELOAD))
 
 
 BARE_XID = Fault(
-    "xid", "Only occurrences of a code, which go as soon as they are sent.", cure=RESET
+    "xid",
+    "Only occurrences of a code, which go as soon as they are sent.",
+    cure=RESET,
+    takes=INSTANCE_KEYS,
 )
 
 
 class FaultEntry(Value):
-    """One of the `faults` of overrides.yaml. It loses `at` and `after` when it starts."""
+    """One of the `faults` of overrides.yaml. It loses `at`, `after` and `pause` when it starts.
+
+    pause:      set while it waits to be in force again. A new number gives it a new timer.
+    repeated:   how often its Xid has come again during its onset.
+    under_load: the GPU was lost while it computed, so the whole node asks for a reboot.
+    """
 
     gpu: Target
     fault: Fault
@@ -122,12 +191,20 @@ class FaultEntry(Value):
     at: str | None = None
     after: str | None = None
     lasts: str | None = None
+    gpu_instance_id: int | None = None
+    compute_instance_id: int | None = None
+    every: str | None = None
+    returns_after: str | None = None
+    pause: int | None = None
+    repeated: int | None = None
+    under_load: bool | None = None
     cleared: tuple[str, ...] = ()
 
     @property
     def identity(self) -> tuple[object, ...]:
         """Entries that share this are episodes of one fault."""
-        return self.gpu, self.fault, self.link, self.hca, self.id, self.campaign
+        place = self.link, self.hca, self.gpu_instance_id, self.compute_instance_id
+        return self.gpu, self.fault, place, self.id, self.campaign
 
     @property
     def xid(self) -> int:
@@ -142,18 +219,47 @@ class FaultEntry(Value):
         return bool(self.lasts) or self.is_waiting
 
     @property
+    def has_begun(self) -> bool:
+        """It is in force, or has been and will be again."""
+        return bool(self.pause) or not self.is_waiting
+
+    @property
+    def is_in_onset(self) -> bool:
+        onset = self.fault.onset
+        return onset is not None and (self.repeats or 1) + (self.repeated or 0) < onset.times
+
+    @property
+    def symptoms(self) -> Symptoms:
+        onset = self.fault.onset
+        return onset.symptoms if onset and self.is_in_onset else self.fault.symptoms
+
+    def actions_on(self, gpu: Gpu) -> tuple[str, ...]:
+        """The recovery actions that it has gone through, of which the last holds."""
+        is_silent = self.is_in_onset or "action" in self.cleared
+        return () if is_silent else self.fault.report_on(gpu).actions
+
+    @property
     def key(self) -> FaultEntry:
-        """What stays the same while its counts are cleared."""
-        return self._replace(cleared=()) if self.cleared else self
+        """What stays the same while it is in force."""
+        has_changed = self.cleared or self.repeated or self.under_load
+        return self._replace(cleared=(), repeated=None, under_load=None) if has_changed else self
 
     @property
     def label(self) -> str:
-        """The key as text."""
-        return json.dumps([self.gpu, self.fault.name, *(x for x in self[2:-1] if x is not None)])
+        """The key as text. Stored timers have it, and in the first release it named no field."""
+        first = (x for x in self[2:_UNNAMED] if x is not None)
+        later = zip(self._fields[_UNNAMED:-1], self.key[_UNNAMED:-1])
+        return json.dumps(
+            [self.gpu, self.fault.name, *first, *(x for x in later if x[1] is not None)]
+        )
 
     @property
     def started(self) -> FaultEntry:
-        return self._replace(at=None, after=None)
+        return self._replace(at=None, after=None, pause=None)
+
+    def paused(self, duration: str) -> FaultEntry:
+        """Gone without a trace, to come back afresh."""
+        return self.key._replace(at=None, after=duration, pause=(self.pause or 0) + 1)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -182,6 +288,7 @@ class FaultEntry(Value):
         return {key: value for key, value in zip(ENTRY_KEYS, values) if value is not None}
 
 
+_UNNAMED = FaultEntry._fields.index("lasts") + 1
 _SPELLINGS = {"fault": "name", "repeats": "count", "lasts": "for"}
 ENTRY_KEYS = tuple(_SPELLINGS.get(name, name) for name in FaultEntry._fields)
 

@@ -17,10 +17,11 @@ from decaf_model.node.fault import (
     Symptoms,
 )
 from decaf_model.node.gpu import Gpu
+from decaf_model.node.overrides import Overrides
 from decaf_model.node.profile import Profile
 
 HEALTHY = "healthy"
-_URGENCY = ("none", "drain_p2p", "gpu_reset", "drain_and_reset", "node_reboot")
+_URGENCY = ("none", "drain_p2p", "drain_and_reset", "gpu_reset", "node_reboot")  # As in the driver.
 
 
 class Failure(Value):
@@ -84,23 +85,23 @@ class GpuHealth(Value):
     @property
     def is_listed(self) -> bool:
         """By NVML."""
-        return not self.symptoms.missing
+        return not self.symptoms.missing and not self.symptoms.no_adapter
 
     @property
     def answers(self) -> bool:
-        return not self.is_lost and not self.symptoms.hung
+        return not (self.is_lost or self.symptoms.hung or self.symptoms.no_adapter)
 
     @property
     def recovery_action(self) -> str | None:
         return self.gpu.text("recovery_action") if self.gpu.has("recovery_action") else "none"
 
 
-def assess(
-    profile: Profile, gpu: Gpu, faults: Sequence[FaultEntry], damage: Mapping[str, int]
-) -> GpuHealth:
-    """`gpu` has its overrides, and `faults` are those in force on it."""
+def assess(profile: Profile, gpu: Gpu, overrides: Overrides) -> GpuHealth:
+    """`gpu` has its buckets of the overrides already."""
     failure, index = Failure.of(gpu), gpu.index
-    causes = [(x.fault.cure, x.xid, "".join(x.fault.modes[:1])) for x in faults]
+    faults, needs_reboot = overrides.in_force(index), overrides.needs_reboot
+    causes = [(x.fault.cure, x.fault.xid_on(gpu), "".join(x.fault.modes[:1])) for x in faults]
+    causes += [(RESTART, 0, "")] * needs_reboot
     if failure:
         causes.insert(0, (failure.cure, failure.xid, failure.mode))
     causes.sort(key=lambda cause: -LADDER.index(cause[0]))
@@ -109,10 +110,10 @@ def assess(
         failure and not failure.is_of_memory and failure == Failure.of(profile.gpus[index])
     )
     return GpuHealth(
-        gpu.showing(_shown(gpu, faults, damage)),
+        gpu.showing(_shown(gpu, faults, overrides.damage.get(index, {}), needs_reboot)),
         faults,
         failure,
-        functools.reduce(Symptoms.worst, (x.fault.symptoms for x in faults), NO_SYMPTOMS),
+        functools.reduce(Symptoms.worst, (x.symptoms for x in faults), NO_SYMPTOMS),
         frozenset(x.link_on(profile, index) for x in faults if x.fault.symptoms.link_down),
         next((mode for _, _, mode in causes if mode), HEALTHY),
         [*dict.fromkeys(xid for _, xid, _ in causes if xid)],
@@ -120,15 +121,16 @@ def assess(
     )
 
 
-def _shown(gpu: Gpu, faults: Sequence[FaultEntry], damage: Mapping[str, int]) -> Tree:
+def _shown(
+    gpu: Gpu, faults: Sequence[FaultEntry], damage: Mapping[str, int], needs_reboot: bool
+) -> Tree:
     shown: Tree = {}
-    counts, actions = dict(damage), set()
+    counts, actions = dict(damage), {"node_reboot"} if needs_reboot else set()
     for entry in faults:
         shown.update(entry.fault.shows(gpu))
         for path, count in entry.counts.items():
             counts[path] = counts.get(path, 0) + count
-        if entry.fault.action != "none" and "action" not in entry.cleared:
-            actions.add(entry.fault.action)
+        actions.update(entry.actions_on(gpu)[-1:])
     if actions:
         actions.add(gpu.text("recovery_action") or "none")
         shown["recovery_action"] = max(actions, key=_URGENCY.index)

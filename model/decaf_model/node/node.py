@@ -87,8 +87,7 @@ class Node(Value):
         return self.overridden(index).showing(self.settings_of(index).shown)
 
     def health(self, index: int) -> health.GpuHealth:
-        faults, damage = self.overrides.in_force(index), self.overrides.damage.get(index, {})
-        return health.assess(self.profile, self.overridden(index), faults, damage)
+        return health.assess(self.profile, self.overridden(index), self.overrides)
 
     @property
     def symptoms(self) -> Symptoms:

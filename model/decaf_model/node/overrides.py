@@ -35,6 +35,11 @@ class Overrides(Value):
         return [entry for entry in reaching if not entry.is_waiting]
 
     @property
+    def needs_reboot(self) -> bool:
+        """Whether one GPU's fault makes all of them ask for that."""
+        return any(entry.under_load and not entry.is_waiting for entry in self.faults)
+
+    @property
     def indexes(self) -> set[int]:
         """The GPUs that it names."""
         return {*self.devices, *self.damage, *(x.gpu for x in self.faults if x.gpu != ALL)}

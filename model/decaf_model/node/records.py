@@ -10,7 +10,7 @@ from decaf_model.base.durations import format_instant
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.base.values import Value
-from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Target
+from decaf_model.node.fault import ALL, BARE_XID, INSTANCE_KEYS, FaultEntry, Target
 
 INJECTED, CLEARED, SENT = "injected", "cleared", "sent"
 SPLIT = "split"  # An override for all GPUs goes on as one for each, since they now differ.
@@ -30,12 +30,14 @@ class Injection(Value):
     id: str | None = None
     campaign: str | None = None
     episode: int | None = None
+    gpu_instance_id: int | None = None
+    compute_instance_id: int | None = None
     values: str | None = None
 
     @classmethod
     def of(cls, x: FaultEntry) -> Injection:
         episode = None if x.fault is BARE_XID else x.episode
-        labels = x.id, x.campaign, episode
+        labels = x.id, x.campaign, episode, x.gpu_instance_id, x.compute_instance_id
         return cls(x.gpu, x.fault.name, x.xid or None, x.link, x.hca, x.repeats, *labels)
 
     @classmethod
@@ -48,7 +50,7 @@ class Injection(Value):
         return found if self.values is None else {**found, "values": json.loads(self.values)}
 
 
-_DETAILS = ("xid", "link", "hca", "count", "id", "campaign", "episode")
+_DETAILS = ("xid", "link", "hca", "count", "id", "campaign", "episode", *INSTANCE_KEYS)
 
 
 class Actor(Value):

@@ -59,6 +59,7 @@ FAILURE_MODE = Enum.of("healthy lost fallen_off_bus ecc_uncorrectable")
 FABRIC_STATE = Enum(
     {"not_supported": 0, "not_started": 1, "in_progress": 2, "completed": 3, "auto": 3}
 )
+FABRIC_STATUS = Enum({"success": 0, "not_supported": 3, "insufficient_resources": 23})
 HEALTH_SUMMARY = Enum.of("auto not_supported healthy unhealthy limited_capacity", -1)
 MISCONFIGURATION = Enum.of(
     "none incorrect_sysguid incorrect_chassis_sn no_partition insufficient_nvlinks"

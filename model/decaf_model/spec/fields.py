@@ -41,6 +41,7 @@ BYTE = Int(0, 255)
 SEED = Int(-I64, I64)
 RATE = Float(0, 1_000_000_000)
 XID = Int(0, 2**31 - 1)
+INSTANCE_ID = Int(0, 14)
 SECONDS = Int(0, 10_000_000)
 
 
@@ -76,7 +77,7 @@ PROCESS = Block(
     Field("used_memory_mib", UINT, default=0),
     *each("", "sm_util mem_util enc_util dec_util", PERCENT, "Percent", default=0),
     *each(
-        "", "gpu_instance_id compute_instance_id", Int(0, 14), "Under MIG; else the first device"
+        "", "gpu_instance_id compute_instance_id", INSTANCE_ID, "Under MIG; else the first device"
     ),
 )
 MEMORY_CLOCK = Block(
@@ -315,6 +316,7 @@ HEALTH = (
     *rows(
         "fabric", "state", enums.FABRIC_STATE, "`auto` follows the fabric manager", default="auto"
     ),
+    *rows("fabric", "status", enums.FABRIC_STATUS, "Once completed. `success` if absent", since=4),
     *rows("fabric", "health_summary", enums.HEALTH_SUMMARY, "`auto` follows the mask"),
     *rows("fabric", "health_mask", UINT, "Replaces the mask that `health` makes"),
     *rows("fabric.health", enums.FABRIC_CONDITIONS, BOOL, "", stored=False),

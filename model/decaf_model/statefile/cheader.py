@@ -21,6 +21,8 @@ PROLOGUE = f"""\
 #define DECAF_FILE_SIZE {layout.FILE_SIZE}u
 #define DECAF_MAX_GPUS {fields.MAX_GPUS}u
 #define DECAF_MAX_LINKS {fields.MAX_LINKS}u
+#define DECAF_INSTANCE_MARK {layout.INSTANCE_MARK}
+#define DECAF_NO_COMPUTE_INSTANCE {layout.NO_COMPUTE_INSTANCE}
 #define DECAF_ABSENT INT64_MIN
 #define DECAF_IMPLIED ({layout.IMPLIED})
 
@@ -37,7 +39,7 @@ def _name(slot: layout.Slot) -> str:
 
 def render() -> str:
     lines = [PROLOGUE]
-    for name in ("ARCHITECTURE", "FAILURE_MODE", "PATTERN", "PROCESS_TYPE"):
+    for name in ("ARCHITECTURE", "FABRIC_STATE", "FAILURE_MODE", "PATTERN", "PROCESS_TYPE"):
         for word, code in getattr(enums, name).codes.items():
             lines.append(f"#define DECAF_{name}_{word.upper().replace('+', '_AND_')} {code}")
     lines += [f"#define DECAF_TOUCHED_{name} {bit}" for name, bit in layout.TOUCHED.items()]

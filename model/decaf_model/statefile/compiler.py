@@ -46,7 +46,7 @@ def compile_node(node: Node, last: Compiled | None) -> Compiled:
     recorder, count = Recorder(node.history), len(node.profile.indexes)
     for record in node.ledger.fresh:
         if record.event in (INJECTED, SENT) and record.what and ":" not in record.what.fault:
-            recorder.announce(record.what)
+            recorder.announce(node, record.what)
     if last and (last.heap_end > last.heap_limit or _basis(last.node) != _basis(node)):
         last = None
     heap_at = _tables_at(count, count * _may_have_mig(node))
@@ -102,7 +102,7 @@ def _may_have_mig(node: Node) -> bool:
 def _basis(node: Node) -> object:
     """What bears on every GPU. A link reports the PCI id of the GPU at its far end."""
     ids = {index: own["pci"] for index, own in node.overrides.devices.items() if "pci" in own}
-    driver = node.driver_version, node.life.registered
+    driver = node.driver_version, node.life.registered, node.overrides.needs_reboot
     shared = node.overrides.all, node.overrides.in_force(-1), node.driver.fabric_ready, driver
     return node.name, node.profile, node.history.origin, _may_have_mig(node), ids, shared
 

@@ -57,7 +57,7 @@ class Row:
         if gpu.has("clocks_throttle_reasons"):
             slots["throttle_reasons"] = derived.throttle_mask(gpu.fields)
         symptoms = health.symptoms
-        if index in node.life.detached:
+        if index in node.life.detached or not health.is_listed:
             symptoms = symptoms._replace(lost=True, missing=True)
         bits = (bit for name, bit in layout.SYMPTOMS.items() if getattr(symptoms, name.lower()))
         slots.update(symptoms=sum(bits), stall_ms=symptoms.stall_ms)
@@ -135,12 +135,15 @@ class Row:
         for entry in health.faults:
             if "hca" in entry.fault.takes:
                 self._past.accrual(entry.age_key(self._profile, health.gpu.index), 1)
-        return {**row, "fault_id": self._past.failure_id(health.failure)}
+        return {**row, "fault_id": self._past.failure_id(self._node, health.failure)}
 
     def _raise_events(self) -> None:
         for event, counters in recorder.ECC_WATCHES.items():
             self._past.watch(event, levels(self.slots, counters), rising=True)
-        self._past.watch_action(self.slots.get("recovery_action", 0))
+        self._past.watch_onsets(self._node, self.health.faults)
+        passed = (x for entry in self.health.faults for x in entry.actions_on(self.health.gpu)[:-1])
+        by_way_of = [enums.RECOVERY_ACTION.codes[action] for action in passed]
+        self._past.watch_action(self.slots.get("recovery_action", 0), by_way_of)
         self._past.watch(recorder.PSTATE, levels(self.slots, ("performance_state",)))
         clocks = ("clocks.graphics_current", "clocks.sm_current", "clocks.memory_current")
         self._past.watch(recorder.CLOCK, levels(self.slots, clocks))
@@ -156,9 +159,15 @@ class Row:
         )
         kib = duty * wiring.get("bandwidth_per_link_mbps", 0) * 1e6 / 1024
         rate, chosen = get(injected, "rate", 0), get(injected, "links")
+        index = health.gpu.index
         rows, peers = [], functools.cache(self._peer)
-        for number, link in enumerate(self._profile.links(health.gpu.index)):
-            injected_rate = rate * (not chosen or number in chosen)
+        for number, link in enumerate(self._profile.links(index)):
+            injected_rate = rate * (not chosen or number in chosen) + sum(
+                errors
+                for entry in health.faults
+                if (errors := entry.symptoms.link_errors_a_second)
+                and entry.link_on(self._profile, index) == number
+            )
             rates = {"errors": error_rate, "injected_errors": injected_rate, "traffic_kib": kib}
             row: Tree = {
                 name: self._past.accrual(f"{number}/{name}", each)

@@ -24,7 +24,23 @@ IMPLIED = ABSENT + 1  # An implied field that is not given.
 # The bits of a GPU's `touched`: what the library has changed since the model published.
 TOUCHED = {"SETTINGS": 1, "MIG": 2, "COUNTERS": 4, "RESET": 8, "VOLATILE": 16, "AGGREGATE": 32}
 # The bits of a GPU's `symptoms`: what a named fault does to calls.
-SYMPTOMS = {"LOST": 1, "MISSING": 2, "HUNG": 4, "RESET_REQUIRED": 8, "STALL_MS": 16}
+SYMPTOMS = {
+    name: 1 << bit
+    for bit, name in enumerate(
+        (
+            "LOST",
+            "MISSING",
+            "HUNG",
+            "RESET_REQUIRED",
+            "STALL_MS",
+            "FAN_UNREADABLE",
+            "POWER_UNREADABLE",
+        )
+    )
+}
+# No event, and of a type that no set can ask for. It follows a run of events in one MIG instance.
+# From the low end its data has 8 bits of compute instance, 8 of GPU instance, and the run's length.
+INSTANCE_MARK, NO_COMPUTE_INSTANCE = 1 << 16, 0xFF
 # What a step of a reset does to a word of a GPU or of its link. See reset_steps.py.
 RESET_ACTIONS = {"PUT": 1, "IF_PENDING": 2, "COPY": 3, "ADD_ERRORS": 4, "RESTART": 5, "EMPTY": 6}
 

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from decaf_model.base.tree import Tree
 from decaf_model.node import history
-from decaf_model.node.fault import ACTION_CHANGED, ALL, BARE_XID
+from decaf_model.node.fault import ACTION_CHANGED, ALL, BARE_XID, CULPRIT, FaultEntry
 from decaf_model.node.gpu import Process
 from decaf_model.node.health import Failure
 from decaf_model.node.history import RING_SIZE, Accrual, GpuPast, History, Message
+from decaf_model.node.node import Node
 from decaf_model.node.records import Injection
-from decaf_model.statefile.layout import EVENT
+from decaf_model.statefile.layout import EVENT, INSTANCE_MARK, NO_COMPUTE_INSTANCE
 
 SINGLE_BIT_ECC, DOUBLE_BIT_ECC, PSTATE, XID, CLOCK = 0x1, 0x2, 0x4, 0x8, 0x10
 RECOVERY_ACTION = 0x8000
@@ -48,29 +49,77 @@ class Recorder:
         after = after._replace(events=events, ring=after.ring + history.encoded(self._messages))
         return _with_room(after) if after.ring.count(b"\n") > MOST_MESSAGES else after
 
-    def announce(self, what: Injection) -> None:
-        """Raise the Xids of a named fault that has started, or bare ones."""
-        is_named, count = what.fault != BARE_XID.name, what.repeats or 1
-        if is_named and what.xid == ACTION_CHANGED:
-            return  # It comes with the change of action.
-        gpu = 0 if what.gpu == ALL else what.gpu
-        detail = {"fault": what.fault if is_named else None, "link": what.link}
-        given = {key: value for key, value in detail.items() if value is not None}
-        self.say(gpu, what.xid or what.fault, given, count)
-        if what.xid:
-            self.emit(gpu, XID, what.xid, count)
+    def announce(self, node: Node, what: Injection, repeated: int = 0) -> None:
+        """Raise the Xids of a named fault that has started or `repeated` its own, or bare ones."""
+        from decaf_model.faults.catalogue import FAULTS
+
+        index, fault = 0 if what.gpu == ALL else what.gpu, FAULTS.get(what.fault, BARE_XID)
+        count, detail = 1 if repeated else what.repeats or 1, _scene(node, index, what)
+        if fault is BARE_XID:
+            self.raise_xid(index, what.xid or 0, detail, count)
+            return
+        xids = fault.report_on(node.profile.gpus[index]).xids
+        if not xids:
+            self.say(index, fault.name, detail)
+        is_in_onset = fault.onset and (what.repeats or 1) + repeated < fault.onset.times
+        for place, xid in enumerate(xids):
+            # 154 comes with the change of action.
+            if xid.code != ACTION_CHANGED and ("pid" in detail or not xid.needs_process):
+                own = _given(fault=fault.name, place=place or None, repeated=repeated or None)
+                self.raise_xid(index, xid.code, {**detail, **own}, 1 if place else count)
+                if xid.event and not is_in_onset:
+                    self.emit(index, xid.event)
+
+    def raise_xid(self, gpu: int, code: int, detail: Tree, count: int = 1) -> None:
+        self.say(gpu, code, detail, count)
+        self.emit(gpu, XID, code, count, detail.get("instance", ()))
 
     def next_id(self) -> int:
         self._last_id += 1
         return self._last_id
 
-    def emit(self, gpu: int, event: int, data: int = 0, count: int = 1) -> None:
+    def emit(
+        self, gpu: int, event: int, data: int = 0, count: int = 1, instance: Sequence[int] = ()
+    ) -> None:
         self._last_id += max(0, count - RING_SIZE - 1)
         for _ in range(min(count, RING_SIZE + 1)):
             self._events.append(EVENT.struct.pack(self.next_id(), gpu, event, data))
+        if instance:
+            ids = instance[0] << 8 | (*instance, NO_COMPUTE_INSTANCE)[1]
+            self._events.append(
+                EVENT.struct.pack(self._last_id, gpu, INSTANCE_MARK, count << 16 | ids)
+            )
 
     def say(self, gpu: int, what: int | str, detail: Tree, count: int = 1) -> None:
         self._messages.append(Message(self.next_id(), gpu, what, detail, count))
+
+
+def _given(**values: object) -> Tree:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _scene(node: Node, index: int, what: Injection) -> Tree:
+    """Where it struck, and whom. That is noted now, as the process may end before it is logged."""
+    ids, detail = (what.gpu_instance_id, what.compute_instance_id), _given(link=what.link)
+    if ids == (None, None) and not node.overridden(index).processes:
+        return detail
+    from decaf_model.node.culprit import scene_of
+
+    processes, instance = scene_of(node, index, *ids)
+    if processes:
+        detail.update(pid=processes[0].pid, name=processes[0].name)
+    if instance and (ids != (None, None) or _is_of_one_program(what)):
+        detail["instance"] = list(instance)
+    return detail
+
+
+def _is_of_one_program(what: Injection) -> bool:
+    from decaf_model.faults import catalogue, codes
+
+    if what.fault in catalogue.FAULTS:
+        return "gpu_instance_id" in catalogue.FAULTS[what.fault].takes
+    meaning = codes.meaning_of(what.xid or 0)
+    return what.fault == BARE_XID.name and meaning.kills == CULPRIT and meaning.xid.names_process
 
 
 def _with_room(full: History) -> History:
@@ -114,7 +163,7 @@ class GpuRecorder:
         self._accruals[name] = old if old.rate == rate else Accrual(old.at(now), rate, now)
         return self._accruals[name]
 
-    def failure_id(self, failure: Failure | None) -> int:
+    def failure_id(self, node: Node, failure: Failure | None) -> int:
         """0 for none, and a new one whenever it differs from the last."""
         if not failure:
             return 0
@@ -122,7 +171,8 @@ class GpuRecorder:
         if known != list(failure):
             failure_id = self._recorder.next_id()
             if failure.xid:
-                self._recorder.say(self._index, failure.xid, {})
+                scene = _scene(node, self._index, Injection(self._index, failure.mode))
+                self._recorder.say(self._index, failure.xid, scene)
             # With a trigger, the library raises these itself, in the process that trips it.
             if failure.is_at_once and failure.xid:
                 self._recorder.emit(self._index, XID, failure.xid)
@@ -139,12 +189,24 @@ class GpuRecorder:
         if any(values) or event == CLOCK:
             self._levels[event] = values
 
-    def watch_action(self, action: int) -> None:
-        before = self.before.action if self.before.levels else action
-        if action != before:
-            self._recorder.emit(self._index, RECOVERY_ACTION, action)
-        if action not in (0, before):
-            self._recorder.say(self._index, ACTION_CHANGED, {"actions": [before, action]})
+    def watch_onsets(self, node: Node, faults: Sequence[FaultEntry]) -> None:
+        """Raise the Xids that faults have repeated since last time."""
+        turns = [(x, n + 1) for x in faults for n in range(x.repeated or 0)]
+        (said,) = self.before.levels.get(XID, [0]) if self.before.levels else [len(turns)]
+        for entry, repeated in turns[said:]:
+            self._recorder.announce(node, Injection.of(entry), repeated)
+        if turns:
+            self._levels[XID] = [len(turns)]
+
+    def watch_action(self, action: int, by_way_of: Sequence[int]) -> None:
+        """`by_way_of` are those that it goes through if the GPU has had none."""
+        before = self.before.action
+        for after in (*(() if before else by_way_of), action):
+            if after != before:
+                self._recorder.emit(self._index, RECOVERY_ACTION, after)
+            if after not in (0, before):
+                self._recorder.say(self._index, ACTION_CHANGED, {"actions": [before, after]})
+            before = after
         self.past = self.past._replace(action=action)
 
     def accounted(self, processes: Sequence[Process], *, enabled: bool) -> list[Tree]:

@@ -16,6 +16,7 @@ import pynvml as nvml
 
 PERIOD, HUNG_SECONDS = 0.25, 4
 CANNOT_START = {9: "driver-not-loaded", 18: "version-mismatch"}
+FOLLOWERS = (63, 154, 171)  # Xids that come after that of their cause.
 output = open(sys.argv[2], "a", buffering=1)  # noqa: SIM115
 
 
@@ -65,7 +66,8 @@ def follow_events(events: Any, handles: list[Any]) -> None:
     while True:
         with contextlib.suppress(nvml.NVMLError_Timeout, nvml.NVMLError_GpuIsLost):
             event = nvml.nvmlEventSetWait(events, 1000)
-            say("event", addresses.index(bytes(event.device)), event.eventData)
+            if event.eventData not in FOLLOWERS:
+                say("event", addresses.index(bytes(event.device)), event.eventData)
 
 
 def follow_log(slots: list[str]) -> None:
@@ -73,8 +75,9 @@ def follow_log(slots: list[str]) -> None:
         while True:
             if not (line := log.readline()):
                 time.sleep(PERIOD)
-            elif xid := re.search(r"NVRM: Xid \(PCI:(\S+)\): (?!154)(\d+),", line):
-                say("log", slots.index(xid[1]), xid[2])
+            elif xid := re.search(r"NVRM: Xid \(PCI:(\S+)\): (\d+),", line):
+                if int(xid[2]) not in FOLLOWERS:
+                    say("log", slots.index(xid[1]), xid[2])
             elif gone := re.search(r"NVRM: The NVIDIA GPU (\S+)\.0", line):
                 say("poll", slots.index(gone[1]), "missing-gpu")
 

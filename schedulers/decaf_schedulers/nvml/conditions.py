@@ -17,6 +17,9 @@ class Condition(enum.Enum):
     NVLINK_DOWN = "DECAF103"
     PCIE_DEGRADED = "DECAF104"
     OFF_THE_FABRIC = "DECAF105"
+    POWER_BRAKE = "DECAF106"
+    CORRUPTED_INFOROM = "DECAF107"
+    UNREADABLE_SENSOR = "DECAF108"
 
     @property
     def is_fatal(self) -> bool:

@@ -10,7 +10,7 @@ import pynvml as nvml
 
 from decaf_schedulers.nvml.conditions import Condition
 
-RECOVERY_ACTION, NO_PEER, THERMAL_SLOWDOWNS = 230, 0xFF, 0x60
+RECOVERY_ACTION, NO_PEER, THERMAL_SLOWDOWNS, POWER_BRAKE = 230, 0xFF, 0x60, 0x80
 FABRIC_NOT_SUPPORTED, FABRIC_COMPLETED, FABRIC_UNHEALTHY = 0, 3, 2
 
 
@@ -43,6 +43,14 @@ def ask(getter: str, *args: Any) -> Any:
         if error.value == nvml.NVML_ERROR_GPU_IS_LOST:
             raise
         return None
+
+
+def _fails_with(error: int, call: str, handle: Any) -> bool:
+    try:
+        getattr(nvml, f"nvmlDevice{call}")(handle)
+    except nvml.NVMLError as found:
+        return bool(found.value == error)
+    return False
 
 
 def _device(handle: Any) -> Device:
@@ -110,15 +118,25 @@ def _conditions(handle: Any) -> Iterator[Condition]:
     sram = _filled("SramEccErrorStatus", handle, nvml.c_nvmlEccSramErrorStatus_v1_t())
     fabric = _filled("GpuFabricInfoV", handle, nvml.c_nvmlGpuFabricInfo_v3_t())
     uncorrected = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
+    slowdowns = ask("CurrentClocksEventReasons", handle) or 0
+    sensors = ("GetFanSpeed", "GetPowerUsage")
     found = {
         Condition.NEEDS_RECOVERY: action and not action.nvmlReturn and action.value.uiVal,
         Condition.UNCORRECTED_ECC: ask("TotalEccErrors", handle, *uncorrected),
         Condition.BEYOND_REPAIR: failed or sram.bThresholdExceeded,
         Condition.REMAP_PENDING: pending,
-        Condition.OVERHEATED: (ask("CurrentClocksEventReasons", handle) or 0) & THERMAL_SLOWDOWNS,
+        Condition.OVERHEATED: slowdowns & THERMAL_SLOWDOWNS,
         Condition.NVLINK_DOWN: _has_a_link_down(handle),
         Condition.OFF_THE_FABRIC: fabric.state not in (FABRIC_NOT_SUPPORTED, FABRIC_COMPLETED)
+        or fabric.status
         or fabric.healthSummary == FABRIC_UNHEALTHY,
+        Condition.POWER_BRAKE: slowdowns & POWER_BRAKE,
+        Condition.CORRUPTED_INFOROM: _fails_with(
+            nvml.NVML_ERROR_CORRUPTED_INFOROM, "ValidateInforom", handle
+        ),
+        Condition.UNREADABLE_SENSOR: any(
+            _fails_with(nvml.NVML_ERROR_UNKNOWN, x, handle) for x in sensors
+        ),
     }
     return (condition for condition, holds in found.items() if holds)
 
