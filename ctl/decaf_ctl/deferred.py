@@ -6,6 +6,7 @@ They are a third of its import time. Any use of one, by anyone, loads the real m
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import ModuleType
 
 
@@ -18,10 +19,20 @@ class _Deferred(ModuleType):
         return getattr(__import__(self.__name__), name)
 
 
+def _when_called(module: str, name: str) -> Callable[..., object]:
+    def call(*arguments: object) -> object:
+        if isinstance(sys.modules.get(module), _Deferred):
+            del sys.modules[module]
+        return getattr(__import__(module), name)(*arguments)
+
+    return call
+
+
 def spare_click() -> None:
-    """What click takes by name is the very object that the real module would hand on from C."""
+    """A class that click takes by name is the very one that the real module hands on from C."""
     for name, taken in {
         "inspect": {},
+        "gettext": {name: _when_called("gettext", name) for name in ("gettext", "ngettext")},
         "datetime": {"datetime": __import__("_datetime").datetime},
         "threading": {"local": __import__("_thread")._local},
     }.items():

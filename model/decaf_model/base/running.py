@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 
 from decaf_model.base.values import Value
 
@@ -34,6 +33,8 @@ class Running(Value):
         return bool(now and now.started == self.started)
 
     def kill(self) -> None:
+        import signal  # Every ctl command imports this module, and few kill anything.
+
         with contextlib.suppress(ProcessLookupError):
             if self.is_alive:
                 os.kill(self.pid, signal.SIGKILL)
