@@ -19,7 +19,8 @@
                : NVML_ERROR_NOT_SUPPORTED)
 
 #define NEEDS(condition) ((condition) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED)
-#define READABLE(sensor) (HAS(gpu, sensor##_UNREADABLE) ? NVML_ERROR_UNKNOWN : NVML_SUCCESS)
+#define READABLE(sensor)                                                                           \
+    (view->ailing && HAS(gpu, sensor##_UNREADABLE) ? NVML_ERROR_UNKNOWN : NVML_SUCCESS)
 #define CHECK(condition) ((condition) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT)
 
 #define IF_VERSION(out, number, answer)                                                            \

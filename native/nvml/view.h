@@ -31,6 +31,7 @@ struct view {
     gpu_t *gpu;
     uint32_t generation;
     bool failed; /* The GPU's failure is in force for this process. */
+    bool ailing; /* It has symptoms. After `open_gpu`, a test of this costs a well GPU nothing. */
 };
 
 struct list {
@@ -204,10 +205,12 @@ ALWAYS_INLINE nvmlReturn_t open_gpu(struct view *view, nvmlDevice_t device, enum
                                     bool valid) {
     nvmlReturn_t result =
         open_node(view, valid && is_device(device)) ?: select_gpu(view, device, access);
+    view->ailing = false;
     if (__builtin_expect(result || !view->gpu->symptoms, 1)) return result;
     struct view later; /* A copy, so that the caller's can stay in registers. */
     result = decaf_endure(&later, device, access);
     *view = later;
+    view->ailing = true;
     return result;
 }
 
