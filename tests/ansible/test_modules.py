@@ -80,7 +80,7 @@ def test_check_diff_idempotence_and_absent(installed, node, module):
 
 
 def test_named_faults_xids_and_resets(installed, node):
-    fault = {"name": "double-bit-ecc", "gpu": 1, "for": "1h"}
+    fault = {"name": "double-bit-ecc", "gpu": 1, "for": "1h", "every": "2h"}
     xid, listed = {"gpu": 0, "code": 13, "id": "a"}, {"faults": [fault], "exclusive": True}
     steps = [("fault", fault), ("gpu_reset", {"gpu": 1}), ("xid", xid), ("faults", listed)]
     steps += [("fault", {"state": "absent"})]

@@ -80,6 +80,16 @@ def test_overrides_and_damage_with_no_state_file(release, old):
     assert old.query("ecc.errors.uncorrected.aggregate.total,temperature.gpu") == "1, 60"
 
 
+def test_a_fault_that_has_another_xid_now_stays_one_episode(release, tmp_path):
+    node = Node(tmp_path)
+    node.config.write_text("extends: b200\n")
+    release.do(node, "fault add --gpu 0 nvlink-down")
+    release.do(node, "fault add --gpu 1 sram-failure")
+    before = release.do(node, "history")["faults"]
+    node.do("xid --gpu 7 31")
+    assert node.do("history")["faults"][:-1] == before
+
+
 def test_a_journal_is_read_and_carried_on(release, old):
     before = release.do(old, "history")
     assert len(before["faults"]) == 6

@@ -44,6 +44,14 @@ def test_a_stored_campaign_keeps_its_plan():
     ]
 
 
+def test_a_step_s_fault_can_come_back():
+    ((change,),) = plan("steps: [{fault: hang, returns_after: 5m}]").schedules().values()
+    assert change["returns_after"] == "5m"
+    for step, cause in (("xid: 13", "does not last"), ("fault: sram-failure", "no reset or")):
+        with pytest.raises(DecafError, match=cause):
+            plan(f"steps: [{{{step}, returns_after: 5m}}]")
+
+
 def test_a_host_that_is_away_keeps_its_place():
     text, fleet = "steps: [{fault: overheat, hosts: 10}]", fleet_of(40)
     expected = plan(text).schedules()
