@@ -9,13 +9,13 @@ MODEL = ../model/decaf_model
 SHARED = Makefile $(wildcard include/*.h)
 LIBRARY = $(OUT)/lib64/libnvidia-ml.so.1
 # What Init runs is linked side by side, so that a client maps few pages of code to start.
-STARTUP = $(addprefix nvml/,system.c guest.c locate.c mapping.c view.c enumerate.c)
+STARTUP = $(addprefix nvml/,system.c guest.c locate.c mapping.c view.c enumerate.c hold.c)
 SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*.c))
 
 .PHONY: all
 .DELETE_ON_ERROR:
 all: $(LIBRARY) $(OUT)/lib64/libdecaf-umad.so
-all: $(addprefix $(OUT)/bin/,nvidia-smi nvidia-imex nvidia-bug-report.sh)
+all: $(addprefix $(OUT)/bin/,nvidia-smi nvidia-imex driver-command nvidia-bug-report.sh)
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@mkdir -p $(@D)
@@ -48,6 +48,10 @@ $(OUT)/bin/nvidia-bug-report.sh: bug_report/nvidia-bug-report.sh
 	install -D $< $@
 
 $(OUT)/bin/nvidia-imex: imex/nvidia-imex.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -o $@ $< $(LDFLAGS)
+
+$(OUT)/bin/driver-command: driver_command/driver-command.c $(SHARED)
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -o $@ $< $(LDFLAGS)
 

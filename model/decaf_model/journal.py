@@ -85,6 +85,14 @@ class Journal:
         is_whole = all(x.event != DROPPED for x in records) and all(x.start for x in found)
         return found, is_whole
 
+    def steps(self, ledger: Ledger | None) -> list[Record]:
+        """What was done to the driver, as far back as the journal goes."""
+        records = self._read(ignore)
+        logged = max((record.sequence for record in records), default=0)
+        if ledger and logged <= ledger.sequence:
+            records += [*_lacking(ledger, logged), *ledger.fresh]
+        return [record for record in records if record.step]
+
     def sent(self, ledger: Ledger) -> list[Injection]:
         """The bare Xids that have an id, as far back as the journal goes."""
         lines = (x for _, data in self._contents() for x in data.split(b"\n") if b'"id"' in x)

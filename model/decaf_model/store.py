@@ -22,6 +22,7 @@ from decaf_model.statefile.compiler import Compiled, compile_node
 DRIVER_ROOT = "/var/lib/nvml-mock/driver"
 CONFIG_NAME = "config.yaml"
 OVERRIDES_NAME = "overrides.yaml"
+SOCKET_NAME = "driver.sock"  # The agent's, beside the state file.
 LOCK_TIMEOUT = 10.0
 REWRITE_SECONDS = 0.1
 Writes = Mapping[str, "bytes | None"]  # Files to write or, for None, to delete.
@@ -110,7 +111,7 @@ class Store:
     def is_behind(self, node: Node) -> bool:
         """Whether a publish has work to do on a node just read, though nothing is asked."""
         is_compiled = self._last and self._last.records
-        return not is_compiled or bool(node.ledger.fresh) or timing.is_due(node) or self.owes(node)
+        return not is_compiled or bool(node.ledger.fresh) or is_due(node) or self.owes(node)
 
     def owes(self, node: Node) -> bool:
         """Whether the overrides or the journal have yet to follow what clients see."""
@@ -129,6 +130,10 @@ class Store:
         the file follows afterwards, so that neither a kill nor a full disk costs a timer its work.
         """
         node = timing.advance(settings.current(node))
+        if node.life.jobs:
+            from decaf_model.changes import jobs
+
+            node = jobs.advance(node)
         if save:
             return self._show(*self._saved(node, write or {}))
         node = self._show(node, write or {})
@@ -189,6 +194,11 @@ class Store:
             if not (files.is_disk_full(error) and path == self.overrides_path and is_empty):
                 raise
             files.remove(path)  # That says the same, and needs no room.
+
+
+def is_due(node: Node) -> bool:
+    """Whether a timer has run out, or a real process has ended."""
+    return timing.is_due(node) or not all(job.running.is_alive for job in node.life.jobs)
 
 
 def _stamp(text: bytes) -> str:

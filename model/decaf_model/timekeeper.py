@@ -1,4 +1,4 @@
-"""CONFIG OVERRIDES DESCRIPTOR: start and end a node's timed faults where no agent does.
+"""CONFIG OVERRIDES DESCRIPTOR: keep a node's timed faults and real processes where no agent does.
 
 Whoever keeps the time holds a shared record lock on the writers' lock file. That is apart from the
 flock that writers take.
@@ -16,7 +16,7 @@ import time
 from decaf_model.base.errors import DecafError, ignore
 from decaf_model.changes import timing
 from decaf_model.node.node import Node
-from decaf_model.store import Store
+from decaf_model.store import Store, is_due
 
 POLL_SECONDS = 0.05
 _FLOCK = struct.Struct("hhqqi4x")
@@ -25,6 +25,19 @@ _FLOCK = struct.Struct("hhqqi4x")
 def _lock(descriptor: int, command: int, kind: int) -> int:
     answer = fcntl.fcntl(descriptor, command, _FLOCK.pack(kind, os.SEEK_SET, 0, 0, 0))
     return int(_FLOCK.unpack(answer)[0])
+
+
+def seconds_to_next(node: Node) -> float | None:
+    """Until it is time to look at the node again."""
+    waits = timing.seconds_to_next(node), POLL_SECONDS if node.life.jobs else None
+    return min((wait for wait in waits if wait is not None), default=None)
+
+
+def kill_the_doomed(node: Node) -> None:
+    for job in node.life.jobs:
+        if job.doomed:
+            with contextlib.suppress(PermissionError):  # It has become another user's since.
+                job.running.kill()
 
 
 def claim(store: Store) -> int:
@@ -36,7 +49,7 @@ def claim(store: Store) -> int:
 
 def ensure(store: Store, published: Node) -> None:
     """Call it after publishing, so that a timekeeper that is just leaving sees the new timers."""
-    if timing.seconds_to_next(published) is None:
+    if seconds_to_next(published) is None:
         return
     descriptor = claim(store)
     try:
@@ -72,7 +85,10 @@ def _catch_up(store: Store) -> None:
 
 def _seconds_left(store: Store) -> float | None:
     node = store.published()
-    return timing.seconds_to_next(node) if node else None
+    if not node:
+        return None
+    kill_the_doomed(node)
+    return 0 if is_due(node) else seconds_to_next(node)
 
 
 def main() -> None:

@@ -128,6 +128,11 @@ nvmlReturn_t nvmlGpuInstanceCreateComputeInstanceWithPlacement(
 nvmlReturn_t nvmlComputeInstanceGetInfo_v2(nvmlComputeInstance_t, nvmlComputeInstanceInfo_t *);
 nvmlReturn_t nvmlComputeInstanceDestroy(nvmlComputeInstance_t);
 
+nvmlReturn_t nvmlDeviceQueryDrainState(nvmlPciInfo_t *, unsigned *);
+nvmlReturn_t nvmlDeviceModifyDrainState(nvmlPciInfo_t *, unsigned);
+nvmlReturn_t nvmlDeviceRemoveGpu_v2(nvmlPciInfo_t *, unsigned, unsigned);
+nvmlReturn_t nvmlDeviceDiscoverGpus(nvmlPciInfo_t *);
+
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *);
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t, unsigned long long, nvmlEventSet_t);
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t, nvmlEventData_t *, unsigned);

@@ -4,27 +4,36 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "change.h"
+#include "answer.h"
 #include "mig.h"
 
 struct nvmlDevice_st decaf_handles[DECAF_MAX_GPUS];
-static bool hidden_minors[256];
+static bool hidden_minors[256], drained_minors[256];
 
-/* A container that has /dev/nvidiactl sees only the GPUs whose device files it was given. */
+/* A container that has /dev/nvidiactl sees only the GPUs whose device files it was given. No client
+ * sees one that was draining when it started. */
 void decaf_choose_visible(const struct view *view) {
     struct list gpus = gpus_of(view);
     char file[32];
     memset(hidden_minors, 0, sizeof hidden_minors);
-    if (!view->node->follow_dev || access("/dev/nvidiactl", F_OK)) return;
+    memset(drained_minors, 0, sizeof drained_minors);
+    bool follows_dev = view->node->follow_dev && !access("/dev/nvidiactl", F_OK);
     for (unsigned n = 0; n < gpus.count; n++) {
-        uint8_t minor = ((gpu_t *)entry(gpus, n))->minor_number;
+        gpu_t *gpu = entry(gpus, n);
+        uint8_t minor = gpu->minor_number;
+        drained_minors[minor] = gpu->draining == 1;
+        if (!follows_dev) continue;
         snprintf(file, sizeof file, "/dev/nvidia%u", minor);
         hidden_minors[minor] = access(file, F_OK);
     }
 }
 
-bool decaf_is_visible(gpu_t *gpu) {
+bool decaf_is_reachable(gpu_t *gpu) {
     return !hidden_minors[(uint8_t)gpu->minor_number] && !HAS(gpu, MISSING);
+}
+
+bool decaf_is_visible(gpu_t *gpu) {
+    return decaf_is_reachable(gpu) && !drained_minors[(uint8_t)gpu->minor_number];
 }
 
 static unsigned visible_before(const struct view *view, size_t end) {
@@ -143,27 +152,3 @@ nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char *text, nvmlDevice_t *ou
     ANSWER_NODE(valid, find(view, has_address, address, out, NVML_ERROR_NOT_FOUND))
 }
 ALIAS(nvmlDeviceGetHandleByPciBusId, nvmlDeviceGetHandleByPciBusId_v2)
-
-static nvmlReturn_t at_address(const nvmlPciInfo_t *pci, nvmlDevice_t *out) {
-    char text[40] = "";
-    if (pci) snprintf(text, sizeof text, "%X:%X:%X.0", pci->domain, pci->bus, pci->device);
-    return nvmlDeviceGetHandleByPciBusId_v2(text, out);
-}
-
-static GETTER(is_draining, FACT, unsigned, gpu->draining)
-
-/* As in the driver, persistence mode holds the GPU. */
-static nvmlReturn_t drain(nvmlDevice_t device, unsigned state) {
-    CHANGE(device, state <= 1,
-           state && gpu->persistence_mode == 1 ? NVML_ERROR_IN_USE : SET(draining, state))
-}
-
-nvmlReturn_t nvmlDeviceQueryDrainState(nvmlPciInfo_t *pci, unsigned *out) {
-    nvmlDevice_t device;
-    return at_address(out ? pci : NULL, &device) ?: is_draining(device, out);
-}
-
-nvmlReturn_t nvmlDeviceModifyDrainState(nvmlPciInfo_t *pci, unsigned state) {
-    nvmlDevice_t device;
-    return at_address(pci, &device) ?: drain(device, state);
-}

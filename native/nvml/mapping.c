@@ -12,13 +12,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "view.h"
+#include "hold.h"
 
 #define REBUILD "; restart node-agent, or run any nvml-mock-ctl change, to rebuild it"
 
 const struct decaf_header *decaf_mapping;
 static void *address;
 static char path[PATH_MAX];
+static bool must_tell; /* The agent logs this Init, or loads the driver for it. */
+char decaf_installed_version[80];
 
 struct verdict {
     nvmlReturn_t code;
@@ -48,6 +50,15 @@ uint32_t decaf_adler32(const unsigned char *data, size_t size) {
     return high % 65521 << 16 | low % 65521;
 }
 
+static void note_life_cycle(const struct view *view, bool has_one) {
+    struct list version = list_at(view, has_one ? view->node->installed_nvml_version : 0, 1);
+    size_t length = version.count < sizeof decaf_installed_version ? version.count : 0;
+    bool is_refused = view->node->init_result == NVML_ERROR_LIB_RM_VERSION_MISMATCH;
+    memcpy(decaf_installed_version, version.data, length);
+    decaf_installed_version[is_refused ? length : 0] = 0;
+    must_tell = has_one && view->node->tell_of_init == 1;
+}
+
 static struct verdict judge_buffer(const struct view *view, bool starting) {
     const volatile struct decaf_snapshot *snapshot = (const void *)view->buffer;
     size_t size = snapshot->size;
@@ -56,6 +67,7 @@ static struct verdict judge_buffer(const struct view *view, bool starting) {
     if (!gpus_of(view).count || LOAD(view->header->retired)) return DAMAGED;
     if (starting && !view->node->loaded)
         return (struct verdict){NVML_ERROR_DRIVER_NOT_LOADED, "node-agent has stopped; start it"};
+    if (starting) note_life_cycle(view, snapshot->revision >= 3);
     /* A fault says nothing more than the driver would. */
     if (starting && view->node->init_result > 0) return (struct verdict){view->node->init_result, NULL};
     if (starting) decaf_choose_visible(view);
@@ -110,6 +122,11 @@ static nvmlReturn_t map(bool starting) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct verdict verdict = descriptor < 0 ? from_errno() : map_descriptor(descriptor, starting);
     if (descriptor >= 0) close(descriptor);
+    if (!verdict.code && (starting || LOAD(decaf_mapping))) {
+        struct view view;
+        do look_at(&view, address), decaf_hold(&view);
+        while (!settled(&view));
+    }
     /* A client that retries in a loop hears each cause once. */
     if (verdict.cause && verdict.cause != last_cause)
         decaf_complain("cannot use %s: %s", path, verdict.cause);
@@ -129,7 +146,9 @@ nvmlReturn_t decaf_attach(void) {
     if (length) path[length++] = '/';
     if ((size_t)snprintf(path + length, sizeof path - length, "%s", found) >= sizeof path - length)
         strcpy(path, found);
+    must_tell = false;
     nvmlReturn_t result = map(true);
+    if (must_tell && !decaf_ask("init", 0) && result) result = map(true);
     if (!result) STORE(decaf_mapping, address);
     return result;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "change.h"
+#include "hold.h"
 #include "readings.h"
 
 #define ENTRIES 512
@@ -102,26 +103,38 @@ static nvmlReturn_t pcie_path(const char *from, const char *to, unsigned *out) {
 
 static nvmlReturn_t fabric_blocks_reset(unsigned *out) { ANSWER_NODE(out, PUT(out, false)) }
 
-static nvmlReturn_t reset_each(struct view *view, unsigned count, const nvmlDevice_t *devices) {
-    nvmlReturn_t result = NVML_SUCCESS;
-    for (unsigned n = 0; !result && n < count; n++) {
-        result = CHECK(is_handle(devices[n])) ?: decaf_select_gpu(view, devices[n]);
-        if (!result) touch(view, SETTINGS), result = decaf_reset_gpu(view);
+/* Those that are held are left out. Any other refusal is of them all. */
+static nvmlReturn_t reset_each(struct view *view, unsigned count, const nvmlDevice_t *devices,
+                               bool *is_held) {
+    for (unsigned n = 0; n < count; n++) {
+        nvmlReturn_t result = CHECK(is_handle(devices[n])) ?: decaf_select_gpu(view, devices[n]);
+        if (result) return result;
+        is_held[n] |= view->gpu->persistence_mode == 1 ||
+                      decaf_is_held_by_others(devices[n] - decaf_handles);
+        if (!is_held[n]) result = decaf_reset_gpu(view);
+        if (result && result != NVML_ERROR_IN_USE) return result;
+        is_held[n] |= result;
     }
-    return result;
+    return NVML_SUCCESS;
 }
 
-static nvmlReturn_t reset_all(unsigned count, const nvmlDevice_t *devices) {
-    for (unsigned n = 0; devices && count <= DECAF_MAX_GPUS && n < count; n++)
+static nvmlReturn_t reset_all(unsigned count, const nvmlDevice_t *devices, bool *is_held) {
+    for (unsigned n = 0; devices && n < count && is_handle(devices[n]); n++) {
         decaf_wait_until_answering(devices[n]);
-    CHANGE_NODE(devices && count <= DECAF_MAX_GPUS, reset_each(view, count, devices))
+        /* Only the agent knows of the device files that are open. */
+        int answer = decaf_ask("reset", devices[n] - decaf_handles);
+        is_held[n] = answer == NVML_ERROR_IN_USE;
+        if (answer > 0 && !is_held[n]) return answer;
+    }
+    CHANGE_NODE(devices, reset_each(view, count, devices, is_held))
 }
 
 /* nvidia-smi reports each GPU whose flag in `done` is set. */
 static nvmlReturn_t reset(unsigned count, const nvmlDevice_t *devices, unsigned *done) {
-    nvmlReturn_t result = reset_all(count, done ? devices : NULL);
-    for (unsigned n = 0; !result && n < count; n++) done[n] = true;
-    return result;
+    bool is_held[DECAF_MAX_GPUS] = {false}, any = false;
+    nvmlReturn_t result = reset_all(count, done && count <= DECAF_MAX_GPUS ? devices : NULL, is_held);
+    for (unsigned n = 0; !result && n < count; n++) done[n] = !is_held[n], any |= is_held[n];
+    return any ? NVML_ERROR_IN_USE : result;
 }
 
 nvmlReturn_t nvmlInternalGetExportTable(const void **out, const void *id) {

@@ -1,5 +1,6 @@
 /* Clearing error counts, and the GPU reset. */
 #include "change.h"
+#include "hold.h"
 #include "mig.h"
 #include "readings.h"
 
@@ -75,6 +76,7 @@ nvmlReturn_t decaf_reset_gpu(const struct view *view) {
     }
     if (result) return result;
     struct list steps = list_at(view, LATER(reset_steps), sizeof(struct decaf_reset_step));
+    decaf_sign(view);
     touch(view, RESET)->reset_us = wall_clock_us();
     for (unsigned n = 0; n < steps.count; n++)
         n += take_step(view, *(const struct decaf_reset_step *)entry(steps, n));

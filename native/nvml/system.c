@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "answer.h"
+#include "hold.h"
 
 static unsigned references;
 
@@ -9,6 +10,7 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
     if (flags & ~(NVML_INIT_FLAG_NO_GPUS | NVML_INIT_FLAG_NO_ATTACH | NVML_INIT_FLAG_FORCE_INIT))
         return NVML_ERROR_INVALID_ARGUMENT;
     decaf_lock();
+    if (!references) decaf_attach_gpus(!(flags & NVML_INIT_FLAG_NO_ATTACH));
     nvmlReturn_t result = references ? NVML_SUCCESS : decaf_attach();
     if (!result) references++;
     decaf_unlock();
@@ -23,6 +25,7 @@ nvmlReturn_t nvmlShutdown(void) {
     nvmlReturn_t result = references ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
     if (references && !--references) {
         decaf_free_event_sets();
+        decaf_let_go();
         STORE(decaf_mapping, NULL);
     }
     decaf_unlock();
@@ -33,7 +36,12 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char *out, unsigned size) {
     ANSWER_NODE(out, put_text(view, view->node->driver_version, out, size))
 }
 
+/* A client that was refused for its version can still learn what that is. */
 nvmlReturn_t nvmlSystemGetNVMLVersion(char *out, unsigned size) {
+    if (out && !LOAD(decaf_mapping) && *decaf_installed_version) {
+        if (strlen(decaf_installed_version) >= size) return NVML_ERROR_INSUFFICIENT_SIZE;
+        return strcpy(out, decaf_installed_version), NVML_SUCCESS;
+    }
     ANSWER_NODE(out, put_text(view, view->node->nvml_version, out, size))
 }
 

@@ -74,6 +74,7 @@ nvmlReturn_t decaf_open_gpu(struct view *view, nvmlDevice_t device, enum access 
 nvmlReturn_t decaf_endure(struct view *view, nvmlDevice_t device, enum access access);
 nvmlReturn_t decaf_select_gpu(struct view *view, nvmlDevice_t device);
 void decaf_choose_visible(const struct view *view);
+bool decaf_is_reachable(gpu_t *gpu);
 bool decaf_is_visible(gpu_t *gpu);
 nvmlReturn_t decaf_address_at(unsigned index, char *out, unsigned size);
 bool decaf_count_call(struct view view, nvmlDevice_t device);

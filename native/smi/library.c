@@ -14,6 +14,17 @@ void *function_named(const char *name) {
     exit(NVML_ERROR_FUNCTION_NOT_FOUND);
 }
 
+/* NVML's own has CUDA's major version first. This has the two numbers after that. */
+struct text nvml_version(void) {
+    char whole[TEXT_SIZE] = "";
+    struct text version;
+    CALL(nvmlSystemGetNVMLVersion, whole, sizeof whole);
+    char *branch = strchr(whole, '.') ? strchr(whole, '.') + 1 : whole, *minor = strchr(branch, '.');
+    if (minor) minor[1 + strcspn(minor + 1, ".")] = 0;
+    strcpy(version.text, branch);
+    return version;
+}
+
 void start_nvml(void) {
     library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     if (!library) {
@@ -27,6 +38,8 @@ void start_nvml(void) {
              "Make sure that the latest NVIDIA driver is installed and running.\n");
     else
         printf("Failed to initialize NVML: %s\n", CAUSE(result));
+    if (result == NVML_ERROR_LIB_RM_VERSION_MISMATCH && *nvml_version().text)
+        printf("NVML library version: %s\n", nvml_version().text);
     note_failure(result);
     exit(exit_code());
 }

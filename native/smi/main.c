@@ -11,7 +11,7 @@ static const struct {
     {"c2c", run_c2c},       {"conf-compute", run_conf_compute},
     {"dmon", run_dmon},     {"mig", run_mig},
     {"nvlink", run_nvlink}, {"pmon", run_pmon},
-    {"topo", run_topo},
+    {"topo", run_topo},     {"drain", run_drain},
 };
 
 enum {
@@ -68,7 +68,7 @@ static struct option options[] = {
     {"-u --unit --dtd --debug -t --toggle-led -vm --virt-mode -cc --cuda-clocks -dm --driver-model"
      " -fdm --force-driver-model -lmcd --lock-memory-clocks-deferred -rmcd"
      " --reset-memory-clocks-deferred -col --columns --get-hostname --set-hostname"
-     " boost-slider clocks compute-policy daemon drain encodersessions fbcsessions gpm pci"
+     " boost-slider clocks compute-policy daemon encodersessions fbcsessions gpm pci"
      " power-hint power-profiles power-smoothing prm replay rusd stats vgpu",
      LACKING},
     {NULL},
@@ -83,15 +83,11 @@ static void print_help(void) {
 }
 
 static void print_versions(void) {
-    char driver[TEXT_SIZE] = "", nvml[TEXT_SIZE] = "";
+    char driver[TEXT_SIZE] = "";
     int cuda = 0;
     CALL(nvmlSystemGetDriverVersion, driver, sizeof driver);
-    CALL(nvmlSystemGetNVMLVersion, nvml, sizeof nvml);
     CALL(nvmlSystemGetCudaDriverVersion, &cuda);
-    /* NVML's own has CUDA's major version first. This line has the two numbers after that. */
-    char *branch = strchr(nvml, '.') ? strchr(nvml, '.') + 1 : nvml, *minor = strchr(branch, '.');
-    if (minor) minor[1 + strcspn(minor + 1, ".")] = 0;
-    printf("NVIDIA-SMI version  : %s\nNVML version        : %s\n", driver, branch);
+    printf("NVIDIA-SMI version  : %s\nNVML version        : %s\n", driver, nvml_version().text);
     printf("DRIVER version      : %s\nCUDA Version        : %d.%d\n", driver, cuda / 1000,
            cuda % 1000 / 10);
 }

@@ -38,6 +38,7 @@ struct text {
 #define CALL(name, ...) ((__typeof__(name) *)function_named(#name))(__VA_ARGS__)
 #define CAUSE(result) CALL(nvmlErrorString, result)
 void start_nvml(void);
+struct text nvml_version(void);
 void *function_named(const char *name);
 void *allocate(size_t count, size_t size);
 nvmlReturn_t note_failure(nvmlReturn_t result);
@@ -91,7 +92,7 @@ void apply_setting(const char *option, const char *value, const char *scope, str
 
 /* The sub-commands. Each gets the words after its name. */
 typedef void command(char **words);
-command run_c2c, run_conf_compute, run_dmon, run_mig, run_nvlink, run_pmon, run_topo;
+command run_c2c, run_conf_compute, run_dmon, run_drain, run_mig, run_nvlink, run_pmon, run_topo;
 
 static inline unsigned long long whole_mib(unsigned long long bytes) {
     return (bytes >> 20) + (bytes % (1 << 20) != 0);

@@ -9,6 +9,7 @@ from decaf_model.store import DRIVER_ROOT
 
 MOCK_ROOT = os.path.dirname(DRIVER_ROOT)
 RUN_FOLDER = "/run/nvml-mock"
+WORK = "/run/decaf"  # Mount points, and the marks of what is Decaf's at the real paths.
 MAX_LINKS = 40
 
 

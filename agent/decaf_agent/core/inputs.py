@@ -1,4 +1,4 @@
-"""The profile and the topology document: what the node should be, and whether that has changed."""
+"""The files that say what the node should be, and whether they have changed."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ import psutil
 
 from decaf_agent.core.settings import Settings
 from decaf_model.base import document, files
+from decaf_model.base.kinds import Reader
 from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
 from decaf_model.spec import profile, topology
+from decaf_model.spec.formats import DRIVER_VERSION
 from decaf_model.spec.host import Host
 from decaf_model.spec.resolve import resolve
 
@@ -22,6 +24,7 @@ class Wanted(NamedTuple):
     profile: Tree
     config: bytes
     topology: bytes | None
+    staged_driver: str | None
 
 
 class Inputs:
@@ -37,8 +40,8 @@ class Inputs:
 
     def read(self) -> Wanted:
         """Raises if a document is bad. Either way `digests` has the files that were tried."""
-        config, placed = self._settings.config, self._settings.topology
-        given = [path for path in (config, placed) if path and not profile.is_builtin(path)]
+        named = self._settings.config, self._settings.topology, self._settings.staged_driver
+        given = [path for path in named if path and not profile.is_builtin(path)]
         # Taken before reading, so that an edit made meanwhile still counts as a change.
         before = {path: _digest(path) for path in (*given, *self.digests)}
         seen: list[str] = []
@@ -56,7 +59,13 @@ class Inputs:
         places = topology.placements(text or b"", placed, log.warning, lenient=lenient)
         fabric = places.get(self._host.name)
         resolved = resolve(loaded, self._host, config, fabric)
-        return Wanted(self._host.name, resolved, document.dump(resolved).encode(), text)
+        dumped = document.dump(resolved).encode()
+        return Wanted(self._host.name, resolved, dumped, text, self._staged_driver())
+
+    def _staged_driver(self) -> str | None:
+        path = self._settings.staged_driver
+        item = document.parse((path and files.read_optional(path)) or b"", path, log.warning)
+        return None if item.value is None else DRIVER_VERSION.read(item, "", Reader(path))
 
 
 def _digest(path: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.core.inputs import Wanted
@@ -11,11 +12,17 @@ from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.changes import fitting, settings
+from decaf_model.node.fault import RESTART
 from decaf_model.node.node import Driver, Node
+from decaf_model.node.records import Actor, Step
 from decaf_model.statefile import file, layout
 
 OLD_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
 LOCK_TIMEOUT = 2.0
+
+
+def _noted(node: Node, step: Step) -> Node:
+    return node._replace(ledger=node.ledger.with_step(step))
 
 
 class Keeper:
@@ -46,10 +53,16 @@ class Keeper:
         if not node or not self.store.has_config_of(node):
             return None
         config, topology = files.read_bytes(self.store.config), files.read_optional(self._topology)
-        return Wanted(node.name, node.profile.document, config, topology)
+        return Wanted(node.name, node.profile.document, config, topology, node.driver.staged)
 
-    def sync(self, wanted: Wanted, driver: Driver, reload_mark: store.Writes | None) -> Node:
-        """Publish, if clients see anything else.
+    def sync(
+        self,
+        wanted: Wanted,
+        driver: Driver,
+        reload_mark: store.Writes | None,
+        changed: Callable[[Node], Node],
+    ) -> Node:
+        """Publish, if clients see anything else. `changed` adds what the surfaces have to say.
 
         With `reload_mark` the driver is reloaded, which cures what it can. Those files say so, and
         are written with the publish, so that no crash after it is taken for a stop.
@@ -67,9 +80,12 @@ class Keeper:
             node = self._as_wanted(published or self.node, wanted, driver)
             if reload_mark is not None:
                 old = self._root.entry(OLD_OVERRIDES)
+                node = _noted(node, Step(RESTART, Actor.this_process())) if published else node
                 node = self.store.restart(node, {**write, old: None, **reload_mark})
                 self._refused.report("overrides", None)
-            elif node != published or write or self.store.is_behind(node):
+                published, write = node, {}
+            node = changed(node)
+            if node != published or write or self.store.is_behind(node):
                 node = self.store.publish(node, write)
             self._timekeeping = self._timekeeping or timekeeper.claim(self.store)
             self._hold_state_file()
@@ -78,7 +94,13 @@ class Keeper:
 
     def _as_wanted(self, node: Node | None, wanted: Wanted, driver: Driver) -> Node:
         said, is_new = len(self.warnings), not node or node.profile.document != wanted.profile
+        version = node and node.profile.driver_version
         node = self.store.with_profile(node, wanted.name, wanted.profile, wanted.config)
+        if version != node.profile.driver_version:  # That is at once, unlike a staged one.
+            node = node._replace(life=node.life._replace(version=None))
+        if version and driver.staged != node.driver.staged:
+            installed = driver.staged or node.profile.driver_version
+            node = _noted(node, Step("driver-install", Actor.this_process(), target=installed))
         node = fitting.with_driver(node, driver._replace(follow_dev=self._root.is_live), self._warn)
         if is_new or self.warnings[said:]:
             self.ended = self.warnings[said:]

@@ -62,6 +62,13 @@ def own_mounts() -> list[str]:
     return [part.mountpoint for part in reversed(mounted) if part.device == SOURCE]
 
 
+def unmount_own(*points: str) -> None:
+    """Whether this agent made them, or one that was killed."""
+    for point in own_mounts():
+        if point in points:
+            unmount(point)
+
+
 def entries_of(folder: str) -> dict[str, Bind | Link]:
     with os.scandir(folder) as found:
         return {

@@ -10,10 +10,12 @@ from functools import partial
 from decaf_agent.core.inputs import Wanted
 from decaf_agent.core.keeper import Keeper
 from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_model import timekeeper
 from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
-from decaf_model.node.node import Driver
+from decaf_model.node.node import Driver, Node
+from decaf_model.node.profile import Profile
 from decaf_model.store import Writes
 
 STATE = "state"
@@ -26,7 +28,7 @@ class Reconciler:
     def __init__(self, context: Context, simulators: Sequence[Simulator]) -> None:
         self.errors, self.refused = Problems(), Problems()
         self.keeper = Keeper(context.root, self.refused)
-        self._settings, self._all = context.settings, simulators
+        self._settings, self._desk, self._all = context.settings, context.desk, simulators
         self.simulators = [simulator for simulator in self._all if simulator.is_on]
         self.waiting: str | None = "starting"
         self.staged = False
@@ -60,17 +62,18 @@ class Reconciler:
                 log.warning("waiting to stage: %s", error)
             self.waiting = str(error)
             return
+        self._desk.answer(outcomes[STATE])
         self.passes += 1
         for name, problem in outcomes.items():
             self.errors.report(name, problem)
         self.waiting, self._thorough = None, any(outcomes.values())
 
     def _converge(self, wanted: Wanted, reload_mark: Writes | None) -> dict[str, str | None]:
-        driver = Driver()
+        driver, profile = Driver(staged=wanted.staged_driver), Profile(wanted.profile)
         for simulator in self._all:
-            driver = simulator.facts(driver)
+            driver = simulator.facts(driver, profile)
         try:
-            node = self.keeper.sync(wanted, driver, reload_mark)
+            node = self._desk.node = self.keeper.sync(wanted, driver, reload_mark, self._settled)
         except locks.LockTimeoutError:
             raise
         except (DecafError, OSError) as error:
@@ -84,7 +87,13 @@ class Reconciler:
         self.staged = not any(outcomes.values())
         if self.staged:
             outcomes.update({x.name: _attempt(partial(x.apply, now)) for x in self.simulators})
+        timekeeper.kill_the_doomed(node)  # Only now, as the kernel log names them.
         return {STATE: None, **outcomes}
+
+    def _settled(self, node: Node) -> Node:
+        for simulator in self.simulators:
+            node = simulator.settled(node)
+        return self._desk.carry_out(node)
 
     def tear_down(self) -> list[str]:
         """Revoke and then discard, as far as each can. Returns what went wrong."""

@@ -18,6 +18,7 @@ SURFACES = ("dev", "procfs", "pci", "modules", "infiniband")
 SIMULATORS = (
     *("driver", *SURFACES, "kernel-log", "cdi", "container-runtime"),
     *("fabric-manager", "imex", "imex-channels", "mig", "node-features", "selinux"),
+    *("driver-socket", "open-devices", "kmod", "services", "pci-control", "kmsg"),
 )
 
 
@@ -108,10 +109,15 @@ class Settings:
         "MOKKA_AGENT_CONFIG", "", "The profile: a file or a built-in name. Required."
     )
     topology: str = _flag("MOKKA_AGENT_TOPOLOGY", "", "The topology document, which may be absent.")
+    staged_driver: str = _flag(
+        "DECAF_STAGED_DRIVER",
+        "",
+        "A file with the driver version that an upgrade has installed. It may be absent.",
+    )
     ignore_unknown_keys: bool = _flag(
         "DECAF_IGNORE_UNKNOWN_KEYS",
         "false",
-        "Warn about unknown keys in those two, and go on.",
+        "Warn about unknown keys in the profile and the topology, and go on.",
         _switch,
     )
     host_root: str = _flag(
@@ -158,6 +164,12 @@ class Settings:
         "/dev/kmsg",
         "An existing file to announce Xids in; empty for none.",
         empty_is_off=True,
+    )
+    kernel_log_prefix: bool = _flag(
+        "DECAF_KERNEL_LOG_PREFIX",
+        "false",
+        "Start each record with `kernel: `, which suits NVSentinel but not DCGM.",
+        _switch,
     )
     nvidia_smi: str = _flag(
         "DECAF_NVIDIA_SMI", "", "NVIDIA's nvidia-smi, to stage in place of Decaf's."

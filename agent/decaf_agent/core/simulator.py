@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Callable
 from typing import NamedTuple
 
 from decaf_agent.core import staging
+from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.settings import Settings
 from decaf_model.base.logs import Problems
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.health import GpuHealth
 from decaf_model.node.node import Driver, Node
+from decaf_model.node.profile import Profile
 from decaf_model.store import DRIVER_ROOT
 
 
 class Context(NamedTuple):
-    """`wake` asks for another pass, from any thread. `crashed` is about the agent before this."""
+    """`crashed` is about the agent before this."""
 
     settings: Settings
     root: HostRoot
+    desk: Desk
     crashed: bool = False
-    wake: Callable[[], None] = lambda: None
+
+    def wake(self) -> None:
+        """Ask for another pass, from any thread."""
+        self.desk.wake()
 
 
 class Pass:
@@ -31,7 +36,7 @@ class Pass:
 
     def __init__(self, node: Node, *, thorough: bool) -> None:
         self.node, self.thorough, self.profile = node, thorough, node.profile
-        self.driver_version = node.profile.driver_version
+        self.driver_version = node.driver_version
         self.staged: dict[str, staging.Entry] = {}
 
     @functools.cached_property
@@ -45,7 +50,7 @@ class Pass:
     @property
     def has_modules(self) -> bool:
         """Without them, nothing of the driver's is in /proc or /sys."""
-        return not self.node.symptoms.no_driver
+        return bool(self.node.modules)
 
     @property
     def devices(self) -> dict[str, staging.Device]:
@@ -83,9 +88,13 @@ class Simulator:
         """Files whose change calls for a pass."""
         return []
 
-    def facts(self, driver: Driver) -> Driver:
+    def facts(self, driver: Driver, profile: Profile) -> Driver:
         """With what the published node must say of this surface, whether it is on or off."""
         return driver
+
+    def settled(self, node: Node) -> Node:
+        """With what has happened on this surface, before the node is published."""
+        return node
 
     def staged(self, now: Pass) -> staging.Entries:
         """What belongs under `owns`."""

@@ -107,11 +107,24 @@ class Device(NamedTuple):
             os.chmod(partial, self.mode)
 
 
+class Socket(NamedTuple):
+    """Only the file: nothing listens."""
+
+    mode: int = 0o777
+
+    def is_at(self, path: str, found: os.stat_result) -> bool:
+        return stat.S_ISSOCK(found.st_mode)
+
+    def put(self, path: str) -> None:
+        with files.renaming_to(path) as partial:
+            os.mknod(partial, stat.S_IFSOCK | self.mode)
+
+
 class NoDevicesError(Exception):
     """This process may not make device files."""
 
 
-Entry = Union[File, Copy, Link, Folder, Device]
+Entry = Union[File, Copy, Link, Folder, Device, Socket]
 Entries = Mapping[str, Entry]
 
 
@@ -144,7 +157,7 @@ def converge(root: HostRoot, owned: Sequence[str], wanted: Entries) -> None:
         folder = folder_at(folder)
         matches = glob.glob(os.path.join(glob.escape(folder), name))
         for path in (path for match in matches for path in _bottom_up(match) if path not in kept):
-            if os.path.isdir(path) and not os.path.islink(path):
+            if _is_folder(path):
                 _remove_if_empty(path)
             else:
                 os.unlink(path)
@@ -152,8 +165,13 @@ def converge(root: HostRoot, owned: Sequence[str], wanted: Entries) -> None:
             folder = os.path.dirname(folder)
 
 
+def _is_folder(path: str) -> bool:
+    """It follows no link, as some lead to files that this very process serves."""
+    return stat.S_ISDIR(os.lstat(path).st_mode)
+
+
 def _bottom_up(path: str) -> Iterator[str]:
-    if os.path.isdir(path) and not os.path.islink(path):
+    if _is_folder(path):
         for name in os.listdir(path):
             yield from _bottom_up(os.path.join(path, name))
     yield path

@@ -9,6 +9,7 @@ import time
 
 import sdnotify
 
+from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.core.inputs import Inputs, Wanted
 from decaf_agent.core.reconciler import STATE, Reconciler
@@ -18,13 +19,12 @@ from decaf_agent.service import probes
 from decaf_agent.service.runfiles import RunFiles
 from decaf_agent.service.wakeups import STOP_SIGNALS, Wakeups
 from decaf_agent.simulators import catalogue
-from decaf_model import __version__
+from decaf_model import __version__, timekeeper
 from decaf_model.base import logs
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
-from decaf_model.changes import timing
-from decaf_model.store import DRIVER_ROOT
+from decaf_model.store import DRIVER_ROOT, is_due
 
 POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.25
@@ -51,7 +51,9 @@ class Service:
         _check_paths(settings, root)
         self._inputs, self._files = Inputs(settings), RunFiles(root)
         self._crashed = self._files.crashed
-        self._reconciler = _reconciler(Context(settings, root, self._crashed, self._wakeups.wake))
+        self._reconciler = _reconciler(
+            Context(settings, root, Desk(self._wakeups.wake), self._crashed)
+        )
         self._wanted = self._read(
             self._reconciler.keeper.staged_before() if self._crashed else None
         )
@@ -103,7 +105,7 @@ class Service:
             backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
             pause = backoff if stuck else POLL_SECONDS
             pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
-            if keeper.node and (left := timing.seconds_to_next(keeper.node)) is not None:
+            if keeper.node and (left := timekeeper.seconds_to_next(keeper.node)) is not None:
                 pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
             if STATE in self._reconciler.errors.current or keeper.owes:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
@@ -118,7 +120,7 @@ class Service:
             if edited := retry or self._inputs.changed:
                 self._wanted = self._read(self._wanted)
             touched |= keeper.has_lost_its_file
-            is_time = bool(keeper.node and timing.is_due(keeper.node))
+            is_time = bool(keeper.node and is_due(keeper.node))
             due = missed or touched or edited or stuck or is_time
 
     def _reconcile(self, *, thorough: bool) -> None:
@@ -177,7 +179,7 @@ def clear_up(settings: Settings) -> None:
     logs.configure(settings.log_level, settings.log_format)
     root = HostRoot(settings.host_root)
     with (run_files := RunFiles(root)).sole_agent():
-        _tear_down(settings, run_files, _reconciler(Context(settings, root)))
+        _tear_down(settings, run_files, _reconciler(Context(settings, root, Desk())))
 
 
 def _tear_down(settings: Settings, run_files: RunFiles, reconciler: Reconciler) -> None:
@@ -198,6 +200,7 @@ def _check_paths(settings: Settings, root: HostRoot) -> None:
         ("--staging-lock-path", settings.staging_lock_path, MOCK_ROOT),
         ("--config", settings.config, DRIVER_ROOT),
         ("--topology", settings.topology, DRIVER_ROOT),
+        ("--staged-driver", settings.staged_driver, DRIVER_ROOT),
         ("--nvidia-smi", settings.nvidia_smi, DRIVER_ROOT),
     ):
         if path and root.holds(folder, path):

@@ -11,6 +11,7 @@ import signal
 import sys
 
 from decaf_agent.core import mounts, settings
+from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.core.staging import Device, Link
@@ -83,10 +84,10 @@ def _show(folder: str, chosen: settings.Settings) -> None:
         raise DecafError(f"no node in {folder}")
     now = Pass(node, thorough=True)
     for simulator in (Procfs, MigCaps, Pci, Modules):
-        simulator(Context(chosen, root)).stage(now)
+        simulator(Context(chosen, root, Desk())).stage(now)
     for path, own in exposure.staged_for(root, chosen.expose).items():
         if os.path.isdir(path):
-            wanted = {**_others_in(path), **exposure.own_entries(own, "")}
+            wanted = {**_others_in(path), **exposure.own_entries(path, own, "")}
             mounts.cover_folder(path, wanted, f"{folder}/work")
         elif os.path.exists(path):
             mounts.cover_file(path, exposure.module_list(own, path), f"{folder}/work")

@@ -12,7 +12,12 @@ from decaf_agent.simulators.fabric_manager import FabricManager
 from decaf_agent.simulators.imex.channels import ImexChannels
 from decaf_agent.simulators.imex.programs import Imex
 from decaf_agent.simulators.infiniband.simulator import Infiniband
-from decaf_agent.simulators.kernel_log import KernelLog
+from decaf_agent.simulators.kernel_log.simulator import KernelLog
+from decaf_agent.simulators.lifecycle.commands import KmodCommands
+from decaf_agent.simulators.lifecycle.controls import PciControl
+from decaf_agent.simulators.lifecycle.server import DriverSocket
+from decaf_agent.simulators.lifecycle.units import Services
+from decaf_agent.simulators.lifecycle.watcher import Watcher
 from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules
 from decaf_agent.simulators.node_features import NodeFeatures
@@ -25,7 +30,8 @@ from decaf_agent.simulators.selinux import Selinux
 SIMULATORS = (
     *(KernelLog, Driver, Devices, Procfs, MigCaps, Pci, Modules, FabricManager, ImexChannels, Imex),
     *(Infiniband, Selinux),
-    *(exposure.RealDevices, exposure.RealKernelPaths, NodeFeatures, ContainerRuntime, Cdi),
+    *(exposure.RealDevices, exposure.RealKernelPaths, PciControl, Watcher),
+    *(DriverSocket, KmodCommands, Services, NodeFeatures, ContainerRuntime, Cdi),
 )
 
 

@@ -100,7 +100,7 @@ class Cdi(Simulator):
         """Only what is staged, as a missing source fails the container. The config folder is
         mounted whole, so that a container follows a state file that is replaced.
         """
-        config, library = f"{DRIVER_ROOT}/config", f"{driver.LIBRARY}.{now.driver_version}"
+        config, library = f"{DRIVER_ROOT}/config", f"{driver.LIBRARY}.{now.node.installed_version}"
         staged = [path for path in (driver.SMI, *imex.PROGRAMS) if path in now.staged]
         mounts = [
             _mount(config, config),

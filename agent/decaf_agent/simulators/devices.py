@@ -1,9 +1,10 @@
-"""The device files. No kernel driver owns their numbers, so opening one gives ENXIO."""
+"""The device files. No kernel driver owns their own numbers, so opening one gives ENXIO."""
 
 from __future__ import annotations
 
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Device, Entries
+from decaf_model.node.lifecycle import CORE, UVM
 from decaf_model.store import DRIVER_ROOT
 
 GPU_MAJOR, UVM_MAJOR = 195, 510
@@ -25,6 +26,18 @@ def all_devices(now: Pass) -> dict[str, Device]:
     for gpu in now.gpus:
         devices.update(gpu_device(gpu.minor_number))
     return {**devices, **CONTROL}
+
+
+def opening(now: Pass) -> dict[str, Device]:
+    """Those that the driver would open, as the host's /dev has them.
+
+    They have the number of /dev/full. It opens anywhere, and little breaks where Slurm denies it.
+    """
+    node = now.node
+    listed = (x.gpu for x in now.healths if x.is_listed and node.is_bound(x.gpu.index))
+    paths = [path for gpu in listed for path in gpu_device(gpu.minor_number)]
+    paths += [x for x in CONTROL if (UVM if "uvm" in x else CORE) in node.modules]
+    return dict.fromkeys(paths, Device(1, 7))
 
 
 class Devices(Simulator):

@@ -9,6 +9,7 @@ from decaf_agent.core.staging import Copy, Entries, Link
 from decaf_model.base import native
 from decaf_model.base.errors import DecafError
 from decaf_model.node import node
+from decaf_model.node.profile import Profile
 from decaf_model.store import DRIVER_ROOT
 
 LIBRARY = f"{DRIVER_ROOT}/usr/lib64/libnvidia-ml.so"
@@ -22,11 +23,11 @@ class Driver(Simulator):
     owns = (f"{LIBRARY}*", SMI, BUG_REPORT)
     owns_outside = (OPERATOR_ROOT,)
 
-    def facts(self, driver: node.Driver) -> node.Driver:
+    def facts(self, driver: node.Driver, profile: Profile) -> node.Driver:
         return driver._replace(loaded=self.is_on)
 
     def staged(self, now: Pass) -> Entries:
-        versioned = f"{LIBRARY}.{now.driver_version}"
+        versioned = f"{LIBRARY}.{now.node.installed_version}"
         return {
             versioned: Copy.of(native.path(native.LIBRARY)),
             f"{LIBRARY}.1": Link(os.path.basename(versioned)),

@@ -8,21 +8,23 @@ import os
 from collections.abc import Iterable
 
 from decaf_agent.core import mounts
-from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
+from decaf_agent.core.hostroot import MOCK_ROOT, WORK, HostRoot
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Entries, File, Link
-from decaf_agent.simulators import modules, pci
+from decaf_agent.simulators import devices, modules, pci
 from decaf_agent.simulators.infiniband import simulator as infiniband
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
 from decaf_model.store import DRIVER_ROOT
 
-WORK = "/run/decaf"
+HIDDEN = f"{WORK}/pristine"
+DRIVERS = "/sys/bus/pci/drivers"
 MODULE_LIST = "/proc/modules"
 # Real path: the surface that it belongs to, and where that stages its part.
 PATHS = {
     "/proc/driver": ("procfs", f"{DRIVER_ROOT}/proc/driver"),
     "/sys/bus/pci/devices": ("pci", f"{pci.BUS}/devices"),
+    DRIVERS: ("pci", f"{pci.BUS}/drivers"),
     "/sys/module": ("modules", modules.FOLDER),
     "/sys/class": ("infiniband", infiniband.CLASSES),
     MODULE_LIST: ("modules", modules.LINES),
@@ -36,13 +38,20 @@ def staged_for(root: HostRoot, surfaces: Iterable[str]) -> dict[str, str]:
     return {path: own for path, own in chosen.items() if os.path.exists(own)}
 
 
-def own_entries(folder: str, seen_from: str) -> dict[str, mounts.Bind | Link]:
+def own_entries(path: str, folder: str, seen_from: str) -> dict[str, mounts.Bind | Link]:
     """Links become absolute, as programs whose root is `seen_from` need them."""
     found = mounts.entries_of(folder)
     for name, entry in found.items():
         if isinstance(entry, Link):
             found[name] = Link(os.path.normpath(f"{folder}/{entry.target}").removeprefix(seen_from))
+        elif path == DRIVERS:  # Bound, its own links would lead to the kernel's /sys/devices.
+            found[name] = Link(entry.source.removeprefix(seen_from))
     return found
+
+
+def real_modules(root: HostRoot) -> str:
+    """The lines of the kernel's own list, if that is covered."""
+    return os.fsdecode(files.read_optional(root.path(HIDDEN + MODULE_LIST)) or b"")
 
 
 def module_list(own: str, real: str) -> bytes:
@@ -69,7 +78,12 @@ class RealDevices(Simulator):
                 raise DecafError(
                     f"{path} belongs to another driver; remove it, or do not expose dev"
                 )
-        return {self.MARK: File(b""), **now.devices}
+        opening = {} if "open-devices" in self.settings.disable else devices.opening(now)
+        return {
+            self.MARK: File(b""),
+            **now.devices,
+            **{x: opening[x] for x in now.devices.keys() & opening},
+        }
 
     def revoke(self) -> None:
         if self._is_marked():
@@ -83,16 +97,16 @@ class RealKernelPaths(Simulator):
     """
 
     name = "expose-kernel"
-    _HIDDEN = f"{WORK}/pristine"
     _WORKPLACE = f"{WORK}/scratch"
-    _shown: set[str] | None = None
+    _shown: object = None
 
     @property
     def is_on(self) -> bool:
         return bool(self.settings.expose - {"dev"})
 
     def apply(self, now: Pass) -> None:
-        shown = {path for path in now.staged if path.startswith(MOCK_ROOT)}
+        paths = {path for path in now.staged if path.startswith(MOCK_ROOT)}
+        shown = paths, now.staged.get(modules.LINES), self.context.desk.host_changes
         if now.thorough or shown != self._shown:
             self._shown = None
             self._show(staged_for(self.root, self.settings.expose))
@@ -101,8 +115,8 @@ class RealKernelPaths(Simulator):
     def revoke(self) -> None:
         self._show({})
         for folder in (
-            *(self._HIDDEN + top for top in PRISTINE),
-            self._HIDDEN,
+            *(HIDDEN + top for top in PRISTINE),
+            HIDDEN,
             self._WORKPLACE,
             WORK,
         ):
@@ -117,7 +131,7 @@ class RealKernelPaths(Simulator):
             )
             if absent:
                 del wanted[path]
-        hidden = [self._HIDDEN + top for top in PRISTINE]
+        hidden = [HIDDEN + top for top in PRISTINE]
         unwanted = {self._WORKPLACE, *PATHS, *(() if wanted else hidden)} - set(wanted)
         mounted = mounts.own_mounts()
         for point in mounted:
@@ -129,10 +143,10 @@ class RealKernelPaths(Simulator):
             self._cover(path, own, is_covered=self.root.path(path) in mounted)
 
     def _keep_pristine(self, mounted: list[str]) -> None:
-        files.make_folder(self.root.path(self._HIDDEN))
-        os.chmod(self.root.path(self._HIDDEN), 0o700)
+        files.make_folder(self.root.path(HIDDEN))
+        os.chmod(self.root.path(HIDDEN), 0o700)
         for top, kind in PRISTINE.items():
-            if (point := self.root.path(self._HIDDEN + top)) not in mounted:
+            if (point := self.root.path(HIDDEN + top)) not in mounted:
                 files.make_folder(point)
                 flags = os.statvfs(self.root.path(top)).f_flag & mounts.READ_ONLY
                 mounts.mount(
@@ -143,7 +157,7 @@ class RealKernelPaths(Simulator):
                 )
 
     def _cover(self, path: str, own: str, *, is_covered: bool) -> None:
-        target, real = self.root.path(path), self.root.path(self._HIDDEN + path)
+        target, real = self.root.path(path), self.root.path(HIDDEN + path)
         workplace = self.root.path(self._WORKPLACE)
         if path == MODULE_LIST:
             if is_covered:
@@ -151,7 +165,7 @@ class RealKernelPaths(Simulator):
             else:
                 mounts.cover_file(target, module_list(own, real), workplace)
             return
-        ours, theirs = own_entries(own, self.root.folder), mounts.entries_of(real)
+        ours, theirs = own_entries(path, own, self.root.folder), mounts.entries_of(real)
         clashes = ", ".join(sorted(ours.keys() & theirs.keys()))
         self.warnings.report(f"{path}/", clashes and f"the host's own {clashes} hides Decaf's")
         if is_covered:

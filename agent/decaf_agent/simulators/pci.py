@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from decaf_agent.core.hostroot import MOCK_ROOT
+from decaf_agent.core.hostroot import MOCK_ROOT, WORK
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Entries, Entry, File, Folder, Link, attributes
 from decaf_agent.simulators.pci_config import (
@@ -18,11 +18,13 @@ from decaf_agent.simulators.pci_config import (
 from decaf_agent.simulators.pci_config import Link as PcieLink
 from decaf_agent.simulators.procfs import irq_of
 from decaf_model.node.gpu import Gpu
+from decaf_model.node.lifecycle import REMOVED
 from decaf_model.node.profile import RootComplex
 from decaf_model.spec import pcie
 
 SYS = f"{MOCK_ROOT}/sys"
 BUS = f"{SYS}/bus/pci"
+CONTROLS = f"{WORK}/pci"
 CONTROLLER_3D, OTHER_BRIDGE, INFINIBAND, ETHERNET = 0x030200, 0x068000, 0x020700, 0x020000
 GPU_DRIVER = "nvidia"
 DRIVERS = {
@@ -103,18 +105,30 @@ class Pci(Simulator):
 
     def staged(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = {}
-        bound = "driver" not in self.settings.disable and now.has_modules
-        missing = {health.gpu.bus_id for health in now.healths if health.symptoms.missing}
+        has_driver = "driver" not in self.settings.disable and now.has_modules
+
+        def control(path: str, name: str) -> None:
+            entries[path] = Link(self.root.entry(f"{CONTROLS}/{name}"))
+
+        for name in ("bind", "unbind") * has_driver:
+            control(f"{BUS}/drivers/{GPU_DRIVER}/{name}", name)
         for function, root in _functions(now):
             address = function.address.lower()
+            index = now.profile.index_by_bus_id.get(function.address)
+            if index is not None and now.node.life.detached.get(index) == REMOVED:
+                continue
             place = f"devices/{root.id}/{address}"
             entries.update(files_of(function, root, f"{SYS}/{place}"))
             entries[f"{SYS}/{place}/subsystem"] = Link("../../../bus/pci")
-            is_gpu = function.address in now.profile.index_by_bus_id
-            driver = GPU_DRIVER if is_gpu else DRIVERS[function.class_code]
+            driver = DRIVERS[function.class_code] if index is None else GPU_DRIVER
+            control(f"{SYS}/{place}/rescan", "rescan")
+            for name in ("remove", "reset"):
+                control(f"{SYS}/{place}/{name}", "refuse" if index is None else f"{name}@{address}")
             if function.adapter:
                 entries[f"{SYS}/{place}/infiniband/{function.adapter}"] = Folder()
-            if function.adapter or (bound and function.address not in missing):
+            if function.adapter or (has_driver and (index is None or now.node.is_bound(index))):
+                for name in ("bind", "unbind") * (index is None):
+                    control(f"{BUS}/drivers/{driver}/{name}", "refuse")
                 entries[f"{BUS}/drivers/{driver}/{address}"] = Link(f"../../../../{place}")
                 entries[f"{SYS}/{place}/driver"] = Link(f"../../../bus/pci/drivers/{driver}")
             entries[f"{BUS}/devices/{address}"] = Link(f"../../../{place}")

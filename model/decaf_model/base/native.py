@@ -12,6 +12,7 @@ LIBRARY = f"lib64/{SONAME}"
 SMI = "bin/nvidia-smi"
 BUG_REPORT = "bin/nvidia-bug-report.sh"
 IMEX = "bin/nvidia-imex"
+DRIVER_COMMAND = "bin/driver-command"
 UMAD = "lib64/libdecaf-umad.so"
 
 

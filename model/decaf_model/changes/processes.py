@@ -24,12 +24,12 @@ def _add(edit: Edit, args: Tree) -> None:
         if process in (running := gpu.processes):
             continue
         others = [other for other in running if other.pid != process.pid]
-        if reason := _refusal(edit.draft.node, gpu, others, process):
+        if reason := refusal(edit.draft.node, gpu, others, process):
             raise DecafError(f"process: GPU {index} {reason}")
         _store(one, sorted([*others, process], key=lambda each: each.pid))
 
 
-def _refusal(node: Node, gpu: Gpu, others: list[Process], process: Process) -> str | None:
+def refusal(node: Node, gpu: Gpu, others: list[Process], process: Process) -> str | None:
     """Refuse what the driver would."""
     if len(others) >= MAX_PROCESSES:
         return f"has its limit of {MAX_PROCESSES} processes; remove one"

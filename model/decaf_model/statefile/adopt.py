@@ -6,12 +6,15 @@ the driver's layer. Cleared counters and faults that a reset cured come out of t
 
 from __future__ import annotations
 
+import struct
+
 from decaf_model.base.tree import Tree
 from decaf_model.changes import ledger, recovery, settings
 from decaf_model.changes.edit import Draft, Edit
 from decaf_model.node.fault import RESET
 from decaf_model.node.history import Accrual, GpuPast
 from decaf_model.node.node import Node
+from decaf_model.node.records import Actor, Step
 from decaf_model.spec import fields
 from decaf_model.statefile import gpu_row, layout, partitions, recorder
 from decaf_model.statefile.layout import ABSENT, TOUCHED
@@ -32,7 +35,7 @@ def adopt(node: Node, buffer: bytes) -> Node:
             node, past = recovery.after_reset(node, index, errors), past._replace(failure=None)
         if touched & TOUCHED["COUNTERS"]:
             node = _with_counters(node, index, slots)
-        node = _with_settings(node, index, slots, buffer)
+        node = _with_settings(_with_steps(node, index, slots), index, slots, buffer)
         node = node._replace(history=node.history.with_past(index, past))
         was_reset = slots["reset_us"] > 0
         node = (
@@ -41,6 +44,18 @@ def adopt(node: Node, buffer: bytes) -> Node:
             else ledger.noted(node, "nvml")
         )
     return node
+
+
+def _with_steps(node: Node, index: int, slots: Tree) -> Node:
+    """A library of an older release does not say who it is."""
+    name = struct.pack("<qq", slots["setter_name"], slots["setter_name_end"]).partition(b"\0")[0]
+    pid, uid = (max(-1, slots[key]) for key in ("setter_pid", "setter_uid"))
+    actor, noted = Actor(pid, uid, name.decode(errors="replace")), node.ledger
+    if slots["reset_us"] > 0:
+        noted = noted.with_step(Step(RESET, actor, index), slots["reset_us"] / 1e6)
+    if (is_draining := slots["draining"] == 1) != node.as_set(index).is_enabled("draining"):
+        noted = noted.with_step(Step("drain" if is_draining else "undrain", actor, index))
+    return node._replace(ledger=noted)
 
 
 def _past(node: Node, index: int, slots: Tree, buffer: bytes) -> GpuPast:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import json
-import os
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from decaf_agent.core.hostroot import RUN_FOLDER
 from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.simulators.kernel_log import sinks
+from decaf_agent.simulators.modules import loading
 from decaf_model.base import files
-from decaf_model.base.errors import describe
+from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import log
 from decaf_model.faults import xids
 from decaf_model.node.history import Message
+
+if TYPE_CHECKING:
+    from decaf_agent.simulators.kernel_log.ring import Ring
 
 # How far the log has got. It outlives a crash, so that nothing is said twice.
 PROGRESS = f"{RUN_FOLDER}/kernel-log.json"
@@ -30,8 +34,11 @@ class Progress(NamedTuple):
 class KernelLog(Simulator):
     name = "kernel-log"
     owns = (PROGRESS,)
+    _ring: Ring | None = None
 
     def stage(self, now: Pass) -> None:
+        desk = self.context.desk
+        others, desk.records = desk.records, []
         if not self.settings.kernel_log:
             return
         history, path = now.node.history, self.root.entry(PROGRESS)
@@ -50,25 +57,32 @@ class KernelLog(Simulator):
         if history.last_unsaid > before.said or lost_storms:
             log.warning("Xids came faster than they were announced, so the kernel log lacks some")
         lines, after = _next_lines(now, messages, before)
-        if lines or now.thorough:
-            self._write(lines)
+        if others or lines or now.thorough:
+            self._write(now, others + lines)
         if after != before:
             files.write(path, json.dumps(after._asdict()).encode())
         if after.left:
             self.context.wake()
 
-    def _write(self, lines: list[str]) -> None:
-        """A descriptor for each line, as the kernel rate-limits each. With no lines, a trial."""
+    def revoke(self) -> None:
+        if not self.root.folder:
+            sinks.remove_own()
+
+    def _write(self, now: Pass, records: list[str]) -> None:
         try:
-            files.refuse_planted(self.settings.kernel_log)
-            for line in lines or [""]:
-                flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
-                with open(os.open(self.settings.kernel_log, flags), "wb", buffering=0) as file:
-                    if line:
-                        # Without the prefix, journald takes NVRM for a program's name and drops it.
-                        file.write(f"kernel: {line}\n".encode())
-        except OSError as error:
-            self.warnings.report(self.name, f"Xids are not announced: {describe(error)}")
+            if not self._ring and sinks.needs_its_own(self.settings):
+                self._ring = sinks.start_own()
+                # To dmesg an empty log is one that it cannot read.
+                records = [loading(now.node)] * self._ring.is_empty + records
+                sinks.show_to_journald()
+            if self._ring:
+                self._ring.add([record.encode(errors="replace") for record in records])
+            else:
+                self.revoke()
+                prefix = self.settings.kernel_log_prefix
+                sinks.write(self.settings.kernel_log, records, prefix=prefix)
+        except (DecafError, OSError) as error:
+            self.warnings.report(self.name, f"Xids are not announced: {explain(error)}")
         else:
             self.warnings.report(self.name, None)
 

@@ -1,0 +1,82 @@
+"""Where kernel records go: the kernel's own log, a file, or a log that the agent serves."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import stat
+import struct
+from typing import TYPE_CHECKING
+
+from decaf_agent.core import mounts
+from decaf_agent.core.hostroot import RUN_FOLDER, WORK
+from decaf_agent.core.settings import Settings
+from decaf_agent.simulators.containerd.commands import Commands
+from decaf_model.base import files
+from decaf_model.base.errors import DecafError, describe
+
+if TYPE_CHECKING:
+    from decaf_agent.simulators.kernel_log.ring import Ring
+
+KMSG, JOURNAL = "/dev/kmsg", "/run/systemd/journal/socket"
+MARK = f"{WORK}/kmsg"  # It says that /dev/kmsg is Decaf's.
+
+
+def write(path: str, records: list[str], *, prefix: bool) -> None:
+    """A descriptor for each record, as the kernel rate-limits each. With no records, a trial."""
+    files.refuse_planted(path)
+    for record in records or [""]:
+        flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
+        with open(os.open(path, flags), "wb", buffering=0) as file:
+            if record:
+                file.write(f"{'kernel: ' * prefix}{record}\n".encode(errors="replace"))
+    found = os.stat(path)
+    if not prefix and stat.S_ISCHR(found.st_mode) and found.st_rdev == os.makedev(1, 11):
+        _copy_to_journal(records)
+
+
+def _copy_to_journal(records: list[str]) -> None:
+    """journald takes a program's `NVRM:` for its name, and leaves that out of MESSAGE."""
+    fields = b"PRIORITY=4\nSYSLOG_FACILITY=0\nSYSLOG_IDENTIFIER=kernel\nMESSAGE\n"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
+        journal.settimeout(1)
+        with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):  # No journald here.
+            for text in (record.encode(errors="replace") for record in records):
+                journal.sendto(b"%b%b%b\n" % (fields, struct.pack("<Q", len(text)), text), JOURNAL)
+
+
+def needs_its_own(settings: Settings) -> bool:
+    is_wanted = (settings.kernel_log, settings.host_root) == (KMSG, "/")
+    is_free = os.path.exists(MARK) or not os.path.lexists(KMSG)
+    return is_wanted and "kmsg" not in settings.disable and is_free
+
+
+def start_own() -> Ring:
+    from decaf_agent.simulators.kernel_log.ring import Ring
+
+    remove_own()
+    files.make_folder(WORK)
+    files.write(MARK, b"")
+    files.write(KMSG, b"", 0)
+    try:
+        return Ring(KMSG, f"{RUN_FOLDER}/kmsg")
+    except OSError as error:
+        remove_own()
+        cause = f"this host has no {KMSG}, and no FUSE to serve one: {describe(error)}"
+        raise DecafError(cause) from None
+
+
+def show_to_journald() -> None:
+    """It opens /dev/kmsg only as it starts."""
+    if os.path.exists(JOURNAL):
+        Commands("/").run("systemctl", "--no-block", "try-restart", "systemd-journald.service")
+
+
+def remove_own() -> None:
+    if os.path.exists(MARK):
+        mounts.unmount_own(KMSG)
+        files.remove(KMSG)
+        files.remove(MARK)
+        with contextlib.suppress(OSError):
+            os.rmdir(WORK)

@@ -1,0 +1,151 @@
+"""The socket through which programs reach the agent. core/desk.py has the protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import struct
+import threading
+
+from decaf_agent.core.desk import Call, Handler, packet
+from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.simulators.lifecycle import holders
+from decaf_agent.simulators.lifecycle.units import PROGRAMS
+from decaf_model.base import files
+from decaf_model.changes import lifecycle
+from decaf_model.node.node import Node
+from decaf_model.store import DRIVER_ROOT, SOCKET_NAME
+
+MOST_BYTES, MOST_CALLS, REQUEST_SECONDS = 65536, 64, 2.0
+INVALID_ARGUMENT = 2
+
+
+class DriverSocket(Simulator):
+    name = "driver-socket"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._folder = self.root.path(f"{DRIVER_ROOT}/config")
+        self._path = os.path.join(self._folder, SOCKET_NAME)
+        self._listener: socket.socket | None = None
+        self._room = threading.Semaphore(MOST_CALLS)
+        # The daemons that are connected, each with the files that it was last told to hold.
+        self._daemons: dict[socket.socket, tuple[Call, list[str] | None]] = {}
+
+    def settled(self, node: Node) -> Node:
+        for unit, running in node.life.services.items():
+            if lifecycle.is_ended_by_a_fault(node, unit):
+                node = lifecycle.crash(node, unit)
+            elif not running.is_alive:
+                node = lifecycle.stop(node, unit)
+        return node
+
+    def stage(self, now: Pass) -> None:
+        if not self._listener or not os.path.lexists(self._path):
+            self._listen()
+
+    def apply(self, now: Pass) -> None:
+        for connection, (call, held) in list(self._daemons.items()):
+            from decaf_agent.simulators.lifecycle import daemons
+
+            if not (unit := daemons.unit_of(call, now.node)):
+                _send(connection, [b"eIt has lost the driver, and ends.\n", b"x1"])
+                self._daemons.pop(connection, None)
+            elif (wanted := daemons.files_of(now.node, unit)) != held:
+                _send(connection, [packet("h", (self.root.folder + path for path in wanted))])
+                self._daemons[connection] = call, wanted
+
+    def revoke(self) -> None:
+        for connection in list(self._daemons):
+            _send(connection, [b"x0"])
+        self._daemons.clear()
+        self._close()
+
+    def _close(self) -> None:
+        if self._listener:
+            self._listener.shutdown(socket.SHUT_RDWR)
+            self._listener = None
+        files.remove(self._path)
+
+    def _listen(self) -> None:
+        self._close()
+        listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        folder = os.open(self._folder, os.O_PATH)
+        try:  # Through a descriptor, as an address has room for only 107 characters.
+            listener.bind(f"/proc/self/fd/{folder}/{SOCKET_NAME}")
+        finally:
+            os.close(folder)
+        os.chmod(self._path, 0o666)
+        listener.listen(MOST_CALLS)
+        self._listener = listener
+        threading.Thread(target=self._accept, args=[listener], daemon=True).start()
+
+    def _accept(self, listener: socket.socket) -> None:
+        with listener, contextlib.suppress(OSError):
+            while self._room.acquire():
+                threading.Thread(
+                    target=self._serve, args=listener.accept()[:1], daemon=True
+                ).start()
+        self._room.release()
+
+    def _serve(self, connection: socket.socket) -> None:
+        with connection, contextlib.suppress(OSError):
+            try:
+                connection.settimeout(REQUEST_SECONDS)
+                peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+                words = [*map(os.fsdecode, connection.recv(MOST_BYTES).split(b"\0")[:-1])]
+                self.context.desk.ask(call := Call(words, *struct.unpack("iI4x", peer)), self._do)
+            finally:
+                self._room.release()
+            node = self.context.desk.node
+            is_service = node and call.running in node.life.services.values()
+            if is_service and words != ["stop"]:
+                self._keep(connection, call)
+            else:
+                _send(connection, [*call.packets, b"x%d" % call.code])
+
+    def _keep(self, connection: socket.socket, call: Call) -> None:
+        """Until the daemon ends, however it does."""
+        from decaf_agent.simulators.lifecycle import daemons
+
+        self._daemons[connection] = call, None
+        self.context.desk.ask(Call([], 0, 0), lambda _, node: node)  # So that it holds its files.
+        _send(connection, [*call.packets, b"d"])
+        connection.settimeout(None)
+        with contextlib.suppress(OSError):
+            connection.recv(1)
+        if self._daemons.pop(connection, None):
+            call.done.clear()
+            self.context.desk.ask(call, daemons.stop)
+
+    def _do(self, call: Call, node: Node) -> Node:
+        """The handlers are imported here, as most agents never get a request."""
+        from decaf_agent.simulators.lifecycle import clients, daemons, kmod
+
+        desk, verb = self.context.desk, next(iter(call.words), "")
+        if verb in ("lsmod", "modprobe", "rmmod", "nvml"):
+            desk.opened = holders.scan(self.root, node)
+        desk.host_changes += verb == "refresh" and call.may_change
+        handlers: dict[str, Handler] = {
+            **dict.fromkeys(
+                ("lsmod", "modinfo", "modprobe", "rmmod"),
+                lambda call, node: kmod.Kmod(self.context, call, node).run(),
+            ),
+            **dict.fromkeys(PROGRAMS.values(), daemons.start),
+            "stop": daemons.stop,
+            "nvml": lambda call, node: clients.of_nvml(call, node, desk.opened),
+            "process": clients.run_process,
+            "refresh": lambda _, node: node,
+        }
+        try:
+            return handlers[verb](call, node)
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            call.complain(f"node-agent: not a request: {error!r:.200}", INVALID_ARGUMENT)
+            return node
+
+
+def _send(connection: socket.socket, packets: list[bytes]) -> None:
+    with contextlib.suppress(OSError):
+        for each in packets:
+            connection.send(each)

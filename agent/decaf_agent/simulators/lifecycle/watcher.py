@@ -1,0 +1,83 @@
+"""Keep the copies of /sys/module and /proc/modules true between passes.
+
+It follows who opens the device files, and the kernel's word of the host's own modules and devices.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import select
+import socket
+import threading
+import time
+
+from inotify_simple import INotify, flags
+
+from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.simulators.lifecycle import holders
+from decaf_model.base.errors import describe
+
+UEVENTS, FROM_THE_KERNEL = 15, 1
+SETTLE_SECONDS = 0.02
+OPENS = flags.OPEN | flags.CLOSE_WRITE | flags.CLOSE_NOWRITE
+_MIRRORED = re.compile(rb"\0SUBSYSTEM=(module|pci|drivers|class)\0")
+
+
+class Watcher(Simulator):
+    name = "expose-watcher"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._opens: INotify | None = None
+        self._watched: object = None
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.settings.expose - {"dev"})
+
+    def apply(self, now: Pass) -> None:
+        if not self._opens and now.thorough:
+            self._start()
+        if self._opens and (now.thorough or now.devices != self._watched):
+            self._watched = now.devices
+            for path in now.devices if "modules" in self.settings.expose else ():
+                with contextlib.suppress(OSError):  # They are not exposed.
+                    self._opens.add_watch(self.root.entry(path), OPENS)
+            self._count()
+
+    def _start(self) -> None:
+        try:
+            kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, UEVENTS)
+            kernel.bind((0, FROM_THE_KERNEL))
+            self._opens = INotify()
+        except OSError as error:
+            late = f"use counts and the host's modules show only at a resync: {describe(error)}"
+            self.warnings.report(self.name, late)
+            return
+        self.warnings.report(self.name, None)
+        threading.Thread(target=self._follow, args=[kernel, self._opens], daemon=True).start()
+
+    def _follow(self, kernel: socket.socket, opens: INotify) -> None:
+        while True:
+            ready, _, _ = select.select([kernel.fileno(), opens.fileno()], [], [])
+            if kernel.fileno() in ready and _tells_of_a_change(kernel):
+                self.context.desk.host_changes += 1
+                self.context.wake()
+            if opens.fileno() in ready:
+                time.sleep(SETTLE_SECONDS)
+                opens.read(timeout=0)
+                self._count()
+
+    def _count(self) -> None:
+        desk = self.context.desk
+        if desk.node and (opened := holders.scan(self.root, desk.node)) != desk.opened:
+            desk.opened = opened
+            desk.wake()
+
+
+def _tells_of_a_change(kernel: socket.socket) -> bool:
+    try:
+        return bool(_MIRRORED.search(kernel.recv(8192)))
+    except OSError:  # Some were dropped.
+        return True

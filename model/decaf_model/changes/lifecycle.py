@@ -1,0 +1,128 @@
+"""What loading a module, detaching a GPU and starting a service each do to a node.
+
+Whether a step is allowed depends on who holds the driver, which only the agent knows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from decaf_model.base.running import Running
+from decaf_model.changes import ledger, recovery, settings
+from decaf_model.changes.edit import Draft, Edit
+from decaf_model.node.fault import MANAGER_RESTART, RELOAD, scope_of
+from decaf_model.node.lifecycle import CORE, FABRIC_MANAGER, NEEDS, PERSISTENCED, REMOVED
+from decaf_model.node.node import Node
+from decaf_model.spec.fields import VOLATILE
+
+PERSISTENCE = "persistence_mode"
+# The modes that the InfoROM holds. A pending one goes on waiting for a reset.
+_STORED = ("ecc.mode_", "dram_encryption.mode_")
+
+
+def _with(node: Node, **life: object) -> Node:
+    return node._replace(life=node.life._replace(**life))  # type: ignore[arg-type]
+
+
+def missing_for(node: Node, module: str | None) -> list[str]:
+    """The modules to load for this one, in order."""
+    if module is None or module in node.modules:
+        return []
+    return [*missing_for(node, NEEDS[module]), module]
+
+
+def dependents(node: Node, module: str) -> list[str]:
+    """The newest first, as the kernel lists them."""
+    return [other for other in reversed(node.modules) if NEEDS[other] == module]
+
+
+def load(node: Node, module: str) -> Node:
+    if module != CORE:
+        return _with(node, modules=(*node.modules, module))
+    node = node.with_overrides(recovery.after_step(node.overrides, RELOAD, None))
+    for index in node.profile.indexes:
+        node = _afresh(node, index)
+    removed = {index: how for index, how in node.life.detached.items() if how == REMOVED}
+    node = _with(
+        node,
+        modules=(CORE,),
+        version=node.driver.staged,
+        detached=removed,
+        crashed=(),
+        registered=node.life.registered and (),
+    )
+    return ledger.noted(node._replace(history=node.history.after_driver_reload), RELOAD)
+
+
+def _afresh(node: Node, index: int) -> Node:
+    """A GPU loses its volatile counts, and the settings that the driver kept for it."""
+    edit, gpu = Edit(Draft(node), index), node.overridden(index)
+    for field in VOLATILE:
+        if scope_of(field.path) == "volatile" and gpu.number(field.path):
+            edit.restore(field.path, field.default)
+    node = node.with_overrides(node.overrides.with_bucket(index, edit.bucket))
+    stored = (*_STORED, *["mig.mode_"] * (gpu.text("architecture") == "ampere"))
+    kept = {x: each for x, each in node.settings_of(index).values.items() if x.startswith(stored)}
+    return _with_persistence(settings.with_settings(node, index, kept, None), [index], is_on=False)
+
+
+def unload(node: Node, module: str) -> Node:
+    return _with(node, modules=tuple(other for other in node.modules if other != module))
+
+
+def detach(node: Node, index: int, how: str) -> Node:
+    """It is no longer draining or persistent when it comes back."""
+    own = node.settings_of(index)
+    values = {path: value for path, value in own.values.items() if path != "draining"}
+    node = settings.with_settings(node, index, values, own.layout)
+    life = node.life.unregistered(index)._replace(detached={**node.life.detached, index: how})
+    return _with_persistence(node._replace(life=life), [index], is_on=False)
+
+
+def attach(node: Node, index: int) -> Node:
+    return _with(node, detached={n: how for n, how in node.life.detached.items() if n != index})
+
+
+def is_persistent(node: Node, index: int) -> bool:
+    return node.as_set(index).is_enabled(PERSISTENCE) and node.is_bound(index)
+
+
+def _with_persistence(node: Node, indexes: Iterable[int], *, is_on: bool) -> Node:
+    for index in indexes:
+        own, gpu = node.settings_of(index), node.overridden(index)
+        values = {path: value for path, value in own.values.items() if path != PERSISTENCE}
+        if gpu.text(PERSISTENCE) and gpu.is_enabled(PERSISTENCE) != is_on:
+            values[PERSISTENCE] = int(is_on)
+        node = settings.with_settings(node, index, values, own.layout)
+    return node
+
+
+def start(node: Node, unit: str, running: Running, *, persistent: bool) -> Node:
+    crashed = tuple(other for other in node.life.crashed if other != unit)
+    node = _with(node, services={**node.life.services, unit: running}, crashed=crashed)
+    if unit == PERSISTENCED:
+        return _with_persistence(
+            node, filter(node.is_bound, node.profile.indexes), is_on=persistent
+        )
+    node = node.with_overrides(recovery.after_step(node.overrides, MANAGER_RESTART, None))
+    return ledger.noted(_with(node, registered=None), MANAGER_RESTART)
+
+
+def stop(node: Node, unit: str) -> Node:
+    """GPUs that have joined the fabric stay in it."""
+    node = _with(node, services={x: each for x, each in node.life.services.items() if x != unit})
+    if unit == PERSISTENCED:
+        return _with_persistence(node, node.profile.indexes, is_on=False)
+    return _with(node, registered=tuple(filter(node.life.is_registered, node.profile.indexes)))
+
+
+def is_ended_by_a_fault(node: Node, unit: str) -> bool:
+    symptoms = node.symptoms
+    return symptoms.no_driver or (unit == FABRIC_MANAGER and symptoms.no_fabric_manager)
+
+
+def crash(node: Node, unit: str) -> Node:
+    """Nothing else changes, so that taking the fault away leaves the node as it was."""
+    services = {x: each for x, each in node.life.services.items() if x != unit}
+    stopped = stop(node, unit) if unit == FABRIC_MANAGER else _with(node, services=services)
+    return _with(stopped, crashed=(*node.life.crashed, unit))

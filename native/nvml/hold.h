@@ -1,0 +1,15 @@
+/* This process as one that holds the driver, and what it asks of the agent. */
+#pragma once
+#include "view.h"
+
+#define NO_AGENT (-1)
+
+#pragma GCC visibility push(hidden)
+extern char decaf_installed_version[80];
+void decaf_hold(const struct view *view);
+void decaf_let_go(void);
+void decaf_attach_gpus(bool attach);
+bool decaf_is_held_by_others(unsigned index);
+int decaf_ask(const char *request, unsigned number);
+void decaf_sign(const struct view *view);
+#pragma GCC visibility pop

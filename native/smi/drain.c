@@ -1,0 +1,54 @@
+/* nvidia-smi drain */
+#include "smi.h"
+
+enum { HELP, ADDRESS, MODIFY, QUERY, REMOVE, DISCOVER };
+
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+static struct option options[] = {
+    [HELP] = {"-h --help", FLAG, "Show this help"},
+    [ADDRESS] = {"-p --pciid", VALUE, "The GPU's PCI address, such as 0000:53:00.0"},
+    [MODIFY] = {"-m --modify", VALUE, "1 hides it from new clients, and 0 shows it again"},
+    [QUERY] = {"-q --query", FLAG, "Say whether it is draining"},
+    [REMOVE] = {"-r --remove", FLAG, "Take a draining GPU that nothing holds off the bus"},
+    [DISCOVER] = {"-d --discover", FLAG, "Find the GPUs that were removed"},
+    {NULL},
+};
+
+static void need(nvmlReturn_t result, const char *what) {
+    if (result) refuse(EXIT_OTHER, "Failed to %s.", what);
+}
+
+static const char *spelt(unsigned is_draining) { return is_draining ? "draining" : "not draining"; }
+
+void run_drain(char **words) {
+    nvmlPciInfo_t pci = {0};
+    unsigned function, state;
+    char name[32];
+    read_command(words, options, "drain", "Hide a GPU, remove it, and find it again.");
+    const char *address = options[ADDRESS].value, *wanted = options[MODIFY].value;
+    if (address && sscanf(address, "%x:%x:%x.%x", &pci.domain, &pci.bus, &pci.device, &function) < 4)
+        refuse(EXIT_USAGE, "Failed to parse device specified at the command-line");
+    if (!address && (wanted || options[QUERY].value || options[REMOVE].value))
+        refuse(EXIT_USAGE, "Must specify -p with this option.");
+    if (wanted && options[REMOVE].value) refuse(EXIT_USAGE, "Cannot specify both -m and -r.");
+    snprintf(name, sizeof name, "%08X:%02X:%02X.0", pci.domain, pci.bus, pci.device);
+    start_nvml();
+    if (wanted) {
+        state = to_number(wanted, &state) && state == 1;
+        need(CALL(nvmlDeviceModifyDrainState, &pci, state), "modify the GPU drain state");
+        printf("Successfully set GPU %s drain state to: %s.\n", name, spelt(state));
+    }
+    if (options[QUERY].value) {
+        need(CALL(nvmlDeviceQueryDrainState, &pci, &state), "query the GPU drain state");
+        printf("The current drain state of GPU %s is: %s.\n", name, spelt(state));
+    }
+    if (options[REMOVE].value) {
+        need(CALL(nvmlDeviceRemoveGpu_v2, &pci, 1, 0), "remove the specified GPU");
+        printf("GPU %s successfully removed.\n", name);
+    }
+    if (options[DISCOVER].value) {
+        need(CALL(nvmlDeviceDiscoverGpus, &(nvmlPciInfo_t){0}), "perform a PCI discover for GPUs");
+        puts("Discovery completed successfully.  Any discovered GPUs will now appear in the"
+             " enumeration list and device count.");
+    }
+}
