@@ -106,12 +106,14 @@ def gpu_reset(session: Session, gpu: str) -> None:
 @on_node
 @click.pass_obj
 def history(session: Session, since: str | None, campaign: str | None) -> None:
-    """Show what was injected and cleared on this node, and when."""
+    """Show what was injected and cleared on this node, and what was done to its driver."""
     cutoff = ""
     if since is not None:
         since = durations.DURATION.read(Item(since), "--since", Reader())
         cutoff = durations.format_instant(max(0, time.time() - durations.parse_duration(since)))
-    node, episodes, is_complete = session.node().history()
+    node, episodes, is_complete = (folder := session.node()).history()
+    taken = folder.store.journal.steps(node.ledger if node else None)
+    steps = [{"time": x.time, **x.step.document()} for x in taken if x.step and x.time >= cutoff]
     faults = [
         episode.document()
         for episode in episodes
@@ -126,8 +128,17 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
         "gpus": [*map(summary.identity, node.profile.gpus)] if node else [],
         "complete": is_complete,
         "faults": faults,
+        "steps": steps,
     }
-    session.show(found, lambda: "\n".join(table([*map(_row, faults)])) or "no faults")
+
+    def as_text() -> str:
+        keys = ("time", "step", "gpu", "target", "command", "pid", "uid", "refused")
+        taken = table([{key: step.get(key) for key in keys} for step in steps])
+        return "\n".join(
+            [*(table([*map(_row, faults)]) or ["no faults"]), *[""] * bool(taken), *taken]
+        )
+
+    session.show(found, as_text)
 
 
 def _row(episode: Tree) -> Tree:

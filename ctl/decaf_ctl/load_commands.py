@@ -8,12 +8,23 @@ import sys
 import click
 
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Command, Group, Session, changing, with_option
+from decaf_ctl.session import Command, Group, Session, changing, on_node, with_option
 from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
 
-process = Group("process", help="Put a process on a GPU, or take it off.")
+_LOAD = (
+    option("--memory used_memory_mib", "MIB", "The memory that it holds."),
+    option("--type", "TYPE", "C (compute, the default), G (graphics) or C+G."),
+    option("--sm-util", "PERCENT", "Its share of the multiprocessors."),
+    option("--mem-util", "PERCENT", "Its share of the memory bandwidth."),
+    option("--enc-util", "PERCENT", "Its share of the encoder."),
+    option("--dec-util", "PERCENT", "Its share of the decoder."),
+    option("--gpu-instance-id", "ID", "Under MIG. Default: the first device."),
+    option("--compute-instance-id", "ID", "Under MIG."),
+)
+
+process = Group("process", help="Put a process on a GPU, take it off, or run a real one.")
 process.add_command(
     command(
         "add",
@@ -21,14 +32,7 @@ process.add_command(
         "It is refused if the memory is not free or the compute mode forbids it. A GPU takes 256.",
         option("--pid", "PID", "It need not be a real process.", required=True),
         option("--name", "NAME", "Default: the real process's command."),
-        option("--memory used_memory_mib", "MIB", "The memory that it holds."),
-        option("--type", "TYPE", "C (compute, the default), G (graphics) or C+G."),
-        option("--sm-util", "PERCENT", "Its share of the multiprocessors."),
-        option("--mem-util", "PERCENT", "Its share of the memory bandwidth."),
-        option("--enc-util", "PERCENT", "Its share of the encoder."),
-        option("--dec-util", "PERCENT", "Its share of the decoder."),
-        option("--gpu-instance-id", "ID", "Under MIG. Default: the first device."),
-        option("--compute-instance-id", "ID", "Under MIG."),
+        *_LOAD,
         fixed={"command": "process"},
     )
 )
@@ -40,6 +44,24 @@ process.add_command(
         fixed={"command": "process", "state": "absent"},
     )
 )
+
+
+@process.command(
+    "run",
+    cls=Command,
+    params=[option("--name", "NAME", "Default: the command's first word."), *_LOAD],
+    context_settings={"allow_interspersed_args": False},
+)
+@gpu_option
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@on_node
+@click.pass_obj
+def run_process(session: Session, /, gpu: str, words: tuple[str, ...], **load: str | None) -> None:
+    """Run a command as a process on GPUs, until it ends or a fault kills it."""
+    from decaf_ctl import running
+
+    given = {key: value for key, value in load.items() if value is not None}
+    running.run(session.node(), gpu, given, words)
 
 
 @click.command(cls=Command)

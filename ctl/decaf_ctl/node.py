@@ -71,6 +71,9 @@ class NodeFolder:
         )
         return _outcome(old, new, states, changed=new != old)
 
+    def take(self, step: Callable[[Node], Node]) -> None:
+        self._update(step, dry_run=False)
+
     def current(self) -> Node:
         """It takes no lock, so anyone may look."""
         return self.store.read_overrides(self._with_profile(self.store.published()))

@@ -20,6 +20,12 @@ def status(node: Node, targets: list[str]) -> Tree:
     return {
         "node": node.name,
         "driver_version": node.driver_version,
+        "driver": {
+            "installed_version": node.installed_version,
+            "modules": list(node.modules),
+            "services": {unit: running.pid for unit, running in node.life.services.items()},
+            "detached": {str(index): how for index, how in node.life.detached.items()},
+        },
         "gpus": [_gpu(node, index) for index in indexes],
         "timers": [_timer(node, entry) for entry in active.faults if entry.is_timed],
         "overrides": active.document(),

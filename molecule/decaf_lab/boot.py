@@ -12,10 +12,12 @@ mount -t overlay overlay -o "lowerdir=$1,upperdir=$2/upper,workdir=$2/work" "$2/
 """
 AS_CONTAINER = f"""{_ROOT}
 mkdir -p /run/systemd/nspawn && mount -t tmpfs tmpfs /run/systemd/nspawn
-exec systemd-nspawn --boot --quiet --directory="$2/root" --machine="$3" --register=no \
+fuse=$(test ! -c /dev/fuse || echo --bind=/dev/fuse)
+until systemd-nspawn --boot --quiet --directory="$2/root" --machine="$3" --register=no $fuse \
     --capability=CAP_NET_ADMIN --system-call-filter='@keyring bpf' \
     --bind="$2/containerd:/var/lib/containerd" --bind="$2/containers:/var/lib/containers" \
     --keep-unit --resolv-conf=off --timezone=off --link-journal=no --console=read-only
+do test $? = 133; done  # That code asks for a reboot.
 """
 # On some machines /dev/kvm opens but the guest hangs, so KVM is opt-in.
 _ACCELERATOR = "kvm" if os.environ.get("DECAF_LAB_KVM") else "tcg"

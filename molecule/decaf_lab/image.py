@@ -15,7 +15,7 @@ SUITE = "trixie"
 USER = "lab"
 # No pip and no compiler: the roles must not need them.
 PACKAGES = (
-    "systemd,systemd-sysv,dbus,python3,openssh-server,sudo,procps,pciutils,kmod,udev,"
+    "systemd,systemd-sysv,dbus,python3,openssh-server,sudo,procps,psmisc,lsof,pciutils,kmod,udev,"
     "containerd,runc,podman,netavark,linux-image-cloud-amd64,"
     "infiniband-diags,ibverbs-utils,ibverbs-providers,slurmctld,slurmd,slurm-client"
 )

@@ -23,6 +23,7 @@ class ActionModule(Action):
         "profile": {"type": "str", "required": True},
         "gpu_count": {"type": "raw"},
         "driver_version": {"type": "raw"},
+        "staged_driver_version": {"type": "raw"},
         "overlay": {"type": "dict", "default": {}},
         "ignore_unknown_keys": {"type": "bool", "default": False},
         "node_name": {"type": "str", "required": True},
@@ -37,6 +38,7 @@ class ActionModule(Action):
             "host-root": host.root,
             "config": host.path(f"{CONFIG_FOLDER}/config.yaml"),
             "topology": host.path(f"{CONFIG_FOLDER}/topology.yaml"),
+            "staged-driver": host.path(f"{CONFIG_FOLDER}/staged-driver"),
         }
         if str(args["flags"].get("ib-mode", "off")).lower() != "off":
             own["ib-peers"] = host.path(f"{CONFIG_FOLDER}/ib-fabric.yaml")
@@ -48,7 +50,15 @@ class ActionModule(Action):
         with failing_plainly():
             merged = self._merged(args)
             resolve(merged, Machine.from_environment(settings, 1), args["profile"])
-        return {"changed": False, "profile": document.dump(merged), "settings": settings}
+            staged = self._staged(args["staged_driver_version"])
+        rendered = {"profile": document.dump(merged), "staged_driver": staged}
+        return {"changed": False, **rendered, "settings": settings}
+
+    def _staged(self, given: object) -> str | None:
+        if given in (None, ""):
+            return None
+        name = "staged_driver_version"
+        return f"{formats.DRIVER_VERSION.read(document.wrap(given), name, Reader())}\n"
 
     def _merged(self, args: Result) -> Tree:
         warn, lenient = self._display.warning, args["ignore_unknown_keys"]

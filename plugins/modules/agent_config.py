@@ -24,6 +24,9 @@ options:
   driver_version:
     description: The driver's version, in place of the profile's.
     type: raw
+  staged_driver_version:
+    description: A version that an upgrade has put on the disk.
+    type: raw
   overlay:
     description: A partial profile to lay over it.
     type: dict
@@ -53,6 +56,10 @@ EXAMPLES = r"""
 RETURN = r"""
 profile:
   description: The profile's text, with all that it extends.
+  returned: success
+  type: str
+staged_driver:
+  description: The text of the file that has the staged version, or null.
   returned: success
   type: str
 settings:

@@ -17,8 +17,8 @@ extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   files:
     description: >-
-      The text of C(config.yaml), C(topology.yaml) and C(ib-fabric.yaml). Without it they are left
-      alone, and so is the secret.
+      The text of C(config.yaml), C(topology.yaml), C(ib-fabric.yaml) and C(staged-driver). Without
+      it they are left alone, and so is the secret.
     type: dict
   ib_secret:
     description: The InfiniBand relay's shared secret. Empty removes it.
@@ -86,7 +86,7 @@ from ..module_utils._managers import (
 )
 
 Manager = Union[Systemd, Process]
-DOCUMENTS = ("config.yaml", "topology.yaml", "ib-fabric.yaml")
+DOCUMENTS = ("config.yaml", "topology.yaml", "ib-fabric.yaml", "staged-driver")
 SECRET = f"{CONFIG_FOLDER}/ib-secret"
 ENVIRONMENT = f"{CONFIG_FOLDER}/agent.env"
 SETTINGS = f"{CONFIG_FOLDER}/settings.json"

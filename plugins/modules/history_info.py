@@ -36,6 +36,12 @@ faults:
     C(count), C(link), C(id), C(campaign) and C(values).
   returned: success
   type: list
+steps:
+  description: >-
+    What was done to the driver, oldest first. Each has C(time), C(step), C(gpu), C(pid), C(uid) and
+    C(command), and may have C(target) and C(refused).
+  returned: success
+  type: list
 gpus:
   description: Each has C(index), C(uuid), C(name) and C(bus_id).
   returned: success

@@ -79,11 +79,8 @@ class RealDevices(Simulator):
                     f"{path} belongs to another driver; remove it, or do not expose dev"
                 )
         opening = {} if "open-devices" in self.settings.disable else devices.opening(now)
-        return {
-            self.MARK: File(b""),
-            **now.devices,
-            **{x: opening[x] for x in now.devices.keys() & opening},
-        }
+        shown = {path: opening.get(path, own) for path, own in now.devices.items()}
+        return {self.MARK: File(b""), **shown}
 
     def revoke(self) -> None:
         if self._is_marked():

@@ -27,7 +27,7 @@ class Procfs(Simulator):
             return {}
         version = render("version", machine=os.uname().machine, driver_version=now.driver_version)
         entries = {f"{FOLDER}/version": version, f"{FOLDER}/params": render("params")}
-        for gpu in (health.gpu for health in now.healths if not health.symptoms.missing):
+        for gpu in (health.gpu for health in now.healths if now.node.is_bound(health.gpu.index)):
             firmware = gpu.value("gsp_firmware.version") or now.driver_version
             dma_bits = 52 if gpu.text("architecture") in ("hopper", "blackwell") else 47
             entries[f"{FOLDER}/gpus/{gpu.bus_id.lower()}/information"] = render(

@@ -97,9 +97,13 @@ def _with_persistence(node: Node, indexes: Iterable[int], *, is_on: bool) -> Nod
     return node
 
 
+def _without(node: Node, unit: str) -> Node:
+    services = {x: each for x, each in node.life.services.items() if x != unit}
+    return _with(node, services=services, crashed=tuple(x for x in node.life.crashed if x != unit))
+
+
 def start(node: Node, unit: str, running: Running, *, persistent: bool) -> Node:
-    crashed = tuple(other for other in node.life.crashed if other != unit)
-    node = _with(node, services={**node.life.services, unit: running}, crashed=crashed)
+    node = _with(_without(node, unit), services={**node.life.services, unit: running})
     if unit == PERSISTENCED:
         return _with_persistence(
             node, filter(node.is_bound, node.profile.indexes), is_on=persistent
@@ -110,7 +114,7 @@ def start(node: Node, unit: str, running: Running, *, persistent: bool) -> Node:
 
 def stop(node: Node, unit: str) -> Node:
     """GPUs that have joined the fabric stay in it."""
-    node = _with(node, services={x: each for x, each in node.life.services.items() if x != unit})
+    node = _without(node, unit)
     if unit == PERSISTENCED:
         return _with_persistence(node, node.profile.indexes, is_on=False)
     return _with(node, registered=tuple(filter(node.life.is_registered, node.profile.indexes)))
@@ -122,7 +126,6 @@ def is_ended_by_a_fault(node: Node, unit: str) -> bool:
 
 
 def crash(node: Node, unit: str) -> Node:
-    """Nothing else changes, so that taking the fault away leaves the node as it was."""
-    services = {x: each for x, each in node.life.services.items() if x != unit}
-    stopped = stop(node, unit) if unit == FABRIC_MANAGER else _with(node, services=services)
+    """Persistence mode stays, so that taking the fault away leaves the node as it was."""
+    stopped = stop(node, unit) if unit == FABRIC_MANAGER else _without(node, unit)
     return _with(stopped, crashed=(*node.life.crashed, unit))

@@ -5,11 +5,12 @@ node_agent_root: "{{ decaf_root | default('/') }}"
 node_agent_profile: h100
 node_agent_gpu_count: ""
 node_agent_driver_version: ""
+node_agent_staged_driver_version: ""
 node_agent_profile_overlay: {}
 node_agent_ignore_unknown_keys: false
 node_agent_node_name: "{{ inventory_hostname }}"
 
-node_agent_expose: "{{ ['dev', 'procfs', 'pci', 'infiniband'] if node_agent_root == '/' else [] }}"
+node_agent_expose: "{{ ['dev', 'procfs', 'pci', 'modules', 'infiniband'] if node_agent_root == '/' else [] }}"
 node_agent_disable: []
 node_agent_fabricmanager_init_delay: 0s
 node_agent_domain: ""
@@ -26,6 +27,7 @@ node_agent_ib_secret: ""
 
 node_agent_health_addr: "{{ '127.0.0.1:9091' if node_agent_root == '/' else '' }}"
 node_agent_kernel_log: "{{ '/dev/kmsg' if node_agent_root == '/' else '' }}"
+node_agent_kernel_log_prefix: false
 node_agent_log_level: info
 node_agent_log_format: plain
 node_agent_feature_gates: {}

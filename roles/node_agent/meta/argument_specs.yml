@@ -23,6 +23,11 @@ argument_specs:
         description: The driver's version, in quotes, as YAML reads 535.10 as 535.1. Empty takes the profile's.
         type: raw
         default: ""
+      node_agent_staged_driver_version:
+        description: >-
+          A version to put on the disk, as a package upgrade would. New clients get the mismatch until a reload or a reboot.
+        type: raw
+        default: ""
       node_agent_profile_overlay:
         description: A partial profile to lay over the profile.
         type: dict
@@ -35,7 +40,7 @@ argument_specs:
         description: The name from which UUIDs and serials are generated. The inventory's by default.
         type: str
       node_agent_expose:
-        description: The surfaces to put at the real paths. All but `modules`, and none for a node in a folder.
+        description: The surfaces to put at the real paths. All of them, and none for a node in a folder.
         type: list
         elements: str
       node_agent_disable:
@@ -93,6 +98,10 @@ argument_specs:
       node_agent_kernel_log:
         description: Where Xids are announced. `/dev/kmsg`, and nowhere for a node in a folder.
         type: str
+      node_agent_kernel_log_prefix:
+        description: "Start each record with `kernel: `, for readers that take only the journal's kernel transport. DCGM then misses it."
+        type: bool
+        default: false
       node_agent_log_level:
         description: One of debug, info, warn and error.
         type: str

@@ -5,6 +5,7 @@
     profile: "{{ node_agent_profile }}"
     gpu_count: "{{ node_agent_gpu_count }}"
     driver_version: "{{ node_agent_driver_version }}"
+    staged_driver_version: "{{ node_agent_staged_driver_version }}"
     overlay: "{{ node_agent_profile_overlay }}"
     ignore_unknown_keys: "{{ node_agent_ignore_unknown_keys }}"
     node_name: "{{ node_agent_node_name }}"

@@ -6,6 +6,7 @@
     files:
       config.yaml: "{{ node_agent_rendered.profile | default(none) }}"
       topology.yaml: "{{ node_agent_placed.text }}"
+      staged-driver: "{{ node_agent_rendered.staged_driver | default(none) }}"
       ib-fabric.yaml: "{{ node_agent_placed.infiniband if node_agent_ib_on | bool else none }}"
     ib_secret: >-
       {{ (node_agent_ib_secret or lookup('ansible.builtin.password', node_agent_ib_secret_file, length=40))

@@ -10,6 +10,7 @@ from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_agent.core.staging import COMMANDS_FOLDER, Entries, Link
 from decaf_model.node.node import Driver
+from decaf_model.node.profile import Profile
 
 if TYPE_CHECKING:
     from decaf_agent.simulators.infiniband.node import InfinibandNode
@@ -39,7 +40,7 @@ class Infiniband(Simulator):
     def watched(self) -> list[str]:
         return self._node.watched if self._node else []
 
-    def facts(self, driver: Driver) -> Driver:
+    def facts(self, driver: Driver, profile: Profile) -> Driver:
         return driver._replace(ib_mode=self.settings.ib_mode if self.is_on else "off")
 
     def staged(self, now: Pass) -> Entries:

@@ -11,6 +11,7 @@ import sys
 import threading
 
 from decaf_agent.core import settings, staging
+from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.simulators.infiniband.launchers import TOOL_FOLDERS
@@ -28,7 +29,7 @@ def main() -> None:
     if not (node := store.published()):
         sys.exit(f"no node in {folder}")
     chosen = settings.read({"ib_mode": node.driver.ib_mode}, {})
-    own = InfinibandNode(Context(chosen, root, wake=woken.set), Problems())
+    own = InfinibandNode(Context(chosen, root, Desk(woken.set)), Problems())
     own.tool_folders = [*map(os.path.abspath, os.get_exec_path()), *TOOL_FOLDERS]
     staging.converge(root, Infiniband.owns, own.staged(Pass(node, thorough=True)))
     print(flush=True)

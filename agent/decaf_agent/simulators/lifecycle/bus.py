@@ -1,4 +1,4 @@
-"""Take a GPU from the driver or off the bus, put it back and reset it. A call's code is an errno."""
+"""Unbind a GPU or remove it, put it back, and reset it. A call's code is an errno."""
 
 from __future__ import annotations
 

@@ -115,6 +115,6 @@ def _rescan_the_host_s(context: Context) -> None:
         # In a container sysfs is read-only.
         with (
             contextlib.suppress(OSError),
-            open(f"{exposure.HIDDEN}/sys/bus/pci/rescan", "w") as file,
+            open(exposure.HIDDEN + RESCAN, "w") as file,
         ):
             file.write("1")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import glob
 import os
+import threading
 
 from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.core.staging import Entries, Entry, File, Socket
@@ -22,6 +23,11 @@ from decaf_model.node.node import Driver, Node
 from decaf_model.node.profile import Profile
 
 PROGRAMS = {PERSISTENCED: "nvidia-persistenced", FABRIC_MANAGER: "nv-fabricmanager"}
+_ABOUT = {
+    PERSISTENCED: "NVIDIA Persistence Daemon",
+    FABRIC_MANAGER: "NVIDIA fabric manager service",
+}
+LOOK_SECONDS = 0.1
 UNITS = "/usr/local/lib/systemd/system"
 SITE_FOLDERS = ("/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib")
 HEADING = b"# Written by Decaf's node-agent."
@@ -77,10 +83,7 @@ class Services(Commands):
             new = self._install(wanted)
             self._written_units = wanted
             self._start(self._units if is_boot else new)
-        node = now.node
-        healed = [x for x in node.life.crashed if not lifecycle.is_ended_by_a_fault(node, x)]
-        self._start([x for x in healed if x in self._units and x not in self._awaited])
-        self._follow(node)
+        self._follow(now.node)
 
     def applied(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = self.links() if self._has_units else {}
@@ -104,7 +107,9 @@ class Services(Commands):
     def _unit_file(self, now: Pass, unit: str) -> File:
         is_off = unit == PERSISTENCED and not now.profile.gpus[0].is_enabled(lifecycle.PERSISTENCE)
         command = f"{FOLDER}/{PROGRAMS[unit]}{' --no-persistence-mode' * is_off}"
-        return render("service", unit=unit, command=command, pid_file=_pid_file(unit))
+        return render(
+            "service", description=_ABOUT[unit], command=command, pid_file=_pid_file(unit)
+        )
 
     def _install(self, wanted: dict[str, File]) -> list[str]:
         """Returns the units that are new. Only those are enabled: the rest is the operator's."""
@@ -148,15 +153,22 @@ class Services(Commands):
             if self._state(unit)["UnitFileState"].startswith("enabled"):
                 self._systemctl("--no-block", "start", f"{unit}.service")
                 self._awaited.add(unit)
-            elif unit not in self._left_off:
+            else:
                 self._left_off.add(unit)
-                self.context.wake()
 
     def _follow(self, node: Node) -> None:
+        """One that a fault has ended starts again when the fault is taken away."""
+        may_run = {unit for unit in self._units if not lifecycle.is_ended_by_a_fault(node, unit)}
+        for unit in may_run.intersection(node.life.crashed) - self._awaited:
+            self._systemctl("--no-block", "restart", f"{unit}.service")
+            self._awaited.add(unit)
         for unit in sorted(self._awaited):
-            state = self._state(unit)
-            if state["ActiveState"] != "activating" and not state["Job"]:
+            if (state := self._state(unit))["ActiveState"] != "activating" and not state["Job"]:
                 self._awaited.remove(unit)
-        self.pending = f"starting {', '.join(sorted(self._awaited))}" if self._awaited else None
-        if self._awaited:
-            self.context.wake()
+                self._left_off |= {unit} & may_run.difference(node.life.services)
+        waiting = ", ".join(sorted(self._awaited | self._left_off))
+        self.pending = f"starting {waiting}" if waiting else None
+        if waiting:
+            timer = threading.Timer(LOOK_SECONDS, self.context.wake)
+            timer.daemon = True
+            timer.start()

@@ -15,6 +15,7 @@ import time
 from inotify_simple import INotify, flags
 
 from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.simulators import devices
 from decaf_agent.simulators.lifecycle import holders
 from decaf_model.base.errors import describe
 
@@ -39,8 +40,8 @@ class Watcher(Simulator):
     def apply(self, now: Pass) -> None:
         if not self._opens and now.thorough:
             self._start()
-        if self._opens and (now.thorough or now.devices != self._watched):
-            self._watched = now.devices
+        if self._opens and (now.thorough or devices.opening(now) != self._watched):
+            self._watched = devices.opening(now)
             for path in now.devices if "modules" in self.settings.expose else ():
                 with contextlib.suppress(OSError):  # They are not exposed.
                     self._opens.add_watch(self.root.entry(path), OPENS)

@@ -1,0 +1,59 @@
+"""Become a real process on a node's GPUs."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+from typing import NoReturn
+
+from decaf_ctl.node import NodeFolder
+from decaf_model import store
+from decaf_model.base.errors import DecafError, quote
+from decaf_model.base.running import Running
+from decaf_model.base.tree import Tree
+from decaf_model.changes import jobs
+from decaf_model.changes.edit import find_indexes
+
+AGENT_SECONDS = 30
+
+
+def run(folder: NodeFolder, targets: str, given: Tree, command: tuple[str, ...]) -> NoReturn:
+    """The command takes over this process, so its pid, signals and exit code are its own."""
+    if not (program := shutil.which(command[0])):
+        raise DecafError(f"process: cannot run {quote(command[0])}; check its name and mode")
+    given, running = {"name": command[0], **given}, Running.of(os.getpid())
+    if not running:
+        raise DecafError("process: it needs /proc")
+    if not _asked_the_agent(os.path.dirname(folder.store.state), targets, given):
+        folder.take(lambda node: jobs.start(node, running, targets.split(","), given))
+    node = folder.current()
+    minors = [
+        node.profile.gpus[n].minor_number for n in find_indexes(node.profile, targets.split(","))
+    ]
+    for name in ("ctl", "-uvm", *minors) if node.driver.follow_dev else ():
+        with contextlib.suppress(OSError):  # Not every host has files that open.
+            os.set_inheritable(os.open(f"/dev/nvidia{name}", os.O_RDWR), True)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(program, command)
+
+
+def _asked_the_agent(folder: str, targets: str, given: Tree) -> bool:
+    """It serves users who may not write the node's files. False if there is none."""
+    place = os.open(folder or ".", os.O_PATH)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as agent:
+        agent.settimeout(AGENT_SECONDS)
+        try:
+            agent.connect(f"/proc/self/fd/{place}/{store.SOCKET_NAME}")
+        except (FileNotFoundError, ConnectionRefusedError):
+            return False
+        finally:
+            os.close(place)
+        agent.send(os.fsencode(f"process\0{targets}\0{json.dumps(given)}\0"))
+        if (answer := agent.recv(4096)) != b"x0":
+            raise DecafError(os.fsdecode(answer[1:]).strip() or "node-agent has ended")
+    return True
