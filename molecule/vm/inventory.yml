@@ -7,7 +7,9 @@ all:
     lab_kind: vm
     ansible_ssh_timeout: 120
     node_agent_ready_timeout: 300
-    node_agent_gpu_count: 2
-    node_agent_expose: [dev, procfs, pci, modules]
+    # As scenario runbook needs.
+    node_agent_gpu_count: 31
+    node_agent_ib_mode: sysfs
+    node_agent_profile_overlay: {device_defaults: {fan: {count: 1, speed_percent: 30}}}
   hosts:
     gpu-1:

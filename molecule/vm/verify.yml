@@ -6,13 +6,14 @@
   vars:
     probe: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/probe"
     xid: "NVRM: Xid (PCI:0000:64:00): 79, GPU has fallen off the bus."
-    look: |
+    look: &look |
       set -eux
+      for _ in $(seq 60); do systemctl is-active nvidia-persistenced && break; sleep 1; done
       lspci -nn >/tmp/lspci
-      test "$(grep -c '3D controller .0302.: NVIDIA .*.10de:2330. (rev a1)' /tmp/lspci)" = 2
+      test "$(grep -c '3D controller .0302.: NVIDIA .*.10de:2330. (rev a1)' /tmp/lspci)" = 31
       grep Virtio /tmp/lspci
       lsmod >/tmp/lsmod
-      grep '^nvidia  *[0-9]*  *2 nvidia_' /tmp/lsmod
+      grep '^nvidia  *[0-9]*  *36 nvidia_' /tmp/lsmod
       grep ^virtio_blk /tmp/lsmod
       test -r /proc/driver/rtc
       nvidia-smi -L
@@ -43,28 +44,30 @@
     - name: Expect the Xid once in each log, and the Go program to see it all
       ansible.builtin.shell: |
         set -eux
-        for _ in $(seq 60); do journalctl -k --grep=Xid >/tmp/journal && break; sleep 1; done
+        for _ in $(seq 60); do journalctl -k --grep=fallen >/tmp/journal && break; sleep 1; done
         dmesg >/tmp/dmesg
         install /run/decaf-probe/probe /tmp/probe
         /tmp/probe >/tmp/seen
         for log in journal dmesg seen; do test "$(grep -cF '{{ xid }}' /tmp/$log)" = 1; done
         grep -F 'NVRM: GPU at PCI:0000:64:00: GPU-' /tmp/dmesg
         grep -x '/sys/bus/pci/devices/0000:53:00.0/class 0x030200' /tmp/seen
-        test "$(grep -c 'information Model:.*NVIDIA H100' /tmp/seen)" = 2
+        test "$(grep -c 'information Model:.*NVIDIA H100' /tmp/seen)" = 31
         grep '^/proc/modules nvidia ' /tmp/seen
-        grep -xF '[/dev/nvidia0 /dev/nvidia1]' /tmp/seen
+        grep -F '[/dev/nvidia0 /dev/nvidia1 /dev/nvidia10 ' /tmp/seen
         for _ in $(seq 60); do lspci -s 64: >/tmp/lspci; grep 'rev ff' /tmp/lspci && break; sleep 1; done
         grep 'rev ff' /tmp/lspci
       changed_when: false
 
-    - name: Expect a module that is loaded later to show after a resync
+    - name: Expect the host's own modules to come and go as before
       ansible.builtin.shell: |
         set -eux
         modprobe dummy
-        systemctl reload node-agent
-        for _ in $(seq 60); do grep ^dummy /proc/modules && break; sleep 1; done
         grep ^dummy /proc/modules
         grep -x live /sys/module/dummy/initstate
+        modinfo dummy
+        /sbin/modprobe -r dummy
+        for _ in $(seq 60); do test -e /sys/module/dummy || break; sleep 1; done
+        test ! -e /sys/module/dummy
       changed_when: true
 
     - name: Expect a timed fault to outlast a step of the real clock
@@ -75,13 +78,17 @@
         nvml-mock-ctl status >/tmp/status
         date --set='-2 days'
         grep 'ends_in: 3[45]' /tmp/status
+        nvml-mock-ctl reset
       changed_when: true
 
-    - name: Reboot
-      ansible.builtin.reboot:
-        reboot_timeout: 900
-        test_command: systemctl is-active node-agent
+- name: Follow the runbook, which ends in a reboot
+  ansible.builtin.import_playbook: ../runbook/verify.yml
 
+- name: Look again
+  hosts: all
+  gather_facts: false
+  become: true
+  tasks:
     - name: Expect the node to have come back by itself, healthy
-      ansible.builtin.shell: "{{ look }}"  # noqa: command-instead-of-shell
+      ansible.builtin.shell: *look  # noqa: command-instead-of-shell
       changed_when: false

@@ -3,6 +3,7 @@
 import pytest
 
 from decaf_agent.core import settings
+from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.simulators import catalogue
@@ -42,7 +43,7 @@ def test_every_simulator_copes_with_every_extreme(tmp_path, text):
     chosen = settings.read(
         {"host_root": str(tmp_path), "kernel_log": "", "feature_gates": "IMEXDownload=false"}, {}
     )
-    simulators = catalogue.build(Context(chosen, HostRoot(chosen.host_root)))
+    simulators = catalogue.build(Context(chosen, HostRoot(chosen.host_root), Desk()))
     here = store.Store.in_folder(str(tmp_path), print)
     for bucket in buckets():
         layers = entries.parse(document.dump({"all": bucket}).encode(), "test")

@@ -13,7 +13,7 @@ GPU = "var/lib/nvml-mock/sys/bus/pci/devices/0000:53:00.0"
 
 
 def lines(agent):
-    return [line.removeprefix("kernel: ") for line in agent.kernel_log.read_text().splitlines()]
+    return agent.kernel_log.read_text().splitlines()
 
 
 def settle(agent):

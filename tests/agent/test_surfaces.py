@@ -114,11 +114,11 @@ def test_each_xid_is_announced_once_in_the_driver_s_shape(agent):
     eventually(lambda: "12345" in agent.kernel_log.read_text())
     lines = agent.kernel_log.read_text().splitlines()
     assert lines[:5] == [
-        f"kernel: NVRM: GPU at PCI:0000:64:00: {uuid}",
-        f"kernel: NVRM: GPU Board Serial Number: {serial}",
-        "kernel: NVRM: Xid (PCI:0000:64:00): 79, GPU has fallen off the bus.",
-        "kernel: NVRM: GPU 0000:64:00.0: GPU has fallen off the bus.",
-        f"kernel: NVRM: GPU 0000:64:00.0: GPU serial number is {serial}.",
+        f"NVRM: GPU at PCI:0000:64:00: {uuid}",
+        f"NVRM: GPU Board Serial Number: {serial}",
+        "NVRM: Xid (PCI:0000:64:00): 79, GPU has fallen off the bus.",
+        "NVRM: GPU 0000:64:00.0: GPU has fallen off the bus.",
+        f"NVRM: GPU 0000:64:00.0: GPU serial number is {serial}.",
     ]
     assert [line.split(",")[0][-7:] for line in lines[5:]] == ["00): 48", ": 12345"]
     agent.stop()

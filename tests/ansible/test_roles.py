@@ -118,7 +118,7 @@ def test_the_rhel_family_gets_commands_where_sudo_looks_and_text_stays_text(tmp_
         faults = [{"kind": "process", "pid": 7, "name": text}, {"kind": "xid", "code": 13}]
         fleet.play("inject", decaf_faults=[{**fault, "gpu": 0} for fault in faults])
         eventually(lambda: "Xid" in log.read_text())
-        assert [line[:14] for line in log.read_text().splitlines()] == ["kernel: NVRM: "] * 3
+        assert [line[:6] for line in log.read_text().splitlines()] == ["NVRM: "] * 3
         check = run(root / "usr/local/sbin/decaf-slurm-check", check=False, cwd=tmp_path)
         assert text in check.stderr
         script = '. "$0"; complete -p nvml-mock-ctl'

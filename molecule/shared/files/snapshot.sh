@@ -1,9 +1,9 @@
 #!/bin/sh
 # One line for each thing that an install could leave behind.
-find /etc /opt /usr/local /var/lib /dev/nvidia* /dev/infiniband /run/nv* /run/cdi /run/decaf -xdev \
+find /etc /opt /usr/local /var/lib /dev/nvidia* /dev/infiniband /run/nv* /run/cdi /run/decaf /run/modprobe.d /dev/kmsg -xdev \
     \( -path /var/lib/systemd -o -path /var/lib/sudo -o -path '/var/lib/container*' -o -path /var/lib/kubelet \) -prune -o \
     -printf '%p %y %m %u %l\n' 2>/dev/null | sort
 find /etc /opt /usr/local -xdev -type f -size -1024k -exec sha256sum {} + | sort
-grep -E ' /(proc/(driver|modules)|sys/(bus|module|class/)|run/(nv|decaf))' /proc/self/mounts | sort
-systemctl list-units --all --plain --no-legend 'node-agent*' 'decaf-*'
-pgrep -af 'decaf/.*(node-[a]gent|[s]cheduler)' || true
+grep -E ' /(dev/kmsg|proc/(driver|modules)|sys/(bus|module|class/)|run/(nv|decaf))' /proc/self/mounts | sort
+systemctl list-units --all --plain --no-legend 'node-agent*' 'decaf-*' 'nvidia-*'
+pgrep -af 'decaf/.*(node-[a]gent|[s]cheduler)|nvml-mock/[b]in' || true

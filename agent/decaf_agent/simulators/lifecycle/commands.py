@@ -23,6 +23,10 @@ class Commands(Simulator):
         super().__init__(context)
         self.owns = tuple(f"{FOLDER}/{name}" for name in self.names)
 
+    @property
+    def is_on(self) -> bool:
+        return super().is_on and not self.settings.disable & {"driver", "driver-socket"}
+
     def staged(self, now: Pass) -> Entries:
         return dict.fromkeys(self.owns, Copy.of(native.path(native.DRIVER_COMMAND)))
 

@@ -17,6 +17,7 @@ from decaf_agent.core.desk import Call
 from decaf_agent.core.simulator import Context
 from decaf_agent.simulators import exposure
 from decaf_agent.simulators.lifecycle import bus, holders
+from decaf_agent.simulators.lifecycle.controls import RESCAN
 from decaf_model.node.lifecycle import REMOVED, UNBOUND
 from decaf_model.node.node import Node
 
