@@ -10,6 +10,7 @@ all:
     # As scenario runbook needs.
     node_agent_gpu_count: 31
     node_agent_ib_mode: sysfs
+    node_agent_flags: {shutdown-timeout: 80s}
     node_agent_profile_overlay: {device_defaults: {fan: {count: 1, speed_percent: 30}}}
   hosts:
     gpu-1:

@@ -72,6 +72,8 @@ class Simulator:
     name: str
     owns: tuple[str, ...] = ()
     owns_outside: tuple[str, ...] = ()
+    follows_the_node_alone = False  # Then a pass that leaves the node as it was costs it nothing.
+    _staged_for: Node | None = None
 
     def __init__(self, context: Context) -> None:
         self.context, self.settings, self.root = context, context.settings, context.root
@@ -105,8 +107,12 @@ class Simulator:
         return {}
 
     def stage(self, now: Pass) -> None:
-        now.staged.update(wanted := self.staged(now))
+        is_same = self.follows_the_node_alone and not now.thorough and now.node == self._staged_for
+        wanted = self._written[self.owns] if is_same else self.staged(now)
+        now.staged.update(wanted)
+        self._staged_for = None
         self._converge(self.owns, wanted, thorough=now.thorough)
+        self._staged_for = now.node
 
     def apply(self, now: Pass) -> None:
         self._converge(self.owns_outside, self.applied(now), thorough=now.thorough)

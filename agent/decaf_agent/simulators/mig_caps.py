@@ -62,6 +62,7 @@ def _capabilities(node: Node, gpu: Gpu) -> dict[str, int]:
 
 class MigCaps(Simulator):
     name = "mig"
+    follows_the_node_alone = True
     owns = (
         f"{CAPABILITIES}/mig",
         f"{CAPABILITIES}/gpu[0-9]*",

@@ -101,14 +101,17 @@ def files_of(function: Function, root: RootComplex, folder: str) -> dict[str, En
 
 class Pci(Simulator):
     name = "pci"
+    follows_the_node_alone = True
     owns = (BUS, f"{SYS}/devices/pci*")  # The links go first, so that none dangles.
 
     def staged(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = {}
         has_driver = "driver" not in self.settings.disable and now.has_modules
 
+        controls = self.root.entry(CONTROLS)
+
         def control(path: str, name: str) -> None:
-            entries[path] = Link(self.root.entry(f"{CONTROLS}/{name}"))
+            entries[path] = Link(f"{controls}/{name}")
 
         for name in ("bind", "unbind") * has_driver:
             control(f"{BUS}/drivers/{GPU_DRIVER}/{name}", name)

@@ -20,6 +20,7 @@ def irq_of(gpu: Gpu) -> int:
 
 class Procfs(Simulator):
     name = "procfs"
+    follows_the_node_alone = True
     owns = (f"{FOLDER}/version", f"{FOLDER}/params", f"{FOLDER}/gpus")
 
     def staged(self, now: Pass) -> Entries:

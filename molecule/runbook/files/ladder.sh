@@ -9,7 +9,7 @@ channel-stopped     none        recorded
 contained-ecc       none        recorded
 single-bit-ecc      none        is ecc.errors.corrected.volatile.total ^1000$
 double-bit-ecc      reset       is gpu_recovery_action Drain
-row-remap-pending   reset       prints Yes --query-remapped-rows=remapped_rows.pending --format=csv
+row-remap-pending   reset       prints ^1$ --query-remapped-rows=remapped_rows.pending --format=csv
 uncontained-ecc     reset       is temperature.gpu reset
 gsp-timeout         reset       stalls
 gsp-exception       reset       is temperature.gpu reset
@@ -30,7 +30,7 @@ ib-port-down        reboot      port state DOWN
 ib-link-flap        reboot      recorded
 ib-rate-degraded    reboot      port rate 1X
 ib-errors           reboot      port counters/symbol_error ^[1-9]
-row-remap-failure   replacement prints Yes --query-remapped-rows=remapped_rows.failure --format=csv
+row-remap-failure   replacement prints ^1$ --query-remapped-rows=remapped_rows.failure --format=csv
 sram-failure        replacement prints Exceeded.*Yes -q -d ECC
 fan-error           replacement is fan.speed Unknown
 inforom-corrupted   replacement prints infoROM.is.corrupted
@@ -74,7 +74,7 @@ expect_after() {
 }
 
 as_a_change() { echo "- {command: fault, gpu: $index, name: $name}"; }
-reset_gpu() { timeout 20 nvidia-smi -r -i "$address" || true; }
+reset_gpu() { timeout 10 nvidia-smi -r -i "$address" || true; }
 reload_driver() {
     systemctl stop $SERVICES
     modprobe -r nvidia_peermem nvidia_uvm nvidia_modeset nvidia
