@@ -15,9 +15,6 @@
 
 static int held[2 + DECAF_MAX_GPUS]; /* The state file is the first. */
 static unsigned count;
-static bool attaches;
-
-void decaf_attach_gpus(bool attach) { attaches = attach; }
 
 static void keep_open(const char *path) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -37,7 +34,7 @@ void decaf_hold(const struct view *view) {
     struct list gpus = gpus_of(view);
     struct stat control;
     char file[32];
-    unsigned start = 0, total = attaches ? gpus.count : 0;
+    unsigned start = 0;
     decaf_let_go();
     keep_open(decaf_state_path());
     if (!count) return;
@@ -45,7 +42,7 @@ void decaf_hold(const struct view *view) {
     bool opens = view->node->follow_dev && !stat("/dev/nvidiactl", &control) &&
                  major(control.st_rdev) == MEMORY_DEVICES;
     if (opens) keep_open("/dev/nvidiactl");
-    for (unsigned n = 0; n < total; n++) {
+    for (unsigned n = 0; n < gpus.count; n++) {
         gpu_t *gpu = entry(gpus, n);
         if (!decaf_is_visible(gpu)) {
             lock(start, 1 + n);
@@ -55,7 +52,7 @@ void decaf_hold(const struct view *view) {
             keep_open(file);
         }
     }
-    lock(start, 1 + total);
+    lock(start, 1 + gpus.count);
 }
 
 bool decaf_is_held_by_others(unsigned index) {

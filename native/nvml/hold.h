@@ -8,7 +8,6 @@
 extern char decaf_installed_version[80];
 void decaf_hold(const struct view *view);
 void decaf_let_go(void);
-void decaf_attach_gpus(bool attach);
 bool decaf_is_held_by_others(unsigned index);
 int decaf_ask(const char *request, unsigned number);
 void decaf_sign(const struct view *view);

@@ -8,7 +8,8 @@
 #include "change.h"
 #include "hold.h"
 
-#define AGENT_SECONDS 10
+#define AGENT_SECONDS 30
+#define SIGN(slot, value) (HAS_SLOT(slot) ? ((struct decaf_gpu *)view->gpu)->slot = (value) : 0)
 
 /* The agent's answer, which is one of NVML's codes, or NO_AGENT. */
 int decaf_ask(const char *request, unsigned number) {
@@ -27,12 +28,11 @@ int decaf_ask(const char *request, unsigned number) {
 
 /* Say who has taken a step, for the journal. */
 void decaf_sign(const struct view *view) {
-    struct decaf_gpu *gpu = touch(view, SETTINGS);
     int64_t name[2] = {0};
-    if (offsetof(gpu_t, setter_name_end) + 8 > gpus_of(view).stride) return;
+    touch(view, SETTINGS);
     prctl(PR_GET_NAME, name);
-    gpu->setter_pid = getpid(), gpu->setter_uid = geteuid();
-    gpu->setter_name = name[0], gpu->setter_name_end = name[1];
+    SIGN(setter_pid, getpid()), SIGN(setter_uid, geteuid());
+    SIGN(setter_name, name[0]), SIGN(setter_name_end, name[1]);
 }
 
 /* It finds a GPU that is draining or lost too. */

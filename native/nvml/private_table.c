@@ -103,38 +103,34 @@ static nvmlReturn_t pcie_path(const char *from, const char *to, unsigned *out) {
 
 static nvmlReturn_t fabric_blocks_reset(unsigned *out) { ANSWER_NODE(out, PUT(out, false)) }
 
-/* Those that are held are left out. Any other refusal is of them all. */
+/* All are reset, or none. `refusals` gets IN_USE for each that is held, and the call then gives
+ * UNKNOWN, at which nvidia-smi lists them. */
 static nvmlReturn_t reset_each(struct view *view, unsigned count, const nvmlDevice_t *devices,
-                               bool *is_held) {
+                               unsigned *refusals) {
+    bool any = false;
     for (unsigned n = 0; n < count; n++) {
         nvmlReturn_t result = CHECK(is_handle(devices[n])) ?: decaf_select_gpu(view, devices[n]);
-        if (result) return result;
-        is_held[n] |= view->gpu->persistence_mode == 1 ||
-                      decaf_is_held_by_others(devices[n] - decaf_handles);
-        if (!is_held[n]) result = decaf_reset_gpu(view);
+        if (!result) result = decaf_reset_gpu(view);
         if (result && result != NVML_ERROR_IN_USE) return result;
-        is_held[n] |= result;
+        if (result || view->gpu->persistence_mode == 1 ||
+            decaf_is_held_by_others(devices[n] - decaf_handles))
+            refusals[n] = NVML_ERROR_IN_USE;
+        any |= refusals[n];
     }
-    return NVML_SUCCESS;
+    return any ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;
 }
 
-static nvmlReturn_t reset_all(unsigned count, const nvmlDevice_t *devices, bool *is_held) {
-    for (unsigned n = 0; devices && n < count && is_handle(devices[n]); n++) {
+static nvmlReturn_t reset(unsigned count, const nvmlDevice_t *devices, unsigned *refusals) {
+    bool valid = devices && refusals && count <= DECAF_MAX_GPUS;
+    for (unsigned n = 0; valid && n < count && is_handle(devices[n]); n++) {
         decaf_wait_until_answering(devices[n]);
         /* Only the agent knows of the device files that are open. */
         int answer = decaf_ask("reset", devices[n] - decaf_handles);
-        is_held[n] = answer == NVML_ERROR_IN_USE;
-        if (answer > 0 && !is_held[n]) return answer;
+        if (answer > 0 && answer != NVML_ERROR_IN_USE) return answer;
+        refusals[n] = answer > 0 ? answer : 0;
     }
-    CHANGE_NODE(devices, reset_each(view, count, devices, is_held))
-}
-
-/* nvidia-smi reports each GPU whose flag in `done` is set. */
-static nvmlReturn_t reset(unsigned count, const nvmlDevice_t *devices, unsigned *done) {
-    bool is_held[DECAF_MAX_GPUS] = {false}, any = false;
-    nvmlReturn_t result = reset_all(count, done && count <= DECAF_MAX_GPUS ? devices : NULL, is_held);
-    for (unsigned n = 0; !result && n < count; n++) done[n] = !is_held[n], any |= is_held[n];
-    return any ? NVML_ERROR_IN_USE : result;
+    CHANGE_NODE(valid, change.lock < 0 ? NVML_ERROR_NO_PERMISSION
+                                       : reset_each(view, count, devices, refusals))
 }
 
 nvmlReturn_t nvmlInternalGetExportTable(const void **out, const void *id) {

@@ -111,10 +111,9 @@ ALWAYS_INLINE struct list gpus_of(const struct view *view) {
 
 /* A slot that was added after the first revision. In an older release's file it is absent. */
 #define LATER(slot) LATER_OR(slot, ABSENT)
-#define LATER_OR(slot, otherwise)                                                                  \
-    (DECAF_SINCE_##slot == 1 || offsetof(gpu_t, slot) + 8 <= view->node->gpus >> 48                \
-         ? (int64_t)view->gpu->slot                                                                \
-         : (otherwise))
+#define LATER_OR(slot, otherwise) (HAS_SLOT(slot) ? (int64_t)view->gpu->slot : (otherwise))
+#define HAS_SLOT(slot)                                                                             \
+    (DECAF_SINCE_##slot == 1 || offsetof(gpu_t, slot) + 8 <= view->node->gpus >> 48)
 
 /* An implied field: what was given, which may be ABSENT, or else `implied`. */
 #define GIVEN_OR(slot, implied)                                                                    \

@@ -32,7 +32,7 @@ def test_a_storm_delays_no_other_line(agent):
     ],
 )
 def test_a_cure_ends_a_storm(agent, storm, cure):
-    agent.start().node.do(f"{storm} --gpu 0 --count 1000000")
+    agent.start().node.free_for_a_reset().do(f"{storm} --gpu 0 --count 1000000")
     eventually(lambda: count(agent, 13))
     assert (
         agent.smi("-r", "-i", "0").returncode == 0 if cure == "nvidia-smi" else agent.node.do(cure)

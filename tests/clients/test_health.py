@@ -87,7 +87,7 @@ def test_a_reset_leaves_a_failure_s_errors_as_damage(node, how):
         assert not (
             node.attempt("gpu-reset --gpu 0").code
             if how == "ctl"
-            else node.smi("-r", "-i", "0").returncode
+            else node.free_for_a_reset().smi("-r", "-i", "0").returncode
         )
     counts = node.query(
         fields := "ecc.errors.uncorrected.volatile.total,ecc.errors.uncorrected.aggregate.total"

@@ -107,7 +107,7 @@ def test_a_degraded_link_stays_up_and_counts_errors_until_a_reset(node, nvml, gp
     node.do("fault add --gpu 0 nvlink-degraded --link 3")
     eventually(lambda: errors(3))
     assert (errors(2), nvml.nvmlDeviceGetNvLinkState(gpu, 3)) == (0, 1)
-    assert node.smi("-r", "-i", "0").returncode == 0
+    assert node.free_for_a_reset().smi("-r", "-i", "0").returncode == 0
     assert errors(3) == 0
 
 
@@ -151,7 +151,7 @@ def test_a_loss_under_load_makes_every_gpu_ask_for_a_reboot(node, nvml):
     node.do("process remove --gpu 1")
     assert not node.do("fault add --gpu 1 fallen-off-bus")["changed"]
     node.do("gpu-reset --gpu 2")
-    assert node.smi("-r", "-i", "3").returncode == 0
+    assert node.free_for_a_reset().smi("-r", "-i", "3").returncode == 0
     assert [*map(action, gpus)] == [2] * 8
     assert {x["cure"] for x in node.do("status")["gpus"]} == {"restart"}
     node.do("fault remove --gpu 1")

@@ -103,7 +103,9 @@ def test_a_reset_cures_faults_and_keeps_the_aggregate_counts(smi, node):
     node.do("sram-ecc --gpu 0 4")
     node.do("set --gpu 0 remapped_rows.pending=true")
     node.do("process add --gpu 1 --pid 5")
-    assert smi.attempt("--gpu-reset").returncode == 19
+    smi("-pm 0")
+    refused = smi.attempt("--gpu-reset")
+    assert (refused.returncode, refused.stdout.count("In use by another client")) == (255, 1)
     assert node.do("status")["gpus"][0]["failure"] == "ecc_uncorrectable"
     smi("--gpu-reset -i 0")
     counts = "ecc.errors.uncorrected.volatile.total,ecc.errors.uncorrected.aggregate.total"

@@ -26,6 +26,7 @@ MODES = "ecc.mode.current,clocks.sm,clocks.applications.graphics,temperature.gpu
 def reset_with(how, node):
     if how == "ctl":
         return node.attempt("gpu-reset --gpu 0").code
+    node.free_for_a_reset()
     return (
         node.smi("-r", "-i", "0") if how == "own" else Smi(node, how).attempt("-r -i 0")
     ).returncode

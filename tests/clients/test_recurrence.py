@@ -66,7 +66,7 @@ def test_it_comes_back_after_a_client_s_reset_with_no_agent_and_no_command(node,
     events = nvml.nvmlEventSetCreate()
     nvml.nvmlDeviceRegisterEvents(gpu, 8, events)
     try:
-        assert node.smi("-r", "-i", "0").returncode == 0
+        assert node.free_for_a_reset().smi("-r", "-i", "0").returncode == 0
         assert nvml.nvmlEventSetWait(events, 60_000).eventData == 74
         eventually(lambda: ends(node) == ["gpu-reset", None])
     finally:

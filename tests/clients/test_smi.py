@@ -102,7 +102,7 @@ def test_exit_codes(node, words, code, message):
     assert message in done.stdout
 
 
-@pytest.mark.parametrize("line", ["vgpu -q", "-q -u", "topo -nvme", "drain -p 0 -m 1"])
+@pytest.mark.parametrize("line", ["vgpu -q", "-q -u", "topo -nvme"])
 def test_what_it_lacks_is_said_on_standard_error_alone(node, line):
     done = node.smi(*line.split())
     assert (done.returncode, done.stdout) == (3, "")

@@ -118,6 +118,7 @@ class Story(RuleBasedStateMachine):
     @rule(gpu=GPU, by_nvml=st.booleans())
     def reset_a_gpu(self, gpu, by_nvml):
         if by_nvml:
+            self.node.free_for_a_reset(gpu)
             failed = self.agent.smi("-r", "-i", str(gpu)).returncode
         else:
             failed = self.node.attempt(f"gpu-reset --gpu {gpu}").code

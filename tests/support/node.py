@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sys
+from pathlib import Path
 from typing import NamedTuple
 
 from decaf_ctl import cli
@@ -59,6 +60,15 @@ class Node:
 
     def smi(self, *words):
         return run(native.path(native.SMI), *words, env=self.environment, check=False)
+
+    def free_for_a_reset(self, gpu=0):
+        """Turn persistence off, and take this process's hold away so that its client can watch."""
+        self.smi("-i", str(gpu), "-pm", "0")
+        for link in Path("/proc/self/fd").iterdir():
+            if os.path.realpath(link) == str(self.state):
+                with open(os.devnull) as nothing:
+                    os.dup2(nothing.fileno(), int(link.name), inheritable=False)
+        return self
 
     def query(self, fields, gpu=0):
         done = self.smi(f"--id={gpu}", f"--query-gpu={fields}", "--format=csv,noheader,nounits")

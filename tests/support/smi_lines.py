@@ -29,6 +29,7 @@ CHANGES = (
         "--auto-boost-default=0",
         "nvlink -re",
         "-mig 1",
+        *("drain -p 0000:53:00.0 -q", "drain -p 0000:53:00.0 -m 0", "drain -d"),
         "-r -i 0",
         "--gpu-reset",
     ),
@@ -63,6 +64,7 @@ MISTAKES = (
         "dmon -s x",
     ),
     *(
+        *("drain -m 1", "drain -p x -q", "drain -p 0000:99:00.0 -m 1"),
         "nvlink --bogus",
         "nvlink -gt x",
         "nvlink -s -l 30",

@@ -70,7 +70,8 @@ show()
 node.set(0, {{"fan.boost": 20}}), show()
 node.add_fault("stuck-fan", 0), show(), print(node.kernel_log()[-1])
 library.nvmlSetBoost(gpu, 50), show()
-node.run(native.path(native.SMI), "-r", "-i", "0"), show()
+library.nvmlShutdown(), node.run(native.path(native.SMI), "-pm", "0")
+node.run(native.path(native.SMI), "-r", "-i", "0"), library.nvmlInit_v2(), show()
 """
     printed = run(sys.executable, "-c", program, env={"MOCK_NVML_CONFIG": node.config}).stdout
     unsupported, xid = "3", "NVRM: Xid (PCI:0000:53:00): 999, Stuck"
