@@ -10,10 +10,10 @@
       set -eux
       for _ in $(seq 60); do systemctl is-active nvidia-persistenced && break; sleep 1; done
       lspci -nn >/tmp/lspci
-      test "$(grep -c '3D controller .0302.: NVIDIA .*.10de:2330. (rev a1)' /tmp/lspci)" = 31
+      test "$(grep -c '3D controller .0302.: NVIDIA .*.10de:2330. (rev a1)' /tmp/lspci)" = 27
       grep Virtio /tmp/lspci
       lsmod >/tmp/lsmod
-      grep '^nvidia  *[0-9]*  *36 nvidia_' /tmp/lsmod
+      grep '^nvidia  *[0-9]*  *32 nvidia_' /tmp/lsmod
       grep ^virtio_blk /tmp/lsmod
       test -r /proc/driver/rtc
       nvidia-smi -L
@@ -51,7 +51,7 @@
         for log in journal dmesg seen; do test "$(grep -cF '{{ xid }}' /tmp/$log)" = 1; done
         grep -F 'NVRM: GPU at PCI:0000:64:00: GPU-' /tmp/dmesg
         grep -x '/sys/bus/pci/devices/0000:53:00.0/class 0x030200' /tmp/seen
-        test "$(grep -c 'information Model:.*NVIDIA H100' /tmp/seen)" = 31
+        test "$(grep -c 'information Model:.*NVIDIA H100' /tmp/seen)" = 27
         grep '^/proc/modules nvidia ' /tmp/seen
         grep -F '[/dev/nvidia0 /dev/nvidia1 /dev/nvidia10 ' /tmp/seen
         for _ in $(seq 60); do lspci -s 64: >/tmp/lspci; grep 'rev ff' /tmp/lspci && break; sleep 1; done

@@ -207,3 +207,8 @@ def test_topology_in_both_spellings():
     assert topology.placements(f"topology: {{enabled: no, {domains}}}".encode(), "t") == {}
     with pytest.raises(DecafError, match="two cliques"):
         topology.placements(domains.replace("[a]}", "[a]}, {id: 8, nodes: [a]}").encode(), "t")
+
+
+def test_a_generated_address_is_never_a_switch_s(node):
+    addresses = [gpu["bus_id"] for gpu in node.load(gpus=31).do("status")["gpus"]]
+    assert addresses[-3:] == ["0000:DF:00.0", "0000:E4:00.0", "0000:E5:00.0"]

@@ -40,7 +40,8 @@ def _resolve(profile: Tree, host: Host, fabric: Tree | None) -> Tree:
     # GPUs past the count get addresses too, so that the rest of the profile may mention them.
     extent = max(count, get(profile, "system.num_devices", 0), max(listed, default=0) + 1)
     devices = [listed.get(index, {"index": index}) for index in range(extent)]
-    _assign_addresses(devices, defaults)
+    switches = {switch["bdf"] for switch in get(profile, "nvlink.switches") or ()}
+    _assign_addresses(devices, defaults, switches)
     _assign_minors(devices)
     for device in devices[:count]:
         _complete(
@@ -93,7 +94,7 @@ def _complete(device: Tree, defaults: Tree, node: str, *, generated: bool) -> No
             put(device, f"{block}.free_bytes", max(0, sizes["total_bytes"] - taken))
 
 
-def _assign_addresses(devices: list[Tree], defaults: Tree) -> None:
+def _assign_addresses(devices: list[Tree], defaults: Tree, switches: set[str]) -> None:
     """Generated addresses follow the highest given one, so that index order stays bus order."""
     first = get(defaults, "pci.bus_id")
     drop(defaults, "pci.bus_id")
@@ -103,7 +104,7 @@ def _assign_addresses(devices: list[Tree], defaults: Tree) -> None:
     _require_unique("pci.bus_id", given)
     free = addresses_after(max(filter(None, given), default="0000:3F:00.0"))
     for device, address in zip(devices, given):
-        put(device, "pci.bus_id", address or next(a for a in free if a not in given))
+        put(device, "pci.bus_id", address or next(a for a in free if a not in (*given, *switches)))
 
 
 def addresses_after(address: str) -> Iterator[str]:

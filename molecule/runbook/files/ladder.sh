@@ -1,4 +1,4 @@
-# Each fault gets a GPU. After each step, exactly the faults that it does not cure still show.
+# Each fault gets a GPU, or past those an adapter. After each step, exactly the faults that it does not cure still show.
 # Only injecting and reading the record use Decaf's own command.
 
 # Name, the first step that cures it, and how a stock command shows it.
@@ -26,16 +26,17 @@ overheat            reboot      is clocks_event_reasons.hw_thermal_slowdown ^Act
 power-brake         reboot      is clocks_event_reasons.hw_power_brake_slowdown ^Active
 power-reading-error reboot      is power.draw Unknown
 nvswitch-sxid       reboot      recorded
-ib-port-down        reboot      port state DOWN
-ib-link-flap        reboot      recorded
-ib-rate-degraded    reboot      port rate 1X
-ib-errors           reboot      port counters/symbol_error ^[1-9]
 row-remap-failure   replacement prints ^1$ --query-remapped-rows=remapped_rows.failure --format=csv
 sram-failure        replacement prints Exceeded.*Yes -q -d ECC
 fan-error           replacement is fan.speed Unknown
 inforom-corrupted   replacement prints infoROM.is.corrupted
+ib-port-down        reboot      port state DOWN
+ib-link-flap        reboot      recorded
+ib-rate-degraded    reboot      port rate 1X
+ib-errors           reboot      port counters/symbol_error ^[1-9]
 '
 declare -A RUNG=([none]=2 [manager]=1 [reset]=2 [reload]=3 [reboot]=4 [replacement]=5)
+GPUS=27
 ADDRESSES=/var/tmp/addresses
 SERVICES='nvidia-persistenced nvidia-fabricmanager'
 
@@ -44,7 +45,7 @@ prints() { says "$1" smi "${@:2}" >/dev/null 2>&1; }
 is() { prints "$2" --query-gpu="$1" --format=csv,noheader; }
 stalls() { ! is temperature.gpu '^[0-9]+$'; }
 on_the_bus() { says "$1" lspci -s "$address" >/dev/null 2>&1; }
-port() { grep -qE "$2" /sys/class/infiniband/mlx5_$index/ports/1/"$1"; }
+port() { grep -qE "$2" /sys/class/infiniband/mlx5_$((index - GPUS))/ports/1/"$1"; }
 recorded() { grep -q "name: ${name}[,}]" <<<"$record"; }
 shows() { "${sign[@]}"; }
 is_cured() { ! "${sign[@]}" && ! recorded; }
@@ -73,8 +74,11 @@ expect_after() {
     each_fault judge "$1"
 }
 
-as_a_change() { echo "- {command: fault, gpu: $index, name: $name}"; }
-reset_gpu() { timeout 10 nvidia-smi -r -i "$address" || true; }
+as_a_change() {
+    if [ "$address" ]; then place="gpu: $index"; else place="hca: $((index - GPUS))"; fi
+    echo "- {command: fault, $place, name: $name}"
+}
+reset_gpu() { [ ! "$address" ] || timeout 10 nvidia-smi -r -i "$address" || true; }
 reload_driver() {
     systemctl stop $SERVICES
     modprobe -r nvidia_peermem nvidia_uvm nvidia_modeset nvidia
