@@ -12,7 +12,7 @@ import yaml
 
 from decaf_ctl.cli import ctl
 from decaf_model.faults.catalogue import FAULTS
-from decaf_model.node.fault import NOBODY
+from decaf_model.node.fault import LADDER, MANAGER_RESTART, NO_STEP, NOBODY, RELOAD, RESET, RESTART
 from decaf_model.spec.enums import RECOVERY_ACTION
 
 REPO = Path(__file__).resolve().parents[1]
@@ -28,6 +28,15 @@ def _faults() -> Iterator[Row]:
         xids = ", ".join(dict.fromkeys(str(xid.code) for xid in fault.reports[0].xids))
         action, kills = RECOVERY_ACTION.codes[fault.action], fault.kills * (fault.kills != NOBODY)
         yield f"`{fault.name}`", xids, action or "", kills, fault.cure, about
+
+
+def _runbook() -> Iterator[Row]:
+    steps = MANAGER_RESTART, RESET, RELOAD, RESTART
+    yield "Fault", "Restart the manager", "Reset", "Reload", "Reboot"
+    for fault in sorted(FAULTS.values(), key=lambda fault: LADDER.index(fault.cure)):
+        cells = ["**cures**" if x == fault.cure else "cures" * fault.is_cured_by(x) for x in steps]
+        if fault.cure != NO_STEP:
+            yield f"`{fault.name}`", *(cell or "no" for cell in cells)
 
 
 def _usage(parameter: click.Parameter) -> str:
@@ -77,4 +86,5 @@ def pages() -> dict[Path, str]:
     tables = {role / "README.md": _variables(role) for role in (REPO / "roles").iterdir()}
     for name, rows in {"faults": _faults(), "ctl": _commands(), "ansible": _modules()}.items():
         tables[REPO / f"docs/{name}.md"] = rows
+    tables[REPO / "docs/driver.md"] = _runbook()
     return {path: _with_table(path, rows) for path, rows in tables.items()}

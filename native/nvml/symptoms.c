@@ -2,11 +2,13 @@
 #include <linux/futex.h>
 
 #include "change.h"
+#include "hold.h"
 
 #define SECOND 1000000000LL
 
 /* Sleep for as long as the GPU's faults say, and open a view of it as it is then. */
 nvmlReturn_t decaf_endure(struct view *view, nvmlDevice_t device, enum access access) {
+    bool has_told = false;
     for (int64_t start = clock_ns(CLOCK_MONOTONIC);;) {
         nvmlReturn_t result = decaf_open_node(view, true) ?: decaf_select_gpu(view, device);
         if (result) return result;
@@ -16,7 +18,10 @@ nvmlReturn_t decaf_endure(struct view *view, nvmlDevice_t device, enum access ac
         if (left <= 0)
             return access == READING && HAS(gpu, RESET_REQUIRED) ? NVML_ERROR_RESET_REQUIRED
                                                                  : NVML_SUCCESS;
-        decaf_futex(view->header, FUTEX_WAIT, view->generation, left);
+        if (stall && !has_told) /* So that the timeout's Xid can name this caller. */
+            decaf_ask("stall", whole(device) - decaf_handles), has_told = true;
+        else
+            decaf_futex(view->header, FUTEX_WAIT, view->generation, left);
     }
 }
 

@@ -136,6 +136,12 @@ def test_the_daemons_set_the_mode_and_the_fabric_and_outlive_a_crash(agent, sh):
     assert agent.node.query("fabric.state") == "Completed"
 
 
+def test_a_firmware_timeout_names_the_client_that_waited(agent, sh):
+    agent.node.do("fault add --gpu 0 gsp-timeout")
+    pid = sh("echo $$; exec nvidia-smi -i 0 --query-gpu=temperature.gpu --format=csv")[1].split()[0]
+    eventually(lambda: f"119, pid={pid}, name=nvidia-smi, Timeout" in agent.kernel_log.read_text())
+
+
 def test_the_prefix_is_a_setting(agent):
     agent.start("--kernel-log-prefix").node.do("xid --gpu 0 13")
     eventually(lambda: "\nkernel: NVRM: Xid (PCI:0000:53:00): 13, " in agent.kernel_log.read_text())

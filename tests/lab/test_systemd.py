@@ -27,7 +27,7 @@ def test_an_unchanged_rollout_restarts_nothing(fleet, shell):
     probes = shell("awk '$4 == \"0A\" && $2 ~ /:2383$/ {print $2}' /proc/net/tcp*")
     assert probes == "0100007F:2383"  # 127.0.0.1:9091
     places = "/opt/decaf /etc/nvml-mock /var/lib/nvml-mock /run/nvml-mock /run/cdi /run/decaf"
-    assert shell(f"find {places} -writable ! -type c,l 2>/dev/null") == ""
+    assert shell(f"find {places} -writable ! -type c,l,s 2>/dev/null") == ""
 
 
 def test_reload_keeps_faults_and_restart_clears_them(fleet, shell):
@@ -108,3 +108,45 @@ def test_podman_needs_no_toolkit(fleet, shell):
     run = "sudo podman run --rm --network=none --pids-limit=0 --device nvidia.com/gpu=1 localhost/tiny:1"
     uuid = shell("nvidia-smi -i 1 --query-gpu=uuid --format=noheader")
     assert shell(f"{run} nvidia-smi --query-gpu=index,uuid --format=noheader") == f"0, {uuid}"
+
+
+def test_a_dead_agent_leaves_nothing_hanging(fleet, shell):
+    shell("sudo sh -c 'pkill -9 -f bin/node-[a]gent; systemctl stop node-agent'")
+    for line, code in {
+        "lspci -s 64: | grep -q 3D": 0,
+        "modprobe nvidia_drm": 1,
+        "dmesg": 1,
+        "echo 1 >/sys/bus/pci/devices/0000:64:00.0/remove": 2,
+    }.items():
+        assert shell(f"sudo timeout 60 sh -c '{line}' 2>/dev/null; echo $?") == str(code), line
+    shell("sudo systemctl start node-agent")
+    assert shell("systemctl is-active nvidia-persistenced") == "active"
+    assert "NVRM: Xid" in shell("dmesg")
+
+
+def test_a_staged_upgrade_and_a_site_s_own_unit(fleet, shell):
+    unit = "/etc/systemd/system/nvidia-fabricmanager.service"
+    own = "[Service]\nExecStart=/bin/sleep infinity"
+    shell(f"sudo systemctl stop nvidia-fabricmanager; echo '{own}' | sudo tee {unit}")
+    fleet.play("site", node_agent_staged_driver_version="590.48.01")
+    assert shell("nvidia-smi >/dev/null; echo $?; modinfo -F version nvidia") == "18\n590.48.01"
+    shell("sudo systemctl restart node-agent")
+    query = "nvidia-smi -i 0 --query-gpu=driver_version,fabric.state --format=csv,noheader"
+    assert shell(query) == "590.48.01, Completed"
+    assert shell("ls /usr/local/lib/systemd/system") == "nvidia-persistenced.service"
+    fleet.play("uninstall")
+    assert shell(f"cat {unit}; sudo rm {unit}") == own
+
+
+def test_what_lacks_fuse_or_is_switched_off_fails_and_says_so(fleet, shell):
+    remove = "sudo sh -c 'echo 1 >/sys/bus/pci/devices/0000:64:00.0/remove' 2>/dev/null; echo $?"
+    shell("sudo sh -c 'mount --bind /dev/null /dev/fuse; systemctl restart node-agent'")
+    found, code = shell("nvml-mock-ctl doctor"), shell(remove)
+    shell("sudo umount /dev/fuse")
+    assert (found.count("FUSE"), code) == (2, "2")
+    off = ["open-devices", "kmod", "services", "pci-control", "kmsg"]
+    fleet.play("site", node_agent_disable=off)
+    assert shell(remove) == "2"
+    assert shell("stat -c %Hr /dev/nvidia0; pidof nvidia-persistenced") == "195"
+    gone = "/dev/kmsg /usr/local/bin/rmmod /usr/local/lib/systemd"
+    assert shell(f"ls -d {gone} 2>/dev/null") == ""

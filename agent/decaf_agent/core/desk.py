@@ -70,6 +70,7 @@ class Desk:
     node:         as the last pass left it.
     opened:       for each process, the driver's files that it has open.
     records:      what the kernel log has yet to get.
+    stalled:      for each GPU whose calls stall, the client that has last made one.
     host_changes: counts changes to the host's own modules and devices.
     """
 
@@ -78,6 +79,7 @@ class Desk:
         self.node: Node | None = None
         self.opened: dict[int, list[str]] = {}
         self.records: list[str] = []
+        self.stalled: dict[int, Actor] = {}
         self.host_changes = 0
         self._lock = threading.Lock()
         self._waiting: list[tuple[Call, Handler]] = []

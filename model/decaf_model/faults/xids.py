@@ -9,6 +9,7 @@ from decaf_model.node.fault import BARE_XID, FaultEntry
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.history import Message
 from decaf_model.node.profile import Profile
+from decaf_model.node.records import Actor
 
 # A storm is written a part at a time, so that other lines and the agent's other work go on.
 XIDS_A_PASS = 1000
@@ -69,6 +70,14 @@ def _facts(profile: Profile, gpu: Gpu, detail: Tree) -> Tree:
 def on_open(profile: Profile, gpu: Gpu, entry: FaultEntry, client: Tree) -> list[str]:
     """What a fault logs for a new client. `client` has its pid, its name and the two versions."""
     return [x.format_map({**_facts(profile, gpu, {}), **client}) for x in entry.fault.on_open]
+
+
+def with_caller(message: Message, caller: Actor | None) -> Message:
+    """The Xid of a fault that stalls calls names the client whose call has timed out."""
+    fault = FAULTS.get(message.detail.get("fault", ""))
+    if not (caller and fault and fault.onset):
+        return message
+    return message._replace(detail={**message.detail, "pid": caller.pid, "name": caller.command})
 
 
 def lines(profile: Profile, gpu: Gpu, message: Message) -> list[str]:

@@ -49,7 +49,7 @@ class KernelLog(Simulator):
                 **{key: saved[key] for key in saved if key in Progress._fields}
             )
         messages = [
-            message
+            xids.with_caller(message, desk.stalled.get(message.gpu))
             for message in history.messages
             if message.sequence > before.said or str(message.sequence) in before.left
         ]
@@ -57,6 +57,8 @@ class KernelLog(Simulator):
         if history.last_unsaid > before.said or lost_storms:
             log.warning("Xids came faster than they were announced, so the kernel log lacks some")
         lines, after = _next_lines(now, messages, before)
+        stalling = {x.gpu.index for x in now.healths if x.symptoms.stall_ms}
+        desk.stalled = {index: desk.stalled[index] for index in stalling & desk.stalled.keys()}
         if others or lines or now.thorough:
             self._write(now, others + lines)
         if after != before:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import json
 
-from decaf_agent.core.desk import Call
+from decaf_agent.core.desk import Call, Desk
 from decaf_agent.simulators.lifecycle import bus, holders, kmod
 from decaf_model.base.errors import DecafError
 from decaf_model.changes import jobs
@@ -17,9 +17,12 @@ from decaf_model.node.node import Node
 INVALID_ARGUMENT, NO_PERMISSION, NOT_FOUND, DRIVER_NOT_LOADED, IN_USE = 2, 4, 6, 9, 19
 
 
-def of_nvml(call: Call, node: Node, opened: holders.Opened) -> Node:
+def of_nvml(call: Call, node: Node, desk: Desk) -> Node:
     _, request, digits = call.words
-    number = int(digits)
+    number, opened = int(digits), desk.opened
+    if request == "stall" and number in node.profile.indexes:
+        desk.stalled[number] = call.actor
+        return node
     if request == "init":
         return _init(call, node)
     if request == "reset" and number in node.profile.indexes:

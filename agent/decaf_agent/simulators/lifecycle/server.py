@@ -124,7 +124,8 @@ class DriverSocket(Simulator):
         from decaf_agent.simulators.lifecycle import clients, daemons, kmod
 
         desk, verb = self.context.desk, next(iter(call.words), "")
-        if verb in ("lsmod", "modprobe", "rmmod", "nvml"):
+        is_news = call.words[1:2] in (["init"], ["stall"])
+        if verb in ("lsmod", "modprobe", "rmmod", "nvml") and not is_news:
             desk.opened = holders.scan(self.root, node)
         desk.host_changes += verb == "refresh" and call.may_change
         handlers: dict[str, Handler] = {
@@ -134,7 +135,7 @@ class DriverSocket(Simulator):
             ),
             **dict.fromkeys(PROGRAMS.values(), daemons.start),
             "stop": daemons.stop,
-            "nvml": lambda call, node: clients.of_nvml(call, node, desk.opened),
+            "nvml": lambda call, node: clients.of_nvml(call, node, desk),
             "process": clients.run_process,
             "refresh": lambda _, node: node,
         }
