@@ -111,6 +111,8 @@ def test_podman_needs_no_toolkit(fleet, shell):
 
 
 def test_a_dead_agent_leaves_nothing_hanging(fleet, shell):
+    shell("sudo nvml-mock-ctl xid --gpu 1 13")
+    eventually(lambda: "NVRM: Xid" in shell("dmesg"))
     shell("sudo sh -c 'pkill -9 -f bin/node-[a]gent; systemctl stop node-agent'")
     for line, code in {
         "lspci -s 64: | grep -q 3D": 0,
