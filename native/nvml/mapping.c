@@ -148,7 +148,7 @@ nvmlReturn_t decaf_attach(void) {
         strcpy(path, found);
     must_tell = false;
     nvmlReturn_t result = map(true);
-    if (must_tell && !decaf_ask("init", 0) && result) result = map(true);
+    if (must_tell && !decaf_ask(result ? "init" : "open", 0) && result) result = map(true);
     if (!result) STORE(decaf_mapping, address);
     return result;
 }

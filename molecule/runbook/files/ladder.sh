@@ -37,10 +37,12 @@ ib-errors           reboot      port counters/symbol_error ^[1-9]
 '
 declare -A RUNG=([none]=2 [manager]=1 [reset]=2 [reload]=3 [reboot]=4 [replacement]=5)
 GPUS=27
+name=
 ADDRESSES=/var/tmp/addresses
 SERVICES='nvidia-persistenced nvidia-fabricmanager'
 
-smi() { timeout 5 nvidia-smi "$@" -i "$address" 2>&1; }
+# Only the GPU that hangs is worth giving up on early.
+smi() { timeout "$([ "$name" = hang ] && echo 5 || echo 120)" nvidia-smi "$@" -i "$address" 2>&1; }
 prints() { says "$1" smi "${@:2}" >/dev/null 2>&1; }
 is() { prints "$2" --query-gpu="$1" --format=csv,noheader; }
 stalls() { ! is temperature.gpu '^[0-9]+$'; }
@@ -78,7 +80,7 @@ as_a_change() {
     if [ "$address" ]; then place="gpu: $index"; else place="hca: $((index - GPUS))"; fi
     echo "- {command: fault, $place, name: $name}"
 }
-reset_gpu() { [ ! "$address" ] || timeout 10 nvidia-smi -r -i "$address" || true; }
+reset_gpu() { [ ! "$address" ] || smi -r || true; }
 reload_driver() {
     systemctl stop $SERVICES
     modprobe -r nvidia_peermem nvidia_uvm nvidia_modeset nvidia

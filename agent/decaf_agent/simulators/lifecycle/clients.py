@@ -6,6 +6,7 @@ import errno
 import json
 
 from decaf_agent.core.desk import Call, Desk
+from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.simulators.lifecycle import bus, holders, kmod
 from decaf_model.base.errors import DecafError
 from decaf_model.changes import jobs
@@ -17,13 +18,23 @@ from decaf_model.node.node import Node
 INVALID_ARGUMENT, NO_PERMISSION, NOT_FOUND, DRIVER_NOT_LOADED, IN_USE = 2, 4, 6, 9, 19
 
 
+def may_go_on(call: Call, node: Node, root: HostRoot) -> bool:
+    """Whether a client can be told 0 at once. It waits for a pass only to hear a refusal."""
+    if call.words[:2] in (["nvml", "open"], ["nvml", "stall"]):
+        return True
+    resets = {f"nvml reset {index}": index for index in node.profile.indexes}
+    if (index := resets.get(" ".join(call.words))) is None:
+        return False
+    return not holders.of_gpu(node, holders.scan(root, node), index, call.actor.pid)
+
+
 def of_nvml(call: Call, node: Node, desk: Desk) -> Node:
     _, request, digits = call.words
     number, opened = int(digits), desk.opened
     if request == "stall" and number in node.profile.indexes:
         desk.stalled[number] = call.actor
         return node
-    if request == "init":
+    if request in ("init", "open"):
         return _init(call, node)
     if request == "reset" and number in node.profile.indexes:
         held = call.may_change and holders.of_gpu(node, opened, number, call.actor.pid)

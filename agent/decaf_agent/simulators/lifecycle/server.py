@@ -90,16 +90,24 @@ class DriverSocket(Simulator):
         self._room.release()
 
     def _serve(self, connection: socket.socket) -> None:
+        from decaf_agent.simulators.lifecycle import clients
+
+        desk = self.context.desk
         with connection, contextlib.suppress(OSError):
             try:
                 connection.settimeout(REQUEST_SECONDS)
                 peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
                 words = [*map(os.fsdecode, connection.recv(MOST_BYTES).split(b"\0")[:-1])]
-                self.context.desk.ask(call := Call(words, *struct.unpack("iI4x", peer)), self._do)
+                call = Call(words, *struct.unpack("iI4x", peer))
+                if desk.node and clients.may_go_on(call, desk.node, self.root):
+                    _send(connection, [b"x0"])
+                    if words[1] != "reset":
+                        desk.ask(call, self._do)
+                    return
+                desk.ask(call, self._do)
             finally:
                 self._room.release()
-            node = self.context.desk.node
-            is_service = node and call.running in node.life.services.values()
+            is_service = desk.node and call.running in desk.node.life.services.values()
             if is_service and words != ["stop"]:
                 self._keep(connection, call)
             else:
@@ -124,7 +132,7 @@ class DriverSocket(Simulator):
         from decaf_agent.simulators.lifecycle import clients, daemons, kmod
 
         desk, verb = self.context.desk, next(iter(call.words), "")
-        is_news = call.words[1:2] in (["init"], ["stall"])
+        is_news = call.words[1:2] in (["init"], ["open"], ["stall"])
         if verb in ("lsmod", "modprobe", "rmmod", "nvml") and not is_news:
             desk.opened = holders.scan(self.root, node)
         desk.host_changes += verb == "refresh" and call.may_change
