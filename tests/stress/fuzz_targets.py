@@ -18,6 +18,7 @@ import atheris
 
 with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_agent.core import settings
+    from decaf_agent.core.desk import Desk
     from decaf_agent.core.hostroot import HostRoot
     from decaf_agent.core.simulator import Context, Pass
     from decaf_agent.simulators import catalogue
@@ -66,7 +67,7 @@ faults:
 """
 HOST, HERE = Host("node-a", 2, gpu_count=2), store.Store.in_folder(".", print)
 FLAGS = {"host_root": ".", "kernel_log": "", "feature_gates": "IMEXDownload=false"}
-CONTEXT = Context(settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()))
+CONTEXT = Context(settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()), Desk())
 SIMULATORS = catalogue.build(CONTEXT)
 H100 = resolve(profile.load("h100"), HOST, "h100")
 

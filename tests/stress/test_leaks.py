@@ -41,7 +41,8 @@ def test_memory_descriptors_and_threads_stay_flat(agent, dice, figure):
     warm, count = work(size(100, 1500)), size(200, 10_000)
     end = work(count)
     assert end[0] < warm[0] + 2
-    eventually(lambda: process.num_fds() <= warm[1] and process.num_threads() <= 3)
+    # The main thread, and those of the probes, InfiniBand and the driver's socket.
+    eventually(lambda: process.num_fds() <= warm[1] and process.num_threads() <= 4)
     figure(
         f"agent: {warm[0]:.1f} MB and {warm[1]} descriptors once warm,"
         f" {end[0]:.1f} MB and {end[1]} after {count:,} more passes"

@@ -66,7 +66,12 @@ def test_anyone_reads_and_only_root_writes_whatever_the_umask(agent, folder):
     locks = [path for path in paths if path.suffix == ".lock"]
     assert len(locks) == 3
     assert as_nobody(lambda: sum(os.access(path, os.R_OK) for path in locks)) == 0
+    paths.remove(agent.node.folder / "driver.sock")  # Anyone may ask, and only root is obeyed.
     assert as_nobody(lambda: any(os.access(path, os.W_OK) for path in paths)) == 0
+    modprobe = agent.root / "var/lib/nvml-mock/bin/modprobe"
+    environment = {"MOCK_NVML_CONFIG": node.config}
+    refused = run(modprobe, "nvidia_drm", env=environment, check=False, **AS_NOBODY)
+    assert (refused.returncode, "Operation not permitted" in refused.stderr) == (1, True)
 
 
 NAMES = [
