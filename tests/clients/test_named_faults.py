@@ -151,7 +151,7 @@ def test_a_loss_under_load_makes_every_gpu_ask_for_a_reboot(node, nvml):
     node.do("process remove --gpu 1")
     assert not node.do("fault add --gpu 1 fallen-off-bus")["changed"]
     node.do("gpu-reset --gpu 2")
-    assert node.free_for_a_reset().smi("-r", "-i", "3").returncode == 0
+    assert node.free_for_a_reset(3).smi("-r", "-i", "3").returncode == 0
     assert [*map(action, gpus)] == [2] * 8
     assert {x["cure"] for x in node.do("status")["gpus"]} == {"restart"}
     node.do("fault remove --gpu 1")
