@@ -6,7 +6,7 @@ export PYTHONWARNINGS := ignore:DSA is deprecated
 # The tests start Python hundreds of times, and each would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo check quick-tests test stress lint bench payload docs clean
+.PHONY: build demo check quick-tests test stress judges lint bench payload docs clean
 
 build: .venv/.installed
 	@$(MAKE) --no-print-directory -s -C native PYTHON="$(BIN)/python"
@@ -34,6 +34,11 @@ quick-tests: build .venv/.with-dev
 # The full sizes, with a new seed unless DECAF_SEED gives one. TESTS works here too.
 stress: build .venv/.with-dev
 	DECAF_STRESS=1 DECAF_SEED=$${DECAF_SEED:-$$(date +%s)} pytest tests/stress $(TESTS) </dev/null
+
+# DCGM is its prefix, such as /usr, and GPUD the program. Give either or both. VM=1 boots a VM.
+judges: build .venv/.with-dev
+	DECAF_DCGM="$(DCGM)" DECAF_GPUD="$(GPUD)" DECAF_JUDGES_VM="$(VM)" \
+	    pytest tests/judges/verdicts.py $(TESTS) </dev/null
 
 # ansible-lint takes a minute and has no cache, so with LINT_ONCE it runs only if these have changed.
 ANSIBLE_INPUTS := .ansible-lint .config .gitignore Makefile pyproject.toml $(wildcard *.yml *.yaml)

@@ -14,7 +14,7 @@ SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*.c))
 
 .PHONY: all
 .DELETE_ON_ERROR:
-all: $(LIBRARY) $(OUT)/lib64/libdecaf-umad.so
+all: $(LIBRARY) $(OUT)/lib64/libcuda.so.1 $(OUT)/lib64/libdecaf-umad.so
 all: $(addprefix $(OUT)/bin/,nvidia-smi nvidia-imex driver-command nvidia-bug-report.sh)
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
@@ -38,6 +38,16 @@ $(LIBRARY): $(call objects,$(SOURCES))
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -fPIC -shared -o $@ $^ $(LDFLAGS) \
 	    -Wl,-soname,$(@F),--version-script=nvml/exports.map,-z,nodelete,-z,now,-Bsymbolic
+
+$(OUT)/objects/cuda/%.o: cuda/%.c $(call headers,cuda) $(call headers,nvml) $(OUT)/include/decaf_state.h
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -c -o $@ $<
+
+# It takes what it needs of NVML's code, and exports none of that.
+$(OUT)/lib64/libcuda.so.1: $(call objects,$(wildcard cuda/*.c) $(SOURCES))
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -fPIC -shared -o $@ $^ $(LDFLAGS) \
+	    -Wl,-soname,$(@F),--version-script=cuda/exports.map,--gc-sections,-z,nodelete,-z,now,-Bsymbolic
 
 $(OUT)/bin/nvidia-smi: $(call objects,$(wildcard smi/*.c))
 	@mkdir -p $(@D)

@@ -71,11 +71,18 @@ class GpuNode:
     @classmethod
     @contextlib.contextmanager
     def throwaway(
-        cls, profile: str | os.PathLike[str] = "h100", gpus: int | None = None
+        cls,
+        profile: str | os.PathLike[str] = "h100",
+        gpus: int | None = None,
+        *,
+        cuda: bool = False,
     ) -> Iterator[GpuNode]:
-        """A node in a temporary folder, with no root and no agent. See `environment` and `run`."""
+        """A node in a temporary folder, with no root and no agent. See `environment` and `run`.
+
+        With `cuda`, the programs that it runs find libcuda too.
+        """
         made = throwaway.resolved(os.fspath(profile), None if gpus is None else str(gpus), _warn)
-        with throwaway.throwaway_node(*made, _warn) as (_, environment):
+        with throwaway.throwaway_node(*made, _warn, cuda=cuda) as (_, environment):
             node = cls(environment["MOCK_NVML_CONFIG"])
             node.environment = environment
             yield node

@@ -95,6 +95,7 @@ def validate(session: Session, names: tuple[str, ...]) -> None:
     show_default=True,
     help="The InfiniBand tier.",
 )
+@with_option("--cuda", is_flag=True, help="Give it libcuda too, which lists GPUs but runs nothing.")
 @lenient
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.pass_context
@@ -105,13 +106,16 @@ def execute(
     expose: str,
     ib_mode: str,
     command: tuple[str, ...],
+    *,
+    cuda: bool,
 ) -> None:
     """Run a command on a throwaway node, with no root and no agent, and pass on its exit code."""
     from decaf_ctl import throwaway
 
     session: Session = context.obj
     with contextlib.ExitStack() as stack:
-        node = throwaway.throwaway_node(*_resolve(session, name, gpus), session.warn, ib_mode)
+        made = _resolve(session, name, gpus)
+        node = throwaway.throwaway_node(*made, session.warn, ib_mode, cuda=cuda)
         root, environment = stack.enter_context(node)
         if ib_mode != "off":
             environment = stack.enter_context(throwaway.with_infiniband(root, environment))

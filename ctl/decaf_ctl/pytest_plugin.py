@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "gpu_node(profile, gpus): what the fixture gpu_node gives")
+    config.addinivalue_line(
+        "markers", "gpu_node(profile, gpus, cuda): what the fixture gpu_node gives"
+    )
 
 
 @pytest.fixture

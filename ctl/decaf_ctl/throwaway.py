@@ -33,7 +33,7 @@ def resolved(name: str, gpus: str | None, warn: Warn, *, lenient: bool = False) 
 
 @contextlib.contextmanager
 def throwaway_node(
-    name: str, profile: Tree, warn: Warn, ib_mode: str = "off"
+    name: str, profile: Tree, warn: Warn, ib_mode: str = "off", *, cuda: bool = False
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield its folder, and the environment in which clients and the ctl find it."""
     library = native.path(native.LIBRARY)
@@ -42,6 +42,8 @@ def throwaway_node(
             os.mkdir(f"{root}/{folder}")
         for link in (native.LIBRARY, "lib64/libnvidia-ml.so"):
             os.symlink(library, f"{root}/{link}")
+        for link in (native.CUDA, "lib64/libcuda.so") if cuda else ():
+            os.symlink(native.path(native.CUDA), f"{root}/{link}")
         for program in (native.SMI, native.BUG_REPORT):
             os.symlink(native.path(program), f"{root}/{program}")
         files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)

@@ -10,6 +10,7 @@ all:
     decaf_node_health: true
     node_agent_profile: a100
     node_agent_gpu_count: 1
+    node_agent_follow_allocations: true
     node_agent_profile_overlay:
       device_defaults: {name: NVIDIA A100-SXM4-80GB, memory: {total_bytes: 85899345920}}
     node_health_kubeconfig: /etc/kubernetes/kubelet.conf

@@ -1,5 +1,5 @@
 ---
-# A real API server and kubelet, with the HAMi plugin and the health reporter.
+# A real API server and kubelet, with the HAMi plugin and the health reporter, and then NVIDIA's own stack.
 scenario:
   name: kubernetes
 ansible:

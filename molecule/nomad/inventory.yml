@@ -8,6 +8,7 @@ all:
     node_agent_gpu_count: 4
     node_agent_profile_overlay:
       devices: [{index: 3, uuid: GPU-ignored}]
+    node_agent_follow_allocations: true
     decaf_nomad: true
     nomad_gpu_ignored_gpu_ids: [GPU-ignored]
   hosts:

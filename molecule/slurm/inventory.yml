@@ -6,6 +6,7 @@ all:
     ansible_python_interpreter: /usr/bin/python3
     node_agent_feature_gates: {IMEXDownload: false}
     node_agent_gpu_count: 4
+    node_agent_follow_allocations: true
     decaf_slurm: true
   hosts:
     gpu-1:

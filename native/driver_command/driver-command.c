@@ -1,4 +1,4 @@
-/* One program for lsmod, modinfo, modprobe, rmmod, nvidia-persistenced and nv-fabricmanager.
+/* One program for lsmod, modinfo, modprobe, rmmod, the two daemons and nvidia-imex-ctl.
  *
  * It sends its command line to the agent, and does what that says. Modules that are not NVIDIA's go
  * to the host's own kmod, whether or not the agent runs.
@@ -6,6 +6,7 @@
 #include <driver_socket.h>
 #include <errno.h>
 #include <limits.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -19,7 +20,7 @@
 
 static char folder[PATH_MAX], message[MESSAGE_SIZE + 1];
 static const char *name;
-static int held[512], held_count, worst;
+static int held[512], held_count, worst, listener = -1;
 static bool is_daemon;
 static volatile sig_atomic_t is_stopping;
 
@@ -56,6 +57,18 @@ static void hold(char **paths) {
         if ((held[held_count] = open(*paths, O_RDWR | O_CLOEXEC)) >= 0) held_count++;
 }
 
+/* Tools take an open port as the sign of a running fabric manager. No request is served on it. */
+static void listen_on(int port) {
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    if (listener >= 0) return;
+    listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener >= 0 && !setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) &&
+        !bind(listener, (struct sockaddr *)&address, sizeof address) && !listen(listener, SOMAXCONN))
+        return;
+    fprintf(stderr, "%s: cannot listen on 127.0.0.1:%d: %s\n", name, port, strerror(errno));
+    exit(1);
+}
+
 /* The parent stays until the child has been let in, as a forking service must. */
 static int fork_daemon(void) {
     int ends[2];
@@ -81,7 +94,11 @@ static bool wait_for(int agent) {
     sigset_t none;
     struct timespec pause = {0, 200000000};
     sigemptyset(&none);
-    ppoll(&(struct pollfd){agent, POLLIN, 0}, 1, agent < 0 ? &pause : NULL, &none);
+    struct pollfd sources[] = {{agent, POLLIN, 0}, {listener, POLLIN, 0}};
+    while (ppoll(sources, 2, agent < 0 ? &pause : NULL, &none) > 0 && !sources[0].revents) {
+        close(accept(listener, NULL, NULL));
+        if (agent < 0) break;
+    }
     return !is_stopping;
 }
 
@@ -103,6 +120,7 @@ static int ask(const char *first, char **rest, int *parent) {
         if (*message == 'e') fputs(message + 1, stderr);
         if (*message == 'k') worst = run_the_host_s(words_of(size)) ?: worst;
         if (*message == 'h') hold(words_of(size));
+        if (*message == 'l') listen_on(atoi(message + 1));
         if (*message == 'd' && !is_daemon) release_parent(parent), is_daemon = true;
     }
     if (agent >= 0) close(agent);
@@ -151,7 +169,9 @@ int main(int count, char **words) {
     if (count < 1) return 1;
     name = basename(*words);
     snprintf(folder, sizeof folder, "%.*s.", (int)(strlen(config) - strlen(basename(config))), config);
-    int code = strncmp(name, "nv", 2) ? as_kmod(words) : serve(words + 1);
+    int code = strncmp(name, "nv", 2) ? as_kmod(words)
+               : strstr(name, "-ctl") ? ask(name, words + 1, &(int){-1})
+                                      : serve(words + 1);
     if (code == NO_ANSWER)
         fprintf(stderr, "%s: ERROR: Decaf's node-agent does not answer; start it\n", name);
     return code == NO_ANSWER ? 1 : code;

@@ -25,6 +25,8 @@ typedef nvmlReturn_t handle_finder(const char *, nvmlDevice_t *);
 
 nvmlReturn_t nvmlInit_v2(void);
 nvmlReturn_t nvmlShutdown(void);
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t, nvmlPciInfo_t *);
+number_getter nvmlDeviceGetGpuInstanceId, nvmlDeviceGetComputeInstanceId;
 const char *nvmlErrorString(nvmlReturn_t);
 nvmlReturn_t nvmlSystemGetDriverVersion(char *, unsigned);
 nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *);

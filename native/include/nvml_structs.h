@@ -396,6 +396,29 @@ typedef struct {
 } nvmlEventSetWait_v3_t;
 
 typedef struct {
+    unsigned version;
+    nvmlSystemEventSet_t set;
+} nvmlSystemEventSetCreateRequest_v1_t, nvmlSystemEventSetFreeRequest_v1_t;
+
+typedef struct {
+    unsigned version;
+    unsigned long long eventTypes;
+    nvmlSystemEventSet_t set;
+} nvmlSystemRegisterEventRequest_v1_t;
+
+typedef struct {
+    unsigned long long eventType;
+    unsigned gpuId;
+} nvmlSystemEventData_v1_t;
+
+typedef struct {
+    unsigned version, timeoutms;
+    nvmlSystemEventSet_t set;
+    nvmlSystemEventData_v1_t *data;
+    unsigned dataSize, numEvent;
+} nvmlSystemEventSetWaitRequest_v1_t;
+
+typedef struct {
     char *shortName, *longName, *unit;
 } nvmlGpmMetricMetricInfo_t;
 

@@ -8,6 +8,7 @@
 typedef unsigned nvmlReturn_t;
 typedef struct nvmlDevice_st *nvmlDevice_t;
 typedef struct nvmlEventSet_st *nvmlEventSet_t;
+typedef struct nvmlSystemEventSet_st *nvmlSystemEventSet_t;
 
 enum {
     NVML_SUCCESS = 0,
@@ -94,6 +95,8 @@ enum {
     nvmlEventTypeDoubleBitEccError = 0x2,
     nvmlEventTypeXidCriticalError = 0x8,
     nvmlEventTypeAll = 0xFF9F,
+    nvmlSystemEventTypeGpuDriverUnbind = 0x1,
+    nvmlSystemEventTypeGpuDriverBind = 0x2,
 };
 enum { NVML_POWER_SCOPE_GPU, NVML_POWER_SCOPE_MODULE, NVML_POWER_SCOPE_MEMORY };
 enum { NVML_COMPUTEMODE_EXCLUSIVE_THREAD = 1, NVML_COMPUTEMODE_COUNT = 4 };

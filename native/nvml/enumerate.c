@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "answer.h"
+#include "hold.h"
 #include "mig.h"
 
 struct nvmlDevice_st decaf_handles[DECAF_MAX_GPUS];
@@ -51,6 +52,7 @@ static nvmlReturn_t find(struct view *view, matcher matches, const void *key, nv
     for (unsigned n = 0, index = 0; n < gpus.count; n++) {
         gpu_t *gpu = entry(gpus, n);
         if (!decaf_is_visible(gpu) || !matches(view, gpu, index++, key)) continue;
+        if (LOAD(decaf_is_detached)) decaf_hold_gpus();
         /* Only a handle from before knows that its GPU has fallen off the bus. */
         if (HAS(gpu, LOST)) return NVML_ERROR_UNKNOWN;
         return decaf_select_gpu(view, &decaf_handles[n]) ?: FILL(true, out, &decaf_handles[n]);

@@ -56,7 +56,7 @@ void decaf_raise_locally(nvmlDevice_t device, uint64_t type, uint64_t data) {
 }
 
 void decaf_free_event_sets(void) {
-    bool any = false;
+    bool any = decaf_free_system_event_sets();
     for (unsigned n = 0; n < MOST_SETS; n++)
         any |= __atomic_exchange_n(&in_use[n], false, __ATOMIC_RELEASE);
     if (any) decaf_wake_waiters();

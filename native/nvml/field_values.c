@@ -4,6 +4,7 @@
 #define FIELD(name) NVML_FI_DEV_##name
 #define C2C_LINKS 10 /* Grace's 900 GB/s, counting both ways. */
 #define C2C_MB_A_SECOND 45000
+#define PACKETS_A_KIB 4 /* Each has the largest payload, 256 bytes. */
 
 struct field {
     unsigned type;
@@ -26,6 +27,19 @@ static int64_t of_links(const struct view *view, unsigned scope, int64_t (*value
     if (scope != ALL_LINKS) return scope < links.count ? value(entry(links, scope)) : ABSENT;
     int64_t total = only_if(links.count, 0);
     for (unsigned n = 0; n < links.count; n++) total = add(total, value(entry(links, n)));
+    return total;
+}
+
+/* The sum over all links is NVML's aggregate even of an error rate, as DCGM's thresholds show. */
+static int64_t link_quality(const struct view *view, unsigned id, unsigned scope) {
+    struct list links = links_of(view);
+    unsigned bin = id - FIELD(NVLINK_COUNT_FEC_HISTORY_0);
+    int64_t total = only_if(scope == ALL_LINKS ? links.count : scope < links.count, 0);
+    for (unsigned n = 0; n < links.count; n++)
+        if (scope == ALL_LINKS || scope == n)
+            total = add(total, id < FIELD(NVLINK_COUNT_FEC_HISTORY_0)
+                                   ? decaf_link_ber(view, entry(links, n))
+                                   : decaf_link_fec_bin(view, entry(links, n), bin));
     return total;
 }
 
@@ -69,6 +83,13 @@ static struct field link_field(const struct view *view, unsigned id, unsigned sc
     case FIELD(NVLINK_COUNT_XMIT_BYTES):
     case FIELD(NVLINK_COUNT_RCV_BYTES):
         return ULL(only_if(fifth, scale(of_links(view, scope, link_traffic), 1024)));
+    case FIELD(NVLINK_COUNT_XMIT_PACKETS):
+    case FIELD(NVLINK_COUNT_RCV_PACKETS):
+        return ULL(only_if(fifth, scale(of_links(view, scope, link_traffic), PACKETS_A_KIB)));
+    case FIELD(NVLINK_COUNT_EFFECTIVE_BER):
+    case FIELD(NVLINK_COUNT_SYMBOL_BER):
+    case FIELD(NVLINK_COUNT_FEC_HISTORY_0)... FIELD(NVLINK_COUNT_FEC_HISTORY_15):
+        return ULL(only_if(fifth, link_quality(view, id, scope)));
     case FIELD(NVLINK_COUNT_MALFORMED_PACKET_ERRORS)... FIELD(NVLINK_COUNT_LINK_RECOVERY_EVENTS):
     case FIELD(NVLINK_COUNT_EFFECTIVE_ERRORS):
     case FIELD(NVLINK_COUNT_SYMBOL_ERRORS):
@@ -137,6 +158,23 @@ static int64_t smoothing(const struct view *view, unsigned id) {
                               OF(window_multiplier_ms),    OF(delayed_supported),
                               PRESET(profile),             PRESET(admin_override)};
     return values[id - NVML_FI_PWR_SMOOTHING_PRIMARY_POWER_FLOOR];
+}
+
+/* The ceiling is the power limit, and the floor a share of it. An administrator's share wins. */
+static int64_t smoothing_ramp(const struct view *view, unsigned id) {
+#define RAMP(owner)                                                                                \
+    OF(owner##_floor_percent), OF(owner##_ramp_up_mw_per_sec), OF(owner##_ramp_down_mw_per_sec),   \
+        OF(owner##_ramp_down_hysteresis_ms)
+    int64_t limit = enforced_limit(view->gpu), percent = OF(admin_override_floor_percent);
+    int64_t ceiling = only_if(limit != ABSENT, (uint32_t)limit / 1000);
+    if (percent == ABSENT || percent == UINT32_MAX) percent = OF(profile_floor_percent);
+    int64_t floor = only_if(limit != ABSENT && percent != ABSENT, (uint32_t)ceiling * clamp(percent, 0, 100) / 100);
+    const int64_t values[] = {OF(privilege_level), OF(immediate_ramp_down), ceiling, floor,
+                              OF(max_floor_percent), OF(min_floor_percent), OF(lifetime_percent),
+                              OF(preset_profiles), RAMP(profile), OF(active_profile),
+                              RAMP(admin_override)};
+    return only_if(OF(preset_profiles) != ABSENT && view->gpu->power_smoothing != ABSENT,
+                   values[id - NVML_FI_PWR_SMOOTHING_PRIV_LVL]);
 }
 
 static int64_t power_field(const struct view *view, unsigned id, unsigned scope) {
@@ -229,6 +267,8 @@ static struct field read_field(const struct view *view, unsigned id, unsigned sc
 
     case NVML_FI_PWR_SMOOTHING_ENABLED:
         return UINT(gpu->power_smoothing);
+    case NVML_FI_PWR_SMOOTHING_PRIV_LVL ... NVML_FI_PWR_SMOOTHING_ADMIN_OVERRIDE_RAMP_DOWN_HYST_VAL:
+        return UINT(smoothing_ramp(view, id));
     case NVML_FI_PWR_SMOOTHING_PRIMARY_POWER_FLOOR ...
         NVML_FI_PWR_SMOOTHING_ADMIN_OVERRIDE_PRIMARY_FLOOR_ACT_OFFSET:
         return UINT(smoothing(view, id));

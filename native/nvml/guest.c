@@ -8,6 +8,7 @@
 #include "view.h"
 
 static pid_t holder;
+__attribute__((weak)) const char *decaf_library_name = "libnvidia-ml";
 
 void decaf_lock(void) {
     pid_t self = getpid();
@@ -27,8 +28,8 @@ void decaf_lock(void) {
 void decaf_unlock(void) { STORE(holder, 0); }
 
 void decaf_complain(const char *format, ...) {
-    char line[1024] = "libnvidia-ml (Decaf): ";
-    int start = sizeof "libnvidia-ml (Decaf): " - 1, end;
+    char line[1024];
+    int start = sprintf(line, "%s (Decaf): ", decaf_library_name), end;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line + start, sizeof line - start - 1, format, arguments);

@@ -2,6 +2,7 @@
  *
  * It keeps their device files open, so that fuser and lsof show it. Not every client has such files,
  * so it also locks bytes of the state file: byte 0 for the driver, and 1 + N for GPU N.
+ * With NVML_INIT_FLAG_NO_ATTACH it holds the driver alone, until it asks for a GPU.
  */
 #include "hold.h"
 
@@ -15,6 +16,7 @@
 
 static int held[2 + DECAF_MAX_GPUS]; /* The state file is the first. */
 static unsigned count;
+bool decaf_is_detached;
 
 static void keep_open(const char *path) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -35,6 +37,7 @@ void decaf_hold(const struct view *view) {
     struct stat control;
     char file[32];
     unsigned start = 0;
+    if (decaf_is_detached) gpus.count = 0;
     decaf_let_go();
     keep_open(decaf_state_path());
     if (!count) return;
@@ -53,6 +56,17 @@ void decaf_hold(const struct view *view) {
         }
     }
     lock(start, 1 + gpus.count);
+}
+
+void decaf_hold_gpus(void) {
+    struct view view;
+    decaf_lock();
+    if (decaf_is_detached && decaf_mapping) {
+        STORE(decaf_is_detached, false);
+        do look_at(&view, decaf_mapping), decaf_hold(&view);
+        while (!settled(&view));
+    }
+    decaf_unlock();
 }
 
 bool decaf_is_held_by_others(unsigned index) {

@@ -6,7 +6,9 @@
 
 #pragma GCC visibility push(hidden)
 extern char decaf_installed_version[80];
+extern bool decaf_is_detached;
 void decaf_hold(const struct view *view);
+void decaf_hold_gpus(void);
 void decaf_let_go(void);
 bool decaf_is_held_by_others(unsigned index);
 int decaf_ask(const char *request, unsigned number);

@@ -13,6 +13,8 @@ int64_t decaf_ecc_count(const struct view *view, unsigned uncorrected, unsigned 
                         unsigned location);
 int64_t decaf_retired_count(const struct view *view, unsigned cause);
 int64_t decaf_link_errors(link_t *link);
+int64_t decaf_link_ber(const struct view *view, link_t *link);
+int64_t decaf_link_fec_bin(const struct view *view, link_t *link, unsigned bin);
 nvmlReturn_t decaf_put_processes(const struct view *view, nvmlDevice_t device, int64_t type,
                                  size_t size, unsigned room, unsigned *count, void *out);
 nvmlReturn_t decaf_put_process_name(const struct view *view, unsigned pid, char *out, unsigned size);

@@ -85,3 +85,13 @@ nvmlReturn_t nvmlDeviceGetUnrepairableMemoryFlag_v1(nvmlDevice_t device,
                                                     nvmlUnrepairableMemoryStatus_v1_t *out) {
     ANSWER(READING, device, out, PUT(&out->bUnrepairableMemory, REPAIRS(ecc_unrepairable_memory)))
 }
+
+/* The name that DCGM asks for. Its header, unlike go-nvml's, gives the struct a version. */
+struct versioned_flag {
+    unsigned version, is_unrepairable;
+};
+
+nvmlReturn_t nvmlDeviceGetUnrepairableMemoryFlag(nvmlDevice_t device, struct versioned_flag *out) {
+    ANSWER(READING, device, out,
+           IF_VERSION(out, 1, PUT(&out->is_unrepairable, REPAIRS(ecc_unrepairable_memory))))
+}

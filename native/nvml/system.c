@@ -10,9 +10,11 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
     if (flags & ~(NVML_INIT_FLAG_NO_GPUS | NVML_INIT_FLAG_NO_ATTACH | NVML_INIT_FLAG_FORCE_INIT))
         return NVML_ERROR_INVALID_ARGUMENT;
     decaf_lock();
+    if (!references) STORE(decaf_is_detached, flags & NVML_INIT_FLAG_NO_ATTACH);
     nvmlReturn_t result = references ? NVML_SUCCESS : decaf_attach();
     if (!result) references++;
     decaf_unlock();
+    if (!(flags & NVML_INIT_FLAG_NO_ATTACH) && LOAD(decaf_is_detached)) decaf_hold_gpus();
     return result;
 }
 

@@ -57,6 +57,7 @@ enum part_kind { MIG_DEVICE, GPU_INSTANCE, COMPUTE_INSTANCE, PART_KINDS };
 extern struct nvmlDevice_st decaf_handles[DECAF_MAX_GPUS];
 extern uint64_t decaf_parts[PART_KINDS][DECAF_MAX_GPUS][16][8];
 extern const struct decaf_header *decaf_mapping; /* Null unless initialised. */
+extern const char *decaf_library_name;
 
 /* Guards all that this process changes. A forked child takes it from its parent. */
 void decaf_lock(void);
@@ -82,6 +83,7 @@ void decaf_raise_locally(nvmlDevice_t device, uint64_t type, uint64_t data);
 long decaf_futex(const struct decaf_header *header, int operation, uint32_t value, int64_t ns);
 void decaf_wake_waiters(void);
 void decaf_free_event_sets(void);
+bool decaf_free_system_event_sets(void);
 #pragma GCC visibility pop
 
 ALWAYS_INLINE int64_t clock_ns(clockid_t clock) {

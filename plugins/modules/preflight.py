@@ -55,6 +55,8 @@ MARKED_FILES = {"/proc/driver/nvidia/version": "(decaf@", "/sys/module/nvidia/sr
 DRIVER_FILES = (
     "/usr/lib*/libnvidia-ml.so*",
     "/usr/lib/*-linux-gnu/libnvidia-ml.so*",
+    "/usr/lib*/libcuda.so.1",
+    "/usr/lib/*-linux-gnu/libcuda.so.1",
     "/usr/lib/modules/*/updates/dkms/nvidia*.ko*",
     "/usr/lib/modules/*/extra/nvidia*.ko*",
 )

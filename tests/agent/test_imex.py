@@ -1,3 +1,5 @@
+import functools
+import json
 import os
 
 import pytest
@@ -94,3 +96,17 @@ def test_a_download_outlasts_errors_and_stalls_and_is_cached(agent, start):
         assert not real.exists()
         assert start(*flags, "--feature-gates=IMEXDownload=true").exists()
         assert len(requests) == 3
+
+
+def test_the_host_s_ctl_tells_the_status_as_dcgm_asks_for_it(agent):
+    ctl = agent.root / "usr/local/bin/nvidia-imex-ctl"
+    agent.write("extends: gb200")
+    agent.start("--expose=dev")
+    program = agent.root / os.readlink(ctl)[1:]
+    ask = functools.partial(run, program, env=agent.node.environment, check=False)
+    assert (ask("-q").stdout, json.loads(ask("-N", "-j").stdout)["status"]) == ("READY\n", "UP")
+    assert (ask("-a").returncode, "only -q" in ask("-a").stderr) == (1, True)
+    agent.node.do("fault add driver-not-loaded")
+    assert "Domain State: DOWN" in ask("-N").stdout
+    agent.write("extends: h100")
+    eventually(lambda: not ctl.is_symlink())

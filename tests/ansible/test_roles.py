@@ -87,6 +87,7 @@ def test_a_bad_variable_changes_nothing(fleet, variables, message):
         ),
         ({"proc/driver/nvidia/version": "NVRM version: 580\n"}, "real NVIDIA driver"),
         ({"usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1": ""}, "real NVIDIA driver"),
+        ({"usr/lib64/libcuda.so.1": ""}, "real NVIDIA driver"),
         ({"usr/local/bin/nvidia-smi": "someone else's"}, "is not Decaf's"),
     ],
 )

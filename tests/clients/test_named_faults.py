@@ -21,7 +21,7 @@ SHOWN = {
     "single-bit-ecc": ("ecc.errors.corrected.volatile.total,gpu_recovery_action", "1000, None"),
     "row-remap-pending": ("remapped_rows.pending,remapped_rows.histogram.max", "Yes, 2559"),
     "row-remap-failure": ("remapped_rows.failure,remapped_rows.histogram.none", "Yes, 1"),
-    "uncontained-ecc": ("temperature.gpu,gpu_recovery_action", "[GPU requires reset], Reset"),
+    "uncontained-ecc": ("temperature.gpu,fabric.state,gpu_recovery_action", "29, Completed, Reset"),
     "reset-required": ("temperature.gpu,gpu_recovery_action", "29, Reset"),
     "sram-failure": (
         "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded,ecc.errors.uncorrected.volatile.sram",

@@ -38,6 +38,7 @@ def test_every_signature(nvidia_header, tmp_path):
     sources = (REPO / "native/nvml").glob("*.c")
     run("cc", "-fsyntax-only", "-w", "-D_GNU_SOURCE", *includes, *sources)
     assert set(header.exported()) - set(header.prototypes(nvidia_header)) == {
+        "nvmlDeviceGetUnrepairableMemoryFlag",
         "nvmlErrorString",
         "nvmlInternalGetExportTable",
     }

@@ -16,6 +16,7 @@ SMI_SUITES = {535: "bookworm", 550: "trixie"}
 TOOLS = "nvtop hwloc-nox libhwloc15 libhwloc-contrib-plugins libltdl7 libmunge2"
 TOOLS += " slurmd slurm-wlm-basic-plugins slurm-wlm-nvml-plugin"
 PYTHON_CLIENTS = ("nvitop==1.7.2", "nvitop-exporter==1.7.2", "gpustat==1.1.1")
+CUDA_PACKAGES = ("cuda-bindings==13.5.1", "nvidia-cuda-runtime==13.5.76")
 GO_NVLIB = "github.com/NVIDIA/go-nvlib@v0.13.0"
 TELEGRAF = "github.com/influxdata/telegraf/plugins/inputs/nvidia_smi@v1.37.2"
 TOOLKIT = "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-ctk@v1.20.2"
@@ -98,6 +99,17 @@ def python_clients():
         if folder:
             pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", "-q"]
             _fetch(*pip, "--target", folder, *PYTHON_CLIENTS)
+    return CACHE / name
+
+
+def cuda_bindings():
+    """A folder for PYTHONPATH. It has the CUDA runtime too, with NVIDIA's cuda.h."""
+    download()
+    name = "-".join((*CUDA_PACKAGES, sys.implementation.cache_tag))
+    with cached(name) as folder:
+        if folder:
+            pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", "-q"]
+            _fetch(*pip, "--no-compile", "--target", folder, *CUDA_PACKAGES)
     return CACHE / name
 
 

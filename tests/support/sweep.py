@@ -6,7 +6,7 @@ from support import header
 
 # These would end the sweep's own session or event set.
 NOT_SWEPT = re.compile(r"nvml(Init|Shutdown|ErrorString|EventSetFree|GpmSampleFree|InternalGet)")
-UNDECLARED = re.compile("nvmlGetBlacklist")  # The header has only their newer names.
+UNDECLARED = re.compile("nvmlGetBlacklist|.*UnrepairableMemoryFlag$")  # It has their newer names.
 # Structs with members that the caller fills in. Zeros are valid there, or null pointers.
 WITH_INPUTS = [
     f"nvml{name}_t"

@@ -6,6 +6,7 @@ by a NUL. A reply is packets, each starting with a letter:
     o, e   text for standard output, or standard error
     k      words: run the host's own kmod with these
     h      words: keep exactly these files open
+    l      a port: listen on it, on the loopback address
     d      the daemon is up, so its parent may go
     x      the exit code, or NVML's return code; it ends the reply
 """

@@ -19,6 +19,7 @@ SIMULATORS = (
     *("driver", *SURFACES, "kernel-log", "cdi", "container-runtime"),
     *("fabric-manager", "imex", "imex-channels", "mig", "node-features", "selinux"),
     *("driver-socket", "open-devices", "kmod", "services", "pci-control", "kmsg"),
+    *("cuda", "libraries", "machine", "imex-status"),
 )
 
 
@@ -187,6 +188,12 @@ class Settings:
         f"Simulators to switch off: {', '.join(SIMULATORS)}.",
         _some_of(*SIMULATORS),
         is_list=True,
+    )
+    follow_allocations: bool = _flag(
+        "DECAF_FOLLOW_ALLOCATIONS",
+        "false",
+        "Show each container, Slurm job and Nomad task as load on the GPUs that it was given.",
+        _switch,
     )
     ib_mode: str = _flag(
         "MOCK_IB",

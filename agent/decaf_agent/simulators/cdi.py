@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Device, Entries, File
-from decaf_agent.simulators import devices, driver, mig_caps
+from decaf_agent.simulators import cuda, devices, driver, mig_caps
 from decaf_agent.simulators.containerd import toolkit
 from decaf_agent.simulators.imex import programs as imex
 from decaf_agent.simulators.infiniband import simulator as infiniband
@@ -100,23 +100,30 @@ class Cdi(Simulator):
         """Only what is staged, as a missing source fails the container. The config folder is
         mounted whole, so that a container follows a state file that is replaced.
         """
-        config, library = f"{DRIVER_ROOT}/config", f"{driver.LIBRARY}.{now.node.installed_version}"
+        config = f"{DRIVER_ROOT}/config"
         staged = [path for path in (driver.SMI, *imex.PROGRAMS) if path in now.staged]
         mounts = [
             _mount(config, config),
             *(_mount(x, x.removeprefix(DRIVER_ROOT)) for x in staged),
         ]
-        if library not in now.staged:
-            return {"mounts": mounts}
-        name, soname = os.path.basename(library), "libnvidia-ml.so.1"
-        mounts.append(_mount(library, f"{LIBRARIES}/{name}"))
-        if hook := toolkit.find(self.root, toolkit.HOOK):
-            links = f"{name}::{LIBRARIES}/{soname}", f"{soname}::{LIBRARIES}/libnvidia-ml.so"
+        names = [
+            (os.path.basename(library), versioned)
+            for library in (driver.LIBRARY, cuda.LIBRARY)
+            if (versioned := f"{library}.{now.node.installed_version}") in now.staged
+        ]
+        mounts += [_mount(path, f"{LIBRARIES}/{os.path.basename(path)}") for _, path in names]
+        if names and (hook := toolkit.find(self.root, toolkit.HOOK)):
+            links = [
+                f"--link={target}::{LIBRARIES}/{link}"
+                for name, path in names
+                for target, link in ((os.path.basename(path), f"{name}.1"), (f"{name}.1", name))
+            ]
             hooks = [
-                _hook(hook, "create-symlinks", *(f"--link={link}" for link in links)),
+                _hook(hook, "create-symlinks", *links),
                 _hook(hook, "update-ldcache", f"--folder={LIBRARIES}"),
             ]
             return {"mounts": mounts, "hooks": hooks}
         # With no hook to update the loader's cache, go where each family's loader looks anyway.
         folders = LIBRARIES, f"/usr/lib/{os.uname().machine}-linux-gnu"
-        return {"mounts": mounts + [_mount(library, f"{folder}/{soname}") for folder in folders]}
+        mounts += [_mount(path, f"{folder}/{name}.1") for name, path in names for folder in folders]
+        return {"mounts": mounts}

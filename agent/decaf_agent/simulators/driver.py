@@ -12,10 +12,21 @@ from decaf_model.node import node
 from decaf_model.node.profile import Profile
 from decaf_model.store import DRIVER_ROOT
 
-LIBRARY = f"{DRIVER_ROOT}/usr/lib64/libnvidia-ml.so"
+LIBRARIES = f"{DRIVER_ROOT}/usr/lib64"
+LIBRARY = f"{LIBRARIES}/libnvidia-ml.so"
 SMI = f"{DRIVER_ROOT}/usr/bin/nvidia-smi"
 BUG_REPORT = f"{DRIVER_ROOT}/usr/{native.BUG_REPORT}"
 OPERATOR_ROOT = "/run/nvidia/driver"
+
+
+def library_files(library: str, built: str, now: Pass) -> Entries:
+    """The file, under the driver's version, and its two shorter names."""
+    versioned = f"{library}.{now.node.installed_version}"
+    return {
+        versioned: Copy.of(native.path(built)),
+        f"{library}.1": Link(os.path.basename(versioned)),
+        library: Link(f"{os.path.basename(library)}.1"),
+    }
 
 
 class Driver(Simulator):
@@ -27,11 +38,8 @@ class Driver(Simulator):
         return driver._replace(loaded=self.is_on)
 
     def staged(self, now: Pass) -> Entries:
-        versioned = f"{LIBRARY}.{now.node.installed_version}"
         return {
-            versioned: Copy.of(native.path(native.LIBRARY)),
-            f"{LIBRARY}.1": Link(os.path.basename(versioned)),
-            LIBRARY: Link(native.SONAME),
+            **library_files(LIBRARY, native.LIBRARY, now),
             SMI: Copy.of(self.settings.nvidia_smi or native.path(native.SMI)),
             BUG_REPORT: Copy.of(native.path(native.BUG_REPORT)),
         }

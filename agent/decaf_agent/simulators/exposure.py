@@ -11,7 +11,7 @@ from decaf_agent.core import mounts
 from decaf_agent.core.hostroot import MOCK_ROOT, WORK, HostRoot
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Entries, File, Link
-from decaf_agent.simulators import devices, modules, pci
+from decaf_agent.simulators import devices, machine, modules, pci
 from decaf_agent.simulators.infiniband import simulator as infiniband
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
@@ -29,16 +29,25 @@ PATHS = {
     "/sys/class": ("infiniband", infiniband.CLASSES),
     MODULE_LIST: ("modules", modules.LINES),
 }
+# What a second surface adds to one of those.
+BESIDE = {"/sys/class": ("pci", machine.CLASSES)}
 PRISTINE = {"/proc": "proc", "/sys": "sysfs"}
 
 
-def staged_for(root: HostRoot, surfaces: Iterable[str]) -> dict[str, str]:
+def staged_for(root: HostRoot, surfaces: Iterable[str]) -> dict[str, list[str]]:
     """The real paths that have something to show, each with where that is."""
-    chosen = {path: root.path(own) for path, (surface, own) in PATHS.items() if surface in surfaces}
-    return {path: own for path, own in chosen.items() if os.path.exists(own)}
+    chosen: dict[str, list[str]] = {}
+    for path, (surface, own) in (*PATHS.items(), *BESIDE.items()):
+        if surface in surfaces and os.path.exists(root.path(own)):
+            chosen.setdefault(path, []).append(root.path(own))
+    return chosen
 
 
-def own_entries(path: str, folder: str, seen_from: str) -> dict[str, mounts.Bind | Link]:
+def own_entries(path: str, folders: list[str], seen_from: str) -> dict[str, mounts.Bind | Link]:
+    return {name: x for folder in folders for name, x in _in(path, folder, seen_from).items()}
+
+
+def _in(path: str, folder: str, seen_from: str) -> dict[str, mounts.Bind | Link]:
     """Links become absolute, as programs whose root is `seen_from` need them."""
     found = mounts.entries_of(folder)
     for name, entry in found.items():
@@ -54,9 +63,9 @@ def real_modules(root: HostRoot) -> str:
     return os.fsdecode(files.read_optional(root.path(HIDDEN + MODULE_LIST)) or b"")
 
 
-def module_list(own: str, real: str) -> bytes:
+def module_list(own: list[str], real: str) -> bytes:
     with open(real, "rb") as file:
-        return files.read_bytes(own) + file.read()
+        return b"".join(map(files.read_bytes, own)) + file.read()
 
 
 class RealDevices(Simulator):
@@ -120,7 +129,7 @@ class RealKernelPaths(Simulator):
             with contextlib.suppress(OSError):
                 os.rmdir(self.root.path(folder))
 
-    def _show(self, wanted: dict[str, str]) -> None:
+    def _show(self, wanted: dict[str, list[str]]) -> None:
         for path in list(wanted):
             absent = not os.path.exists(self.root.path(path))
             self.warnings.report(
@@ -153,7 +162,7 @@ class RealKernelPaths(Simulator):
                     flags | mounts.NO_SUID | mounts.NO_DEV | mounts.NO_EXEC,
                 )
 
-    def _cover(self, path: str, own: str, *, is_covered: bool) -> None:
+    def _cover(self, path: str, own: list[str], *, is_covered: bool) -> None:
         target, real = self.root.path(path), self.root.path(HIDDEN + path)
         workplace = self.root.path(self._WORKPLACE)
         if path == MODULE_LIST:

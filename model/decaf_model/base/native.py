@@ -9,6 +9,7 @@ from decaf_model.base.errors import DecafError
 FOLDER = os.path.join(os.path.dirname(os.path.dirname(os.path.realpath(__file__))), "_native")
 SONAME = "libnvidia-ml.so.1"
 LIBRARY = f"lib64/{SONAME}"
+CUDA = "lib64/libcuda.so.1"
 SMI = "bin/nvidia-smi"
 BUG_REPORT = "bin/nvidia-bug-report.sh"
 IMEX = "bin/nvidia-imex"

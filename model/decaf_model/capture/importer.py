@@ -249,7 +249,7 @@ class _Gpu:
         if "fan.speed_percent" in values:
             self._fill("fan.count", 1, "as it has a fan speed")
         if self.element.all("power_smoothing") and not self.element.lacks("power_smoothing"):
-            values["power.smoothing"] = "disabled"
+            values.update({"power.smoothing": "disabled", "power_smoothing.preset_profiles": 5})
         for key in ("slot_number", "tray_index"):
             if "platform.host_id" in values and self.element.lacks(f"platformInfo/{key}"):
                 values[f"platform.{key}"] = NO_PLACE

@@ -25,7 +25,7 @@ def start(node: Node, running: Running, targets: list[str], given: Tree) -> Node
     indexes = find_indexes(node.profile, targets)
     for index in indexes:
         gpu = node.as_set(index)
-        reason = _unusable(node, index) or processes.refusal(node, gpu, gpu.processes, process)
+        reason = unusable(node, index) or processes.refusal(node, gpu, gpu.processes, process)
         if reason:
             raise DecafError(f"process: GPU {index} {reason}")
     job = Job(running, tuple(indexes), process.fields)
@@ -34,14 +34,14 @@ def start(node: Node, running: Running, targets: list[str], given: Tree) -> Node
     return node._replace(life=node.life._replace(jobs=(*node.life.jobs, job), modules=modules))
 
 
-def _unusable(node: Node, index: int) -> str | None:
+def unusable(node: Node, index: int) -> str | None:
     """Why CUDA would not start there."""
     health = node.health(index)
     if not node.is_bound(index) or not health.is_listed:
         return "has no driver"
     if node.installed_version != node.driver_version:
         return "has a driver of another version than the library's"
-    if not health.answers or health.symptoms.reset_required:
+    if not health.answers or health.symptoms.reset_required or health.symptoms.no_new_work:
         return "does not answer" if not health.answers else "needs a reset"
     if node.as_set(index).is_enabled("draining"):
         return "is draining"

@@ -37,22 +37,27 @@ def refusal(node: Node, gpu: Gpu, others: list[Process], process: Process) -> st
     busy = any(other.is_compute for other in others) and mode.startswith("exclusive")
     if process.is_compute and (busy or mode == "prohibited"):
         return f"is in compute mode {mode}, and takes no {'second ' * busy}process"
-    path = "memory.free_bytes"
-    free = load.memory(node.profile, gpu, others).get(path, gpu.number(path))
     is_placed = (process.gpu_instance_id, process.compute_instance_id) != (None, None)
-    if is_placed or gpu.is_enabled("mig.mode_current"):
-        devices = node.mig_devices(gpu)
-        if not (own := load.named_device(process, devices)):
-            return "has no such MIG device; `status` lists those that it has"
-        beside = (
-            other
-            for other in others
-            if (load.device_of(other, devices) or own).gpu_instance_id == own.gpu_instance_id
-        )
-        free = (own.memory_mib << 20) - load.held_bytes(beside)
+    needs_a_device = is_placed or gpu.is_enabled("mig.mode_current")
+    if needs_a_device and not load.named_device(process, node.mig_devices(gpu)):
+        return "has no such MIG device; `status` lists those that it has"
+    free = free_bytes(node, gpu, others, process)
     if free is not None and process.memory_mib << 20 > free:
         return f"has {max(0, free) >> 20} MiB free there; ask for no more"
     return None
+
+
+def free_bytes(node: Node, gpu: Gpu, others: list[Process], process: Process) -> int | None:
+    """What the others leave of the GPU, or of the GPU instance in which it would run."""
+    devices, path = node.mig_devices(gpu), "memory.free_bytes"
+    if not (own := load.named_device(process, devices)):
+        return load.memory(node.profile, gpu, others).get(path, gpu.number(path))
+    beside = (
+        other
+        for other in others
+        if (load.device_of(other, devices) or own).gpu_instance_id == own.gpu_instance_id
+    )
+    return (own.memory_mib << 20) - load.held_bytes(beside)
 
 
 def _remove(edit: Edit, args: Tree) -> None:

@@ -140,7 +140,7 @@ FAULTS = (
     ),
     Fault(
         "uncontained-ecc",
-        "Readings give RESET_REQUIRED, and uncorrected counts rise by one.",
+        "No process starts, though readings go on. Uncorrected counts rise by one.",
         cure=RESET,
         xid=95,
         text="Uncontained: LTC TAG (0x2, 0x0). RST: Yes, D-RST: No",
@@ -149,7 +149,7 @@ FAULTS = (
         action="gpu_reset",
         kills=EVERYONE,
         needs=(_containment, _ecc),
-        symptoms=Symptoms(reset_required=True),
+        symptoms=Symptoms(no_new_work=True),
         counts=_DRAM_ERROR,
         modes=("ecc_uncorrectable",),
     ),

@@ -44,6 +44,7 @@ class Symptoms(Value):
     link_errors_a_second: int = 0
     fan_unreadable: bool = False
     power_unreadable: bool = False
+    no_new_work: bool = False
 
     def worst(self, other: Symptoms) -> Symptoms:
         return Symptoms._make(map(max, self, other))

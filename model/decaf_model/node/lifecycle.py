@@ -18,12 +18,16 @@ PERSISTENCED, FABRIC_MANAGER = "nvidia-persistenced", "nvidia-fabricmanager"
 
 
 class Job(Value):
-    """A real process on GPUs. `fields` are those of a declared one. A fault makes it `doomed`."""
+    """A real process on GPUs. `fields` are those of a declared one. A fault makes it `doomed`.
+
+    One that is `allocated` stands for a container or a scheduler's job, and moves the readings.
+    """
 
     running: Running
     gpus: tuple[int, ...]
     fields: Tree
     doomed: bool = False
+    allocated: bool = False
 
 
 class LifeCycle(Value):
@@ -54,3 +58,6 @@ class LifeCycle(Value):
 
     def processes_on(self, index: int) -> list[Tree]:
         return [job.fields for job in self.jobs if index in job.gpus]
+
+    def allocated_on(self, index: int) -> list[Tree]:
+        return [job.fields for job in self.jobs if job.allocated and index in job.gpus]

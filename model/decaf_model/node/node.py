@@ -6,7 +6,7 @@ import functools
 from collections.abc import Mapping
 
 from decaf_model.base.values import Value
-from decaf_model.node import health
+from decaf_model.node import health, load
 from decaf_model.node.fault import ALL, NO_SYMPTOMS, FaultEntry, Symptoms, Timer
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.history import History
@@ -72,12 +72,13 @@ class Node(Value):
         )
 
     def overridden(self, index: int) -> Gpu:
-        """One GPU before its named faults: the profile, then `all`, then its own bucket."""
+        """One GPU before its named faults: the profile, its load, `all`, then its own bucket."""
         own = self.overrides.devices.get(index, {})
-        gpu = self.profile.gpus[index].under(self.overrides.all, own)
-        if self.life.jobs and (real := self.life.processes_on(index)):
-            return gpu.under({"processes": [*(gpu.value("processes") or ()), *real]})
-        return gpu
+        gpu = self.profile.gpus[index]
+        if not self.life.jobs or not (real := self.life.processes_on(index)):
+            return gpu.under(self.overrides.all, own)
+        gpu = load.working(gpu, self.life.allocated_on(index)).under(self.overrides.all, own)
+        return gpu.under({"processes": [*(gpu.value("processes") or ()), *real]})
 
     def settings_of(self, index: int) -> Settings:
         return self.settings.get(index, NO_SETTINGS)

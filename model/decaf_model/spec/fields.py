@@ -205,6 +205,28 @@ READINGS = (
     *implied("power.module", "average_draw_mw", UINT, "Likewise", 3),
     *rows("power", "edpp_multiplier_percent", UINT, "", since=3),
     *rows("power_smoothing", enums.SMOOTHING_VALUES, UINT, "", since=3),
+    *rows("power_smoothing", "preset_profiles", UINT, "If absent, so are those below", since=5),
+    *(
+        field
+        for names, kind, default in (
+            ("privilege_level active_profile", UINT, 0),
+            ("immediate_ramp_down", MODE, "disabled"),
+            ("min_floor_percent profile.floor_percent", PERCENT, 20),
+            ("max_floor_percent", PERCENT, 90),
+            ("lifetime_percent", PERCENT, 100),
+            ("profile.ramp_up_mw_per_sec profile.ramp_down_mw_per_sec", UINT, 20_000),
+            ("profile.ramp_down_hysteresis_ms", UINT, 1000),
+        )
+        for field in rows("power_smoothing", names, kind, "", since=5, default=default)
+    ),
+    *rows(
+        "power_smoothing.admin_override",
+        "floor_percent ramp_up_mw_per_sec ramp_down_mw_per_sec ramp_down_hysteresis_ms",
+        UINT,
+        "The default means not set",
+        since=5,
+        default=2**32 - 1,
+    ),
     *rows("power.module", "draw_mw default_limit_mw", UINT, "With its CPU"),
     *settings("power.module", "enforced_limit_mw", UINT, "With its CPU"),
     *rows("power.module", "min_limit_mw max_limit_mw", UINT, ""),

@@ -86,6 +86,7 @@ PROFILE = Block(
     Field("system.nvml_version", Text(79), "CUDA's major version and the driver's, if absent"),
     Field("system.cuda_version", Text(15, r"\d+\.\d+(\.\d+)?", "a version such as 13.0")),
     *each("system", "cuda_version_major cuda_version_minor", Int(0, 99), "Beat `cuda_version`"),
+    Field("system.product_name", Text(79), "The machine's, where its firmware gives none"),
     Field("system.num_devices", Int(0, MAX_GPUS), "The length of `devices` if 0, else 8"),
     Field("device_defaults", DEVICE, "Device keys for every GPU"),
     Field("devices", List(DEVICE_ENTRY, MAX_GPUS, unique="index"), "Device keys for one GPU"),

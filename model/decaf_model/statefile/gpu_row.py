@@ -61,16 +61,21 @@ class Row:
             symptoms = symptoms._replace(lost=True, missing=True)
         bits = (bit for name, bit in layout.SYMPTOMS.items() if getattr(symptoms, name.lower()))
         slots.update(symptoms=sum(bits), stall_ms=symptoms.stall_ms)
+        slots["awaits_switches"] = bool(node.profile.switches) and not self._is_registered(index)
         self.links = self._links(health)
         slots.update(self._placement(gpu.bus_id))
         slots.update(self._over_time(health, values, own.get("power.enforced_limit_mw")))
         self._raise_events()
 
+    def _is_registered(self, index: int) -> bool:
+        node = self._node
+        has_manager = node.driver.fabric_ready and not node.symptoms.no_fabric_manager
+        return has_manager and node.life.is_registered(index)
+
     def _values(self, gpu: Gpu) -> Tree:
         values = derived.leaves(gpu.fields, self._node.driver_version)
         follows_manager = gpu.has("fabric") and values.get("fabric.state", "auto") == "auto"
-        is_registered = self._node.driver.fabric_ready and self._node.life.is_registered(gpu.index)
-        if follows_manager and not is_registered:
+        if follows_manager and not self._is_registered(gpu.index):
             values["fabric.state"] = "in_progress"
         for average in derived.stale_averages(self._profile.gpus[gpu.index], gpu):
             del values[average]
@@ -140,6 +145,7 @@ class Row:
     def _raise_events(self) -> None:
         for event, counters in recorder.ECC_WATCHES.items():
             self._past.watch(event, levels(self.slots, counters), rising=True)
+        self._past.watch_binding(is_detached=self.health.gpu.index in self._node.life.detached)
         self._past.watch_onsets(self._node, self.health.faults)
         passed = (x for entry in self.health.faults for x in entry.actions_on(self.health.gpu)[:-1])
         by_way_of = [enums.RECOVERY_ACTION.codes[action] for action in passed]

@@ -41,6 +41,8 @@ SYMPTOMS = {
 # No event, and of a type that no set can ask for. It follows a run of events in one MIG instance.
 # From the low end its data has 8 bits of compute instance, 8 of GPU instance, and the run's length.
 INSTANCE_MARK, NO_COMPUTE_INSTANCE = 1 << 16, 0xFF
+# An event that only system event sets get. Its data is 1 if the GPU was bound, and 0 if unbound.
+BINDING = 1 << 17
 # What a step of a reset does to a word of a GPU or of its link. See reset_steps.py.
 RESET_ACTIONS = {"PUT": 1, "IF_PENDING": 2, "COPY": 3, "ADD_ERRORS": 4, "RESTART": 5, "EMPTY": 6}
 
@@ -237,6 +239,7 @@ GPU = Record(
     Slot("reset_result", "int", 2),
     Slot("reset_steps", "span", 2),
     *_slots("int", "setter_pid setter_uid setter_name setter_name_end", 3),
+    Slot("awaits_switches", "int", 5),
 )
 LINK = Record(
     "link",

@@ -14,7 +14,7 @@ from decaf_model.node.health import Failure
 from decaf_model.node.history import RING_SIZE, Accrual, GpuPast, History, Message
 from decaf_model.node.node import Node
 from decaf_model.node.records import Injection
-from decaf_model.statefile.layout import EVENT, INSTANCE_MARK, NO_COMPUTE_INSTANCE
+from decaf_model.statefile.layout import BINDING, EVENT, INSTANCE_MARK, NO_COMPUTE_INSTANCE
 
 SINGLE_BIT_ECC, DOUBLE_BIT_ECC, PSTATE, XID, CLOCK = 0x1, 0x2, 0x4, 0x8, 0x10
 RECOVERY_ACTION = 0x8000
@@ -188,6 +188,12 @@ class GpuRecorder:
             self._recorder.emit(self._index, event)
         if any(values) or event == CLOCK:
             self._levels[event] = values
+
+    def watch_binding(self, *, is_detached: bool) -> None:
+        if self.before.levels and is_detached != (BINDING in self.before.levels):
+            self._recorder.emit(self._index, BINDING, not is_detached)
+        if is_detached:
+            self._levels[BINDING] = [1]
 
     def watch_onsets(self, node: Node, faults: Sequence[FaultEntry]) -> None:
         """Raise the Xids that faults have repeated since last time."""

@@ -63,4 +63,3 @@ await says 'DECAF002' report
 nvml-mock-ctl reset
 await says '"health":true.*"mode"' kubectl get node gpu-1 -o 'jsonpath={.metadata.annotations.hami\.io/node-nvidia-register}'
 await offers "${gpu[@]}" hygon.com/dcumem=32768
-systemctl stop kubelet

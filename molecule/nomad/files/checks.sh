@@ -6,7 +6,7 @@ for group in json.load(sys.stdin)["NodeResources"]["Devices"]:
 }
 healthy() { [ "$(devices | grep -c ' True')" = "$1" ]; }
 uuid() { nvidia-smi -i "$1" --query-gpu=uuid --format=csv,noheader; }
-# job NAME COUNT: it writes its GPUs to /tmp/NAME.
+# job NAME COUNT [SECONDS]: it writes its GPUs to /tmp/NAME.
 job() {
     nomad job run -detach - <<JOB
 job "$1" {
@@ -15,7 +15,7 @@ job "$1" {
     driver = "raw_exec"
     config {
       command = "/bin/sh"
-      args    = ["-c", "printenv NVIDIA_VISIBLE_DEVICES >/tmp/$1"]
+      args    = ["-c", "printenv NVIDIA_VISIBLE_DEVICES >/tmp/$1; sleep ${3:-0}"]
     }
     resources {
       device "nvidia/gpu" {
@@ -39,8 +39,13 @@ if devices | grep GPU-ignored; then false; fi
 for text in 'driver_version += 580' 'memory += 81559 MiB' 'power += 700 W' 'Temperature += 29 C'; do
     await says "$text" nomad node status -self -verbose -stats
 done
-job one 1
+# A task is load on its GPU until it ends.
+job one 1 600
 await grep -E "^($first|$second|$third)$" /tmp/one
+load() { nvidia-smi -i "$(cat /tmp/one)" --query-gpu=utilization.gpu --format=csv,noheader; }
+await says '^90' load
+nomad job stop -detach one
+await says '^0' load
 
 # Only the lost GPU is unhealthy, and it gets no work until it is healed.
 nvml-mock-ctl fault add --gpu 1 fallen-off-bus

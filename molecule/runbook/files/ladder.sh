@@ -10,7 +10,7 @@ contained-ecc       none        recorded
 single-bit-ecc      none        is ecc.errors.corrected.volatile.total ^1000$
 double-bit-ecc      reset       is gpu_recovery_action Drain
 row-remap-pending   reset       prints ^1$ --query-remapped-rows=remapped_rows.pending --format=csv
-uncontained-ecc     reset       is temperature.gpu reset
+uncontained-ecc     reset       is gpu_recovery_action Reset
 gsp-timeout         reset       stalls
 gsp-exception       reset       is temperature.gpu reset
 reset-required      reset       is gpu_recovery_action Reset

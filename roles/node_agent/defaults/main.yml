@@ -12,6 +12,7 @@ node_agent_node_name: "{{ inventory_hostname }}"
 
 node_agent_expose: "{{ ['dev', 'procfs', 'pci', 'modules', 'infiniband'] if node_agent_root == '/' else [] }}"
 node_agent_disable: []
+node_agent_follow_allocations: false
 node_agent_fabricmanager_init_delay: 0s
 node_agent_domain: ""
 node_agent_domain_uuid: ""

@@ -48,6 +48,10 @@ argument_specs:
         type: list
         elements: str
         default: []
+      node_agent_follow_allocations:
+        description: Show each container, Slurm job and Nomad task as load on the GPUs that it was given.
+        type: bool
+        default: false
       node_agent_fabricmanager_init_delay:
         description: How long the fabric stays in progress after the agent starts.
         type: str

@@ -8,6 +8,7 @@ node_agent_named_flags:
   feature-gates: "{{ node_agent_feature_gates }}"
   expose: "{{ node_agent_expose }}"
   disable: "{{ node_agent_disable }}"
+  follow-allocations: "{{ node_agent_follow_allocations }}"
   fabricmanager-init-delay: "{{ node_agent_fabricmanager_init_delay }}"
   ib-mode: "{{ node_agent_ib_mode or 'off' }}"  # YAML reads a bare off as false.
   ib-fabric: "{{ node_agent_ib_fabric }}"

@@ -13,6 +13,7 @@ UNIT_OF = {program: unit for unit, program in PROGRAMS.items()}
 CONFIGURED = (
     "Successfully configured all the available GPUs and NVSwitches to route NVLink traffic.\n"
 )
+MANAGER_PORT = 6666
 NO_DRIVER = "Failed to query NVIDIA devices. Please ensure that the NVIDIA driver is loaded."
 
 

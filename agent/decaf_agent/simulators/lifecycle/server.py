@@ -10,10 +10,12 @@ import threading
 
 from decaf_agent.core.desk import Call, Handler, packet
 from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.simulators.imex import status
 from decaf_agent.simulators.lifecycle import holders
 from decaf_agent.simulators.lifecycle.units import PROGRAMS
 from decaf_model.base import files
 from decaf_model.changes import lifecycle
+from decaf_model.node.lifecycle import FABRIC_MANAGER
 from decaf_model.node.node import Node
 from decaf_model.store import DRIVER_ROOT, SOCKET_NAME
 
@@ -119,7 +121,11 @@ class DriverSocket(Simulator):
 
         self._daemons[connection] = call, None
         self.context.desk.ask(Call([], 0, 0), lambda _, node: node)  # So that it holds its files.
-        _send(connection, [*call.packets, b"d"])
+        node = self.context.desk.node
+        # A node in a folder shares its network with others.
+        listens = node and not self.root.folder and daemons.unit_of(call, node) == FABRIC_MANAGER
+        port = [b"l%d" % daemons.MANAGER_PORT] if listens else []
+        _send(connection, [*port, *call.packets, b"d"])
         connection.settimeout(None)
         with contextlib.suppress(OSError):
             connection.recv(1)
@@ -142,6 +148,7 @@ class DriverSocket(Simulator):
                 lambda call, node: kmod.Kmod(self.context, call, node).run(),
             ),
             **dict.fromkeys(PROGRAMS.values(), daemons.start),
+            status.PROGRAM: status.answer,
             "stop": daemons.stop,
             "nvml": lambda call, node: clients.of_nvml(call, node, desk),
             "process": clients.run_process,

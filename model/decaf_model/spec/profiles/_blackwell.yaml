@@ -6,6 +6,7 @@ device_defaults:
   inforom: {oem_object: "2.1", ecc_object: "7.16"}
   pcie: {max_link_gen: 5, current_link_gen: 5, atomics_inbound: 0x3F}
   power: {min_limit_mw: 200000, smoothing: disabled}
+  power_smoothing: {preset_profiles: 5}
   clocks:
     graphics_current: 120
     sm_current: 120

@@ -37,7 +37,6 @@ device_defaults:
   addressing_mode: none
   platform: {slot_number: 255, tray_index: 255}
   pcie: {atomics_outbound: 0x3F}
-  persistence_mode: disabled
 devices:
   - {index: 0, pci: {bus_id: "0000:8F:00.0"}, platform: {module_id: 6}}
   - {index: 1, pci: {bus_id: "0000:90:00.0"}, platform: {module_id: 8}}

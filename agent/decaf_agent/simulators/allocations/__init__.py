@@ -1,0 +1,1 @@
+"""Readings that follow what containers and schedulers were given."""

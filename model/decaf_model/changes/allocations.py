@@ -1,0 +1,73 @@
+"""Containers and schedulers' jobs, shown as processes on the GPUs that they were given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from decaf_model.base.errors import DecafError
+from decaf_model.base.running import Running
+from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
+from decaf_model.changes import jobs, processes
+from decaf_model.node import load
+from decaf_model.node.gpu import Process
+from decaf_model.node.lifecycle import UVM, Job
+from decaf_model.node.node import Node
+
+MEMORY_SHARE = 0.8  # Of what is free when it starts, unless it says how much it takes.
+INSTANCE_IDS = ("gpu_instance_id", "compute_instance_id")
+
+
+class Allocation(Value):
+    """One process on one GPU, or on the MIG device there that has the ids in `instance`."""
+
+    running: Running
+    name: str
+    gpu: int
+    instance: tuple[int, ...]
+    utilization: int
+    memory_mib: int | None
+
+    def is_shown_by(self, job: Job) -> bool:
+        instance = tuple(job.fields[key] for key in INSTANCE_IDS if key in job.fields)
+        return (job.running, job.gpus, instance) == (self.running, (self.gpu,), self.instance)
+
+
+def follow(node: Node, found: Sequence[Allocation]) -> tuple[Node, list[str]]:
+    """With exactly these allocations, and why any of them is left out."""
+    kept = (x for x in node.life.jobs if not x.allocated or any(y.is_shown_by(x) for y in found))
+    node, problems = node._replace(life=node.life._replace(jobs=tuple(kept))), []
+    for each in found:
+        own = (job for job in node.life.jobs if job.running.pid == each.running.pid)
+        if any(each.is_shown_by(job) or not job.allocated for job in own):
+            continue
+        if each.gpu not in node.profile.indexes or not each.running.is_alive:
+            continue
+        try:
+            job = Job(each.running, (each.gpu,), _fields(node, each), allocated=True)
+        except DecafError as error:
+            problems.append(f"pid {each.running.pid} is not shown: GPU {each.gpu} {error.cause}")
+            continue
+        modules = tuple(dict.fromkeys((*node.modules, UVM)))
+        node = node._replace(life=node.life._replace(jobs=(*node.life.jobs, job), modules=modules))
+    return node, problems
+
+
+def _fields(node: Node, allocation: Allocation) -> Tree:
+    gpu, memory = node.as_set(allocation.gpu), allocation.memory_mib
+    fields: Tree = {"pid": allocation.running.pid, "name": allocation.name, "type": "C"}
+    fields.update(zip(INSTANCE_IDS, allocation.instance))
+    if memory is None:
+        free = processes.free_bytes(node, gpu, gpu.processes, Process.of(fields))
+        memory = int(max(0, free or 0) * MEMORY_SHARE) >> 20
+    # A MIG device can keep only its own part of the GPU busy.
+    busy, total = allocation.utilization, gpu.number("memory.total_bytes")
+    if total and (part := load.named_device(Process.of(fields), node.mig_devices(gpu))):
+        busy = -(-busy * (part.memory_mib << 20) // total)
+    fields.update(used_memory_mib=memory, sm_util=busy, mem_util=busy // 2)
+    process = Process.of(fields)
+    if reason := jobs.unusable(node, gpu.index) or processes.refusal(
+        node, gpu, gpu.processes, process
+    ):
+        raise DecafError(reason)
+    return fields

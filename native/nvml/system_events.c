@@ -1,0 +1,113 @@
+/* System event sets, which tell of a GPU that is bound to the driver or unbound from it. */
+#include <errno.h>
+#include <linux/futex.h>
+
+#include "answer.h"
+
+#define MOST_SETS 64
+#define TYPES 2
+#define ALL_TYPES (nvmlSystemEventTypeGpuDriverUnbind | nvmlSystemEventTypeGpuDriverBind)
+#define UNWOKEN_NS 1000000000LL /* As in events.c. */
+
+/* For each type, the last event that it has had or that came before it was registered, or else 0. */
+static struct nvmlSystemEventSet_st {
+    bool in_use;
+    int64_t read_up_to[TYPES];
+} sets[MOST_SETS];
+
+static nvmlReturn_t check_set(nvmlSystemEventSet_t set) {
+    uintptr_t offset = (uintptr_t)set - (uintptr_t)sets;
+    return CHECK(offset < sizeof sets && offset % sizeof *set == 0 && LOAD(set->in_use));
+}
+
+static nvmlReturn_t last_event(bool valid, int64_t *last) {
+    ANSWER_NODE(valid, PUT(last, view->node->last_event))
+}
+
+#define ACCEPT(request, last) (last_event(request, last) ?: IF_VERSION(request, 1, NVML_SUCCESS))
+
+/* The caller holds the lock. */
+bool decaf_free_system_event_sets(void) {
+    bool any = false;
+    for (unsigned n = 0; n < MOST_SETS; n++)
+        if (sets[n].in_use) STORE(sets[n].in_use, false), any = true;
+    return any;
+}
+
+nvmlReturn_t nvmlSystemEventSetCreate(nvmlSystemEventSetCreateRequest_v1_t *request) {
+    int64_t last;
+    nvmlReturn_t result = ACCEPT(request, &last);
+    if (result) return result;
+    decaf_lock();
+    nvmlSystemEventSet_t set = sets;
+    while (set < sets + MOST_SETS && set->in_use) set++;
+    if (set < sets + MOST_SETS) {
+        memset(set->read_up_to, 0, sizeof set->read_up_to);
+        STORE(set->in_use, true);
+    }
+    decaf_unlock();
+    return set < sets + MOST_SETS ? (request->set = set, NVML_SUCCESS) : NVML_ERROR_MEMORY;
+}
+
+nvmlReturn_t nvmlSystemEventSetFree(nvmlSystemEventSetFreeRequest_v1_t *request) {
+    int64_t last;
+    nvmlReturn_t result = ACCEPT(request, &last) ?: check_set(request->set);
+    if (!result) STORE(request->set->in_use, false);
+    return result;
+}
+
+nvmlReturn_t nvmlSystemRegisterEvents(nvmlSystemRegisterEventRequest_v1_t *request) {
+    int64_t last = 0;
+    nvmlReturn_t result = ACCEPT(request, &last)
+                              ?: check_set(request->set) ?: CHECK(!(request->eventTypes & ~ALL_TYPES));
+    if (result) return result;
+    int64_t *read_up_to = request->set->read_up_to;
+    decaf_lock();
+    for (unsigned bit = 0; bit < TYPES; bit++)
+        if (request->eventTypes >> bit & 1 && !read_up_to[bit]) read_up_to[bit] = last;
+    decaf_unlock();
+    return NVML_SUCCESS;
+}
+
+/* Take the set's events, unless a writer came between. The driver names a GPU by its address. */
+static bool take(const struct view *view, nvmlSystemEventSetWaitRequest_v1_t *request) {
+    struct list ring = list_at(view, view->node->events, sizeof(struct decaf_event));
+    struct list gpus = gpus_of(view);
+    int64_t read_up_to[TYPES];
+    decaf_lock();
+    memcpy(read_up_to, request->set->read_up_to, sizeof read_up_to);
+    request->numEvent = 0;
+    for (unsigned n = 0; n < ring.count && request->numEvent < request->dataSize; n++) {
+        struct decaf_event event = *(const volatile struct decaf_event *)entry(ring, n);
+        unsigned is_bound = !!event.data;
+        if (event.type != DECAF_BINDING || (uint64_t)event.gpu >= gpus.count ||
+            !read_up_to[is_bound] || event.sequence <= read_up_to[is_bound])
+            continue;
+        gpu_t *gpu = entry(gpus, event.gpu);
+        read_up_to[is_bound] = event.sequence;
+        request->data[request->numEvent++] = (nvmlSystemEventData_v1_t){
+            1u << is_bound,
+            (unsigned)gpu->pci_domain << 16 | (unsigned)gpu->pci_bus << 8 | (unsigned)gpu->pci_slot};
+    }
+    bool taken = settled(view);
+    if (taken) memcpy(request->set->read_up_to, read_up_to, sizeof read_up_to);
+    decaf_unlock();
+    return taken;
+}
+
+nvmlReturn_t nvmlSystemEventSetWait(nvmlSystemEventSetWaitRequest_v1_t *request) {
+    int64_t start = clock_ns(CLOCK_MONOTONIC), last;
+    for (struct view view;;) {
+        nvmlReturn_t result = ACCEPT(request, &last)
+                                  ?: check_set(request->set)
+                                  ?: decaf_open_node(&view, request->data && request->dataSize);
+        if (result) return result;
+        if (!take(&view, request)) continue;
+        if (request->numEvent) return NVML_SUCCESS;
+        int64_t left = start + request->timeoutms * 1000000LL - clock_ns(CLOCK_MONOTONIC);
+        if (left <= 0) return NVML_ERROR_TIMEOUT;
+        if (decaf_futex(view.header, FUTEX_WAIT, view.generation, clamp(left, 0, UNWOKEN_NS)) &&
+            errno == EINTR)
+            return NVML_ERROR_TIMEOUT;
+    }
+}

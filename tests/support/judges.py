@@ -1,0 +1,99 @@
+"""A lab host that the roles have installed, with a copy of this machine's DCGM and gpud."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from support.tools import eventually, run
+
+PREFIX = "/opt/judges"
+DCGM_FILES = (
+    "bin/dcgmi",
+    "bin/nv-hostengine",
+    "lib*/libdcgm*",
+    "lib/*/libdcgm*",
+    "libexec/datacenter-gpu-manager*",
+)
+GLIBC = re.compile(r"/(ld-linux|lib(c|m|dl|rt|pthread)\.so)")
+ENVIRONMENT = (
+    f"PATH={PREFIX}/bin:$PATH NVVS_BIN_PATH=$(echo {PREFIX}/libexec/*)"
+    f" LD_LIBRARY_PATH={PREFIX}/lib:{PREFIX}/lib64:{PREFIX}/lib/$(uname -m)-linux-gnu"
+)
+ENGINE_LOG = "/var/log/nv-hostengine.log"
+NO_ANSWER = "no answer"
+
+
+class Host:
+    def __init__(self, lab):
+        self._ssh = "ssh", "-F", lab.ssh_config, "gpu-1"
+        self._patience = 300 if os.environ.get("DECAF_JUDGES_VM") else 25
+
+    def sh(self, script, *, check=True):
+        program = f"exec 2>&1; export {ENVIRONMENT}\n{script}"
+        return run(*self._ssh, "sudo bash -e", input=program, check=check, errors="replace").stdout
+
+    def install(self, folder, *paths, into=""):
+        with subprocess.Popen(["tar", "-C", folder, "-c", *paths], stdout=subprocess.PIPE) as tar:
+            target = f"{PREFIX}/{into}"
+            unpack = f"sudo mkdir -p {target} && sudo tar -C {target} -x"
+            subprocess.run([*self._ssh, unpack], stdin=tar.stdout, check=True)
+
+    def install_dcgm(self, prefix):
+        """With the libraries that it needs from the same prefix."""
+        paths = {path for pattern in DCGM_FILES for path in prefix.glob(pattern)}
+        assert prefix / "bin/dcgmi" in paths, (
+            f"no {prefix}/bin/dcgmi; give DCGM's prefix, such as /usr"
+        )
+        programs = [x for x in (*paths, *prefix.glob("libexec/*/nvvs")) if x.is_file()]
+        for name in re.findall(r"=> (/\S+)", run("ldd", *programs, check=False).stdout):
+            if (path := Path(os.path.normpath(name))).is_relative_to(prefix) and not GLIBC.search(
+                name
+            ):
+                paths |= {path, path.resolve()}
+        self.install(prefix, *(path.relative_to(prefix) for path in paths))
+
+    def install_gpud(self, program):
+        assert program.is_file(), f"no {program}; give the path of gpud"
+        self.install(program.parent, program.name, into="gpud")
+        self.sh(f"mkdir -p {PREFIX}/bin; ln -s ../gpud/{program.name} {PREFIX}/bin/gpud")
+
+    def boot(self, profile):
+        """A healthy node of that profile, with no judge running."""
+        self.sh(f"""
+            pkill -KILL -x 'nv-hostengine|nvvs' || true
+            nvml-mock-ctl reset >/dev/null
+            systemctl stop node-agent
+            echo 'extends: {profile}' >/etc/nvml-mock/config.yaml
+            systemctl reset-failed
+            systemctl start node-agent
+        """)
+        ready = "grep -c '\"ready\": *true' /run/nvml-mock/status.json"
+        eventually(lambda: self.sh(ready, check=False) == "1\n", 10 * self._patience)
+
+    def ask(self, command):
+        """What a judge says. One that a GPU has blocked is killed."""
+        script = f"timeout -s KILL {self._patience} {command} </dev/null || test $? != 137 || echo {NO_ANSWER}"
+        return self.sh(script)
+
+    def start_dcgm(self):
+        self.sh(f"""
+            rm -f {ENGINE_LOG}
+            nv-hostengine -n -b 127.0.0.1 --log-level DEBUG -f {ENGINE_LOG} </dev/null >/dev/null 2>&1 &
+        """)
+        watch = "dcgmi health -s a -u 1"
+        eventually(lambda: "set successfully" in self.ask(watch), 10 * self._patience)
+
+    def health(self):
+        return _words(self.ask("dcgmi health -c"))
+
+    def diag(self, level=1):
+        return _words(self.ask(f"dcgmi diag -r {level}"))
+
+    def scan(self, flags=""):
+        return self.ask(f"gpud scan --log-level error {flags}")
+
+
+def _words(table):
+    """The text of a table on one line, as a cell may wrap."""
+    return " ".join(re.sub(r"[|+]|-{3,}|={3,}", " ", table).split())
