@@ -13,6 +13,7 @@ build_ignore:
   - "*/__pycache__"
   - model/decaf_model/_native
   - build
+  - decaf-report
   - dist
   - playbooks/collections
   - tests

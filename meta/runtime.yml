@@ -3,6 +3,7 @@ requires_ansible: ">=2.17.0"
 action_groups:
   node:
     - campaign
+    - drill_info
     - fabric_health
     - failure
     - fault

@@ -13,7 +13,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COLLECTION_PARTS = (
-    *("meta", "playbooks", "plugins", "roles", "examples"),
+    *("meta", "playbooks", "plugins", "roles", "examples", "bin", "molecule/decaf_lab"),
     *("model", "agent", "ctl", "schedulers", "native"),
 )
 NOT_IN_COLLECTION = {"__pycache__", "_native", "collections", "tests"}

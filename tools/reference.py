@@ -19,6 +19,7 @@ from decaf_model.base.kinds import Float, Int
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.campaign.format import CAMPAIGN
 from decaf_model.faults import entries
+from decaf_model.score.scorecard import SCORECARD
 from decaf_model.spec import fields, formats
 from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED
@@ -62,6 +63,7 @@ def _fields_page() -> str:
         "Device keys": fields.DEVICE_FIELDS,
         "One entry of an override's `faults`": entries.ENTRY.fields,
         "Campaign": CAMPAIGN.fields,
+        "Scorecard": SCORECARD.fields,
         "InfiniBand fabric": FABRIC.fields,
     }.items():
         lines += [f"## {title}\n", "| Key | Value | Default | Notes |\n|---|---|---|---|"]
@@ -125,6 +127,7 @@ def pages() -> dict[Path, str]:
         "overrides": entries.OVERRIDES,
         "topology": formats.TOPOLOGY,
         "campaign": CAMPAIGN,
+        "scorecard": SCORECARD,
     }
     for name, block in blocks.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **block.schema()}

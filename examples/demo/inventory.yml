@@ -10,6 +10,16 @@ all:
     ansible_remote_tmp: "{{ demo_folder }}/tmp"
     decaf_root: "{{ demo_folder }}/{{ inventory_hostname }}"
     node_agent_feature_gates: {IMEXDownload: false}
+    decaf_campaign:
+      name: demo
+      every_fault:
+        only: [overheat, power-brake, pcie-degraded, double-bit-ecc, nvlink-down, reset-required]
+        for: 5s
+        every: 6s
+    decaf_report_campaign: demo
+    decaf_report_dir: "{{ inventory_dir | dirname | dirname }}/decaf-report"
+    decaf_alerts: "{{ demo_folder }}/alerts.csv"
+    decaf_scorecard: {deadline: 6s, gate: {min_detected: 50%, max_false_alarms: 0}}
   hosts:
     node-1:
       node_agent_profile: h100

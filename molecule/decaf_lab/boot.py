@@ -1,4 +1,4 @@
-"""The two ways to boot a host. Each script gets the image, the host's folder and its name.
+"""The two ways to boot a host. Each script gets the layers, the host's folder and its name.
 
 They run in the host's own mount and network namespaces, so the machine never sees their mounts.
 """
@@ -24,7 +24,7 @@ _ACCELERATOR = "kvm" if os.environ.get("DECAF_LAB_KVM") else "tcg"
 AS_VM = f"""{_ROOT}
 mkfs.ext4 -q -O ^has_journal -d "$2/root" "$2/disk" 3G
 exec qemu-system-x86_64 -accel {_ACCELERATOR} -m 1024 -nodefaults -display none -serial stdio \\
-    -kernel "$1"/boot/vmlinuz-* -initrd "$1"/boot/initrd.img-* \\
+    -kernel "$2"/root/boot/vmlinuz-* -initrd "$2"/root/boot/initrd.img-* \\
     -append "root=/dev/vda rw console=ttyS0 mitigations=off fsck.mode=skip \\
 systemd.wants=systemd-networkd.service" \\
     -drive "file=$2/disk,format=raw,if=virtio,cache=unsafe" -device virtio-rng-pci \\

@@ -26,6 +26,10 @@ def join(name: str) -> None:
         (group / "cgroup.procs").write_text("0")
 
 
+def exists(name: str) -> bool:
+    return any(group.exists() for group in _groups(name))
+
+
 def destroy(name: str) -> None:
     """Kill every process in the cgroup and below it, then remove it."""
     deadline = time.monotonic() + 60

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import fcntl
 import shutil
 import subprocess
 from pathlib import Path
+from typing import IO
 
 PACKAGE_OF = {
     "mmdebstrap": "mmdebstrap",
@@ -31,3 +33,11 @@ def run(*command: str | Path, stdin: str = "") -> None:
     done = subprocess.run(words, input=stdin, capture_output=True, text=True, check=False)
     if done.returncode:
         raise LabError(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+
+
+def try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,9 +1,6 @@
 ---
-- name: Stop the lab
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: Stop the hosts
-      ansible.builtin.import_tasks: tasks/lab.yml
-      vars:
-        lab_action: down
+- name: Stop the lab, unless the hosts are the user's own
+  ansible.builtin.import_playbook: ../../playbooks/lab_destroy.yml
+  vars:
+    decaf_lab_name: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') }}"
+  when: not lookup('ansible.builtin.env', 'DECAF_INVENTORY')

@@ -46,12 +46,17 @@ gpus:
   description: Each has C(index), C(uuid), C(name) and C(bus_id).
   returned: success
   type: list
+time:
+  description: The host's clock, in seconds since 1970.
+  returned: success
+  type: float
 complete:
   description: False if the journal was full and has dropped its oldest records.
   returned: success
   type: bool
 """
 
+import time
 from typing import Any
 
 # Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
@@ -63,7 +68,7 @@ FILTERS = ("since", "campaign")
 
 def read(module: Any, host: Host) -> Result:
     flags = [f"--{key}={module.params[key]}" for key in FILTERS if module.params[key]]
-    return {"changed": False, **_ctl.call(module, host, "history", *flags)}
+    return {"changed": False, **_ctl.call(module, host, "history", *flags), "time": time.time()}
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 import string
 from collections.abc import Mapping
 from datetime import datetime, timezone
@@ -15,6 +16,7 @@ from typing import Any
 
 VERSION = 1
 PAGE = Path(__file__).with_name("report")
+SCRIPTS = ("parts.js", "score.js", "page.js")
 Result = dict[str, Any]
 
 
@@ -37,6 +39,23 @@ def gathered(hosts: Mapping[str, Mapping[str, Any]], title: str) -> Result:
     }
 
 
+def write(folder: Path, texts: Mapping[str, str], *, dry_run: bool) -> list[str]:
+    """No file is replaced until all are written."""
+    folder = folder.absolute()
+    if not dry_run:
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = {name: folder / f".{name}.partial" for name in texts}
+        try:
+            for name, text in texts.items():
+                partial[name].write_text(text, encoding="utf-8")
+            for name in texts:
+                os.replace(partial[name], folder / name)
+        finally:
+            for path in partial.values():
+                path.unlink(missing_ok=True)
+    return [str(folder / name) for name in texts]
+
+
 def as_json(report: Result) -> str:
     return json.dumps(report, indent=1) + "\n"
 
@@ -45,7 +64,8 @@ def as_page(report: Result) -> str:
     """Users' text is only in the data, which the script shows as text. The page's policy lets no
     other script run, and nothing be fetched.
     """
-    parts = {kind: (PAGE / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")}
+    parts = {kind: (PAGE / f"page.{kind}").read_text("utf-8") for kind in ("html", "css")}
+    parts["js"] = "".join((PAGE / name).read_text("utf-8") for name in SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(parts["js"].encode()).digest()).decode()
     data = json.dumps(report, separators=(",", ":")).replace("<", "\\u003c")
     return string.Template(parts["html"]).substitute(parts, digest=digest, data=data)

@@ -1,15 +1,11 @@
 """Other people's programs, each on a healthy node and then with a fault."""
 
-import contextlib
-import http.client
 import json
 import os
 import pty
 import re
 import select
 import shutil
-import socket
-import subprocess
 import sys
 import termios
 
@@ -18,6 +14,7 @@ import pytest
 from decaf_model.base import native
 from decaf_model.spec import profile
 from support import clients
+from support.servers import free_port, get, running
 from support.tools import eventually, require, run
 
 H100 = "NVIDIA H100 80GB HBM3"
@@ -37,15 +34,6 @@ def with_libraries(node, *folders, **more):
 
 def python(node):
     return {**node.environment, "PYTHONPATH": str(clients.python_clients()), "LC_ALL": "C.UTF-8"}
-
-
-@contextlib.contextmanager
-def running(*command, **how):
-    with subprocess.Popen(list(map(str, command)), **how) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def test_gpustat(busy):
@@ -75,19 +63,11 @@ def test_nvitop(busy):
 
 
 def test_nvitop_exporter(busy):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def metric(name):
-        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
-        with contextlib.suppress(ConnectionError), contextlib.closing(connection):
-            connection.request("GET", "/metrics")
-            found = re.search(
-                rf'^{name}{{.*index="0".*}} (\S+)', connection.getresponse().read().decode(), re.M
-            )
-            return found and found[1]
-        return None
+        found = re.search(rf'(?m)^{name}{{.*index="0".*}} (\S+)', get(port, "/metrics"))
+        return found and found[1]
 
     flags = [
         "--bind-address",

@@ -10,6 +10,7 @@ from decaf_lab.lab import Lab
 from decaf_model.base import document
 from decaf_model.campaign import format as campaigns
 from decaf_model.campaign import planner
+from decaf_model.score import scorecard
 from decaf_model.spec import topology
 from decaf_model.spec.infiniband import fabric
 from support.campaigns import fleet_of
@@ -27,7 +28,7 @@ ELSEWHERE = {
     "hami_mock_cards:": ("molecule/kubernetes/inventory.yml", "hami_mock_cards:"),
     "HealthCheckProgram=": ("molecule/slurm/files/setup.sh", "/sbin/decaf-slurm-check"),
 }
-ON_ITS_OWN = "python -m decaf_lab up"
+ON_ITS_OWN = "decaf-lab up"
 
 
 def examples(language, *pages):
@@ -52,6 +53,8 @@ def test_the_demo(fleet):
     environment = {**fleet.environment, "PATH": f"{BIN}:{os.environ['PATH']}"}
     printed = run(REPO / "examples/demo/run", env=environment).stdout
     assert shows(printed, example), printed
+    assert "Not found in time: pcie-degraded" in printed
+    assert printed.endswith("decaf-report/report.html\n")
     before, after = printed.split("=== After the faults")
     assert (before.count("Unable to determine"), after.count("Unable to determine")) == (0, 1)
 
@@ -144,6 +147,8 @@ def test_a_document(text, node):
     if keys & {"steps", "rates"}:
         campaign = campaigns.read(document.parse(data, "drill.yml"), "drill.yml")
         assert planner.plan(campaign, fleet_of(64)).faults
+    elif "gate" in keys:
+        assert scorecard.read(document.parse(data, "example")).gate
     elif "domains" in keys:
         assert topology.placements(data, "example")
     elif "nodes" in keys:

@@ -156,6 +156,9 @@ def test_the_wheel(controller, oldest, lab, tmp_path):
     main_job(fleet, lambda line: lab.ssh("gpu-1", line))
     throwaway = programs / "nvml-mock-ctl", "exec", "--profile=t4", "--", "nvidia-smi", "-L"
     assert controller.run(*throwaway).count("Tesla T4") == 8
+    (own,) = programs.parent.glob("lib/*/site-packages/ansible_collections/decaf/gpu/bin/decaf-lab")
+    for command in ([programs / "decaf-lab"], [programs / "python", "-S", own]):
+        assert controller.run(*command, "ssh", lab.name, "gpu-1", "hostname") == "gpu-1\n"
 
 
 def test_pip_from_git(controller, tmp_path):

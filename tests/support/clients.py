@@ -91,6 +91,11 @@ def tools():
     return root, root / f"usr/lib/{os.uname().machine}-linux-gnu"
 
 
+def prometheus():
+    """A folder with Prometheus, promtool and Alertmanager."""
+    return _debian("bookworm", "prometheus prometheus-alertmanager") / "root/usr/bin"
+
+
 def python_clients():
     """A folder for PYTHONPATH."""
     download()

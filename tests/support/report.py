@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
@@ -12,7 +13,7 @@ from support.campaigns import fleet_of
 from support.tools import REPO, need
 
 sys.path.append(str(REPO))
-from plugins.plugin_utils import _report
+from plugins.plugin_utils import _report, _score
 
 START = 1_780_000_000
 
@@ -34,6 +35,12 @@ def write(path, hosts, title="Decaf report"):
     report = {**_report.gathered(hosts, title), "made": format_instant(START + 600)}
     path.write_text(_report.as_page(report))
     return report
+
+
+def write_scored(folder, hosts, score):
+    """The page's path."""
+    texts = _score.texts(hosts, {"title": "Drill", **score})
+    return Path(_report.write(folder, texts, dry_run=False)[-1])
 
 
 @contextlib.contextmanager

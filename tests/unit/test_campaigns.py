@@ -98,7 +98,7 @@ def test_the_llama_3_mix_has_the_published_rate_and_shares():
 
 def test_the_examples_plan():
     texts = [path.read_text() for path in (REPO / "examples/campaigns").iterdir()]
-    assert [bool(plan(text).faults) for text in texts] == [True] * 4
+    assert [bool(plan(text).faults) for text in texts] == [True] * 5
 
 
 @pytest.mark.parametrize(

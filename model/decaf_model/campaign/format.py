@@ -129,6 +129,15 @@ RATES = Block(
     Field("fleet", Int(1, 10_000_000), "Have these hosts stand for so many"),
     *_SCOPE,
 )
+_NAMES = List(entries.NAME, 1000, loose=True)
+EVERY_FAULT = Block(
+    Field("for", LENGTH, "How long each fault lasts", required=True),
+    Field("every", LENGTH, "On a host, from one start to the next", required=True),
+    Field("after", DURATION, "From the campaign's start", default="0"),
+    Field("only", _NAMES, "All named faults, if absent"),
+    Field("except", _NAMES, "Faults to leave out"),
+    *_SCOPE,
+)
 CAMPAIGN = Block(
     Field("version", Version(1)),
     Field("name", entries.LABEL, "The file's name if absent"),
@@ -137,14 +146,19 @@ CAMPAIGN = Block(
     *_SCOPE,
     Field("steps", List(STEP, MAX_STEPS)),
     Field("rates", RATES),
+    Field("every_fault", EVERY_FAULT),
 )
 
 
 def read(item: Item, source: str) -> Tree:
     reader = Reader(source)
     campaign = {} if item.value is None else _given(CAMPAIGN.read(item, "", reader))
-    if not campaign.get("steps") and "rates" not in campaign:
-        raise DecafError("the campaign does nothing; give steps or rates", source)
+    if not campaign.get("steps") and not campaign.keys() & {"rates", "every_fault"}:
+        raise DecafError("the campaign does nothing; give steps or rates, or every_fault", source)
+    if "every_fault" in campaign:
+        each = campaign["every_fault"] = _given(campaign["every_fault"])
+        if parse_duration(each["for"]) >= parse_duration(each["every"]):
+            raise DecafError("every_fault: give a for that is shorter than every", source)
     if "rates" in campaign:
         rates = campaign["rates"] = _given(campaign["rates"])
         if isinstance(rates["mix"], dict) and "per_1000_node_days" not in rates:

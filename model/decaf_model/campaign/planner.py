@@ -15,6 +15,7 @@ from decaf_model.campaign.fleet import Dice, Fleet
 from decaf_model.campaign.format import count_of
 from decaf_model.campaign.mixes import MIXES, Cause, Mix
 from decaf_model.campaign.plan import MAX_FAULTS, Plan, chosen_gpus, placed
+from decaf_model.faults.catalogue import FAULTS
 
 CAPPED, AWAY = "were past max_hosts", "were on hosts that did not answer"
 
@@ -39,6 +40,9 @@ def plan(campaign: Tree, fleet: Fleet) -> Plan:
     if "rates" in campaign:
         with _at("rates"):
             _add_rates(made, campaign["rates"], hosts, dice.of("rates"))
+    if "every_fault" in campaign:
+        with _at("every_fault"):
+            _add_every_fault(made, campaign["every_fault"], hosts, dice.of("every_fault"))
     _check_room(made, campaign["name"])
     return made
 
@@ -109,6 +113,25 @@ def _add_step(made: Plan, step: Tree, everyone: set[str], dice: Dice, label: str
         start = after + place * stagger + spread * own.roll("start")
         for turn in range(repeat):
             made.add(start + turn * every, host, {**change, **rest, "id": f"{label}.{turn}"})
+
+
+def _add_every_fault(made: Plan, each: Tree, everyone: set[str], dice: Dice) -> None:
+    """Each goes to the least busy host that supports it, those with the fewest such hosts first."""
+    hosts = dice.shuffled(made.fleet.within(everyone, each))
+    surveys = {host: survey for host in hosts if (survey := made.fleet.surveys[host])}
+    names = set(each.get("only", FAULTS)) - set(each.get("except", ()))
+    if not names or not surveys:
+        raise DecafError("none of its hosts answered" if names else "it leaves out every fault")
+    fit = {name: [host for host, x in surveys.items() if name not in x["unfit"]] for name in names}
+    after, every = (parse_duration(each.get(key, "0")) for key in ("after", "every"))
+    turns: Counter[str] = Counter()
+    for name in sorted(dice.shuffled(names), key=lambda name: len(fit[name])):
+        if not (host := next(filter(made.admits, sorted(fit[name], key=turns.__getitem__)), None)):
+            made.left_out[CAPPED if fit[name] else f"no host supports ({name})"] += 1
+            continue
+        change = placed(name, surveys[host], dice.of(name), 1)
+        made.add(after + turns[host] * every, host, {**change, "for": each["for"], "id": name})
+        turns[host] += 1
 
 
 def _mix_of(rates: Tree) -> Mix:

@@ -1,79 +1,13 @@
-"use strict";
-const byId = (id) => document.getElementById(id);
-const report = JSON.parse(byId("data").textContent);
-const ROWS_AT_ONCE = 100;
-const PALETTE = ["#d1495b", "#2e7dd1", "#e3b01b", "#2a9d6f", "#8e5fd0", "#17b8c4", "#8f5a2b",
-  "#e883c0", "#94b31f", "#34407f", "#f07a1f", "#6b7785"];
-const made = Date.parse(report.made);
-const collator = new Intl.Collator("en", { numeric: true });
-const number = (count) => count.toLocaleString("en");
-const plural = (count, word) => `${number(count)} ${word}${count === 1 ? "" : "s"}`;
-
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children);  // Strings become text nodes, never markup.
-  return node;
-}
-
-function grouped(items, key) {
-  const groups = new Map();
-  for (const item of items) {
-    if (!groups.has(key(item))) groups.set(key(item), []);
-    groups.get(key(item)).push(item);
-  }
-  return groups;
-}
-
-const kinds = [...grouped(report.faults, (fault) => fault.fault)]
-  .sort((a, b) => b[1].length - a[1].length);
-const colours = new Map(kinds.map(([name], n) => [name, PALETTE[n] ?? `hsl(${n * 47} 45% 55%)`]));
-const endOf = (fault) => (fault.end ? Date.parse(fault.end) : made);
-const startOf = (fault) => (fault.start ? Date.parse(fault.start) : endOf(fault));
-const utc = (time) => new Date(time).toISOString().replace("T", " ").slice(0, -1);
-const named = (title) => Object.assign(element("span", "name", title), { title });
-
-function coloured(className, name, title = "") {
-  const node = Object.assign(element("span", className), { title });
-  if (name) node.style.setProperty("--colour", colours.get(name));
-  return node;
-}
-
-function lasted(fault) {
-  if (!fault.end) return "in force";
-  if (!fault.start) return "unknown";
-  const seconds = (endOf(fault) - startOf(fault)) / 1000;
-  if (seconds < 120) return seconds ? `${seconds.toFixed(1)} s` : "-";
-  return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
-}
-
-const describe = (fault) => `${fault.fault}, from ${utc(startOf(fault))}, ${lasted(fault)}`;
-
-// Show the first rows, and a button for the next ones, so that a large fleet stays quick.
-function fill(container, items, draw) {
-  const section = container.closest("section");
-  const more = element("button", "more");
-  let shown = 0;
-  more.onclick = () => {
-    container.append(...items.slice(shown, (shown += ROWS_AT_ONCE)).map(draw));
-    more.textContent = `Show more (${number(items.length - shown)} left)`;
-    more.hidden = shown >= items.length;
-  };
-  container.replaceChildren();
-  section.querySelector(".more")?.remove();
-  section.append(items.length ? more : element("p", "more note", "No faults."));
-  more.onclick();
-}
-
 let chosen = null;  // A host that was picked on the map, and not by part of its name.
 
 function tile(host, faults) {
-  const cells = host.gpus.map((gpu) => {
+  const squares = host.gpus.map((gpu) => {
     const own = faults.filter((fault) => fault.gpu === gpu.index || fault.gpu === "all");
     const active = own.findLast((fault) => !fault.end);
     const title = [`GPU ${gpu.index}: ${gpu.name}`, ...own.slice(-8).map(describe)].join("\n");
     return coloured(active ? "cell active" : "cell", (active ?? own.at(-1))?.fault, title);
   });
-  const button = element("button", "host", named(host.host), element("div", "", ...cells));
+  const button = element("button", "host", named(host.host), element("div", "", ...squares));
   if (host.problem) button.lastChild.append("no record");
   button.onclick = () => {
     chosen = chosen === host.host ? null : host.host;
@@ -83,33 +17,39 @@ function tile(host, faults) {
   return button;
 }
 
-function drawTimeline(faults) {
-  const first = faults.reduce((least, fault) => Math.min(least, startOf(fault)), Infinity);
-  const last = faults.reduce((most, fault) => Math.max(most, endOf(fault)), first + 1000);
+function drawTimeline(faults, alerts, steps) {
+  const all = [...faults, ...alerts, ...steps];
+  const earliest = all.reduce((least, x) => Math.min(least, startOf(x)), Infinity);
+  const first = score ? Math.max(earliest, Date.parse(score.start)) : earliest;
+  const last = all.reduce((most, x) => Math.max(most, endOf(x)), first + 1000);
   const share = (time) => `${(100 * time) / (last - first)}%`;
   const [from, to] = last - first > 864e5 ? [5, 16] : [11, 19];
   const tick = (n) => element("span", "", utc(first + (n * (last - first)) / 4).slice(from, to));
-  byId("axis").lastChild.replaceChildren(...(faults.length ? [0, 1, 2, 3, 4] : []).map(tick));
-  const lane = (x) => `${x.host} \u00b7 ${x.gpu === "all" ? "node" : `GPU ${x.gpu}`}`;
-  fill(byId("timeline"), [...grouped(faults, lane)], ([title, own]) => {
-    const bars = own.map((fault) => {
-      const bar = coloured("bar", fault.fault, describe(fault));
-      bar.style.left = `min(${share(startOf(fault) - first)}, 100% - 3px)`;
-      bar.style.width = share(endOf(fault) - startOf(fault));
-      return bar;
+  byId("axis").lastChild.replaceChildren(...(all.length ? [0, 1, 2, 3, 4] : []).map(tick));
+  const lanes = [...grouped(all, (x) => `${x.host} \u00b7 ${gpuOf(x)}`)];
+  if (score) lanes.sort((a, b) => b[1].some(isTrouble) - a[1].some(isTrouble)
+    || collator.compare(a[0], b[0]));
+  fill(byId("timeline"), lanes, ([title, own]) => {
+    const marks = own.map((x) => {
+      const mark = x.fault ? coloured("bar", x.fault, describe(x)) : markOf(x);
+      const start = Math.max(first, startOf(x));
+      mark.classList.toggle("trouble", isTrouble(x));
+      mark.style.left = `min(${share(start - first)}, 100% - 3px)`;
+      if (!x.time) mark.style.width = share(endOf(x) - start);
+      return mark;
     });
-    return element("div", "lane", named(title), element("div", "", ...bars));
+    return element("div", "lane", named(title), element("div", "", ...marks));
   });
 }
 
 function row(fault) {
-  const shown = ["host", "gpu", "fault", "xid", "start", "end", "ended_by"];
+  const shown = ["host", "gpu", "fault", "xid", "start", "end", "ended_by", ...SCORED];
   const details = Object.entries(fault).filter(([key]) => !shown.includes(key))
     .map(([key, value]) => `${key} ${typeof value === "object" ? JSON.stringify(value) : value}`);
-  const cells = [fault.start ? utc(startOf(fault)) : "unknown", lasted(fault), fault.host,
+  const values = [fault.start ? utc(startOf(fault)) : "unknown", lasted(fault), fault.host,
     fault.gpu, element("span", "", coloured("cell", fault.fault), fault.fault), fault.xid ?? "",
-    fault.ended_by ?? "", details.join(", ")];
-  return element("tr", "", ...cells.map((cell) => element("td", "", cell)));
+    fault.ended_by ?? "", ...(score ? outcomesOf(fault) : []), details.join(", ")];
+  return cells("td", values);
 }
 
 function draw() {
@@ -122,7 +62,12 @@ function draw() {
     if (matches(host.host) && (byHost.has(host.host) || !byId("affected").checked))
       tiles.append(tile(host, byHost.get(host.host) ?? []));
   byId("map").replaceChildren(tiles.childElementCount ? tiles : "No host matches.");
-  drawTimeline(faults);
+  const answers = new Set(faults.map((x) => score?.alerts[x.alert]));
+  const places = new Set(faults.flatMap((x) => [`${x.host} ${x.gpu}`, `${x.host} all`]));
+  drawTimeline(faults,
+    (score?.alerts ?? []).filter((x) => matches(x.host) && (!kind || answers.has(x))),
+    (score?.steps ?? []).filter((x) => matches(x.host) && x.verdict !== "support"
+      && (!kind || places.has(`${x.host} ${x.gpu}`))));
   fill(byId("faults"), faults, row);
 }
 
@@ -148,4 +93,5 @@ report.hosts.sort((a, b) => collator.compare(a.host, b.host));
 byId("host").oninput = () => { chosen = null; draw(); };
 byId("kind").onchange = byId("affected").onchange = draw;
 introduce();
+if (score) showScore();
 draw();

@@ -1,0 +1,30 @@
+---
+# For rules.yml here and node-exporter's.
+version: 1
+deadline: 1m
+grace: 20s
+expect:
+  - faults: [fallen-off-bus, missing-gpu, adapter-init-failed, uncontained-ecc, gsp-exception]
+    alerts: GpuUnreadable
+  - {faults: overheat, alerts: GpuTooHot}
+  - {faults: power-brake, alerts: GpuClockBraked}
+  - {faults: power-reading-error, alerts: GpuPowerUnreadable}
+  - {faults: fan-error, alerts: GpuFanUnreadable}
+  - {faults: [hang, gsp-timeout], alerts: [GpuDriverStalled, GpuUnreadable], deadline: 90s}
+  - {faults: [fabric-manager-down, driver-not-loaded], alerts: GpuServiceFailed}
+  - {faults: ib-port-down, alerts: IbPortDown}
+  - {faults: ib-link-flap, alerts: [IbLinkFlapping, IbPortDown]}
+  - {faults: ib-rate-degraded, alerts: IbRateDegraded}
+  - {faults: ib-errors, alerts: IbErrors}
+# No metric of either exporter moves with these.
+ignore_faults: [
+  xid, sm-exception, mmu-fault, channel-stopped, double-bit-ecc, single-bit-ecc, contained-ecc,
+  row-remap-*, sram-failure, pcie-degraded, inforom-corrupted, nvlink-*, nvswitch-sxid, fabric-refused,
+  reset-required, version-mismatch,
+]
+gate:
+  min_detected: 100%
+  max_wrong_gpu: 0
+  max_false_alarms: 0
+  max_healthy_resets: 0
+  max_regressions: 0

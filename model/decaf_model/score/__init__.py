@@ -1,0 +1,1 @@
+"""Scoring: a fleet's journals, compared with what its monitoring and its automation did."""

@@ -1,0 +1,46 @@
+---
+# Compares the journals with the alerts of decaf_prometheus, or of the file decaf_alerts.
+# docs/scoring.md has the other variables.
+- name: Score a drill
+  hosts: "{{ decaf_hosts | default('all') }}"
+  gather_facts: false
+  tasks:
+    - name: Read each node's journal and clock
+      decaf.gpu.drill_info:
+        root: "{{ decaf_root | default('/') }}"
+      register: decaf_history
+      ignore_unreachable: true
+      failed_when: false
+
+    - name: Score it
+      decaf.gpu.score:
+        hosts: "{{ dict(ansible_play_hosts | zip(answers)) }}"
+        dest: "{{ decaf_report_dir | default('decaf-report') }}"
+        title: "{{ decaf_report_title | default(decaf_report_campaign | default('Decaf drill')) }}"
+        campaign: "{{ decaf_report_campaign | default(omit) }}"
+        since: "{{ decaf_report_since | default(omit) }}"
+        prometheus: "{{ decaf_prometheus | default(omit) }}"
+        token: "{{ decaf_prometheus_token | default(omit) }}"
+        username: "{{ decaf_prometheus_username | default(omit) }}"
+        password: "{{ decaf_prometheus_password | default(omit) }}"
+        tenant: "{{ decaf_prometheus_tenant | default(omit) }}"
+        ca_file: "{{ decaf_prometheus_ca_file | default(omit) }}"
+        step: "{{ decaf_prometheus_step | default(omit) }}"
+        alerts: "{{ decaf_alerts | default(omit) }}"
+        scorecard: "{{ decaf_scorecard | default(omit) }}"
+        baseline: "{{ decaf_baseline | default(omit) }}"
+      run_once: true  # noqa: run-once[task]
+      register: decaf_score
+      vars:
+        answers: "{{ ansible_play_hosts | map('extract', hostvars, 'decaf_history') }}"
+
+    - name: Print the score
+      ansible.builtin.debug:
+        msg: "{{ decaf_score.table + ([] if ansible_check_mode else decaf_score.files) }}"
+      run_once: true  # noqa: run-once[task]
+
+    - name: Fail if the gate did
+      ansible.builtin.fail:
+        msg: "{{ decaf_score.verdict }}"
+      run_once: true  # noqa: run-once[task]
+      when: decaf_score.passed is false

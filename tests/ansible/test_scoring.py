@@ -1,0 +1,77 @@
+"""Playbook `score` on real nodes, and its page in Chromium."""
+
+import json
+import shlex
+import sys
+import time
+from xml.etree import ElementTree
+
+import pytest
+
+from support.drills import alert, fault, journal, large, score, step
+from support.report import browser_page, write_scored
+from support.servers import free_port
+from support.tools import run
+
+EVIL = "</script><img src=x onerror=document.title='run'>{{ 7 * 7 }}"
+
+
+def test_the_playbook(fleet):
+    fleet.play("site")
+    ctl, report = fleet.folder / "one/usr/local/bin/nvml-mock-ctl", fleet.folder / "decaf-report"
+    run(ctl, "fault", "add", "--gpu", "1", "nvlink-down")
+    fired = time.time()
+    run(ctl, "gpu-reset", "--gpu", "1,5")
+    (alerts := fleet.folder / "alerts.csv").write_text(
+        f"alertname,instance,gpu,start,end\n{EVIL},one:9400,2,{fired},{time.time()}\n"
+    )
+
+    (secrets := fleet.folder / "secrets.yml").write_text("decaf_prometheus_token: hush-hush")
+    url = f"http://127.0.0.1:{free_port()}"
+    said = fleet.refusal("score", "-vvvv", "-e", f"@{secrets}", decaf_prometheus=url)
+    assert said.startswith(f"{url}: cannot reach it")
+    assert "hush" not in fleet.done.stdout + fleet.done.stderr
+    assert not report.exists()
+
+    card = {"gate": {"min_detected": "100%", "max_wrong_gpu": 0, "max_healthy_resets": 1}}
+    said = fleet.refusal("score", decaf_alerts=str(alerts), decaf_scorecard=card)
+    assert said == "The gate failed: max_wrong_gpu is 0, got 1."
+    found = json.loads((report / "score.json").read_text())
+    assert [(x["name"], x["verdict"]) for x in found["alerts"]] == [(EVIL, "wrong-gpu")]
+    assert [(x["gpu"], x["verdict"]) for x in found["steps"]] == [(1, "cured"), (5, "needless")]
+    failed = ElementTree.parse(report / "score.xml").findall(".//testcase[failure]")
+    assert [x.get("name") for x in failed] == ["max_wrong_gpu", "nvlink-down"]
+
+    # A host whose clock is an hour ahead.
+    ahead = "import sys, time; now = time.time; time.time = lambda: now() + 3600; exec(sys.stdin.read())"
+    (python := fleet.folder / "python").write_text(
+        f"#!/bin/sh\nexec {sys.executable} -c {shlex.quote(ahead)}\n"
+    )
+    python.chmod(0o755)
+    task = {"decaf.gpu.drill_info": None}
+    right, wrong = fleet.tasks(task, {**task, "vars": {"ansible_python_interpreter": str(python)}})
+    assert right["clock_offset"] == 0
+    assert wrong["clock_offset"] == pytest.approx(3600, abs=60)
+
+
+def test_the_page_opens_on_the_verdict_and_the_misses(tmp_path):
+    with browser_page() as page:
+        trouble = []
+        page.on("pageerror", trouble.append)
+        for count, share in ((7, "90.1%"), (999, "90%")):
+            hosts, alerts = large(count, 10)
+            cured = fault("nvlink-down", 0, 0, 9, "gpu-reset")
+            hosts["a"] = journal([cured], [step("gpu-reset", 0, 9)], -1)
+            alerts.append(alert(EVIL, 2, 9, node="a"))
+            found = score(hosts, alerts, {"gate": {"min_detected": "95%"}})
+            page.goto(write_scored(tmp_path, hosts, found).as_uri())
+            assert page.text_content("#verdict") == f"Failedmin_detected is 95%, got {share}"
+            first = page.locator("#problems td").first
+            assert (first.inner_text(), first.bounding_box()["y"] < 450) == ("Missed", True)
+            page.fill("#host", "a")
+            marks = (page.locator(f"#timeline .{x}") for x in ("bar", "alert", "step"))
+            cause, alarm, cure = (x.bounding_box() for x in marks)
+            assert alarm["x"] == pytest.approx(cause["x"] + cause["width"] * 2 / 9, abs=2)
+            assert cure["x"] < cause["x"] + cause["width"] < cure["x"] + cure["width"]
+            assert EVIL in page.text_content("#by-alert")
+            assert (trouble, page.locator("img").count()) == ([], 0)

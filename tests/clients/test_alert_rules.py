@@ -1,0 +1,145 @@
+"""promtool runs the shipped rules on what exporters read before a fault and with it.
+
+Scenario `drill` has the faults that need systemd or an adapter, and nvitop-exporter's `hang`.
+"""
+
+import json
+import re
+import sys
+import time
+
+import pytest
+import yaml
+
+from decaf_model.score import scorecard
+from support import clients, dcgm, servers
+from support.faults import ADAPTER_FAULTS, GPU_FAULTS
+from support.tools import REPO, eventually, run
+
+pytestmark = pytest.mark.xdist_group("prometheus")
+SHIPPED = REPO / "examples/monitoring"
+ON_A_GPU = [name for name, x in GPU_FAULTS.items() if not x.whole_node and name != "hang"]
+HEALTHY, FAULTY = 20, 8  # Samples, 15 s apart.
+CLIMBING = ("DCGM_FI_DEV_PCIE_REPLAY", "DCGM_FI_DEV_NVLINK")
+
+
+def card_of(exporter):
+    return scorecard.load(str(SHIPPED / exporter / "scorecard.yml"))
+
+
+def rules_of(exporter):
+    groups = yaml.safe_load((SHIPPED / exporter / "rules.yml").read_text())["groups"]
+    return {rule["alert"]: rule["expr"] for group in groups for rule in group["rules"]}
+
+
+def load(node, profile):
+    """GPU 0 stays healthy."""
+    node.load(
+        profile, 1 + len(ON_A_GPU), device_defaults={"fan": {"count": 1, "speed_percent": 30}}
+    )
+
+
+def break_each(node):
+    for gpu, name in enumerate(ON_A_GPU, 1):
+        node.do(f"fault add --gpu {gpu} {name}", *["--count=3"] * (name == "gsp-timeout"))
+    return dict(enumerate(ON_A_GPU, 1))
+
+
+def evaluate(folder, exporter, before, after, faults, rates=()):
+    """Each fault must raise an alert that its scorecard expects, and nothing healthy may."""
+    label, card = "gpu" if exporter == "dcgm-exporter" else "index", card_of(exporter)
+
+    def values(name):
+        first, then = (x.get(name, "stale") for x in (before, after))
+        climb = 15 * dict(rates).get(name, 0)
+        later = (then + n * climb if climb else then for n in range(FAULTY))
+        return " ".join(map(str, [*[first] * HEALTHY, *later])).replace("nan", "NaN")
+
+    def holds(query, sample):
+        expected = [{"labels": "{}", "value": 1}]
+        return {"expr": f"group({query})", "eval_time": f"{15 * sample}s", "exp_samples": expected}
+
+    last = HEALTHY + FAULTY - 1
+    checks = [holds("absent(ALERTS)", HEALTHY - 1)]
+    checks += [holds(f'absent(ALERTS{{{label}="0"}})', last)] * (0 not in faults)
+    for gpu, name in faults.items():
+        if alerts := "|".join(card.of(name).alerts):
+            query = f'ALERTS{{alertstate="firing",alertname=~"{alerts}",{label}="{gpu}"}}'
+            checks.append(holds(query, last))
+    series = [{"series": name, "values": values(name)} for name in {*before, *after}]
+    test = {"interval": "15s", "input_series": series, "promql_expr_test": checks}
+    suite = {"rule_files": [str(SHIPPED / exporter / "rules.yml")], "evaluation_interval": "15s"}
+    (folder / "test.yml").write_text(json.dumps({**suite, "tests": [test]}))
+    run(clients.prometheus() / "promtool", "test", "rules", folder / "test.yml")
+
+
+def assert_unmoved(exporter, label, before, after, faults):
+    for gpu, name in faults.items():
+        if not card_of(exporter).of(name).is_scored:
+            old, new = (
+                {key: str(x) for key, x in each.items() if f'{label}="{gpu}"' in key}
+                for each in (before, after)
+            )
+            assert old, name
+            assert old == new, name
+
+
+@pytest.mark.parametrize("exporter", ["dcgm-exporter", "nvitop-exporter"])
+def test_the_rules_load_and_each_fault_has_one_or_is_listed(exporter):
+    files = (SHIPPED / x / "rules.yml" for x in (exporter, "node-exporter"))
+    run(clients.prometheus() / "promtool", "check", "rules", *files)
+    names = {*rules_of(exporter), *rules_of("node-exporter")}
+    for expected in map(card_of(exporter).of, (*GPU_FAULTS, *ADAPTER_FAULTS)):
+        assert bool(expected.alerts) == expected.is_scored
+        assert names.issuperset(expected.alerts)
+
+
+@pytest.mark.parametrize("profile", ["h100", "gb200"])
+def test_dcgm_exporter_s_names(node, nvml, tmp_path, profile):
+    clients.prometheus()
+    load(node, profile)
+    before = (exporter := dcgm.Exporter()).scrape()
+    listed = re.findall(r"(?m)^\w+", (SHIPPED / "dcgm-exporter/counters.csv").read_text())
+    read = re.findall(r"DCGM_\w+", str(rules_of("dcgm-exporter")))
+    assert {*listed} == {*read} == {name.partition("{")[0] for name in before} - {"up"}
+
+    faults, began, early = break_each(node), time.monotonic(), exporter.scrape()
+    time.sleep(1)
+    after, seconds = exporter.scrape(), time.monotonic() - began
+    rates = {x: (after[x] - early[x]) / seconds for x in after if x.startswith(CLIMBING)}
+    evaluate(tmp_path, "dcgm-exporter", before, after, faults, rates)
+    assert_unmoved("dcgm-exporter", "gpu", before, after, faults)
+
+    node.do("reset")
+    before = (exporter := dcgm.Exporter()).scrape()
+    node.do("fault add version-mismatch")
+    assert_unmoved("dcgm-exporter", "gpu", before, exporter.scrape(), {0: "version-mismatch"})
+    node.do("fault add fabric-manager-down")
+    evaluate(tmp_path, "dcgm-exporter", before, exporter.scrape(), {0: "fabric-manager-down"})
+    # DCGM does not answer while a GPU hangs.
+    silent = {name: 0 for name in before if name.startswith("up")}
+    evaluate(tmp_path, "dcgm-exporter", before, silent, {"": "hang"})
+
+
+def test_nvitop_exporter(node, tmp_path):
+    load(node, "h100")
+    port = servers.free_port()
+
+    def scrape():
+        lines = re.findall(r"(?m)^((?:gpu_|host_uptime).*) (\S+)$", servers.get(port, "/metrics"))
+        return {name: float(value) for name, value in lines}
+
+    def after_a_whole_pass():
+        seen = set()
+        uptime = 'host_uptime_Second{hostname="a"}'
+        eventually(
+            lambda: time.sleep(0.2) or seen.add(scrape().get(uptime)) or len(seen - {None}) > 2, 120
+        )
+        return {name: value for name, value in scrape().items() if name != uptime}
+
+    flags = "--bind-address=127.0.0.1", "--hostname=a", f"--port={port}", "--interval=0.5"
+    environment = {**node.environment, "PYTHONPATH": str(clients.python_clients())}
+    with servers.running(sys.executable, "-m", "nvitop_exporter", *flags, env=environment):
+        before, faults, after = after_a_whole_pass(), break_each(node), after_a_whole_pass()
+    evaluate(tmp_path, "nvitop-exporter", before, after, faults)
+    assert_unmoved("nvitop-exporter", "index", before, after, faults)

@@ -1,0 +1,52 @@
+"""Made-up drills, with times in seconds from their start."""
+
+from decaf_model.base import document
+from decaf_model.base.durations import format_instant
+from decaf_model.score import scorecard, scoring, truth
+from decaf_model.score.alerts import Alert
+
+START = 1_780_000_000
+
+
+def at(seconds):
+    return None if seconds is None else format_instant(START + seconds)
+
+
+def fault(name, gpu, start, end, by="timer"):
+    return {"fault": name, "gpu": gpu, "start": at(start), "end": at(end), "ended_by": end and by}
+
+
+def step(name, gpu, time, **rest):
+    return {"step": name, "gpu": gpu, "time": at(time), "command": "nvidia-smi", **rest}
+
+
+def alert(name, start, end, **labels):
+    return Alert(name, labels or {"node": "gpu-1"}, START + start, START + end)
+
+
+def journal(faults, steps=(), number=1, **rest):
+    gpus = [
+        {"index": n, "uuid": f"GPU-a{number}-{n}", "name": "H100", "bus_id": f"0000:1{n}:00.0"}
+        for n in range(8)
+    ]
+    return {"complete": True, "gpus": gpus, "faults": faults, "steps": steps, **rest}
+
+
+def score(hosts, alerts, card=None, now=10**6, **how):
+    card = scorecard.read(document.wrap(card))
+    hosts = hosts if isinstance(hosts, dict) else {"gpu-1": journal(hosts)}
+    return scoring.score(truth.gather(hosts, card, START + now), alerts, card, **how)
+
+
+def large(hosts, each):
+    """Every tenth fault's alert comes long after it, which makes a miss and a false alarm."""
+    journals, alerts, names = {}, [], ("overheat", "double-bit-ecc", "nvlink-down")
+    for host in range(hosts):
+        faults = [fault(names[n % 3], n % 8, 200 * n, 200 * n + 60) for n in range(each)]
+        journals[f"gpu-{host}"] = journal(faults, number=host)
+        for n in range(each):
+            start = 200 * n + (150 if n % 10 == 9 else 5 + host % 7)
+            alerts.append(
+                alert("GpuBad", start, start + 45, instance=f"gpu-{host}:9400", gpu=str(n % 8))
+            )
+    return journals, alerts
