@@ -8,6 +8,10 @@
   vars:
     decaf_is_start: "{{ decaf_campaign_state | default('present') == 'present' }}"
   tasks:
+    - name: Check the variables
+      decaf.gpu.variables:
+      run_once: true  # noqa: run-once[task]
+
     - name: Read the campaign
       decaf.gpu.campaign_plan:
         campaign: "{{ decaf_campaign | default('') }}"

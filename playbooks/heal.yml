@@ -4,7 +4,12 @@
   gather_facts: false
   become: true
   tasks:
+    - name: Check the variables
+      decaf.gpu.variables:
+      run_once: true  # noqa: run-once[task]
+
     - name: Remove the overrides of decaf_gpu, or of the whole node
       decaf.gpu.reset:
         root: "{{ decaf_root | default('/') }}"
         gpu: "{{ decaf_gpu | default('all') }}"
+        settings: "{{ decaf_heal_settings | default(false) }}"

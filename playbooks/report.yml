@@ -4,6 +4,10 @@
   hosts: "{{ decaf_hosts | default('all') }}"
   gather_facts: false
   tasks:
+    - name: Check the variables
+      decaf.gpu.variables:
+      run_once: true  # noqa: run-once[task]
+
     - name: Read each node's journal
       decaf.gpu.history_info:
         root: "{{ decaf_root | default('/') }}"

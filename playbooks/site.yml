@@ -7,6 +7,10 @@
   gather_facts: false
   become: true
   tasks:
+    - name: Check the variables
+      decaf.gpu.variables:
+      run_once: true  # noqa: run-once[task]
+
     # These three come first, so that bad input stops a host before anything on it changes.
     - name: Render the agent's configuration
       ansible.builtin.import_role:

@@ -3,6 +3,10 @@
   hosts: "{{ decaf_hosts | default('all') }}"
   gather_facts: false
   tasks:
+    - name: Check the variables
+      decaf.gpu.variables:
+      run_once: true  # noqa: run-once[task]
+
     - name: Ask each node
       decaf.gpu.node_info:
         root: "{{ decaf_root | default('/') }}"

@@ -4,6 +4,10 @@
   gather_facts: false
   become: true
   tasks:
+    - name: Check the variables
+      decaf.gpu.variables:
+      run_once: true  # noqa: run-once[task]
+
     - name: Remove the schedulers' parts
       decaf.gpu.scheduler_part:
         root: "{{ decaf_root | default('/') }}"

@@ -163,5 +163,8 @@ def fabric_health() -> click.Command:
 def reset() -> click.Command:
     return command(
         "reset",
-        "Remove one GPU's overrides, faults and damage, or the whole node's. Settings stay.",
+        "Remove one GPU's overrides, faults and damage, or the whole node's.",
+        Option(
+            ["--settings"], is_flag=True, help="Also undo NVML settings, such as a power limit."
+        ),
     )

@@ -42,6 +42,11 @@ class NodeFolder:
 
         old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)
         changed = discarded or new.overrides != old.overrides
+        if any(change.args.get("settings") for change in batch.changes):
+            from decaf_ctl import summary
+
+            changed = changed or new.settings != old.settings
+            return _outcome(old, new, summary.with_settings, changed=changed)
         return _outcome(old, new, lambda node: node.overrides.document(), changed=changed)
 
     def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> Tree:

@@ -24,7 +24,7 @@
         src: "{{ item }}"
         dest: /usr/local/bin/
         mode: "0755"
-      loop: "{{ ['cri-run', tools ~ '/crictl'] + (newer if config_version | default(0) == 3 else []) }}"
+      loop: "{{ ['cri-run', tools ~ '/crictl'] + ([] if config_version | default(0) == 2 else newer) }}"
       vars:
         newer: [lab-runc, "{{ tools }}/containerd", "{{ tools }}/containerd-shim-runc-v2"]
 

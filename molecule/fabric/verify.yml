@@ -15,7 +15,7 @@
         cd /var/lib/nvml-mock
         test "$(driver/usr/bin/nvidia-imex -c config.cfg)" = "-c config.cfg --nogpu"
         test "$(stat -c %Hr:%Lr:%a /dev/nvidia-caps-imex-channels/channel2047)" = 235:2047:666
-        grep -x 'DeviceFileMinor: 512' /proc/driver/nvidia/capabilities/fabric-imex-mgmt
+        grep -x 'DeviceFileMinor: 4323' /proc/driver/nvidia/capabilities/fabric-imex-mgmt
         grep -x '235 nvidia-caps-imex-channels' imex/proc-devices
         grep nvidia-imex.real /var/run/cdi/nvidia.yaml
         test -e fabric-state/fabricmanager.ready

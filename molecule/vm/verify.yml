@@ -70,6 +70,16 @@
         test ! -e /sys/module/dummy
       changed_when: true
 
+    - name: Expect the doctor to notice a kernel that drops the Xids
+      ansible.builtin.shell: |
+        set -eux
+        before=$(cat /proc/sys/kernel/printk_devkmsg)
+        echo off >/proc/sys/kernel/printk_devkmsg
+        nvml-mock-ctl doctor >/tmp/doctor || true
+        echo "$before" >/proc/sys/kernel/printk_devkmsg
+        grep 'printk_devkmsg is off' /tmp/doctor
+      changed_when: false
+
     - name: Expect a timed fault to outlast a step of the real clock
       ansible.builtin.shell: |
         set -eux

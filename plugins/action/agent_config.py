@@ -16,6 +16,8 @@ from decaf_model.spec import formats, profile
 from decaf_model.spec.host import Host as Machine
 from decaf_model.spec.resolve import resolve
 
+NUMBERED = ("serial", "serial_number", "part_number")
+
 
 class ActionModule(Action):
     _requires_connection = False
@@ -66,6 +68,7 @@ class ActionModule(Action):
         if not profile.is_builtin(name):
             names = ", ".join(profile.builtin_names())
             name = self.find(name, f"give a profile's path on the controller, or one of {names}")
+        _refuse_short_numbers(args["overlay"], "node_agent_profile_overlay")
         overlay = formats.PROFILE.read(
             document.wrap(args["overlay"]), "", Reader("the overlay", warn if lenient else None)
         )
@@ -78,3 +81,17 @@ class ActionModule(Action):
             if args[key] not in (None, ""):
                 put(overlay, path, kind.read(document.wrap(args[key]), key, Reader()))
         return profile.overlay(profile.load(name, warn, lenient=lenient), overlay)
+
+
+def _refuse_short_numbers(value: object, path: str) -> None:
+    """Ansible has read 0123 as the octal 83 by now. A serial of 13 digits cannot have been one."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _refuse_short_numbers(inner, f"{path}.{key}")
+    elif isinstance(value, list):
+        for number, inner in enumerate(value):
+            _refuse_short_numbers(inner, f"{path}[{number}]")
+    elif isinstance(value, int) and value < 10**12 and path.endswith(NUMBERED):
+        raise Failure(
+            f"{path}: YAML read this as the number {value}, without any leading zero; quote it"
+        )

@@ -39,10 +39,11 @@ class ActionModule(Action):
             archive, release = _payload.prebuilt(Path(self.find(source)), machine, glibc)
         else:
             archive, release = None, _payload.release_name(machine)
-        wanted = {"release": release, "smi_digest": digest_of(smi) if smi else None}
+        wanted: Result = {"release": release, "smi_digest": digest_of(smi) if smi else None}
+        wanted["is_missing"] = release not in host["releases"]
         if self._task.check_mode:
             return wanted
-        if release not in host["releases"]:
+        if wanted["is_missing"]:
             wanted["archive"] = self.send(
                 str(archive or _payload.cached(machine, glibc)), "payload"
             )

@@ -23,7 +23,7 @@ from decaf_model.spec.infiniband import fabric
 
 class ActionModule(Action):
     _requires_connection = False
-    argument_spec = {"src": {"type": "str"}}
+    argument_spec = {"src": {"type": "str"}, "infiniband": {"type": "bool", "default": True}}
 
     def act(self, args: Result, task_vars: Result) -> Result:
         source = self.find(args["src"]) if args["src"] else "the inventory's topology"
@@ -36,7 +36,8 @@ class ActionModule(Action):
         ):
             if task_vars.get(name, "") not in ("", "off", False) and name not in own:
                 raise Failure(f"{name} is set for the play alone; set it in the inventory")
-        hosts = {name: task_vars["hostvars"][name] for name in sorted(task_vars["hostvars"])}
+        names = sorted(task_vars["hostvars"]) if args["infiniband"] or not args["src"] else ()
+        hosts = {name: task_vars["hostvars"][name] for name in names}
         with failing_plainly():
             nodes = [_ib_node(*x) for x in hosts.items() if _has_infiniband(x[1])]
             members = fabric.read(document.wrap({"nodes": nodes}), "the inventory's InfiniBand")

@@ -6,14 +6,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import PurePath
+from typing import Any
 
 from ._host import Result, read_text
 
 
 class FileChanges:
-    def __init__(self, *, check_mode: bool) -> None:
-        self._check_mode = check_mode
+    def __init__(self, module: Any) -> None:
+        self._module, self._check_mode = module, module.check_mode
         self._before: dict[str, tuple[str | None, int]] = {}
         self.made_folders: list[str] = []
         self.diff: list[Result] = []
@@ -23,6 +25,8 @@ class FileChanges:
 
     def put(self, path: str, text: str | None, mode: int = 0o644) -> None:
         """None removes the file."""
+        if not self._check_mode:
+            remove(partial_of(path))  # Of a run that was cut short.
         before = read_text(path)
         old_mode = mode if before is None else os.stat(path).st_mode & 0o7777
         if before == text and (text is None or old_mode == mode):
@@ -60,25 +64,47 @@ class FileChanges:
 
     def _write(self, path: str, text: str | None, mode: int) -> None:
         if text is None:
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                os.unlink(path)
+            remove(path)
             return
-        self.make_folder(os.path.dirname(path))
-        write(path, text.encode(errors="surrogateescape"), mode)
+        data = text.encode(errors="surrogateescape")
+        if os.path.islink(path) or not os.path.isfile(path):
+            self.make_folder(os.path.dirname(path))
+            write(path, data, mode)
+            return
+        os.chmod(path, mode)
+        if os.stat(path).st_nlink == 1:
+            write(path, data, mode, self._module.atomic_move)  # It keeps the owner and the label.
+        else:  # A new file would part from its hard links.
+            with open(path, "wb") as file:
+                file.write(data)
 
 
-def write(path: str, data: bytes, mode: int) -> None:
-    partial = os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.partial")
+def partial_of(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.partial")
+
+
+def remove(path: str) -> None:
+    if os.path.lexists(path):
+        os.unlink(path)
+
+
+def missing_folders(paths: Iterable[str]) -> list[str]:
+    """Those that writing these files would make."""
+    above = {str(folder) for path in paths for folder in PurePath(path).parents}
+    return sorted(folder for folder in above if not os.path.isdir(folder))
+
+
+def write(path: str, data: bytes, mode: int, move: Callable[[str, str], None] = os.rename) -> None:
+    partial = partial_of(path)
     try:
         with open(
             os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb"
         ) as file:
             os.fchmod(file.fileno(), mode)
             file.write(data)
-        os.rename(partial, path)
+        move(partial, path)
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(partial)
+        remove(partial)
 
 
 def remove_empty(folders: Iterable[str]) -> None:

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 import compileall
-import contextlib
+import hashlib
 import json
 import os
 import re
@@ -15,25 +15,29 @@ import sys
 import tarfile
 import zlib
 
-from ._files import write
-from ._host import FACT, HOME, Failure, Host
+from ._files import remove, write
+from ._host import FACT, HOME, Failure, Host, Result, digest_of, read_text
 
 MAX_BYTES = 256 << 20
 # Only the schedulers' parts import these, and most hosts run none.
 COMPILED_IF_USED = re.compile(
     r"\.partial/lib/(google|grpclib|h2|hpack|multidict|pynvml|typing_ext)"
 )
+CHECKSUMS = "checksums.json"
 PROVEN = "proven"
 PYTHON = [sys.executable, "-I", "-S"]
 
 
 def unpack(archive: str, folder: str) -> None:
-    """The folder appears only once it is whole and its programs have run."""
+    """The folder appears only once it is whole and its programs have run.
+
+    One that is there is repaired file by file, as programs may be running from it.
+    """
     partial = os.path.join(os.path.dirname(folder), ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     umask = os.umask(0o022)
     try:
-        _extract(archive, partial)
+        write(f"{partial}/{CHECKSUMS}", json.dumps(_extract(archive, partial)).encode(), 0o644)
         compileall.compile_dir(f"{partial}/lib", ddir=f"{folder}/lib", quiet=2, rx=COMPILED_IF_USED)
         trial = [
             *PYTHON,
@@ -51,14 +55,30 @@ def unpack(archive: str, folder: str) -> None:
         if done.returncode:
             cause = (done.stdout + done.stderr).strip().rpartition("\n")[2]
             raise Failure(f"the payload does not run on this host: {cause}")
-        os.rename(partial, folder)
+        if os.path.isdir(folder):
+            shutil.copytree(partial, folder, copy_function=os.replace, dirs_exist_ok=True)
+        else:
+            os.rename(partial, folder)
     finally:
         os.umask(umask)
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _extract(archive: str, folder: str) -> None:
-    room = MAX_BYTES
+def is_whole(folder: str) -> bool:
+    try:
+        files = json.loads(read_text(f"{folder}/{CHECKSUMS}") or "")["files"]
+        return all(
+            digest_of(path := f"{folder}/{name}") == digest
+            and os.stat(path).st_mode & 0o777 == mode
+            for name, (digest, mode) in files.items()
+        )
+    except (ValueError, LookupError, OSError):
+        return False
+
+
+def _extract(archive: str, folder: str) -> Result:
+    """Returns each file's SHA-256 and mode."""
+    room, files = MAX_BYTES, {}
     try:
         with tarfile.open(archive) as tar:
             for member in tar:
@@ -69,9 +89,13 @@ def _extract(archive: str, folder: str) -> None:
                 if file := tar.extractfile(member):
                     path = os.path.join(folder, member.name)
                     os.makedirs(os.path.dirname(path), exist_ok=True)
-                    write(path, file.read(), 0o755 if member.mode & 0o100 else 0o644)
+                    write(
+                        path, data := file.read(), mode := 0o755 if member.mode & 0o100 else 0o644
+                    )
+                    files[member.name] = hashlib.sha256(data).hexdigest(), mode
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise Failure(f"the payload is damaged ({error}); build it again") from None
+    return {"version": 1, "files": files}
 
 
 def fact(release: str) -> str:
@@ -80,8 +104,7 @@ def fact(release: str) -> str:
 
 def _point(host: Host, link: str, release: str) -> None:
     partial = host.path(f"{HOME}/.{link}")
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(partial)
+    remove(partial)
     os.symlink(f"releases/{release}", partial)
     os.rename(partial, host.path(f"{HOME}/{link}"))
 

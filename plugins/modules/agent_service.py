@@ -75,6 +75,7 @@ from ..module_utils._host import (
     read_text,
     run_module,
 )
+from ..module_utils._lock import alone
 from ..module_utils._managers import (
     UNIT,
     UNIT_PATH,
@@ -227,19 +228,21 @@ def uninstall(module: Any, host: Host, manager: Manager, files: FileChanges) -> 
     folders = [path for path in map(host.path, (MOCK_ROOT, RUN_FOLDER)) if os.path.isdir(path)]
     for folder in folders:
         files.show(folder, "present\n", None)
-    if files.diff and not module.check_mode:
+    if not module.check_mode:
         for folder in folders:
             shutil.rmtree(folder)
         remove_empty([host.path(CONFIG_FOLDER)])
-        manager.refresh()
+        if files.diff:
+            manager.refresh()
     return False
 
 
 def converge(module: Any, host: Host) -> Result:
     manager = Systemd(module) if host.is_whole else Process(host)
-    files = FileChanges(check_mode=module.check_mode)
+    files = FileChanges(module)
     step = install if module.params["state"] == "present" else uninstall
-    restarted = step(module, host, manager, files)
+    with alone(module, host):
+        restarted = step(module, host, manager, files)
     return {"changed": restarted or bool(files.diff), "restarted": restarted, "diff": files.diff}
 
 

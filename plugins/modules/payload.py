@@ -8,9 +8,9 @@ DOCUMENTATION = r"""
 module: payload
 short_description: Install Decaf's programs and library
 description: >-
-  Builds the payload on the controller, sends it if the host lacks it, and makes it the current
-  release. It also writes the commands, the loader's entry and the local fact. Use it through
-  role C(nvml_mock).
+  Builds the payload on the controller, sends it unless the host has it whole, and makes it the
+  current release. It also writes the commands, the loader's entry and the local fact. Use it
+  through role C(nvml_mock).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
@@ -49,7 +49,7 @@ from typing import Any
 
 # Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils import _release
-from ..module_utils._files import FileChanges, remove_empty, write
+from ..module_utils._files import FileChanges, missing_folders, remove_empty, write
 from ..module_utils._host import (
     COMMANDS,
     DRIVER_COMMANDS,
@@ -65,6 +65,7 @@ from ..module_utils._host import (
     read_text,
     run_module,
 )
+from ..module_utils._lock import alone
 from ..module_utils._managers import is_running
 
 LOADER_ENTRY = "/etc/ld.so.conf.d/decaf.conf"
@@ -92,16 +93,18 @@ def made_folders(host: Host) -> list[str]:
     return list(json.loads(read_text(host.path(MADE_FOLDERS)) or "[]"))
 
 
-def put_files(host: Host, files: FileChanges, wanted: Result) -> None:
-    for name in COMMANDS:
-        for path in host.places_of(name):
-            files.put(path, launcher(host, name, own_smi=bool(wanted["smi_digest"])), 0o755)
+def wanted_files(host: Host, wanted: Result) -> dict[str, tuple[str, int]]:
     loader = f'eval "$({shlex.quote(host.command("nvml-mock-ctl"))} completion bash)"'
-    files.put(host.path(COMPLETION), f"# {MARK}\n{loader}\n")
-    files.put(host.path(LOADER_ENTRY), f"# {MARK}\n{MOCK_ROOT}/driver/usr/lib64\n")
-    files.put(host.path(FACT), _release.fact(wanted["release"]))
-    if files.made_folders:
-        files.put(host.path(MADE_FOLDERS), json.dumps(made_folders(host) + files.made_folders))
+    return {
+        **{
+            path: (launcher(host, name, own_smi=bool(wanted["smi_digest"])), 0o755)
+            for name in COMMANDS
+            for path in host.places_of(name)
+        },
+        host.path(COMPLETION): (f"# {MARK}\n{loader}\n", 0o644),
+        host.path(LOADER_ENTRY): (f"# {MARK}\n{MOCK_ROOT}/driver/usr/lib64\n", 0o644),
+        host.path(FACT): (_release.fact(wanted["release"]), 0o644),
+    }
 
 
 def put_smi(module: Any, host: Host, files: FileChanges, wanted: Result) -> None:
@@ -117,17 +120,28 @@ def put_smi(module: Any, host: Host, files: FileChanges, wanted: Result) -> None
 
 def install(module: Any, host: Host, files: FileChanges) -> None:
     wanted, home, previous = module.params["wanted"], host.path(HOME), host.release
-    release, unpacked = wanted["release"], None
+    release, own = wanted["release"], wanted_files(host, wanted)
+    was_there = os.path.isdir(folder := f"{home}/releases/{release}")
     try:
-        if wanted.get("archive"):
-            files.make_folder(f"{home}/releases")
-            _release.unpack(wanted["archive"], unpacked := f"{home}/releases/{release}")
-        put_files(host, files, wanted)
+        # On record before they are made, so that a run which is cut short can be taken back.
+        if folders := files.made_folders + missing_folders([*own, host.path(MADE_FOLDERS)]):
+            files.put(host.path(MADE_FOLDERS), json.dumps(sorted({*made_folders(host), *folders})))
+        if wanted.get("is_missing") and not _release.is_whole(folder):
+            if was_there:
+                files.show(folder, "damaged\n", "whole\n")
+            if not module.check_mode:
+                files.make_folder(f"{home}/releases")
+                _release.unpack(wanted["archive"], folder)
+        elif not was_there:
+            raise Failure(f"another rollout has just removed {folder}; run this again")
+        for path, content in own.items():
+            files.put(path, *content)
         put_smi(module, host, files, wanted)
     except (Failure, OSError):
-        if unpacked:
-            shutil.rmtree(unpacked, ignore_errors=True)
-        files.undo()
+        if not module.check_mode:
+            if not was_there:
+                shutil.rmtree(folder, ignore_errors=True)
+            files.undo()
         raise
     if release != previous:
         files.show(f"{home}/current", previous and f"{previous}\n", f"{release}\n")
@@ -140,7 +154,7 @@ def uninstall(module: Any, host: Host, files: FileChanges) -> None:
         raise Failure("node-agent is running; remove it first, as decaf.gpu.uninstall does")
     folders, home = made_folders(host), host.path(HOME)
     for path in (path for name in COMMANDS for path in host.places_of(name)):
-        if MARK in (read_text(path) or ""):
+        if MARK in (read_text(path) or MARK):
             files.put(path, None)
     for path in (LOADER_ENTRY, FACT, COMPLETION):
         files.put(host.path(path), None)
@@ -152,10 +166,13 @@ def uninstall(module: Any, host: Host, files: FileChanges) -> None:
 
 
 def converge(module: Any, host: Host) -> Result:
-    files = FileChanges(check_mode=module.check_mode)
-    (install if module.params["state"] == "present" else uninstall)(module, host, files)
-    if host.is_whole and LOADER_ENTRY in files and not module.check_mode:
-        module.run_command([module.get_bin_path("ldconfig", required=True)], check_rc=True)
+    files, is_present = FileChanges(module), module.params["state"] == "present"
+    if is_present:
+        files.make_folder(host.root)
+    with alone(module, host):
+        (install if is_present else uninstall)(module, host, files)
+        if host.is_whole and LOADER_ENTRY in files and not module.check_mode:
+            module.run_command([module.get_bin_path("ldconfig", required=True)], check_rc=True)
     return {"changed": bool(files.diff), "diff": files.diff, "release": host.release}
 
 

@@ -48,10 +48,12 @@ from ..module_utils._host import (
     read_text,
     run_module,
 )
+from ..module_utils._release import is_whole
 
 NVIDIA = "0x10de"
 DISPLAY_CLASS = "0x03"
 MARKED_FILES = {"/proc/driver/nvidia/version": "(decaf@", "/sys/module/nvidia/srcversion": "DECAF"}
+WSL_FOLDER = "/usr/lib/wsl/lib"
 DRIVER_FILES = (
     "/usr/lib*/libnvidia-ml.so*",
     "/usr/lib/*-linux-gnu/libnvidia-ml.so*",
@@ -60,6 +62,21 @@ DRIVER_FILES = (
     "/usr/lib/modules/*/updates/dkms/nvidia*.ko*",
     "/usr/lib/modules/*/extra/nvidia*.ko*",
 )
+
+
+def loader_folders(host: Host, first: str) -> Iterator[str]:
+    """Those that the loader's config names, with the files that it includes."""
+    files = [host.path(first)]
+    for path in files:
+        for line in (read_text(path) or "").splitlines():
+            words = line.partition("#")[0].split()
+            if words[:1] == ["include"]:
+                for pattern in words[1:]:
+                    start = host.path("") if os.path.isabs(pattern) else f"{os.path.dirname(path)}/"
+                    found = map(os.path.realpath, glob.glob(glob.escape(start) + pattern))
+                    files += [name for name in found if name not in files]
+            elif words and os.path.isabs(words[0]):
+                yield " ".join(words)
 
 
 def real_hardware(host: Host) -> Iterator[str]:
@@ -77,7 +94,10 @@ def real_hardware(host: Host) -> Iterator[str]:
         for path in foreign(name):
             if own_mark not in (read_text(path) or ""):
                 yield f"driver ({path})"
-    for pattern in DRIVER_FILES:
+    folders = [*loader_folders(host, "/etc/ld.so.conf"), WSL_FOLDER]
+    if host.is_whole:
+        folders += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    for pattern in (*DRIVER_FILES, *(f"{glob.escape(x)}/libnvidia-ml.so.1" for x in folders)):
         yield from (f"driver ({path})" for path in foreign(pattern))
 
 
@@ -96,7 +116,7 @@ def check(module: Any, host: Host) -> Result:
     facts = {
         "machine": platform.machine(),
         "glibc": glibc,
-        "releases": sorted(map(os.path.basename, releases)),
+        "releases": sorted(map(os.path.basename, filter(is_whole, releases))),
         "smi_digest": digest_of(host.own_smi),
     }
     return {"changed": False, "host": facts}

@@ -17,6 +17,12 @@ options:
     description: An index, a UUID, or a list of those. V(all) clears every override on the node.
     type: raw
     default: all
+  settings:
+    description: >-
+      Also undo what NVML's setters have set, such as a power limit or MIG instances. Persistence
+      mode stays.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -43,11 +49,17 @@ from ..module_utils._host import Host, Result, run_module
 
 
 def reset(module: Any, host: Host) -> Result:
-    return _ctl.apply(module, host, [{"command": "reset", "gpu": module.params["gpu"]}])
+    # A host on an older release knows no such key.
+    settings = {"settings": True} if module.params["settings"] else {}
+    return _ctl.apply(module, host, [{"command": "reset", "gpu": module.params["gpu"], **settings}])
 
 
 def main() -> None:
-    run_module({"gpu": {"type": "raw", "default": "all"}}, reset)
+    options: dict[str, Result] = {
+        "gpu": {"type": "raw", "default": "all"},
+        "settings": {"type": "bool", "default": False},
+    }
+    run_module(options, reset)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ from typing import Any
 
 # Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
 from ..module_utils._ctl import NOT_INSTALLED
-from ..module_utils._files import FileChanges, remove_empty
+from ..module_utils._files import FileChanges, missing_folders, remove_empty
 from ..module_utils._host import (
     CONFIG_FOLDER,
     MARK,
@@ -72,6 +72,7 @@ from ..module_utils._host import (
     read_text,
     run_module,
 )
+from ..module_utils._lock import alone
 from ..module_utils._managers import journal_of, wait_until
 
 UNIT = f"""# {MARK}
@@ -107,7 +108,7 @@ class Part:
         self.record_path = host.path(f"{CONFIG_FOLDER}/part-{name}.json")
         self.unit_path = f"/etc/systemd/system/{self.unit}"
         self.record: Result = json.loads(read_text(self.record_path) or "{}")
-        self.files = FileChanges(check_mode=module.check_mode)
+        self.files = FileChanges(module)
 
     def systemctl(self, *words: str) -> bool:
         return not self.module.run_command(["systemctl", *words])[0]
@@ -133,20 +134,31 @@ class Part:
                 raise Failure(f"expected an absolute path, got {path!r}")
         return wanted
 
+    def place_of(self, path: str) -> str:
+        """A site's link stays a link, and the file that it leads to is written."""
+        place = os.path.realpath(self.host.path(path))
+        if os.path.lexists(place) and not os.path.isfile(place):
+            raise Failure(f"{self.host.path(path)} is or leads to {place}, which is no plain file")
+        return place
+
     def write(self, wanted: dict[str, tuple[str, int]], restart: str | None) -> None:
-        before = dict(self.record.get("before", {}))
+        """The record comes before the files, so a run that is cut short loses none of a site's."""
+        before, places = dict(self.record.get("before", {})), [*map(self.place_of, wanted)]
         for path in before.keys() - wanted.keys():
-            self.files.put(self.host.path(path), *before.pop(path))
-        for path, content in wanted.items():
-            own = self.host.path(path)
-            mode = os.stat(own).st_mode & 0o7777 if os.path.exists(own) else 0
-            before.setdefault(path, (read_text(own), mode))
-            self.files.put(own, *content)
-        folders = sorted({*self.record.get("folders", ()), *self.files.made_folders})
+            self.files.put(self.place_of(path), *before.pop(path))
+        for path, place in zip(wanted, places):
+            mode = os.stat(place).st_mode & 0o7777 if os.path.exists(place) else 0
+            before.setdefault(path, (read_text(place), mode))
+        folders = sorted({*self.record.get("folders", ()), *missing_folders(places)})
         record = {"version": 1, "before": before, "folders": folders, "restart": restart}
         shown = len(self.files.diff)
         self.files.put(self.record_path, json.dumps(record) if wanted else None, 0o600)
-        del self.files.diff[max(shown, 1) :]
+        for (path, (text, mode)), place in zip(wanted.items(), places):
+            site_s_text, site_s_mode = before[path]
+            keeps_its_mode = site_s_text is not None and path in self.module.params["files"]
+            self.files.put(place, text, site_s_mode if keeps_its_mode else mode)
+        if self.record_path in self.files and len(self.files.diff) > 1:
+            del self.files.diff[shown]
 
     def start(self) -> None:
         since, status = time.time(), f"/run/decaf-{self.name}/status.json"
@@ -217,6 +229,11 @@ class Part:
 
 
 def converge(module: Any, host: Host) -> Result:
+    with alone(module, host):
+        return change(module, host)
+
+
+def change(module: Any, host: Host) -> Result:
     name = module.params["name"]
     if module.params["state"] == "present":
         started = (part := Part(module, host, name)).install()

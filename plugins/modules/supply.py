@@ -65,8 +65,9 @@ from pathlib import PurePath
 from typing import Any
 
 # Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._files import FileChanges, remove_empty, write
+from ..module_utils._files import FileChanges, partial_of, remove_empty, write
 from ..module_utils._host import Host, Result, digest_of, read_text, run_module
+from ..module_utils._lock import alone
 
 SYSTEM_FOLDERS = ("/", "/opt", "/srv", "/usr", "/usr/local", "/usr/local/lib", "/var", "/var/lib")
 
@@ -86,6 +87,7 @@ def place(module: Any, folder: str, changes: FileChanges) -> None:
 def remove(module: Any, host: Host, changes: FileChanges) -> None:
     folder, pattern = module.params["folder"], module.params["needed_by"]
     paths = [f"{folder}/{name}" for name in dict.fromkeys(module.params["remove"])]
+    paths += map(partial_of, list(paths))  # Of a run that was cut short.
     paths = [path for path in paths if os.path.exists(host.path(path))]
     users = glob.glob(glob.escape(host.path("")) + pattern) if paths and pattern else []
     if any(folder in (read_text(user) or "") for user in users):
@@ -102,9 +104,10 @@ def remove(module: Any, host: Host, changes: FileChanges) -> None:
 
 
 def converge(module: Any, host: Host) -> Result:
-    folder, changes = module.params["folder"], FileChanges(check_mode=module.check_mode)
-    place(module, host.path(folder), changes)
-    remove(module, host, changes)
+    folder, changes = module.params["folder"], FileChanges(module)
+    with alone(module, host):
+        place(module, host.path(folder), changes)
+        remove(module, host, changes)
     found = [path for path in module.params["look_for"] if os.path.isfile(host.path(path))]
     inside = [path for path in found if path.startswith(f"{folder}/")]
     return {

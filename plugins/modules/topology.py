@@ -16,6 +16,10 @@ options:
   src:
     description: A topology document on the controller, to check and use instead.
     type: str
+  infiniband:
+    description: Whether RV(infiniband) is wanted, which takes a walk over the inventory.
+    type: bool
+    default: true
 """
 
 EXAMPLES = r"""

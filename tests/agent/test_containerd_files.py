@@ -59,7 +59,8 @@ def test_the_handler_inherits_runc_s_options_and_nri_is_turned_on(plan):
     [
         (None, (1, 7), {"version": 2, "imports": [PATHS.drop_in]}),
         ("# nothing\n", (2, 0), {"version": 3, "imports": [PATHS.drop_in]}),
-        ("version = 3\n", (2, 2), {"version": 3}),
+        ("version = 3\n", (2, 2), {"version": 3, "imports": [PATHS.drop_in]}),
+        (None, (2, 4), {"version": 3, "imports": [PATHS.drop_in]}),
         (
             'version = 2\nimports = ["conf.d/*.toml"]',
             (1, 7),

@@ -69,7 +69,7 @@ def test_on_the_pci_bus_but_no_driver(agent):
 def test_the_cdi_spec_names_every_gpu_and_mounts_only_what_exists(agent):
     agent.write("extends: h100\nsystem: {num_devices: 2}\ndevices: [{index: 0, minor_number: 5}]")
     spec = agent.start().cdi
-    assert (spec["cdiVersion"], spec["kind"]) == ("0.6.0", "nvidia.com/gpu")
+    assert (spec["cdiVersion"], spec["kind"]) == ("0.5.0", "nvidia.com/gpu")
     nodes = {
         x["name"]: [node["path"] for node in x["containerEdits"]["deviceNodes"]]
         for x in spec["devices"]

@@ -170,6 +170,31 @@ def test_inject_status_and_heal(installed, node):
     assert node.smi("-L").returncode == 0
 
 
+def test_inject_does_what_its_variables_say_or_names_the_mistake(installed, node):
+    def in_force():
+        return [(x["gpu"], x["name"]) for x in node.do("status")["overrides"].get("faults", ())]
+
+    assert "write decaf_fault" in installed.refusal("inject", decaf_gpu=0, decaf_falt="overheat")
+    assert "write a list such as" in installed.refusal("inject", decaf_faults="overheat")
+    one = {"name": "power-brake", "gpu": 1}
+    installed.play("inject", decaf_gpu=0, decaf_fault="overheat", decaf_faults=one, decaf_host="x")
+    assert "the nearest is decaf_hosts" in installed.done.stderr
+    assert sorted(in_force()) == [(0, "overheat"), (1, "power-brake")]
+    assert node.smi("-L").returncode == 0
+    installed.play("inject", decaf_gpu=2, decaf_xid=13, decaf_faults="[{name: overheat, gpu: 3}]")
+    assert "decaf_mode defaults to lost" in installed.done.stderr
+    assert (3, "overheat") in in_force()
+
+
+def test_heal_restores_settings_only_if_asked(installed, node):
+    node.smi("-i", "0", "-pl", "300")
+    assert not installed.changes("heal")
+    assert installed.query("power.limit") == "300.00 W"
+    assert installed.changes("heal", decaf_heal_settings=True) == {"one"}
+    assert installed.query("power.limit") == "700.00 W"
+    assert not node.do("reset --settings")["changed"]
+
+
 def test_on_a_host_with_nothing_installed(fleet):
     checked, real, info = fleet.tasks(
         task("failure", {"gpu": 0}, check_mode=True),

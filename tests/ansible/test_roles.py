@@ -44,6 +44,25 @@ def test_a_new_profile_is_live_and_only_new_settings_restart(fleet, tmp_path):
     assert fleet.query("pstate") == "P0"
 
 
+def test_a_damaged_release_is_named_and_repaired_with_the_faults_kept(fleet):
+    fleet.play("site")
+    fleet.play("inject", decaf_gpu=0, decaf_fault="pcie-degraded")
+    root = fleet.folder / "one"
+    release, doctor = (
+        root / "opt/decaf/current/lib",
+        (root / "usr/local/bin/nvml-mock-ctl", "doctor"),
+    )
+    (release / "decaf_model/spec/profiles/t4.yaml").unlink()
+    (release / "decaf_model/spec/profiles/l4.yaml").write_text("")
+    (release / "decaf_model/_native/bin/nvidia-smi").chmod(0o644)
+    found = run(*doctor, check=False).stdout
+    for said in ("t4.yaml is missing", "l4.yaml has been changed", "nvidia-smi has lost its mode"):
+        assert said in found
+    assert fleet.changes("site", "--check") == fleet.changes("site") == {"one"}
+    assert "current is whole" in run(*doctor).stdout
+    assert fleet.query("pcie.link.width.current") == "8"
+
+
 def test_an_agent_that_cannot_start_is_rolled_back(fleet):
     fleet.play("site")
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -63,6 +82,10 @@ def test_an_agent_that_cannot_start_is_rolled_back(fleet):
         (
             {"node_agent_profile_overlay": {"device_defaults": {"thermel": {}}}},
             "nearest valid key is 'thermal'",
+        ),
+        (
+            {"node_agent_profile_overlay": {"devices": [{"index": 0, "serial": 0o321017012345}]}},
+            "node_agent_profile_overlay.devices[0].serial: YAML read this as the number",
         ),
         ({"node_agent_log_level": "loud"}, "--log-level: expected one of"),
         ({"node_agent_kernel_log": "a\nExecStart=b"}, "one line of text"),
@@ -88,6 +111,15 @@ def test_a_bad_variable_changes_nothing(fleet, variables, message):
         ({"proc/driver/nvidia/version": "NVRM version: 580\n"}, "real NVIDIA driver"),
         ({"usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1": ""}, "real NVIDIA driver"),
         ({"usr/lib64/libcuda.so.1": ""}, "real NVIDIA driver"),
+        ({"usr/lib/wsl/lib/libnvidia-ml.so.1": ""}, "real NVIDIA driver"),
+        (
+            {
+                "etc/ld.so.conf": "include ld.so.conf.d/*.conf\n",
+                "etc/ld.so.conf.d/gpu.conf": "include /etc/ld.so.conf\n/opt/gpu/lib  # theirs\n",
+                "opt/gpu/lib/libnvidia-ml.so.1": "",
+            },
+            "opt/gpu/lib/libnvidia-ml.so.1); take it out",
+        ),
         ({"usr/local/bin/nvidia-smi": "someone else's"}, "is not Decaf's"),
     ],
 )

@@ -1,12 +1,25 @@
 """What the schedulers' roles write, on a node in a folder."""
 
+import os
+
 from support.tools import run
 
 
 def test_files_are_written_checked_and_put_back(fleet, tmp_path):
     root, own = tmp_path / "one", tmp_path / "their-plugin"
     (gres := root / "etc/slurm/gres.conf").parent.mkdir(parents=True)
-    gres.write_text("the site's own\n")
+    (shared := root / "etc/shared.conf").write_bytes(b"the site's own\r\n")
+    shared.chmod(0o640)
+    os.setxattr(shared, "user.label", b"theirs")
+    if os.geteuid() == 0:
+        os.chown(shared, 64030, 64030)
+    gres.symlink_to("../shared.conf")
+
+    def metadata():
+        found = gres.stat()
+        return gres.readlink(), found.st_uid, found.st_mode, os.getxattr(gres, "user.label")
+
+    before = metadata()
     own.write_text("#!/bin/sh\necho theirs\n")
     fleet.variables.update(
         decaf_slurm=True, decaf_nomad=True, slurm_gres_type="h100", node_agent_gpu_count=2
@@ -17,7 +30,9 @@ def test_files_are_written_checked_and_put_back(fleet, tmp_path):
     assert gres.read_text().endswith(
         "\nName=gpu Type=h100 File=/dev/nvidia1 Flags=nvidia_gpu_env\n"
     )
+    assert metadata() == before
     assert run(root / "opt/nomad/data/plugins/nomad-device-nvidia").stdout == "theirs\n"
     assert "takes UUIDs" in fleet.refusal("site", nomad_gpu_ignored_gpu_ids=['a"${b}'])
     assert fleet.changes("site", decaf_slurm=False, decaf_nomad=False) == {"one"}
-    assert (gres.read_text(), (root / "opt/nomad").exists()) == ("the site's own\n", False)
+    assert (gres.read_bytes(), (root / "opt/nomad").exists()) == (b"the site's own\r\n", False)
+    assert metadata() == before

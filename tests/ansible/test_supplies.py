@@ -1,7 +1,9 @@
 """Roles imex and containerd_nvidia and the topology, on nodes in folders."""
 
+import json
 import os
 import shutil
+import uuid
 
 import pytest
 
@@ -91,3 +93,27 @@ def test_a_wrong_topology_changes_nothing(fleet, tmp_path):
         "site", node_agent_topology=str(tmp_path / "t.yaml")
     )
     assert not (fleet.folder / "one").exists()
+
+
+def test_each_host_gets_its_own_topology_and_a_mode_has_any_case(tmp_path):
+    hosts = {"a": {"node_agent_state": "absent"}, "d": {"node_agent_ib_mode": "Full"}}
+    for name, clique in ("b", 71), ("c", 72):
+        domain = {
+            "name": "d",
+            "uuid": str(uuid.uuid4()),
+            "cliques": [{"id": clique, "nodes": [name]}],
+        }
+        (path := tmp_path / f"{name}.json").write_text(json.dumps({"domains": [domain]}))
+        hosts[name] = {"node_agent_topology": str(path)}
+    fleet = Fleet.in_folders(tmp_path, **dict(sorted(hosts.items())))
+    role = {"ansible.builtin.import_role": {"name": "decaf.gpu.node_agent"}, "check_mode": True}
+    fleet.variables["node_agent_ib_secret"] = "sixteen bytes or more"
+    written = {
+        (x["host"], os.path.basename(file["after_header"])): file["after"]
+        for x in fleet.tasks({**role, "diff": True})
+        for file in x.get("diff", ())
+    }
+    assert [host for host, name in sorted(written) if name == "topology.yaml"] == ["b", "c"]
+    assert "id: 71" in written["b", "topology.yaml"]
+    assert "id: 72" in written["c", "topology.yaml"]
+    assert ("d", "ib-secret") in written

@@ -1,6 +1,7 @@
 """The unit, on a real systemd host."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -45,17 +46,35 @@ def test_the_watchdog_restarts_a_stuck_agent_and_the_fault_holds(fleet, shell):
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
 
 
-def test_a_crash_loop_that_fails_the_unit_heals_nothing(fleet, shell):
+def test_only_a_bad_config_keeps_the_agent_down_and_no_crash_heals(fleet, shell):
     shell("sudo nvml-mock-ctl fault add --gpu 1 overheat --for 1h")
-    killer = "until systemctl -q is-failed node-agent; do systemctl kill -s KILL node-agent; sleep 0.2; done"
-    shell(f"sudo timeout 120 sh -c '{killer}'")
-    assert shell("systemctl is-active node-agent") == "failed"
-    shell("sudo systemctl reset-failed node-agent; sudo systemctl start node-agent")
-    assert shell("systemctl is-active node-agent") == "active"
+    pid = "systemctl show -P MainPID node-agent"
+    next_one = f'until p=$({pid}); [ $p != 0 -a $p != "$last" ]; do sleep 0.05; done'
+    killer = f"for n in $(seq 12); do {next_one}; kill -9 $p; last=$p; done; echo done"
+    assert shell(f"sudo timeout 120 sh -c '{killer}'") == "done"
+    eventually(lambda: shell("systemctl is-active node-agent") == "active", 120)
+    settings = "/etc/nvml-mock/agent.env"
+    shell(f"sudo sh -c 'echo GPU_COUNT=many >>{settings}; kill -9 $({pid})'")
+    eventually(lambda: shell("systemctl is-active node-agent") == "failed", 120)
+    assert shell("systemctl show -P ExecMainStatus node-agent") == "78"
+    shell(f"sudo sed -i '$d' {settings}; sudo systemctl start node-agent")
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
     assert re.search(r"name: overheat\s+ends_in: 3\d{3}", shell("nvml-mock-ctl status"))
     shell("sudo systemctl restart node-agent")
     assert shell("nvidia-smi >/dev/null; echo $?") == "0"
+
+
+def test_a_rollout_waits_for_another(fleet, shell):
+    shell("sudo systemd-run --unit=other flock /run/decaf-install.lock sleep infinity")
+    eventually(lambda: "decaf-install" in shell("sudo lslocks"))
+    with ThreadPoolExecutor() as pool:
+        rollout = pool.submit(fleet.changes, "site")
+        try:
+            eventually(lambda: re.search(r"WRITE\*.*decaf-install", shell("sudo lslocks -u")), 300)
+        finally:
+            shell("sudo systemctl stop other")
+        assert not rollout.result()
+    assert shell("ls /run | grep install") == ""
 
 
 def test_a_failed_start_is_rolled_back_and_text_stays_text(fleet, shell):
@@ -63,7 +82,7 @@ def test_a_failed_start_is_rolled_back_and_text_stays_text(fleet, shell):
     assert not fleet.changes("site")
     name = "a\"b\\c $HOME `id` %n 'é"
     fleet.play("site", node_agent_node_name=name)
-    assert fleet.play("status")[0]["node"] == name
+    assert remote_tasks(fleet.play("status"))[0]["node"] == name
 
 
 def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):

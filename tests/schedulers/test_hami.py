@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.logs import Problems
 from decaf_schedulers import rpc
 from decaf_schedulers.hami import cards, kubelet, vendors
+from decaf_schedulers.nvml.reading import Device, Reading
 
 CHIP = "{chipName: 910B4, resourceName: h.com/n, resourceMemoryName: h.com/mem, resourceCoreName: h.com/core}"
 NVIDIA = "nvidia: {resourceCountName: n.com/n, resourceMemoryName: n.com/mem, resourceCoreName: n.com/core, resourceMemoryPercentageName: n.com/pct%s}"
@@ -124,3 +126,23 @@ def test_it_waits_for_kubelet_registers_again_and_spreads_a_request(tmp_path_fac
 
     assert asyncio.run(asyncio.wait_for(main(), 60)) == ["a", "b"]
     assert caplog.text.count("cannot register") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "in_sysfs", "expected"),
+    [
+        ("NVIDIA H100 80GB HBM3", "1\n", ("NVIDIA H100 80GB HBM3", 1)),
+        ("Tesla T4", "-1\n", ("NVIDIA-Tesla T4", 0)),
+    ],
+)
+def test_a_gpu_s_type_and_numa_node_are_as_hami_s_own_plugin_has_them(
+    tmp_path, monkeypatch, name, in_sysfs, expected
+):
+    (tmp_path / "0000:3b:00.0").mkdir()
+    (tmp_path / "0000:3b:00.0/numa_node").write_text(in_sysfs)
+    monkeypatch.setattr(cards, "PCI_DEVICES", str(tmp_path))
+    reading = Reading(Device("GPU-0", name, 1, 0, 0, 0), None, "00000000:3B:00.0", {}, frozenset())
+    state = SimpleNamespace(gpus=[SimpleNamespace(index=0, reading=reading, trouble=None)])
+    (vendor,), _ = vendors.parse((NVIDIA % "").encode(), "config")
+    (card,) = cards.of_gpus(vendor, state)
+    assert (card["type"], card["numa"]) == expected

@@ -13,6 +13,7 @@ def remote_tasks(results):
         "ansible.builtin.validate_argument_spec",
         "decaf.gpu.agent_config",
         "decaf.gpu.topology",
+        "decaf.gpu.variables",
     )
     return [result for result in results if result["action"] not in local]
 

@@ -16,6 +16,10 @@ from decaf_model.base.errors import DecafError, explain, misuse
 PROGRAM = "node-agent"
 
 
+class BadConfigError(DecafError):
+    """The settings or the files that they name are refused."""
+
+
 def _one_value(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
     """Given more than once, a flag that takes a list takes them all. Any other warns."""
     if given and settings.FLAGS[option.name or ""].is_list:
@@ -49,15 +53,19 @@ def _options(*names: str) -> list[click.Parameter]:
 @click.command(params=_options(*settings.FLAGS))
 def start(**given: str | None) -> None:
     """Stage a GPU node, and keep it true to its profile until SIGTERM or SIGINT."""
-    chosen = settings.read(given, os.environ)
-    if not chosen.config:
-        raise DecafError("--config is required")
-    gc.disable()  # What imports make stays for good, so the collector need never walk it.
-    from decaf_agent.service import daemon
+    try:
+        chosen = settings.read(given, os.environ)
+        if not chosen.config:
+            raise DecafError("--config is required")
+        gc.disable()  # What imports make stays for good, so the collector need never walk it.
+        from decaf_agent.service import daemon
 
-    gc.freeze()
-    gc.enable()
-    daemon.run(chosen)
+        gc.freeze()
+        gc.enable()
+        service = daemon.prepare(chosen)
+    except (DecafError, FileNotFoundError) as error:
+        raise BadConfigError(explain(error)) from None
+    service.run()
 
 
 @click.command(params=_options("host_root", "host_fs", "shutdown_timeout", "staging_lock_path"))
@@ -78,7 +86,8 @@ def agent() -> None:
 
 
 def run(args: Sequence[str]) -> int:
-    """Any error is one line, and exit code 1."""
+    """Any error is one line, and exit code 1. The unit asks for another where no retry can help."""
+    code = 1
     try:
         return int(agent.main(args, PROGRAM, standalone_mode=False) or 0)
     except click.UsageError as error:
@@ -87,8 +96,10 @@ def run(args: Sequence[str]) -> int:
         return 130
     except (DecafError, OSError) as error:
         message = explain(error)
+        if isinstance(error, BadConfigError):
+            code = int(os.environ.get("DECAF_BAD_CONFIG_STATUS") or 1)
     click.echo(f"{PROGRAM}: {message}", err=True)
-    return 1
+    return code
 
 
 def main() -> None:

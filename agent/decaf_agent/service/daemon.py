@@ -29,13 +29,18 @@ from decaf_model.store import DRIVER_ROOT, is_due
 POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.25
 # What `nvml-mock-ctl doctor` needs to know. Anyone may read the status.
-SETTINGS_IN_STATUS = ("container_runtime_config", "container_runtime_systemd_unit", "host_fs")
+SETTINGS_IN_STATUS = (
+    "container_runtime_config",
+    "container_runtime_systemd_unit",
+    "host_fs",
+    "kernel_log",
+)
 
 
-def run(settings: Settings) -> None:
+def prepare(settings: Settings) -> Service:
     logs.configure(settings.log_level, settings.log_format)
     os.umask(0o022)
-    Service(settings).run()
+    return Service(settings)
 
 
 def _reconciler(context: Context) -> Reconciler:

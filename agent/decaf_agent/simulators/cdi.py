@@ -17,6 +17,8 @@ from decaf_model.base.tree import Tree
 from decaf_model.store import DRIVER_ROOT
 
 PATH = "/var/run/cdi/nvidia.yaml"
+# The lowest that has hostPath and names that start with a digit. containerd 1.7.0 knows no later.
+VERSION = "0.5.0"
 HEADING = b"# Written by Decaf's node-agent.\n"
 LIBRARIES = "/usr/lib64"
 NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_-.:")
@@ -51,7 +53,7 @@ class Cdi(Simulator):
         if self._is_foreign():
             raise DecafError(f"{PATH} belongs to another driver; remove it, or disable cdi")
         spec: Tree = {
-            "cdiVersion": "0.6.0",
+            "cdiVersion": VERSION,
             "kind": "nvidia.com/gpu",
             "devices": [
                 {"name": name, "containerEdits": {"deviceNodes": self._nodes(wanted)}}

@@ -18,10 +18,13 @@ DEVICE = "/dev/nvidia-caps/nvidia-cap"
 # The driver numbers every instance that there could be: config, monitor, then GPU by GPU.
 CONFIG, MONITOR, FIRST = 1, 2, 3
 GPUS, INSTANCES, COMPUTES = 32, 15, 8
+# IMEX's comes next. GPUs past those that the driver numbers leave room for it and its neighbours.
+IMEX_MANAGEMENT, ROOM = FIRST + GPUS * INSTANCES * (1 + COMPUTES), 16
 
 
 def minor_of(gpu: int, instance: int, compute: int = -1) -> int:
-    return FIRST + (gpu * INSTANCES + instance) * (1 + COMPUTES) + 1 + compute
+    minor = FIRST + (gpu * INSTANCES + instance) * (1 + COMPUTES) + 1 + compute
+    return minor if minor < IMEX_MANAGEMENT else minor + ROOM
 
 
 def cdi_devices(node: Node, gpu: Gpu, major: int) -> list[tuple[str, dict[str, Device]]]:

@@ -39,7 +39,7 @@ def find_indexes(profile: Profile, targets: Iterable[str]) -> list[int]:
 
 
 class Draft:
-    """The overrides while they are edited. `node` stays as it was.
+    """The overrides while they are edited. `node` keeps those that it had.
 
     sent:     the GPUs and ids of the Xids that the journal has.
     batch:    a checksum of the faults that are asked for together.

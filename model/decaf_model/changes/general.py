@@ -6,7 +6,7 @@ from operator import methodcaller
 
 from decaf_model.base.document import Item
 from decaf_model.base.errors import nearest
-from decaf_model.base.kinds import Kind, Reader
+from decaf_model.base.kinds import BOOL, Kind, Reader
 from decaf_model.base.schema import Block, Field, join
 from decaf_model.base.tree import Tree
 from decaf_model.changes.edit import Command, Edit
@@ -66,8 +66,20 @@ def _unset(edit: Edit, args: Tree) -> None:
     edit.drop(*args["values"])
 
 
-def _reset(edit: Edit, _: Tree) -> None:
+def _restore_settings(edit: Edit) -> None:
+    """Persistence mode stays, as it follows the daemon."""
+    from decaf_model.changes import lifecycle, settings
+
+    for index in edit.indexes:
+        own = edit.draft.node.settings_of(index).values
+        kept = {path: own[path] for path in own.keys() & {lifecycle.PERSISTENCE}}
+        edit.draft.node = settings.with_settings(edit.draft.node, index, kept, None)
+
+
+def _reset(edit: Edit, args: Tree) -> None:
     draft = edit.draft
+    if args.get("settings"):
+        _restore_settings(edit)
     draft.replaced.add(edit.target)
     if edit.target == ALL:
         for part in (draft.buckets, draft.damage, draft.faults):
@@ -82,5 +94,5 @@ def _reset(edit: Edit, _: Tree) -> None:
 
 COMMANDS = (
     Command("set", (Field("values", Assignments(), required=True),), _set, _unset),
-    Command("reset", (), _reset, _reset),
+    Command("reset", (Field("settings", BOOL),), _reset, _reset),
 )

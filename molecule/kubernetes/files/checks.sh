@@ -12,7 +12,7 @@ gpu=(nvidia.com/gpu=10 nvidia.com/gpumem=81920 nvidia.com/gpucores=100 nvidia.co
 
 await offers "${gpu[@]}" huawei.com/Ascend910B4=8 huawei.com/Ascend910B4-memory=65536 \
     huawei.com/Ascend910B4-core=200 hygon.com/dcunum=2 hygon.com/dcumem=32768 hygon.com/dcucores=200
-says 'node-nvidia-register:.*"type":"NVIDIA-A100-SXM4-80GB"' node
+says 'node-nvidia-register:.*"type":"NVIDIA A100-SXM4-80GB"' node
 
 kubectl annotate node gpu-1 hami.io/mutex.lock=held
 kubectl create -f - <<'POD'

@@ -20,7 +20,7 @@ node_agent_clique: ""
 node_agent_topology: ""
 
 node_agent_ib_mode: "off"
-node_agent_ib_fabric: "{{ node_agent_ib_mode == 'full' }}"
+node_agent_ib_fabric: "{{ node_agent_ib_mode | string | trim | lower == 'full' }}"
 node_agent_ib_address: ""
 node_agent_ib_port: 18515
 node_agent_ib_slot: ""

@@ -15,6 +15,12 @@
 
 - name: Build the topology, once for the fleet
   decaf.gpu.topology:
-    src: "{{ node_agent_topology if node_agent_state == 'present' else '' }}"
   register: node_agent_placed
   run_once: true  # noqa: run-once[task]
+
+- name: Read the topology that this host is given instead
+  decaf.gpu.topology:
+    src: "{{ node_agent_topology }}"
+    infiniband: false
+  register: node_agent_own_topology
+  when: node_agent_state == 'present' and node_agent_topology | default('', true) | length > 0

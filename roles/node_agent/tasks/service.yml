@@ -5,7 +5,7 @@
     state: "{{ node_agent_state }}"
     files:
       config.yaml: "{{ node_agent_rendered.profile | default(none) }}"
-      topology.yaml: "{{ node_agent_placed.text }}"
+      topology.yaml: "{{ node_agent_own_topology.text | default(node_agent_placed.text) }}"
       staged-driver: "{{ node_agent_rendered.staged_driver | default(none) }}"
       ib-fabric.yaml: "{{ node_agent_placed.infiniband if node_agent_ib_on | bool else none }}"
     ib_secret: >-

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import NamedTuple
 
-from decaf_model.base import document
+from decaf_model.base import document, files
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import BOOL, Int, Reader, Text, Version
@@ -31,6 +31,7 @@ _CARDS = List(CARD, 256, unique="id")
 _DECLARED = Block(Field("version", Version(1)), Field("cards", Map(_WORD, _CARDS)))
 _COLUMNS = [field.path for field in CARD.fields]
 USUAL_SPLIT = 10
+PCI_DEVICES = "/sys/bus/pci/devices"
 
 
 class Units(NamedTuple):
@@ -62,11 +63,17 @@ def declared(data: bytes, source: str) -> dict[str, list[Tree]]:
     }
 
 
+def _numa_node(bus_id: str) -> int:
+    """As HAMi's own plugin has it: from sysfs, and 0 where that names none."""
+    text = files.read_optional(f"{PCI_DEVICES}/{bus_id.lower()[-12:]}/numa_node")
+    return max(0, int(text or 0))
+
+
 def of_gpus(vendor: Vendor, state: State) -> list[Tree]:
     config, cards = vendor.config, []
     for gpu in state.gpus:
         if reading := gpu.reading:
-            model = reading.device.name.removeprefix("NVIDIA ").replace(" ", "-")
+            model = reading.device.name
             card = {
                 "id": reading.device.uuid,
                 "index": gpu.index,
@@ -75,8 +82,8 @@ def of_gpus(vendor: Vendor, state: State) -> list[Tree]:
                     (reading.device.memory or 0) * (config.get("deviceMemoryScaling") or 1)
                 ),
                 "devcore": int(100 * (config.get("deviceCoreScaling") or 1)),
-                "type": f"NVIDIA-{model}",
-                "numa": reading.values["numa_node"],
+                "type": model if model.startswith("NVIDIA") else f"NVIDIA-{model}",
+                "numa": _numa_node(reading.bus_id),
                 "health": not gpu.trouble,
             }
             cards.append(card)

@@ -85,7 +85,6 @@ def _values(handle: Any) -> dict[str, int | None]:
         "current_width": ask("CurrPcieLinkWidth", handle),
         "display": ask("DisplayMode", handle),
         "persistence": ask("PersistenceMode", handle),
-        "numa_node": ask("NumaNodeId", handle),
         "gpu_busy": busy and busy.gpu,
         "memory_busy": busy and busy.memory,
         "encoder_busy": (ask("EncoderUtilization", handle) or [None])[0],

@@ -17,9 +17,11 @@ from decaf_model.store import Store
 
 CHECKS: dict[str, Callable[[Patient], Iterator[Verdict]]] = {
     "service": node.service,
+    "release": host.release,
     "state": node.state,
     "library": host.library,
     "mounts": host.mounted,
+    "log": host.kernel_log,
     "cdi": containers.cdi_spec,
     "runtime": containers.runtime,
     "faults": node.faults,

@@ -1,19 +1,41 @@
-"""The checks of the library and of the kernel's paths."""
+"""The checks of the release, of the library and of the kernel's paths."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from decaf_agent.core import mounts
 from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, WARN, Patient, Verdict
 from decaf_agent.simulators import driver, exposure
-from decaf_model.base import native, programs
+from decaf_agent.simulators.kernel_log import sinks
+from decaf_model.base import files, native, programs
 from decaf_model.store import DRIVER_ROOT
 
 CLIENT_SECONDS = 20
+MOST_FILES = 10
+
+
+def release(patient: Patient) -> Iterator[Verdict]:
+    folder = patient.root.path("/opt/decaf/current")
+    listed = files.read_optional(f"{folder}/checksums.json") if patient.has_host else None
+    if not listed:
+        yield Verdict(SKIPPED, "no role has installed a release with checksums")
+        return
+    found = []
+    for name, (digest, mode) in json.loads(listed)["files"].items():
+        if not os.path.isfile(path := f"{folder}/{name}"):
+            found.append(Verdict(FAIL, f"{path} is missing", SITE))
+        elif os.stat(path).st_mode & 0o777 != mode:
+            found.append(Verdict(FAIL, f"{path} has lost its mode, {mode:o}", SITE))
+        elif hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
+            found.append(Verdict(FAIL, f"{path} has been changed", SITE))
+    yield from found[:MOST_FILES] or [Verdict(OK, f"{folder} is whole")]
 
 
 def library(patient: Patient) -> Iterator[Verdict]:
@@ -98,3 +120,12 @@ def mounted(patient: Patient) -> Iterator[Verdict]:
         wanted.append("/dev")
     well = Verdict(OK, f"the GPUs show in {', '.join(sorted(wanted))}")
     yield from found or [well if wanted else Verdict(SKIPPED, "nothing is exposed")]
+
+
+def kernel_log(patient: Patient) -> Iterator[Verdict]:
+    path = patient.status.get("settings", {}).get("kernel_log")
+    if not patient.agent or path != sinks.KMSG or not os.path.exists(path):
+        yield Verdict(SKIPPED, f"no agent writes to {sinks.KMSG}")
+        return
+    sinks.refuse_a_deaf_kernel(path)
+    yield Verdict(OK, f"{path} takes the Xids")

@@ -23,8 +23,7 @@ HANDLER = "nvidia"
 RUNC = {"runtime_type": "io.containerd.runc.v2"}
 HEADING = "# Written by Decaf's node-agent, which removes it when it stops.\n"
 BOM = "\ufeff"
-FIRST_WITH_CDI, FIRST_TO_MERGE, FIRST_WITH_DEFAULT_IMPORT = (1, 7), (2, 1), (2, 2)
-DEFAULT_IMPORT = "/etc/containerd/conf.d/*.toml"
+FIRST_WITH_CDI, FIRST_TO_MERGE = (1, 7), (2, 1)
 MAX_FILES = 256
 
 
@@ -74,11 +73,9 @@ def plan(
         )
     if {OLD_CRI, NEW_CRI} & set(_texts(main, "disabled_plugins", paths.main)):
         raise DecafError("disabled_plugins has the CRI; take it out", paths.main)
-    if release >= FIRST_WITH_DEFAULT_IMPORT:
-        main.setdefault("imports", [DEFAULT_IMPORT])
+    # From 2.2 on the default config lists conf.d, but only the imports of a file are followed.
     if not any(fnmatch.fnmatch(paths.drop_in, x) for x in _imports(main, paths.main)):
-        imports = document.setdefault("imports", main.get("imports", []))
-        imports.append(paths.drop_in)
+        document.setdefault("imports", []).append(paths.drop_in)
 
     merges = release >= FIRST_TO_MERGE
     plugins: Tree = {}

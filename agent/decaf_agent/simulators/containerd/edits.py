@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 
 from decaf_agent.core import staging
 from decaf_agent.core.hostroot import HostRoot
@@ -61,7 +62,7 @@ class Edits:
             self.save({})
 
     def _put(self, host_path: str, text: str | None, mode: int) -> None:
-        """A file that is there keeps its owner and mode, and a link to it stays a link."""
+        """A file that is there keeps its owner, mode and label, and a link to it stays a link."""
         path = self._root.path(host_path)
         if text is None:
             files.remove(path)
@@ -71,5 +72,6 @@ class Edits:
             with files.replacing(path, found.st_mode & 0o7777 if found else mode) as descriptor:
                 if found:
                     os.fchown(descriptor, found.st_uid, found.st_gid)
+                    shutil.copystat(path, f"/proc/self/fd/{descriptor}")
                 files.write_at(descriptor, text.encode(), 0)
                 os.fsync(descriptor)

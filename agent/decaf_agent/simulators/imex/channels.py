@@ -7,6 +7,7 @@ import functools
 from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Pass, Simulator
 from decaf_agent.core.staging import Device, Entries, File
+from decaf_agent.simulators.mig_caps import IMEX_MANAGEMENT
 from decaf_agent.simulators.procfs import FOLDER
 from decaf_model.store import DRIVER_ROOT
 
@@ -35,10 +36,11 @@ class ImexChannels(Simulator):
         with open("/proc/devices") as file:
             characters, gap, blocks = file.read().partition("\n\n")
         own = f"\n{major:3} nvidia-caps-imex-channels\n{caps:3} nvidia-caps"
+        capability = (
+            f"DeviceFileMinor: {IMEX_MANAGEMENT}\nDeviceFileMode: 438\nDeviceFileModify: 0\n"
+        )
         return {
             **{f"{CHANNEL_FOLDER}/channel{n}": Device(major, n) for n in range(CHANNELS)},
             DEVICE_LIST: File(f"{characters}{own}{gap}{blocks}".encode(), 0o444),
-            CAPABILITY: File(
-                b"DeviceFileMinor: 512\nDeviceFileMode: 438\nDeviceFileModify: 0\n", 0o444
-            ),
+            CAPABILITY: File(capability.encode(), 0o444),
         }

@@ -20,19 +20,33 @@ if TYPE_CHECKING:
     from decaf_agent.simulators.kernel_log.ring import Ring
 
 KMSG, JOURNAL = "/dev/kmsg", "/run/systemd/journal/socket"
+DEVKMSG = "/proc/sys/kernel/printk_devkmsg"
 MARK = f"{WORK}/kmsg"  # It says that /dev/kmsg is Decaf's.
+
+
+def _is_the_kernel_s(path: str) -> bool:
+    found = os.stat(path)
+    return stat.S_ISCHR(found.st_mode) and found.st_rdev == os.makedev(1, 11)
+
+
+def refuse_a_deaf_kernel(path: str) -> None:
+    if _is_the_kernel_s(path) and (files.read_optional(DEVKMSG) or b"").startswith(b"off"):
+        raise DecafError(
+            "printk_devkmsg is off, so the kernel drops the Xids; run"
+            " `sysctl kernel.printk_devkmsg=on`, or take printk.devkmsg off its command line"
+        )
 
 
 def write(path: str, records: list[str], *, prefix: bool) -> None:
     """A descriptor for each record, as the kernel rate-limits each. With no records, a trial."""
     files.refuse_planted(path)
+    refuse_a_deaf_kernel(path)
     for record in records or [""]:
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
         with open(os.open(path, flags), "wb", buffering=0) as file:
             if record:
                 file.write(f"{'kernel: ' * prefix}{record}\n".encode(errors="replace"))
-    found = os.stat(path)
-    if not prefix and stat.S_ISCHR(found.st_mode) and found.st_rdev == os.makedev(1, 11):
+    if not prefix and _is_the_kernel_s(path):
         _copy_to_journal(records)
 
 
