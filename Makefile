@@ -6,7 +6,7 @@ export PYTHONWARNINGS := ignore:DSA is deprecated
 # The tests start Python hundreds of times, and each would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo check quick-tests test stress judges lint bench payload docs clean
+.PHONY: build demo check quick-tests test stress judges lint bench payload dist docs clean
 
 build: .venv/.installed
 	@$(MAKE) --no-print-directory -s -C native PYTHON="$(BIN)/python"
@@ -61,6 +61,9 @@ bench: build .venv/.with-dev
 
 payload: .venv/.with-dev
 	python -m plugins.plugin_utils._payload dist
+
+dist: .venv/.with-dev
+	python -m tools.dist dist/collection
 
 docs: build
 	python tools/reference.py

@@ -5,6 +5,10 @@
   hosts: "{{ decaf_hosts | default('all') }}"
   gather_facts: false
   tasks:
+    - name: Check the variables
+      decaf.gpu.variables:
+      run_once: true  # noqa: run-once[task]
+
     - name: Read each node's journal and clock
       decaf.gpu.drill_info:
         root: "{{ decaf_root | default('/') }}"

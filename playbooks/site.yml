@@ -1,6 +1,6 @@
 ---
 # decaf_containerd, decaf_imex, decaf_nomad, decaf_hami, decaf_node_health and decaf_slurm each add a
-# role when true, and take it back when false.
+# role when true, and remove it when false.
 - name: Turn hosts into GPU nodes
   hosts: "{{ decaf_hosts | default('all') }}"
   serial: "{{ decaf_serial | default(0) }}"
@@ -8,23 +8,25 @@
   become: true
   tasks:
     - name: Check the variables
+      tags: [always]
       decaf.gpu.variables:
       run_once: true  # noqa: run-once[task]
 
     # These three come first, so that bad input stops a host before anything on it changes.
     - name: Render the agent's configuration
+      tags: [containerd_nvidia, imex]  # Their settings go to the agent.
       ansible.builtin.import_role:
         name: decaf.gpu.node_agent
         tasks_from: render
 
-    - name: Check that the toolkit can be had
+    - name: Check that the toolkit is available
       ansible.builtin.import_role:
         name: decaf.gpu.containerd_nvidia
         tasks_from: files
       check_mode: true
       when: decaf_containerd | default(false) | bool
 
-    - name: Check that the IMEX archive can be had
+    - name: Check that the IMEX archive is available
       ansible.builtin.import_role:
         name: decaf.gpu.imex
         tasks_from: files
@@ -48,6 +50,7 @@
       when: decaf_imex | default(false) | bool
 
     - name: Run the agent
+      tags: [containerd_nvidia, imex]  # Their settings go to the agent.
       ansible.builtin.import_role:
         name: decaf.gpu.node_agent
         tasks_from: service
@@ -55,10 +58,12 @@
         node_agent_other_settings: >-
           {{ {} | combine(
                {'containerd_nvidia': containerd_nvidia_supplied.settings | default(none)}
-                 if decaf_containerd is defined else {},
-               {'imex': imex_supplied.settings | default(none)} if decaf_imex is defined else {}) }}
+                 if decaf_containerd is defined and containerd_nvidia_supplied is defined else {},
+               {'imex': imex_supplied.settings | default(none)}
+                 if decaf_imex is defined and imex_supplied is defined else {}) }}
 
     - name: Apply the schedulers' roles
+      tags: [always]  # Their tasks have tags of their own.
       ansible.builtin.include_role:
         name: decaf.gpu.{{ decaf_part.0 }}
       loop: "{{ decaf_parts | rejectattr('1', 'none') | list }}"

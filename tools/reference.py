@@ -12,6 +12,7 @@ from pathlib import Path
 
 from google.protobuf import descriptor_pb2, json_format
 
+import changelog
 import tables
 from decaf_agent.core import settings
 from decaf_model.base import native
@@ -120,6 +121,8 @@ def pages() -> dict[Path, str]:
     found = {DOCS / "fields.md": _fields_page(), DOCS / "agent-flags.md": _flags_page()}
     found[DOCS / "functions.md"] = _functions_page()
     found.update(tables.pages())
+    changes = (DOCS.parent / "CHANGELOG.md").read_text()
+    found[DOCS.parent / "changelogs/changelog.yaml"] = changelog.for_ansible(changes)
     for proto in (DOCS.parent / "schedulers").rglob("*.proto"):
         found[proto.with_suffix(".json")] = _descriptor(proto)
     blocks = {

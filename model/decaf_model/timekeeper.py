@@ -59,10 +59,10 @@ def ensure(store: Store, published: Node) -> None:
             from decaf_model.base import programs
 
             paths = map(os.path.abspath, (store.config, store.overrides_path))
-            keeper = [*programs.python(__name__), *paths, str(descriptor)]
-            # Through a shell that ends at once, so that the keeper is no child of the caller's.
+            command = [*programs.python(__name__), *paths, str(descriptor)]
+            # Through a shell that ends at once, so that the timekeeper is no child of the caller's.
             subprocess.run(
-                ["/bin/sh", "-c", '"$@" &', "sh", *keeper],
+                ["/bin/sh", "-c", '"$@" &', "sh", *command],
                 pass_fds=[descriptor],
                 start_new_session=True,
                 cwd="/",

@@ -39,12 +39,12 @@ class ActionModule(Action):
 
     def _read(self, given: object, seed: object) -> Result:
         examples = {path.stem: str(path) for path in sorted(SHIPPED.glob("*.yml"))}
-        mend = f"give a path on the controller, or one of {', '.join(examples)}"
+        fix = f"give a path on the controller, or one of {', '.join(examples)}"
         if not given:
-            raise Failure(f"decaf_campaign is not set; {mend}")
+            raise Failure(f"decaf_campaign is not set; {fix}")
         if isinstance(given, str):
             campaign = format.load(
-                examples.get(given) or self.find(given, mend), self._display.warning
+                examples.get(given) or self.find(given, fix), self._display.warning
             )
         else:
             campaign = format.read(document.wrap(given), "")

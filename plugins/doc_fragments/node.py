@@ -36,14 +36,15 @@ options:
 options:
   gpu:
     description: An index, a UUID, V(all), or a list of those.
-    type: raw
+    type: list
+    elements: str
     required: true
   state:
-    description: V(absent) takes this kind of change back, and leaves the GPU's other overrides.
+    description: V(absent) reverts this kind of change, and leaves the GPU's other overrides.
     type: str
     choices: [present, absent]
     default: present
 notes:
   - Running clients see the change by the time the task ends.
-  - It lasts until it is taken back, the agent is stopped or restarted, or the host reboots.
+  - It lasts until it is removed, the agent is stopped or restarted, or the host reboots.
 """

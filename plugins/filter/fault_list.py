@@ -8,7 +8,7 @@ name: fault_list
 short_description: List the faults that the variables of playbook inject ask for
 description: The list is as M(decaf.gpu.faults) takes it.
 author: The Decaf contributors (!UNKNOWN)
-version_added: 0.1.0
+version_added: 0.2.0
 options:
   _input:
     description: >-

@@ -7,34 +7,59 @@ from __future__ import annotations
 from typing import Any
 
 from . import _ctl
-from ._host import STATE_OPTION, Failure, Host, Result, run_module
+from ._host import GPU, STATE_OPTION, Failure, Host, Result
 
-_INSTANCE = ("gpu_instance_id", "compute_instance_id")
-_TIMES = ("after", "at", "for", "every", "returns_after")
-# Module: the ctl's command, and the options that it takes under the same names.
-COMMANDS = {
-    "failure": ("fail", ("mode", "xid", "after_calls")),
-    "fault": ("fault", ("name", *_TIMES, "link", "hca", *_INSTANCE, "count", "id")),
-    "xid": ("xid", ("code", "count", "id", "after", "at", *_INSTANCE)),
-    "nvlink_error": ("nvlink-error", ("rate", "links")),
-    "sram_ecc": ("sram-ecc", ("count", "type", "source", "threshold_exceeded")),
-    "fabric_health": ("fabric-health", ("conditions",)),
-    "override": ("set", ("values",)),
-    "process": (
-        "process",
-        (
-            "pid",
-            "name",
-            "type",
-            "used_memory_mib",
-            "sm_util",
-            "mem_util",
-            "enc_util",
-            "dec_util",
-            *_INSTANCE,
-        ),
-    ),
+_INT, _FLOAT, _STR = ({"type": kind} for kind in ("int", "float", "str"))
+_INSTANCE = {"gpu_instance_id": _INT, "compute_instance_id": _INT}
+_SENDING = {"count": _INT, "id": _STR, "after": _STR, "at": _STR, **_INSTANCE}
+_WORDS = {"type": "list", "elements": "str"}
+_CONDITIONS = """healthy degraded_bandwidth route_recovery route_unhealthy access_timeout_recovery
+incorrect_sysguid incorrect_chassis_sn no_partition insufficient_nvlinks incompatible_gpu_fw
+invalid_location gpu_state_invalid"""
+
+
+def _one_of(choices: str) -> Result:
+    return {"type": "str", "choices": choices.split()}
+
+
+# Each module's options. The ctl takes them under the same names, except those of `metrics`.
+OPTIONS: dict[str, dict[str, Result]] = {
+    "failure": {
+        "mode": _one_of("healthy lost fallen_off_bus ecc_uncorrectable"),
+        "xid": _INT,
+        "after_calls": _INT,
+    },
+    "fault": {
+        **dict.fromkeys(("name", "for", "every", "returns_after"), _STR),
+        **dict.fromkeys(("link", "hca"), _INT),
+        **_SENDING,
+    },
+    "xid": {"code": _INT, **_SENDING},
+    "nvlink_error": {"rate": _FLOAT, "links": {"type": "list", "elements": "int"}},
+    "sram_ecc": {
+        "count": _INT,
+        "type": _one_of("correctable parity secded"),
+        "source": _one_of("l2 sm microcontroller pcie other"),
+        "threshold_exceeded": {"type": "bool"},
+    },
+    "fabric_health": {"conditions": {**_one_of(_CONDITIONS), **_WORDS}},
+    "override": {"values": {"type": "dict"}},
+    "process": {
+        "pid": _INT,
+        "name": _STR,
+        "type": _one_of("C G C+G"),
+        **dict.fromkeys(("used_memory_mib", "sm_util", "mem_util", "enc_util", "dec_util"), _INT),
+        **_INSTANCE,
+    },
+    "metrics": {
+        **dict.fromkeys(("temperature", "fan", "utilization", "clocks"), _INT),
+        "power": _FLOAT,
+        "throttle": _WORDS,
+        "pstate": _STR,
+    },
 }
+# The ctl's commands that are not named as their modules are.
+_COMMANDS = {"failure": "fail", "override": "set"}
 # An option of `metrics`: the ctl's command, and its one parameter.
 METRICS = {
     "temperature": ("temp", "celsius"),
@@ -45,7 +70,6 @@ METRICS = {
     "throttle": ("throttle", "reasons"),
     "pstate": ("pstate", "pstate"),
 }
-OPTIONS = {**{kind: names for kind, (_, names) in COMMANDS.items()}, "metrics": tuple(METRICS)}
 LIST_OPTIONS: dict[str, Result] = {
     "faults": {"type": "list", "elements": "dict", "required": True},
     "exclusive": {"type": "bool", "default": False},
@@ -61,7 +85,7 @@ def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[
     if kind == "failure":
         given.setdefault("mode", "lost")
     if kind != "metrics":
-        return [{"command": COMMANDS[kind][0], **target, **given}]
+        return [{"command": _COMMANDS.get(kind, kind.replace("_", "-")), **target, **given}]
     if not given and state != "absent":
         raise Failure(f"metrics: nothing to pin; give any of {', '.join(METRICS)}")
     return [
@@ -91,13 +115,12 @@ def listed_changes(given: Result) -> list[Result]:
     ]
 
 
-def run_change(kind: str, *, needs_gpu: bool = True) -> None:
-    """Values are passed on untouched, so that a module and the ctl give the same errors."""
+def options_of(kind: str, *, needs_gpu: bool = True) -> dict[str, Result]:
+    gpu = {**GPU, "required": True} if needs_gpu else GPU
+    return {"gpu": gpu, **OPTIONS[kind], **STATE_OPTION}
 
-    def work(module: Any, host: Host) -> Result:
-        given = module.params
-        return _ctl.apply(module, host, changes_for(kind, given, given["gpu"], given["state"]))
 
-    options = {name: {"type": "raw"} for name in OPTIONS[kind]}
-    required = {"required": True} if needs_gpu else {}
-    run_module({"gpu": {"type": "raw", **required}, **options, **STATE_OPTION}, work)
+def apply_options(module: Any, host: Host, kind: str) -> Result:
+    """The ctl checks ranges and whether the node supports it, so both give the same errors."""
+    given = module.params
+    return _ctl.apply(module, host, changes_for(kind, given, given["gpu"], given["state"]))

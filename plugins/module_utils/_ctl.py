@@ -74,5 +74,4 @@ def apply(module: Any, host: Host, changes: list[Result], *, exclusive: bool = F
 
 
 def gpu_flag(module: Any) -> str:
-    gpu = module.params["gpu"]
-    return f"--gpu={','.join(map(str, gpu if isinstance(gpu, list) else [gpu]))}"
+    return f"--gpu={','.join(module.params['gpu'])}"

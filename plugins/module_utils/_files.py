@@ -1,6 +1,6 @@
 # Copyright: The Decaf contributors
 # SPDX-License-Identifier: Apache-2.0
-"""Change small text files as one step that can be shown, rehearsed and taken back."""
+"""Change small text files as one step that can be shown, previewed and reverted."""
 
 from __future__ import annotations
 

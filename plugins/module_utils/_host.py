@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
+from ._spelling import Module
 
 MACHINES = ("x86_64", "aarch64")
 HOME = "/opt/decaf"
@@ -26,8 +26,19 @@ MARK = "Managed by decaf.gpu."
 
 Result = dict[str, Any]
 ROOT_OPTION: dict[str, Result] = {"root": {"type": "str", "default": "/"}}
+GPU: Result = {"type": "list", "elements": "str"}
 STATE_OPTION: dict[str, Result] = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"}
+}
+PART_OPTIONS: dict[str, Result] = {
+    "name": {"type": "str", "required": True},
+    "files": {"type": "dict", "default": {}},
+    "launchers": {"type": "dict", "default": {}},
+    "service": {"type": "list", "elements": "str"},
+    "unit": {"type": "str"},
+    "restart": {"type": "str"},
+    "timeout": {"type": "int", "default": 60},
+    **STATE_OPTION,
 }
 
 
@@ -91,7 +102,7 @@ def digest_of(path: str) -> str | None:
 
 
 def run_module(options: dict[str, Result], work: Callable[[Any, Host], Result]) -> None:
-    module = AnsibleModule(argument_spec={**options, **ROOT_OPTION}, supports_check_mode=True)
+    module = Module(argument_spec={**options, **ROOT_OPTION}, supports_check_mode=True)
     try:
         result = work(module, Host(module.params["root"]))
     except PermissionError as error:

@@ -24,7 +24,7 @@ COMPILED_IF_USED = re.compile(
     r"\.partial/lib/(google|grpclib|h2|hpack|multidict|pynvml|typing_ext)"
 )
 CHECKSUMS = "checksums.json"
-PROVEN = "proven"
+LAST_GOOD = "proven"  # The link to the last release whose agent got ready.
 PYTHON = [sys.executable, "-I", "-S"]
 
 
@@ -111,22 +111,22 @@ def _point(host: Host, link: str, release: str) -> None:
 
 def switch(host: Host, release: str) -> None:
     """The release before stays, and so does the last one whose agent got ready."""
-    kept = {release, host.release, host.release_at(PROVEN)}
+    kept = {release, host.release, host.release_at(LAST_GOOD)}
     _point(host, "current", release)
     for name in set(os.listdir(folder := host.path(f"{HOME}/releases"))) - kept:
         shutil.rmtree(f"{folder}/{name}")
 
 
-def mark_proven(host: Host) -> None:
-    if host.release and host.release != host.release_at(PROVEN):
-        _point(host, PROVEN, host.release)
+def mark_good(host: Host) -> None:
+    if host.release and host.release != host.release_at(LAST_GOOD):
+        _point(host, LAST_GOOD, host.release)
 
 
 def go_back(host: Host) -> str | None:
     """Make the last release that worked the current one, if it is not. Returns its name then."""
-    proven = host.release_at(PROVEN)
-    if not proven or proven == host.release:
+    good = host.release_at(LAST_GOOD)
+    if not good or good == host.release:
         return None
-    _point(host, "current", proven)
-    write(host.path(FACT), fact(proven).encode(), 0o644)
-    return proven
+    _point(host, "current", good)
+    write(host.path(FACT), fact(good).encode(), 0o644)
+    return good

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: agent_config
-short_description: Check and render the agent's configuration
+short_description: Private. Check and render the agent's configuration
 description: >-
   Runs on the controller alone, so a wrong profile or setting is refused before any host
   changes. Use it through role C(node_agent).

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: agent_service
-short_description: Run the agent and wait until it is ready
+short_description: Private. Run the agent and wait until it is ready
 description: >-
   Writes the agent's files and unit. A new profile is taken up live, and only new settings or a
   new release restart the agent. If the agent does not get ready, the files and the release from
@@ -56,9 +56,10 @@ import json
 import os
 import re
 import shutil
-from typing import Any, Union
+from typing import Union
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _release
 from ..module_utils._ctl import NOT_INSTALLED
 from ..module_utils._files import FileChanges, remove_empty
@@ -105,7 +106,7 @@ def read_environment(text: str) -> dict[str, str]:
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in pairs}
 
 
-def wanted_settings(module: Any, host: Host) -> Result:
+def wanted_settings(module: AnsibleModule, host: Host) -> Result:
     stored = json.loads(read_text(host.path(SETTINGS)) or "{}").get("roles", {})
     return {role: own for role, own in {**stored, **module.params["settings"]}.items() if own}
 
@@ -124,7 +125,7 @@ def wanted_environment(host: Host, settings: Result, unit: str | None) -> dict[s
     }
 
 
-def wait_for_agent(module: Any, host: Host, manager: Manager) -> None:
+def wait_for_agent(module: AnsibleModule, host: Host, manager: Manager) -> None:
     def has_read_its_files() -> bool:
         status = host.agent_status
         read = all(
@@ -145,7 +146,7 @@ def wait_for_agent(module: Any, host: Host, manager: Manager) -> None:
         module.warn(warning)
 
 
-def install(module: Any, host: Host, manager: Manager, files: FileChanges) -> bool:
+def install(module: AnsibleModule, host: Host, manager: Manager, files: FileChanges) -> bool:
     if 0 < len((module.params["ib_secret"] or "").strip().encode()) < 16:
         raise Failure("the InfiniBand secret is shorter than 16 bytes; make a longer one")
     settings = wanted_settings(module, host)
@@ -190,7 +191,7 @@ def install(module: Any, host: Host, manager: Manager, files: FileChanges) -> bo
             if release:
                 raise Failure(f"{error}; the host is back on release {release}") from None
         raise
-    _release.mark_proven(host)
+    _release.mark_good(host)
     return restart
 
 
@@ -205,7 +206,7 @@ def roll_back(
         manager.restart(read_environment(old))
 
 
-def clear_up(module: Any, host: Host) -> None:
+def clear_up(module: AnsibleModule, host: Host) -> None:
     """An agent that was killed has left its mounts, its devices and containerd's config."""
     if host.release and os.path.isdir(host.path(MOCK_ROOT)):
         places = [f"--host-root={host.root}", f"--host-fs={host.root}"]
@@ -214,7 +215,7 @@ def clear_up(module: Any, host: Host) -> None:
             raise Failure(last_complaint(error))
 
 
-def uninstall(module: Any, host: Host, manager: Manager, files: FileChanges) -> bool:
+def uninstall(module: AnsibleModule, host: Host, manager: Manager, files: FileChanges) -> bool:
     if not module.check_mode:
         manager.stop()
         if is_running(host):
@@ -237,7 +238,7 @@ def uninstall(module: Any, host: Host, manager: Manager, files: FileChanges) -> 
     return False
 
 
-def converge(module: Any, host: Host) -> Result:
+def converge(module: AnsibleModule, host: Host) -> Result:
     manager = Systemd(module) if host.is_whole else Process(host)
     files = FileChanges(module)
     step = install if module.params["state"] == "present" else uninstall

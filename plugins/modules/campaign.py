@@ -31,6 +31,9 @@ options:
       The controller's clock now, in seconds since 1970. A host whose own is more than a minute off
       moves the start to make up for that, and warns.
     type: float
+seealso:
+  - module: decaf.gpu.faults
+  - module: decaf.gpu.survey_info
 """
 
 EXAMPLES = r"""
@@ -45,24 +48,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, faults: [{name: overheat, gpu: 2}]}
 """
 
 import time
 from datetime import datetime, timedelta
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
 from ..module_utils._host import STATE_OPTION, Failure, Host, Result, run_module
 
 MOST_SKEW_SECONDS = 60
 
 
-def own_start(module: Any) -> str | None:
+def own_start(module: AnsibleModule) -> str | None:
     start: str | None = module.params["start"]
     skew = time.time() - module.params["sent"] if module.params["sent"] else 0
     if not start or abs(skew) <= MOST_SKEW_SECONDS:
@@ -75,7 +80,7 @@ def own_start(module: Any) -> str | None:
     return moved.isoformat()
 
 
-def converge(module: Any, host: Host) -> Result:
+def converge(module: AnsibleModule, host: Host) -> Result:
     own = {"campaign": module.params["name"]}
     changes = [{"command": "fault", "gpu": "all", "state": "absent", **own}]
     if module.params["state"] == "present":

@@ -6,11 +6,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: campaign_delivery
-short_description: Warn of what a campaign could not deliver
+short_description: Private. Warn of what a campaign could not deliver
 description: >-
   It runs on the controller and changes nothing. Use it through the playbook C(decaf.gpu.campaign).
 author: The Decaf contributors (!UNKNOWN)
-version_added: 0.1.0
+version_added: 0.2.0
 options:
   results:
     description: What M(decaf.gpu.campaign) returned, by host name.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: campaign_plan
-short_description: Plan a campaign
+short_description: Private. Plan a campaign
 description: >-
   Reads a campaign, checks it whole against the fleet, and works out each host's schedule. It runs
   on the controller and changes nothing. Use it through the playbook C(decaf.gpu.campaign).

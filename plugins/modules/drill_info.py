@@ -17,6 +17,9 @@ options:
     description: The folder that stands for the host's root.
     type: path
     default: /
+seealso:
+  - module: decaf.gpu.history_info
+  - module: decaf.gpu.score
 """
 
 EXAMPLES = r"""

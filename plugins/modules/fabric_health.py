@@ -18,7 +18,14 @@ options:
       Any of V(degraded_bandwidth), V(route_recovery), V(route_unhealthy) and
       V(access_timeout_recovery), and at most one misconfiguration, such as V(no_partition).
       V(healthy) clears them. Required unless O(state=absent).
-    type: raw
+    type: list
+    elements: str
+    choices: [healthy, degraded_bandwidth, route_recovery, route_unhealthy,
+      access_timeout_recovery, incorrect_sysguid, incorrect_chassis_sn, no_partition,
+      insufficient_nvlinks, incompatible_gpu_fw, invalid_location, gpu_state_invalid]
+seealso:
+  - module: decaf.gpu.nvlink_error
+  - module: decaf.gpu.fault
 """
 
 EXAMPLES = r"""
@@ -33,18 +40,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, devices: {"0": {fabric: {health: {route_unhealthy: true}}}}}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "fabric_health")
 
 
 def main() -> None:
-    run_change("fabric_health")
+    run_module(options_of("fabric_health"), converge)
 
 
 if __name__ == "__main__":

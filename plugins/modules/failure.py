@@ -18,14 +18,18 @@ options:
   mode:
     description: >-
       V(lost), which is the default, V(fallen_off_bus), V(ecc_uncorrectable) or V(healthy).
-    type: raw
+    type: str
+    choices: [healthy, lost, fallen_off_bus, ecc_uncorrectable]
   xid:
     description: The Xid to send. With none there is no Xid event.
-    type: raw
+    type: int
   after_calls:
     description: >-
       Fail in each process at its Nth reading of the GPU, not for the whole node at once.
-    type: raw
+    type: int
+seealso:
+  - module: decaf.gpu.fault
+  - module: decaf.gpu.xid
 """
 
 EXAMPLES = r"""
@@ -45,18 +49,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, devices: {"0": {failure: {mode: lost}}}}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "failure")
 
 
 def main() -> None:
-    run_change("failure")
+    run_module(options_of("failure"), converge)
 
 
 if __name__ == "__main__":

@@ -18,43 +18,52 @@ options:
     description: >-
       One from C(nvml-mock-ctl fault list), such as V(fallen-off-bus). Without it,
       O(state=absent) removes them all.
-    type: raw
+    type: str
   gpu:
     description: An index, a UUID, V(all), or a list of those. A fault of the whole node needs none.
-    type: raw
+    type: list
+    elements: str
   after:
     description: Start this much later, such as V(10s).
-    type: raw
+    type: str
   at:
     description: Start at this time, such as V(2027-01-31T09:30:00Z).
-    type: raw
+    type: str
   for:
     description: End after this long, such as V(2m).
-    type: raw
+    type: str
   every:
     description: Make it intermittent. It starts again this often, and lasts for O(for) each time.
-    type: raw
+    type: str
+    version_added: 0.2.0
   returns_after:
     description: It comes back this long after each reset, reload or reboot that cures it.
-    type: raw
+    type: str
+    version_added: 0.2.0
   link:
     description: For a fault of one NVLink. The default is the first active one.
-    type: raw
+    type: int
   hca:
     description: For a fault of an InfiniBand port, the N of C(mlx5_N), in place of O(gpu).
-    type: raw
+    type: int
   gpu_instance_id:
     description: For an Xid in one MIG instance. The default is that of the process that it names.
-    type: raw
+    type: int
+    version_added: 0.2.0
   compute_instance_id:
     description: A compute instance within O(gpu_instance_id).
-    type: raw
+    type: int
+    version_added: 0.2.0
   count:
     description: How often its Xid is sent.
-    type: raw
+    type: int
   id:
     description: With another id, the same fault can be added again.
-    type: raw
+    type: str
+seealso:
+  - module: decaf.gpu.faults
+  - module: decaf.gpu.xid
+  - module: decaf.gpu.gpu_reset
 """
 
 EXAMPLES = r"""
@@ -70,18 +79,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, faults: [{name: overheat, gpu: 2}]}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "fault")
 
 
 def main() -> None:
-    run_change("fault", needs_gpu=False)
+    run_module(options_of("fault", needs_gpu=False), converge)
 
 
 if __name__ == "__main__":

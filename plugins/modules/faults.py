@@ -31,6 +31,11 @@ options:
     type: str
     choices: [present, absent]
     default: present
+seealso:
+  - module: decaf.gpu.fault
+  - module: decaf.gpu.failure
+  - module: decaf.gpu.metrics
+  - module: decaf.gpu.reset
 """
 
 EXAMPLES = r"""
@@ -48,21 +53,23 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, faults: [{name: overheat, gpu: 2}]}
 """
 
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
 from ..module_utils._changes import LIST_OPTIONS, listed_changes
 from ..module_utils._host import Host, Result, run_module
 
 
-def converge(module: Any, host: Host) -> Result:
+def converge(module: AnsibleModule, host: Host) -> Result:
     changes = listed_changes(module.params)
     return _ctl.apply(module, host, changes, exclusive=module.params["exclusive"])
 

@@ -16,8 +16,12 @@ extends_documentation_fragment: [decaf.gpu.node]
 options:
   gpu:
     description: An index, a UUID, V(all), or a list of those.
-    type: raw
+    type: list
+    elements: str
     required: true
+seealso:
+  - module: decaf.gpu.reset
+  - module: decaf.gpu.fault
 """
 
 EXAMPLES = r"""
@@ -31,25 +35,27 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, faults: [{name: reset-required, gpu: 3}]}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 """
 
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
-from ..module_utils._host import Host, Result, run_module
+from ..module_utils._host import GPU, Host, Result, run_module
 
 
-def reset(module: Any, host: Host) -> Result:
+def reset(module: AnsibleModule, host: Host) -> Result:
     return _ctl.change(module, host, "gpu-reset", _ctl.gpu_flag(module), adds=False)
 
 
 def main() -> None:
-    run_module({"gpu": {"type": "raw", "required": True}}, reset)
+    run_module({"gpu": {**GPU, "required": True}}, reset)
 
 
 if __name__ == "__main__":

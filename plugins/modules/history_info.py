@@ -20,6 +20,9 @@ options:
   campaign:
     description: Only the faults of this campaign.
     type: str
+seealso:
+  - module: decaf.gpu.node_info
+  - module: decaf.gpu.report
 """
 
 EXAMPLES = r"""
@@ -36,37 +39,42 @@ faults:
     C(count), C(link), C(id), C(campaign) and C(values).
   returned: success
   type: list
+  sample: [{gpu: 2, fault: overheat, start: "2027-01-31T09:30:00.000Z", end: null, ended_by: null}]
 steps:
   description: >-
     What was done to the driver, oldest first. Each has C(time), C(step), C(gpu), C(pid), C(uid) and
     C(command), and may have C(target) and C(refused).
   returned: success
   type: list
+  sample: [{time: "2027-01-31T09:31:00.000Z", step: gpu-reset, gpu: 2}]
 gpus:
   description: Each has C(index), C(uuid), C(name) and C(bus_id).
   returned: success
   type: list
+  sample: [{index: 0, uuid: GPU-5c2d1e0a-7b3f-4a68-9d41-0e8f6a2b7c19, name: NVIDIA H100 80GB HBM3}]
 time:
   description: The host's clock, in seconds since 1970.
   returned: success
   type: float
+  sample: 1801387800.5
 complete:
   description: False if the journal was full and has dropped its oldest records.
   returned: success
   type: bool
+  sample: true
 """
 
 import time
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
 from ..module_utils._host import Host, Result, run_module
 
 FILTERS = ("since", "campaign")
 
 
-def read(module: Any, host: Host) -> Result:
+def read(module: AnsibleModule, host: Host) -> Result:
     flags = [f"--{key}={module.params[key]}" for key in FILTERS if module.params[key]]
     return {"changed": False, **_ctl.call(module, host, "history", *flags), "time": time.time()}
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: imex_archive
-short_description: Place NVIDIA's IMEX archive on a host
+short_description: Private. Place NVIDIA's IMEX archive on a host
 description: >-
   Fetches the archive once on the controller, or takes a local file, and verifies it before it is
   sent. Use it through role C(imex).

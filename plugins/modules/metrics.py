@@ -16,25 +16,29 @@ extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
 options:
   temperature:
     description: Degrees Celsius, 0 to 200. The reading stops at the shutdown threshold.
-    type: raw
+    type: int
   power:
     description: Watts. The reading keeps within the power limits.
-    type: raw
+    type: float
   fan:
     description: Percent. A GPU with no fan gets one.
-    type: raw
+    type: int
   utilization:
     description: Percent, for the GPU and its memory.
-    type: raw
+    type: int
   clocks:
     description: MHz, for the SM and graphics clocks.
-    type: raw
+    type: int
   throttle:
     description: The active throttle reasons, such as V(thermal) and V(power), or V(none).
-    type: raw
+    type: list
+    elements: str
   pstate:
     description: The performance state, 0 to 15.
-    type: raw
+    type: str
+seealso:
+  - module: decaf.gpu.override
+  - module: decaf.gpu.process
 """
 
 EXAMPLES = r"""
@@ -51,18 +55,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, devices: {"0": {thermal: {temperature_gpu_c: 92}}}}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "metrics")
 
 
 def main() -> None:
-    run_change("metrics")
+    run_module(options_of("metrics"), converge)
 
 
 if __name__ == "__main__":

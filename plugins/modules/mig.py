@@ -16,7 +16,8 @@ extends_documentation_fragment: [decaf.gpu.node]
 options:
   gpu:
     description: An index, a UUID, V(all), or a list of those.
-    type: raw
+    type: list
+    elements: str
     required: true
   instances:
     description: >-
@@ -32,6 +33,9 @@ options:
     default: present
 notes:
   - Instances last until the agent is stopped or restarted, or the GPU is reset.
+seealso:
+  - module: decaf.gpu.process
+  - module: decaf.gpu.node_info
 """
 
 EXAMPLES = r"""
@@ -48,20 +52,22 @@ before:
   description: By GPU index, its C(mode), C(instances) and C(devices) before the task.
   returned: when Decaf is installed
   type: dict
+  sample: {"0": {mode: disabled}}
 after:
   description: The same after it. Each device has its C(uuid).
   returned: when Decaf is installed
   type: dict
+  sample: {"0": {mode: enabled}}
 """
 
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
-from ..module_utils._host import STATE_OPTION, Host, Result, run_module
+from ..module_utils._host import GPU, STATE_OPTION, Host, Result, run_module
 
 
-def converge(module: Any, host: Host) -> Result:
+def converge(module: AnsibleModule, host: Host) -> Result:
     present = module.params["state"] == "present"
     words = "mig", _ctl.gpu_flag(module), "--instances=-" if present else "--disable"
     return _ctl.change(module, host, *words, data=module.params["instances"], adds=present)
@@ -69,7 +75,7 @@ def converge(module: Any, host: Host) -> Result:
 
 def main() -> None:
     options: Result = {
-        "gpu": {"type": "raw", "required": True},
+        "gpu": {**GPU, "required": True},
         "instances": {"type": "list", "elements": "raw", "default": []},
     }
     run_module({**options, **STATE_OPTION}, converge)

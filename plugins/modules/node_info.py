@@ -16,8 +16,11 @@ extends_documentation_fragment: [decaf.gpu.node]
 options:
   gpu:
     description: An index, a UUID, V(all), or a list of those.
-    type: raw
-    default: all
+    type: list
+    elements: str
+    default: [all]
+seealso:
+  - module: decaf.gpu.history_info
 """
 
 EXAMPLES = r"""
@@ -35,10 +38,12 @@ installed:
   description: Whether the host has Decaf.
   returned: always
   type: bool
+  sample: true
 agent:
   description: C(running), C(ready), and a list of C(problems), such as a refused edit.
   returned: always
   type: dict
+  sample: {running: true, ready: true, problems: []}
 gpus:
   description: >-
     Each has C(index), C(uuid), C(name), C(bus_id), C(minor_number), C(answers), C(failure),
@@ -46,33 +51,38 @@ gpus:
     C(faults), and its C(cure).
   returned: always
   type: list
+  sample: [{index: 0, uuid: GPU-5c2d1e0a-7b3f-4a68-9d41-0e8f6a2b7c19, name: NVIDIA H100 80GB HBM3}]
 node:
   description: The node's name.
   returned: when the node is up
   type: str
+  sample: gpu-1
 driver_version:
   description: The driver's version.
   returned: when the node is up
   type: str
+  sample: 580.65.06
 timers:
   description: Each timed fault, with the seconds that it C(starts_in) and C(ends_in).
   returned: when the node is up
   type: list
+  sample: []
 overrides:
   description: The overrides that reach those GPUs.
   returned: when the node is up
   type: dict
+  sample: {version: 1, faults: [{name: overheat, gpu: 2}]}
 """
 
 import os
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
-from ..module_utils._host import Host, Result, run_module
+from ..module_utils._host import GPU, Host, Result, run_module
 
 
-def describe(module: Any, host: Host) -> Result:
+def describe(module: AnsibleModule, host: Host) -> Result:
     status = host.agent_status
     running = os.path.exists(f"/proc/{status.get('pid')}")
     problems = [*status.get("errors", {}).values(), *status.get("refused", {}).values()]
@@ -88,7 +98,7 @@ def describe(module: Any, host: Host) -> Result:
 
 
 def main() -> None:
-    run_module({"gpu": {"type": "raw", "default": "all"}}, describe)
+    run_module({"gpu": {**GPU, "default": ["all"]}}, describe)
 
 
 if __name__ == "__main__":

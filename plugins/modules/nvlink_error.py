@@ -8,17 +8,21 @@ DOCUMENTATION = r"""
 module: nvlink_error
 short_description: Make NVLink errors climb
 description: >-
-  The error counters of the active links rise steadily, until this is taken back.
+  The error counters of the active links rise steadily, until this is removed.
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
 options:
   rate:
     description: Errors a second, up to a billion. 0 heals. Required unless O(state=absent).
-    type: raw
+    type: float
   links:
     description: The link numbers. The default is every active link.
-    type: raw
+    type: list
+    elements: int
+seealso:
+  - module: decaf.gpu.fault
+  - module: decaf.gpu.fabric_health
 """
 
 EXAMPLES = r"""
@@ -34,18 +38,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, devices: {"0": {nvlink_error: {rate: 250}}}}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "nvlink_error")
 
 
 def main() -> None:
-    run_change("nvlink_error")
+    run_module(options_of("nvlink_error"), converge)
 
 
 if __name__ == "__main__":

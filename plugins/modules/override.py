@@ -16,7 +16,10 @@ extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
 options:
   values:
     description: Device keys, dotted or nested. Null removes a block. Required.
-    type: raw
+    type: dict
+seealso:
+  - module: decaf.gpu.metrics
+  - module: decaf.gpu.reset
 """
 
 EXAMPLES = r"""
@@ -33,18 +36,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, devices: {"0": {pcie: {current_link_width: 4}}}}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "override")
 
 
 def main() -> None:
-    run_change("override")
+    run_module(options_of("override"), converge)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: payload
-short_description: Install Decaf's programs and library
+short_description: Private. Install Decaf's programs and library
 description: >-
   Builds the payload on the controller, sends it unless the host has it whole, and makes it the
   current release. It also writes the commands, the loader's entry and the local fact. Use it
@@ -45,9 +45,9 @@ import json
 import os
 import shlex
 import shutil
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _release
 from ..module_utils._files import FileChanges, missing_folders, remove_empty, write
 from ..module_utils._host import (
@@ -107,7 +107,7 @@ def wanted_files(host: Host, wanted: Result) -> dict[str, tuple[str, int]]:
     }
 
 
-def put_smi(module: Any, host: Host, files: FileChanges, wanted: Result) -> None:
+def put_smi(module: AnsibleModule, host: Host, files: FileChanges, wanted: Result) -> None:
     if (before := digest_of(host.own_smi)) == wanted["smi_digest"]:
         return
     files.show(host.own_smi, before, wanted["smi_digest"])
@@ -118,12 +118,12 @@ def put_smi(module: Any, host: Host, files: FileChanges, wanted: Result) -> None
         os.unlink(host.own_smi)
 
 
-def install(module: Any, host: Host, files: FileChanges) -> None:
+def install(module: AnsibleModule, host: Host, files: FileChanges) -> None:
     wanted, home, previous = module.params["wanted"], host.path(HOME), host.release
     release, own = wanted["release"], wanted_files(host, wanted)
     was_there = os.path.isdir(folder := f"{home}/releases/{release}")
     try:
-        # On record before they are made, so that a run which is cut short can be taken back.
+        # On record before they are made, so that a run which is cut short can be reverted.
         if folders := files.made_folders + missing_folders([*own, host.path(MADE_FOLDERS)]):
             files.put(host.path(MADE_FOLDERS), json.dumps(sorted({*made_folders(host), *folders})))
         if wanted.get("is_missing") and not _release.is_whole(folder):
@@ -149,7 +149,7 @@ def install(module: Any, host: Host, files: FileChanges) -> None:
             _release.switch(host, release)
 
 
-def uninstall(module: Any, host: Host, files: FileChanges) -> None:
+def uninstall(module: AnsibleModule, host: Host, files: FileChanges) -> None:
     if is_running(host) and not module.check_mode:
         raise Failure("node-agent is running; remove it first, as decaf.gpu.uninstall does")
     folders, home = made_folders(host), host.path(HOME)
@@ -165,7 +165,7 @@ def uninstall(module: Any, host: Host, files: FileChanges) -> None:
             remove_empty(folders)
 
 
-def converge(module: Any, host: Host) -> Result:
+def converge(module: AnsibleModule, host: Host) -> Result:
     files, is_present = FileChanges(module), module.params["state"] == "present"
     if is_present:
         files.make_folder(host.root)

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: preflight
-short_description: Refuse a host that Decaf must not touch
+short_description: Private. Refuse a host that Decaf must not touch
 description: >-
   Fails on a host that has a real NVIDIA GPU, driver or library, or that cannot run Decaf. It
   changes nothing. Role C(nvml_mock) runs it first.
@@ -32,9 +32,9 @@ import glob
 import os
 import platform
 from collections.abc import Iterator
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils._host import (
     COMMANDS,
     HOME,
@@ -101,7 +101,7 @@ def real_hardware(host: Host) -> Iterator[str]:
         yield from (f"driver ({path})" for path in foreign(pattern))
 
 
-def check(module: Any, host: Host) -> Result:
+def check(module: AnsibleModule, host: Host) -> Result:
     for found in real_hardware(host):
         raise Failure(f"this host has a real NVIDIA {found}; take it out of the play")
     for path in (path for name in COMMANDS for path in host.places_of(name)):

@@ -15,34 +15,38 @@ extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
 options:
   pid:
     description: It need not be a real process. Without it, O(state=absent) removes them all.
-    type: raw
+    type: int
   name:
     description: What clients call it. The default is the real process's command.
-    type: raw
+    type: str
   type:
     description: V(C), which is compute and the default, V(G) or V(C+G).
-    type: raw
+    type: str
+    choices: [C, G, C+G]
   used_memory_mib:
     description: The memory that it holds. More than is free is an error.
-    type: raw
+    type: int
   sm_util:
     description: Its share of the multiprocessors, in percent.
-    type: raw
+    type: int
   mem_util:
     description: Its share of the memory bandwidth, in percent.
-    type: raw
+    type: int
   enc_util:
     description: Its share of the encoder, in percent.
-    type: raw
+    type: int
   dec_util:
     description: Its share of the decoder, in percent.
-    type: raw
+    type: int
   gpu_instance_id:
     description: Under MIG, where it runs. The default is the first device.
-    type: raw
+    type: int
   compute_instance_id:
     description: The compute instance there.
-    type: raw
+    type: int
+seealso:
+  - module: decaf.gpu.metrics
+  - module: decaf.gpu.mig
 """
 
 EXAMPLES = r"""
@@ -60,18 +64,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, devices: {"0": {processes: [{pid: 4242, used_memory_mib: 30000}]}}}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "process")
 
 
 def main() -> None:
-    run_change("process")
+    run_module(options_of("process"), converge)
 
 
 if __name__ == "__main__":

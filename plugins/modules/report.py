@@ -25,6 +25,9 @@ options:
     description: The page's heading.
     type: str
     default: Decaf report
+seealso:
+  - module: decaf.gpu.history_info
+  - module: decaf.gpu.score
 """
 
 EXAMPLES = r"""
@@ -39,4 +42,5 @@ files:
   description: The two paths.
   returned: success
   type: list
+  sample: [/srv/decaf-report/report.json, /srv/decaf-report/report.html]
 """

@@ -15,14 +15,18 @@ extends_documentation_fragment: [decaf.gpu.node]
 options:
   gpu:
     description: An index, a UUID, or a list of those. V(all) clears every override on the node.
-    type: raw
-    default: all
+    type: list
+    elements: str
+    default: [all]
   settings:
     description: >-
       Also undo what NVML's setters have set, such as a power limit or MIG instances. Persistence
       mode stays.
     type: bool
     default: false
+    version_added: 0.2.0
+seealso:
+  - module: decaf.gpu.gpu_reset
 """
 
 EXAMPLES = r"""
@@ -35,20 +39,22 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, faults: [{name: overheat, gpu: 2}]}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 """
 
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
-from ..module_utils._host import Host, Result, run_module
+from ..module_utils._host import GPU, Host, Result, run_module
 
 
-def reset(module: Any, host: Host) -> Result:
+def reset(module: AnsibleModule, host: Host) -> Result:
     # A host on an older release knows no such key.
     settings = {"settings": True} if module.params["settings"] else {}
     return _ctl.apply(module, host, [{"command": "reset", "gpu": module.params["gpu"], **settings}])
@@ -56,7 +62,7 @@ def reset(module: Any, host: Host) -> Result:
 
 def main() -> None:
     options: dict[str, Result] = {
-        "gpu": {"type": "raw", "default": "all"},
+        "gpu": {**GPU, "default": ["all"]},
         "settings": {"type": "bool", "default": False},
     }
     run_module(options, reset)

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: scheduler_part
-short_description: Install or remove one scheduler's part
+short_description: Private. Install or remove one scheduler's part
 description: >-
   Writes the part's files, runs its service if it has one, and restarts the scheduler if asked. It
   remembers what it replaced, and puts that back on removal or failure. Use it through the roles
@@ -31,6 +31,10 @@ options:
     description: The arguments of C(decaf-scheduler) for the service C(decaf-NAME).
     type: list
     elements: str
+  unit:
+    description: That service's unit. The default is the template in role C(nvml_mock).
+    type: str
+    version_added: 0.2.0
   restart:
     description: The scheduler's unit, which is restarted on a change if it is running.
     type: str
@@ -57,15 +61,15 @@ import os
 import re
 import shlex
 import time
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils._ctl import NOT_INSTALLED
 from ..module_utils._files import FileChanges, missing_folders, remove_empty
 from ..module_utils._host import (
     CONFIG_FOLDER,
     MARK,
-    STATE_OPTION,
+    PART_OPTIONS,
     Failure,
     Host,
     Result,
@@ -75,33 +79,11 @@ from ..module_utils._host import (
 from ..module_utils._lock import alone
 from ..module_utils._managers import journal_of, wait_until
 
-UNIT = f"""# {MARK}
-[Unit]
-Description=Decaf's {{name}}
-After=node-agent.service
-StartLimitIntervalSec=30
-StartLimitBurst=10
-
-[Service]
-ExecStart={{launcher}}
-Restart=on-failure
-RestartSec=2s
-RuntimeDirectory=decaf-{{name}}
-NoNewPrivileges=yes
-PrivateTmp=yes
-ProtectSystem=full
-ProtectKernelTunables=yes
-RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6
-
-[Install]
-WantedBy=multi-user.target
-"""
-
 
 class Part:
     """Its record has what its paths held before, the folders that it made, and whom to restart."""
 
-    def __init__(self, module: Any, host: Host, name: str) -> None:
+    def __init__(self, module: AnsibleModule, host: Host, name: str) -> None:
         if not re.fullmatch(r"[a-z][a-z-]*", name):
             raise Failure(f"name: expected a word in lower case, got {name!r}")
         self.module, self.host, self.name, self.unit = module, host, name, f"decaf-{name}.service"
@@ -128,7 +110,7 @@ class Part:
                 raise Failure(f"{self.name} needs systemd, which a node in a folder lacks")
             script = f"/usr/local/libexec/decaf-{self.name}"
             wanted[script] = self.launcher(given["service"])
-            wanted[self.unit_path] = UNIT.format(name=self.name, launcher=script), 0o644
+            wanted[self.unit_path] = given["unit"], 0o644
         for path in wanted:
             if not os.path.isabs(path):
                 raise Failure(f"expected an absolute path, got {path!r}")
@@ -228,12 +210,12 @@ class Part:
             self.restart_scheduler(self.record["restart"])
 
 
-def converge(module: Any, host: Host) -> Result:
+def converge(module: AnsibleModule, host: Host) -> Result:
     with alone(module, host):
         return change(module, host)
 
 
-def change(module: Any, host: Host) -> Result:
+def change(module: AnsibleModule, host: Host) -> Result:
     name = module.params["name"]
     if module.params["state"] == "present":
         started = (part := Part(module, host, name)).install()
@@ -248,15 +230,7 @@ def change(module: Any, host: Host) -> Result:
 
 
 def main() -> None:
-    options: dict[str, Result] = {
-        "name": {"type": "str", "required": True},
-        "files": {"type": "dict", "default": {}},
-        "launchers": {"type": "dict", "default": {}},
-        "service": {"type": "list", "elements": "str"},
-        "restart": {"type": "str"},
-        "timeout": {"type": "int", "default": 60},
-    }
-    run_module({**options, **STATE_OPTION}, converge)
+    run_module(PART_OPTIONS, converge)
 
 
 if __name__ == "__main__":

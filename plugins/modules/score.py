@@ -81,6 +81,7 @@ passed:
   description: Whether every threshold holds. It is null if there are none.
   returned: success
   type: bool
+  sample: false
 verdict:
   description: That in words.
   returned: success
@@ -90,6 +91,7 @@ totals:
   description: As in C(score.json).
   returned: success
   type: dict
+  sample: {faults: 4, found: 3, missed: 1, false_alarms: 0}
 table:
   description: The score in a few lines.
   returned: success

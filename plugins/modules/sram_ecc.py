@@ -15,16 +15,21 @@ extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
 options:
   count:
     description: How many errors, up to a billion. 0 heals. Required unless O(state=absent).
-    type: raw
+    type: int
   type:
     description: V(correctable), V(parity) or V(secded), which is the default.
-    type: raw
+    type: str
+    choices: [correctable, parity, secded]
   source:
     description: V(l2), V(sm), V(microcontroller), V(pcie) or V(other), which is the default.
-    type: raw
+    type: str
+    choices: [l2, sm, microcontroller, pcie, other]
   threshold_exceeded:
     description: Whether the GPU says that it needs service.
-    type: raw
+    type: bool
+seealso:
+  - module: decaf.gpu.fault
+  - module: decaf.gpu.gpu_reset
 """
 
 EXAMPLES = r"""
@@ -41,18 +46,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1, devices: {"0": {ecc: {sram: {threshold_exceeded: true}}}}}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "sram_ecc")
 
 
 def main() -> None:
-    run_change("sram_ecc")
+    run_module(options_of("sram_ecc"), converge)
 
 
 if __name__ == "__main__":

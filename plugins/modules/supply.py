@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: supply
-short_description: Look for, place or remove files that the controller supplies
+short_description: Private. Look for, place or remove files that the controller supplies
 description: >-
   The host's side of M(decaf.gpu.toolkit) and M(decaf.gpu.imex_archive), which call it.
 author: The Decaf contributors (!UNKNOWN)
@@ -62,9 +62,9 @@ import glob
 import os
 import platform
 from pathlib import PurePath
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils._files import FileChanges, partial_of, remove_empty, write
 from ..module_utils._host import Host, Result, digest_of, read_text, run_module
 from ..module_utils._lock import alone
@@ -72,7 +72,7 @@ from ..module_utils._lock import alone
 SYSTEM_FOLDERS = ("/", "/opt", "/srv", "/usr", "/usr/local", "/usr/local/lib", "/var", "/var/lib")
 
 
-def place(module: Any, folder: str, changes: FileChanges) -> None:
+def place(module: AnsibleModule, folder: str, changes: FileChanges) -> None:
     for name, source in module.params["sent"].items():
         path = os.path.join(folder, name)
         if (before := digest_of(path)) == (after := digest_of(source)):
@@ -84,7 +84,7 @@ def place(module: Any, folder: str, changes: FileChanges) -> None:
                 write(path, file.read(), 0o755 if module.params["executable"] else 0o644)
 
 
-def remove(module: Any, host: Host, changes: FileChanges) -> None:
+def remove(module: AnsibleModule, host: Host, changes: FileChanges) -> None:
     folder, pattern = module.params["folder"], module.params["needed_by"]
     paths = [f"{folder}/{name}" for name in dict.fromkeys(module.params["remove"])]
     paths += map(partial_of, list(paths))  # Of a run that was cut short.
@@ -103,7 +103,7 @@ def remove(module: Any, host: Host, changes: FileChanges) -> None:
             remove_empty(host.path(x) for x in above if x not in SYSTEM_FOLDERS)
 
 
-def converge(module: Any, host: Host) -> Result:
+def converge(module: AnsibleModule, host: Host) -> Result:
     folder, changes = module.params["folder"], FileChanges(module)
     with alone(module, host):
         place(module, host.path(folder), changes)

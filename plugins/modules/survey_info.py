@@ -13,6 +13,8 @@ description: >-
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node]
+seealso:
+  - module: decaf.gpu.campaign
 """
 
 EXAMPLES = r"""
@@ -29,16 +31,17 @@ survey:
     is not up.
   returned: success
   type: dict
+  sample: {gpus: 8, campaigns: []}
 """
 
-from typing import Any
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _ctl
 from ..module_utils._host import Host, Result, run_module
 
 
-def survey(module: Any, host: Host) -> Result:
+def survey(module: AnsibleModule, host: Host) -> Result:
     found = _ctl.call(module, host, "fault", "survey") if _ctl.is_up(host) else None
     return {"changed": False, "survey": found}
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: toolkit
-short_description: Give a host NVIDIA's container toolkit
+short_description: Private. Give a host NVIDIA's container toolkit
 description: >-
   Uses the host's own programs if it has them, else those in O(src), else builds them on the
   controller from the pinned Go module. Use it through role C(containerd_nvidia).

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: topology
-short_description: Build the fleet's topology document
+short_description: Private. Build the fleet's topology document
 description: >-
   Runs on the controller alone. It reads C(node_agent_domain), C(node_agent_domain_uuid) and
   C(node_agent_clique) of every host in the inventory. Use it through role C(node_agent).
@@ -20,6 +20,7 @@ options:
     description: Whether RV(infiniband) is wanted, which takes a walk over the inventory.
     type: bool
     default: true
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""

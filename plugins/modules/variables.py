@@ -6,12 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: variables
-short_description: Check the variables of the playbooks
+short_description: Private. Check the variables of the playbooks
 description: >-
   Runs on the controller alone, once for a play. It warns of each C(decaf_) variable that no
   playbook reads but is close to one that is. Every playbook starts with it.
 author: The Decaf contributors (!UNKNOWN)
-version_added: 0.1.0
+version_added: 0.2.0
 options:
   inject:
     description: >-

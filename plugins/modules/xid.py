@@ -16,29 +16,32 @@ extends_documentation_fragment: [decaf.gpu.node]
 options:
   gpu:
     description: An index, a UUID, V(all), or a list of those.
-    type: raw
+    type: list
+    elements: str
     required: true
   code:
     description: The Xid.
-    type: raw
+    type: int
   gpu_instance_id:
     description: For an Xid in one MIG instance. The default is that of the process that it names.
-    type: raw
+    type: int
+    version_added: 0.2.0
   compute_instance_id:
     description: A compute instance within O(gpu_instance_id).
-    type: raw
+    type: int
+    version_added: 0.2.0
   count:
     description: How many occurrences, up to a million. The default is one.
-    type: raw
+    type: int
   id:
     description: Nothing is sent to a GPU for which the node's journal has this id.
-    type: raw
+    type: str
   after:
     description: Start this much later, such as V(10s).
-    type: raw
+    type: str
   at:
     description: Start at this time, such as V(2027-01-31T09:30:00Z).
-    type: raw
+    type: str
   state:
     description: V(absent) calls off those that are still waiting.
     type: str
@@ -48,6 +51,8 @@ attributes:
   idempotent:
     support: partial
     details: Only with O(id).
+seealso:
+  - module: decaf.gpu.fault
 """
 
 EXAMPLES = r"""
@@ -64,18 +69,26 @@ before:
   description: The node's overrides before the task, as C(overrides.yaml) has them.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 after:
   description: The same after it.
   returned: when Decaf is installed
   type: dict
+  sample: {version: 1}
 """
 
-# Mitogen knows a module by the words "from ansible.module_utils.", which these lack.
-from ..module_utils._changes import run_change
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._changes import apply_options, options_of
+from ..module_utils._host import Host, Result, run_module
+
+
+def converge(module: AnsibleModule, host: Host) -> Result:
+    return apply_options(module, host, "xid")
 
 
 def main() -> None:
-    run_change("xid")
+    run_module(options_of("xid"), converge)
 
 
 if __name__ == "__main__":

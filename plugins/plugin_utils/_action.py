@@ -39,7 +39,7 @@ class Action(ActionBase):
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
 
-    def find(self, name: str, mend: str = "give a path on the controller") -> str:
+    def find(self, name: str, fix: str = "give a path on the controller") -> str:
         """A file or folder on the controller: where `copy` looks, else from the working folder.
 
         The playbooks are in the collection, so nothing of the user's is beside them.
@@ -49,7 +49,7 @@ class Action(ActionBase):
         except AnsibleError:
             if os.path.exists(name):
                 return os.path.abspath(name)
-            raise Failure(f"cannot find {name!r}; {mend}") from None
+            raise Failure(f"cannot find {name!r}; {fix}") from None
 
     def send(self, path: str, name: str) -> str:
         """Copy a file to the host for this task only, and return its path there."""

@@ -38,6 +38,7 @@ REQUIREMENTS = {
 }
 OLDEST_GLIBC = "2.17"
 MANIFEST = "payload.json"
+BUNDLED = "payloads"  # Where the tarball of `make dist` has them, named for their releases.
 PROGRAMS = {
     "node-agent": "decaf_agent.service.cli",
     "nvml-mock-ctl": "decaf_ctl.main",
@@ -68,6 +69,8 @@ def release_name(machine: str) -> str:
 
 def cached(machine: str, glibc: str) -> Path:
     """A payload for such a host. Of the forks that want the same one, the first builds it."""
+    if (bundled := ROOT / BUNDLED / f"{release_name(machine)}.tar.gz").exists():
+        return bundled
     compiler = _compiler(machine, glibc)
     with _controller.cache("payloads") as cache:
         archive = cache / f"{release_name(machine)}-glibc{compiler.glibc}.tar.gz"

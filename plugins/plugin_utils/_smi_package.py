@@ -17,17 +17,17 @@ NAME = "nvidia-smi"
 ELF, DEB, RPM, ZSTD = b"\x7fELF", b"!<arch>\n", b"\xed\xab\xee\xdb", b"\x28\xb5\x2f\xfd"
 MAX_PACKAGE, MAX_UNPACKED, MAX_PROGRAM = 1 << 30, 1 << 30, 64 << 20
 MACHINES = {62: "x86_64", 183: "aarch64"}
-MEND = "unpack it yourself, and name the program"
+FIX = "unpack it yourself, and name the program"
 
 
 def program_in(path: str, machine: str) -> bytes:
     """`path` is the program itself, a .deb, an .rpm or a tar archive."""
     if Path(path).stat().st_size > MAX_PACKAGE:
-        raise Failure(f"{path} is larger than the limit of 1 GiB; {MEND}")
+        raise Failure(f"{path} is larger than the limit of 1 GiB; {FIX}")
     try:
         program = _unpacked(Path(path).read_bytes())
     except (tarfile.TarError, lzma.LZMAError, zlib.error, struct.error, EOFError, ValueError):
-        raise Failure(f"{path} is no program, or a damaged package; {MEND}") from None
+        raise Failure(f"{path} is no program, or a damaged package; {FIX}") from None
     except Failure as error:
         raise Failure(f"{path} {error}") from None
     built_for = MACHINES.get(int.from_bytes(program[18:20], "little"), "another CPU")
@@ -47,7 +47,7 @@ def _unpacked(data: bytes) -> bytes:
         else data
     )
     if inner.startswith(ZSTD):
-        raise Failure(f"is packed with zstd, which Python cannot read; {MEND}")
+        raise Failure(f"is packed with zstd, which Python cannot read; {FIX}")
     program = _from_cpio(inner) if data.startswith(RPM) else _from_tar(inner)
     if not program:
         raise Failure(f"has no program called {NAME}; name the package that does")

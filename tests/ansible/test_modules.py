@@ -7,6 +7,7 @@ import sys
 import pytest
 import yaml
 
+from decaf_model.changes.batch import command_of
 from support.node import Node
 from support.plays import Fleet
 from support.tools import BIN, REPO, run
@@ -148,7 +149,7 @@ def test_a_module_fails_with_the_ctl_s_message_and_changes_nothing(installed, no
     mistakes = {
         "temp --gpu 0 999": task("metrics", {"gpu": 0, "fan": 5, "temperature": 999}),
         "fail --gpu 8 --mode lost": task("faults", {"faults": [{"gpu": 0}, {"gpu": 8}]}),
-        "fail --gpu 0 --mode gone": task("failure", {"gpu": 0, "mode": "gone"}),
+        "fail --gpu 0 --mode gone": task("faults", {"faults": [{"gpu": 0, "mode": "gone"}]}),
         "set --gpu 0 name=x": task("override", {"gpu": 0, "values": {"name": "x"}}),
     }
     typo = task("faults", {"faults": [{"gpu": 0, "xdi": 79}]})
@@ -160,6 +161,42 @@ def test_a_module_fails_with_the_ctl_s_message_and_changes_nothing(installed, no
     ]
     assert "faults[0].xdi: unknown key" in last["msg"]
     assert node.do("status")["overrides"] == {"version": 1}
+
+
+def test_typed_options_take_every_spelling_that_the_ctl_does(installed, node):
+    spelt = {
+        "failure": {"gpu": "0, 1", "mode": "Fallen-Off-Bus", "xid": "0x4f", "after_calls": "1e3"},
+        "sram_ecc": {"gpu": 2, "count": 4.0, "source": " SM", "threshold_exceeded": "Enabled"},
+        "nvlink_error": {"gpu": [3], "rate": "2.5", "links": "0x1,2"},
+        "fabric_health": {"gpu": 4, "conditions": "Route Unhealthy"},
+        "metrics": {"gpu": 5, "temperature": "085", "pstate": 8, "throttle": "thermal,power"},
+    }
+    listed = task("faults", {"faults": [{"kind": x, **own} for x, own in spelt.items()]})
+    wrong = [{"code": "1.000"}, {"code": 13.5}, {"code": 13, "id": 1.10}]
+    results = installed.tasks(
+        *(task(*x) for x in spelt.items()),
+        listed,  # It passes its values to the ctl untouched.
+        *(task("xid", {"gpu": 0, **x}, ignore_errors=True) for x in wrong),
+    )
+    assert [x["changed"] for x in results] == [True] * 5 + [False] * 4
+    assert [x["failed"] for x in results[-4:]] == [False, True, True, True]
+
+
+def test_the_choices_are_the_ctl_s(monkeypatch):
+    monkeypatch.syspath_prepend(REPO)
+    options = importlib.import_module("plugins.module_utils._changes").OPTIONS
+    commands = {"failure": "fail", "sram_ecc": "sram-ecc", "fabric_health": "fabric-health"}
+    for module, command in {**commands, "process": "process"}.items():
+        kinds = {x.path: getattr(x.kind, "entry", x.kind) for x in command_of(command).params}
+        theirs = {name: [*kind.codes] for name, kind in kinds.items() if hasattr(kind, "codes")}
+        assert {
+            name: x["choices"] for name, x in options[module].items() if "choices" in x
+        } == theirs
+
+
+def test_a_tag_runs_one_role(installed):
+    ran = {x["action"] for x in installed.play("site", "--tags=nvml_mock")}
+    assert ("decaf.gpu.payload" in ran, "decaf.gpu.agent_service" in ran) == (True, False)
 
 
 def test_inject_status_and_heal(installed, node):
@@ -219,7 +256,7 @@ def test_the_docs_match_the_argument_specs(fleet, monkeypatch):
         keys = ("type", "required", "default", "choices", "elements")
         return {name: {key: option.get(key) for key in keys} for name, option in options.items()}
 
-    monkeypatch.setattr("plugins.module_utils._host.AnsibleModule", capture)
+    monkeypatch.setattr("plugins.module_utils._host.Module", capture)
     for name in MODULES:
         if (REPO / f"plugins/action/{name}.py").exists():
             spec = importlib.import_module(f"plugins.action.{name}").ActionModule.argument_spec

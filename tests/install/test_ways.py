@@ -44,8 +44,8 @@ class Controller:
     def run(self, *command, **variables):
         return run(*command, env={**self.environment, **variables}, cwd=self.folder).stdout
 
-    def venv(self, name, *packages):
-        self.run(os.path.realpath(sys.executable), "-m", "venv", name)
+    def venv(self, name, *packages, python=sys.executable):
+        self.run(os.path.realpath(python), "-m", "venv", name)
         self.run(f"{name}/bin/pip", "install", "-q", "--no-compile", *packages)
         return self.folder / name / "bin"
 
@@ -101,9 +101,11 @@ def on_python_3_9(tmp_path):
 
 
 def test_the_tarball_with_the_oldest_ansible(controller, oldest, lab, tmp_path):
+    """That of `make dist`, which needs no build."""
     place = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
+    place["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     galaxy = oldest / "ansible-galaxy", "collection"
-    controller.run(*galaxy, "build", controller.clone, "--output-path", tmp_path)
+    run(sys.executable, "-m", "tools.dist", tmp_path, cwd=REPO)
     controller.run(*galaxy, "install", *tmp_path.glob("decaf-gpu-*.tar.gz"), **place)
     fleet = controller.drive(Fleet.in_lab(tmp_path, lab), oldest, **place)
     fleet.variables.update(decaf_node_health=True, node_agent_domain="rack-1")
@@ -118,6 +120,9 @@ def test_the_tarball_with_the_oldest_ansible(controller, oldest, lab, tmp_path):
 
     fleet.variables["decaf_report_dir"] = str(tmp_path / "decaf-report")
     main_job(fleet, lambda line: lab.ssh("gpu-1", line), the_other_playbooks)
+    bundled = tmp_path.glob("collections/ansible_collections/decaf/gpu/payloads/*")
+    assert sorted(x.name.partition("-")[0] for x in bundled) == ["aarch64", "x86_64"]
+    assert not (tmp_path / "cache").exists()
 
 
 def test_galaxy_from_git_with_no_network_and_no_compiler(controller, oldest, prebuilt, tmp_path):
@@ -148,10 +153,10 @@ def test_galaxy_from_git_with_no_network_and_no_compiler(controller, oldest, pre
     assert not (tmp_path / "cache").exists()
 
 
-def test_the_wheel(controller, oldest, lab, tmp_path):
+def test_the_wheel_with_the_newest_ansible(controller, oldest, lab, tmp_path):
     controller.run(oldest / "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, controller.clone)
     (wheel,) = tmp_path.glob("decaf_gpu-*.whl")
-    programs = controller.venv("wheel", "ansible-core", wheel)
+    programs = controller.venv("wheel", "ansible-core", wheel, python=conda_python("3.13"))
     fleet = controller.drive(Fleet.in_lab(tmp_path, lab), programs)
     main_job(fleet, lambda line: lab.ssh("gpu-1", line))
     throwaway = programs / "nvml-mock-ctl", "exec", "--profile=t4", "--", "nvidia-smi", "-L"
@@ -177,5 +182,6 @@ def test_with_mitogen(lab, tmp_path):
     assert fleet.changes("site") == fleet.changes("inject", decaf_gpu=3) == {"gpu-1"}
     assert lab.ssh("gpu-1", "nvidia-smi -i 3").returncode == 15
     assert fleet.changes("uninstall") == {"gpu-1"}
+    # Mitogen knows a Python module by these words.
     modules = [path.read_text() for path in (REPO / "plugins/modules").glob("*.py")]
     assert all("from ansible.module_utils." in text for text in modules if "__main__" in text)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from decaf_agent.core.inputs import Wanted
-from decaf_agent.core.keeper import Keeper
 from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.supervisor import Supervisor
 from decaf_model import timekeeper
 from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, explain
@@ -27,7 +27,7 @@ class Reconciler:
 
     def __init__(self, context: Context, simulators: Sequence[Simulator]) -> None:
         self.errors, self.refused = Problems(), Problems()
-        self.keeper = Keeper(context.root, self.refused)
+        self.supervisor = Supervisor(context.root, self.refused)
         self._settings, self._desk, self._all = context.settings, context.desk, simulators
         self.simulators = [simulator for simulator in self._all if simulator.is_on]
         self.waiting: str | None = "starting"
@@ -49,7 +49,7 @@ class Reconciler:
     @property
     def warnings(self) -> list[str]:
         own = (str(x.warnings) for x in self.simulators if x.warnings.current)
-        return [*self.keeper.warnings, *own]
+        return [*self.supervisor.warnings, *own]
 
     def reconcile(self, wanted: Wanted, reload_mark: Writes | None, *, thorough: bool) -> None:
         """Stage collects every error, and apply runs only when there was none."""
@@ -73,7 +73,9 @@ class Reconciler:
         for simulator in self._all:
             driver = simulator.facts(driver, profile)
         try:
-            node = self._desk.node = self.keeper.sync(wanted, driver, reload_mark, self._settled)
+            node = self._desk.node = self.supervisor.sync(
+                wanted, driver, reload_mark, self._settled
+            )
         except locks.LockTimeoutError:
             raise
         except (DecafError, OSError) as error:
@@ -101,7 +103,7 @@ class Reconciler:
         budget = self._settings.shutdown_timeout
         steps: list[Callable[[], object]] = [x.revoke for x in reversed(self._all)]
         steps += [x.discard for x in reversed(self._all)]
-        steps.append(partial(self.keeper.unload, budget / 4))
+        steps.append(partial(self.supervisor.unload, budget / 4))
         with contextlib.ExitStack() as stack:
             if problem := _attempt(lambda: stack.enter_context(self._staging_lock(budget / 2))):
                 log.warning("tearing down without the staging lock: %s", problem)

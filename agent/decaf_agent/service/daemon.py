@@ -60,7 +60,7 @@ class Service:
             Context(settings, root, Desk(self._wakeups.wake), self._crashed)
         )
         self._wanted = self._read(
-            self._reconciler.keeper.staged_before() if self._crashed else None
+            self._reconciler.supervisor.staged_before() if self._crashed else None
         )
         self._notifier = (
             sdnotify.SystemdNotifier(debug=True) if os.environ.get("NOTIFY_SOCKET") else None
@@ -94,8 +94,8 @@ class Service:
     def _follow(self) -> None:
         resync = self._settings.resync_interval or float("inf")
         watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
-        keeper = self._reconciler.keeper
-        store = keeper.store
+        supervisor = self._reconciler.supervisor
+        store = supervisor.store
         due, thorough, resync_at = True, True, time.monotonic() + resync
         backoff = RETRY_SECONDS
         while True:
@@ -106,13 +106,18 @@ class Service:
             # What changed before its folder was watched raised no event.
             missed = self._wakeups.watch(watched)
             self._notify("WATCHDOG=1")
-            stuck = bool(self._reconciler.errors.current or self._reconciler.waiting or keeper.owes)
+            stuck = bool(
+                self._reconciler.errors.current or self._reconciler.waiting or supervisor.owes
+            )
             backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
             pause = backoff if stuck else POLL_SECONDS
             pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
-            if keeper.node and (left := timekeeper.seconds_to_next(keeper.node)) is not None:
+            if (
+                supervisor.node
+                and (left := timekeeper.seconds_to_next(supervisor.node)) is not None
+            ):
                 pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
-            if STATE in self._reconciler.errors.current or keeper.owes:
+            if STATE in self._reconciler.errors.current or supervisor.owes:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
             signals, touched = self._wakeups.sleep(pause)
             if signals & STOP_SIGNALS:
@@ -124,8 +129,8 @@ class Service:
             retry = thorough and "profile" in self._reconciler.refused.current
             if edited := retry or self._inputs.changed:
                 self._wanted = self._read(self._wanted)
-            touched |= keeper.has_lost_its_file
-            is_time = bool(keeper.node and is_due(keeper.node))
+            touched |= supervisor.has_lost_its_file
+            is_time = bool(supervisor.node and is_due(supervisor.node))
             due = missed or touched or edited or stuck or is_time
 
     def _reconcile(self, *, thorough: bool) -> None:
@@ -143,7 +148,7 @@ class Service:
             "errors": reconciler.errors.current,
             "pending": {name: why for name, why in reconciler.pending.items() if why},
             "warnings": reconciler.warnings,
-            "ended": reconciler.keeper.ended,
+            "ended": reconciler.supervisor.ended,
             "refused": reconciler.refused.current,
             "inputs": self._inputs.digests,
             "simulators": [simulator.name for simulator in reconciler.simulators],

@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
         reconciler, path = self.server.reconciler, self.path.partition("?")[0]
         if path == "/metrics":
             text = metrics.render(
-                reconciler.keeper.node, ready=reconciler.ready, passes=reconciler.passes
+                reconciler.supervisor.node, ready=reconciler.ready, passes=reconciler.passes
             )
             self._send(200, metrics.CONTENT_TYPE, text.encode())
             return

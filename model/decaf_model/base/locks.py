@@ -34,8 +34,8 @@ def locked(path: str, timeout: float, *, patient: bool = False) -> Iterator[None
                 deadline = time.monotonic() + timeout
             if time.monotonic() >= deadline:
                 pid = holder(path)
-                mend = f"continue or end process {pid}" if pid else "find it with lslocks"
-                raise LockTimeoutError(f"another process has held {path} for {timeout:g} s; {mend}")
+                fix = f"continue or end process {pid}" if pid else "find it with lslocks"
+                raise LockTimeoutError(f"another process has held {path} for {timeout:g} s; {fix}")
             time.sleep(pause := min(1.25 * pause, LONGEST_PAUSE))
         with contextlib.suppress(OSError):
             os.utime(descriptor)

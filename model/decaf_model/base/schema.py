@@ -23,7 +23,7 @@ class Field:
     reported: some NVML call shows it.
     since:    the layout revision that added its slot. See statefile/layout.py.
     settable: the revision from which NVML's setters can change it, and it has a second slot.
-    volatile: a GPU reset takes it back to its default or, if it is settable, drops the setting.
+    volatile: a GPU reset returns it to its default or, if it is settable, drops the setting.
     pending:  the path of the field whose value it takes at a GPU reset.
     """
 

@@ -10,7 +10,7 @@ from decaf_model.base.kinds import NOT_AVAILABLE, Reader
 from decaf_model.base.schema import Block
 from decaf_model.base.tree import Tree, flatten, get, put
 from decaf_model.capture import link_text, processes, sources, wiring
-from decaf_model.capture.reader import MEND, Element
+from decaf_model.capture.reader import FIX, Element
 from decaf_model.node import derived
 from decaf_model.spec import formats, mig, profile
 from decaf_model.spec.fields import DEVICE_ENTRY, MAX_GPUS, MEMORY_CLOCK
@@ -47,7 +47,7 @@ def to_profile(
     gpus = capture.all("gpu")
     if not 0 < len(gpus) <= MAX_GPUS:
         raise DecafError(
-            f"it has {len(gpus)} GPUs, and a profile has 1 to {MAX_GPUS}; {MEND}", source
+            f"it has {len(gpus)} GPUs, and a profile has 1 to {MAX_GPUS}; {FIX}", source
         )
     builtins = [profile.load(name) for name in profile.builtin_names()]
     twins = {get(each, "device_defaults.pci.device_id"): each for each in builtins}

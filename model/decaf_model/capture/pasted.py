@@ -22,7 +22,7 @@ class Pasted:
     """`lines` has none that is blank. `command` is the prompt line before them, if there is one."""
 
     def __init__(self, text: str, source: str, command: str) -> None:
-        self.source, self.mend = source, f"give the whole output of `{command}`, and nothing else"
+        self.source, self.fix = source, f"give the whole output of `{command}`, and nothing else"
         plain = (_ESCAPE.sub("", x).replace("\u00a0", " ") for x in re.split(r"\r\n|\r|\n", text))
         lines = [Line(n, x.rstrip()) for n, x in enumerate(plain, 1) if x.strip()]
         start = next((n for n, x in enumerate(lines) if not _BEFORE.fullmatch(x.text.strip())), 0)
@@ -31,10 +31,10 @@ class Pasted:
         while self.lines and _is_closing(self.lines[-1].text):
             self.lines.pop()
         if not self.lines:
-            raise DecafError(f"it is empty; {self.mend}", source)
+            raise DecafError(f"it is empty; {self.fix}", source)
 
-    def error(self, line: Line, cause: str, mend: str = "") -> DecafError:
-        return DecafError(f"{cause}; {mend or self.mend}", f"{self.source}:{line.number}")
+    def error(self, line: Line, cause: str, fix: str = "") -> DecafError:
+        return DecafError(f"{cause}; {fix or self.fix}", f"{self.source}:{line.number}")
 
     def foreign(self, line: Line) -> DecafError:
         return self.error(line, f"{quote(line.text.strip())} does not belong here")

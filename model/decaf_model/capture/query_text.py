@@ -134,8 +134,8 @@ class _Parser:
         is_chosen = re.search(r"\s(-i|--id)\b", self.pasted.command)
         if len(gpus) > int(count) or (len(gpus) < int(count) and not (gpus and is_chosen)):
             cause = f"it ends after {len(gpus)} GPUs, and Attached GPUs says {count}"
-            mend = "give the whole output or, if -i chose them, correct that number"
-            raise self.pasted.error(last, cause, mend)
+            fix = "give the whole output or, if -i chose them, correct that number"
+            raise self.pasted.error(last, cause, fix)
 
 
 def _indent(line: Line) -> int:

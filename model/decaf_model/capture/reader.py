@@ -11,10 +11,10 @@ from decaf_model.base.errors import DecafError
 from decaf_model.capture import query_text
 from decaf_model.capture.element import MAX_DEPTH, MAX_ELEMENTS, ROOT, Element, is_filled
 
-__all__ = ["MAX_BYTES", "MEND", "Element", "is_filled", "load", "parse", "text_of"]
+__all__ = ["FIX", "MAX_BYTES", "Element", "is_filled", "load", "parse", "text_of"]
 
 MAX_BYTES = 16 << 20
-MEND = "give the whole output of `nvidia-smi -q -x`"
+FIX = "give the whole output of `nvidia-smi -q -x`"
 
 
 def load(path: str) -> Element:
@@ -40,7 +40,7 @@ def parse(data: bytes, source: str) -> Element:
         line = 1 + text.count("\n", 0, second.start())
         raise DecafError("a second capture starts here; keep one", f"{source}:{line}")
     if "<!ENTITY" in text:
-        raise DecafError(f"XML entities are not allowed; {MEND}", source)
+        raise DecafError(f"XML entities are not allowed; {FIX}", source)
     # A prompt or a warning may come before or after it. With the prologue goes any DTD.
     body, end, _ = text[start.start() :].partition(f"</{ROOT}>")
     body = re.sub(r"(?i)<(redacted|removed|scrubbed|hidden)>", r"\1", body)
@@ -63,7 +63,7 @@ class _Builder:
         try:
             self.parser.Parse(text, True)
         except expat.ExpatError as error:
-            self._fail(f"not valid XML: {expat.ErrorString(error.code)}; {MEND}")
+            self._fail(f"not valid XML: {expat.ErrorString(error.code)}; {FIX}")
         return self.open[0][0].children[0]
 
     def _fail(self, cause: str) -> NoReturn:
@@ -73,7 +73,7 @@ class _Builder:
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self.count += 1
         if len(self.open) > MAX_DEPTH or self.count > MAX_ELEMENTS:
-            self._fail(f"past the limit of {MAX_DEPTH} levels or {MAX_ELEMENTS} elements; {MEND}")
+            self._fail(f"past the limit of {MAX_DEPTH} levels or {MAX_ELEMENTS} elements; {FIX}")
         element = Element(tag, attributes.get("id", ""))
         self._refuse_stray_text()
         self.open[-1][0].children.append(element)
@@ -87,7 +87,7 @@ class _Builder:
     def _refuse_stray_text(self) -> None:
         if self.text_line:
             where = f"{self.source}:{self.skipped_lines + self.text_line}"
-            raise DecafError(f"other text is mixed in here; {MEND}", where)
+            raise DecafError(f"other text is mixed in here; {FIX}", where)
 
     def _end(self, _: str) -> None:
         element, parts = self.open.pop()

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Make NVIDIA's runtime containerd's default handler
     options:
       containerd_nvidia_state:
-        description: "`absent` takes it back."
+        description: "`absent` removes it."
         type: str
         choices: [present, absent]
         default: present

@@ -1,5 +1,6 @@
 ---
 - name: Converge NVIDIA's container toolkit
+  tags: [containerd_nvidia]
   decaf.gpu.toolkit:
     root: "{{ containerd_nvidia_root }}"
     state: "{{ containerd_nvidia_state }}"

@@ -4,6 +4,7 @@
   when: containerd_nvidia_state == 'present'
 
 - name: Converge the agent, and wait until it is ready
+  tags: [containerd_nvidia]
   decaf.gpu.agent_service:
     root: "{{ containerd_nvidia_root }}"
     settings:

@@ -1,5 +1,6 @@
 ---
 - name: Converge the device plugin
+  tags: [hami_mock]
   decaf.gpu.scheduler_part:
     root: "{{ hami_mock_root }}"
     name: hami

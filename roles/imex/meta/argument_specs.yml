@@ -4,7 +4,7 @@ argument_specs:
     short_description: Place NVIDIA's IMEX archive for the agent to stage
     options:
       imex_state:
-        description: "`absent` takes it back."
+        description: "`absent` removes it."
         type: str
         choices: [present, absent]
         default: present

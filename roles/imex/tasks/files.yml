@@ -1,5 +1,6 @@
 ---
 - name: Converge the IMEX archive
+  tags: [imex]
   decaf.gpu.imex_archive:
     root: "{{ imex_root }}"
     state: "{{ imex_state }}"

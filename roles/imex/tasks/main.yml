@@ -4,6 +4,7 @@
   when: imex_state == 'present'
 
 - name: Converge the agent, and wait until it is ready
+  tags: [imex]
   decaf.gpu.agent_service:
     root: "{{ imex_root }}"
     settings:

@@ -1,5 +1,6 @@
 ---
 - name: Check the profile and the settings, on the controller
+  tags: [node_agent]
   decaf.gpu.agent_config:
     root: "{{ node_agent_root }}"
     profile: "{{ node_agent_profile }}"
@@ -14,11 +15,13 @@
   when: node_agent_state == 'present'
 
 - name: Build the topology, once for the fleet
+  tags: [node_agent]
   decaf.gpu.topology:
   register: node_agent_placed
   run_once: true  # noqa: run-once[task]
 
 - name: Read the topology that this host is given instead
+  tags: [node_agent]
   decaf.gpu.topology:
     src: "{{ node_agent_topology }}"
     infiniband: false

@@ -1,5 +1,6 @@
 ---
 - name: Converge the agent, and wait until it is ready
+  tags: [node_agent]
   decaf.gpu.agent_service:
     root: "{{ node_agent_root }}"
     state: "{{ node_agent_state }}"
@@ -15,5 +16,5 @@
     settings: >-
       {{ {'node_agent': node_agent_rendered.settings | default(none)}
          | combine(node_agent_other_settings | default({})) }}
-    unit: "{{ lookup('ansible.builtin.file', 'node-agent.service', rstrip=false) }}"
+    unit: "{{ lookup('ansible.builtin.template', 'node-agent.service.j2') }}"
     timeout: "{{ node_agent_ready_timeout }}"

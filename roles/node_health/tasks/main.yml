@@ -1,5 +1,6 @@
 ---
 - name: Converge the reporter
+  tags: [node_health]
   decaf.gpu.scheduler_part:
     root: "{{ node_health_root }}"
     name: node-health

@@ -1,5 +1,6 @@
 ---
 - name: Expect ids and a period that Nomad will take
+  tags: [nomad_gpu]
   ansible.builtin.assert:
     that:
       - nomad_gpu_ignored_gpu_ids | reject('match', '[A-Za-z0-9/_.:-]+\\Z') | list == []
@@ -8,6 +9,7 @@
     quiet: true
 
 - name: Copy the site's own plugin
+  tags: [nomad_gpu]
   ansible.builtin.copy:
     src: "{{ lookup('ansible.builtin.first_found', [nomad_gpu_plugin, nomad_gpu_plugin | realpath]) }}"
     dest: "{{ nomad_gpu_root | regex_replace('/$') }}/opt/decaf/nomad-device-nvidia"
@@ -16,6 +18,7 @@
   when: nomad_gpu_plugin != '' and nomad_gpu_state == 'present'
 
 - name: Converge the plugin and its config
+  tags: [nomad_gpu]
   decaf.gpu.scheduler_part:
     root: "{{ nomad_gpu_root }}"
     name: nomad

@@ -1,11 +1,13 @@
 ---
 - name: Ask the node for its GPUs
+  tags: [slurm_gres]
   decaf.gpu.node_info:
     root: "{{ slurm_gres_root }}"
   register: slurm_gres_node
   when: slurm_gres_state == 'present'
 
 - name: Expect GPUs, and a type that is one word
+  tags: [slurm_gres]
   ansible.builtin.assert:
     that:
       - slurm_gres_node.gpus | length > 0 or ansible_check_mode
@@ -15,6 +17,7 @@
   when: slurm_gres_state == 'present'
 
 - name: Converge gres.conf and the health check
+  tags: [slurm_gres]
   decaf.gpu.scheduler_part:
     root: "{{ slurm_gres_root }}"
     name: slurm

@@ -36,7 +36,7 @@ def examine(store: Store) -> list[Finding]:
             for verdict in check(patient):
                 findings.append(Finding(name, *verdict))
         except (DecafError, OSError) as error:
-            findings.append(Finding(name, FAIL, explain(error), "mend that, and run this again"))
+            findings.append(Finding(name, FAIL, explain(error), "fix that, and run this again"))
     return findings
 
 

@@ -22,14 +22,14 @@ SITE = "run the playbook decaf.gpu.site"
 class Verdict(NamedTuple):
     level: str
     text: str
-    mend: str = ""
+    fix: str = ""
 
 
 class Finding(NamedTuple):
     check: str
     level: str
     text: str
-    mend: str
+    mend: str  # The fix. `doctor --json` has it under this key.
 
 
 class Patient:

@@ -59,8 +59,8 @@ def _in_the_cache(patient: Patient, staged: str) -> Verdict | None:
     if first and os.path.exists(first):
         return Verdict(FAIL, f"the loader prefers {first}", "remove that, and run `ldconfig`")
     has_entry = os.path.exists("/etc/ld.so.conf.d/decaf.conf")
-    mend = "run `ldconfig`" if has_entry else SITE
-    return Verdict(FAIL, f"{native.SONAME} is not in the loader's cache", mend)
+    fix = "run `ldconfig`" if has_entry else SITE
+    return Verdict(FAIL, f"{native.SONAME} is not in the loader's cache", fix)
 
 
 def _as_a_client(patient: Patient, staged: str) -> Verdict:
@@ -83,12 +83,12 @@ def _as_a_client(patient: Patient, staged: str) -> Verdict:
         return Verdict(FAIL, "a client hangs as it starts", "restart node-agent")
     answer, _, loaded = done.stdout.strip().partition("\n")
     if staged and loaded and loaded != staged:
-        mend = "take its folder out of LD_LIBRARY_PATH"
-        return Verdict(FAIL, f"a client here loads {loaded} in place of Decaf's", mend)
+        fix = "take its folder out of LD_LIBRARY_PATH"
+        return Verdict(FAIL, f"a client here loads {loaded} in place of Decaf's", fix)
     if not done.returncode:
         return Verdict(OK, f"a client loads it and finds {answer} GPUs")
     if cause := done.stderr.strip().rpartition("\n")[2]:
-        return Verdict(FAIL, cause, "mend the state first" if loaded else patient.resync)
+        return Verdict(FAIL, cause, "fix the state first" if loaded else patient.resync)
     return Verdict(WARN, f"a client gets: {answer}", "`nvml-mock-ctl reset` heals the node")
 
 
@@ -101,9 +101,9 @@ def mounted(patient: Patient) -> Iterator[Verdict]:
     covered = {path: points[root.path(path)] for path in exposure.PATHS}
     if not patient.agent:
         left = ", ".join(path for path, count in covered.items() if count)
-        mend = f"start node-agent, or run `node-agent teardown --host-root {root.folder or '/'}`"
+        fix = f"start node-agent, or run `node-agent teardown --host-root {root.folder or '/'}`"
         nothing = Verdict(SKIPPED, "no agent is running")
-        yield Verdict(FAIL, f"an agent has left {left} covered", mend) if left else nothing
+        yield Verdict(FAIL, f"an agent has left {left} covered", fix) if left else nothing
         return
     surfaces = patient.status.get("settings", {}).get("expose", ())
     wanted = [x for x in exposure.staged_for(root, surfaces) if os.path.exists(root.path(x))]

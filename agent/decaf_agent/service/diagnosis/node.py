@@ -37,8 +37,8 @@ def service(patient: Patient) -> Iterator[Verdict]:
     if patient.has_systemd:
         shown = patient.commands.run("systemctl", "show", "--property=UnitFileState", UNIT)
         if "=enabled" not in shown:
-            mend = f"run `systemctl enable node-agent`, or {SITE}"
-            found.append(Verdict(WARN, "node-agent will not start at boot", mend))
+            fix = f"run `systemctl enable node-agent`, or {SITE}"
+            found.append(Verdict(WARN, "node-agent will not start at boot", fix))
     yield from found or [Verdict(OK, "node-agent is running and ready")]
 
 
@@ -73,11 +73,11 @@ def _disk(store: Store) -> Iterator[Verdict]:
     modes = {folder: 0o755, store.state: 0o644, store.overrides_path: 0o644, store.lock: 0o600}
     for path, wanted in modes.items():
         mode = stat.S_IMODE(os.stat(path).st_mode) if os.path.exists(path) else wanted
-        mend = f"run `chmod {wanted:o} {path}`"
+        fix = f"run `chmod {wanted:o} {path}`"
         if mode & ~wanted & 0o066:
-            yield Verdict(FAIL, f"{path} lets other users change or block the node", mend)
+            yield Verdict(FAIL, f"{path} lets other users change or block the node", fix)
         elif ~mode & wanted & 0o005:
-            yield Verdict(WARN, f"{path} keeps other users from reading the GPUs", mend)
+            yield Verdict(WARN, f"{path} keeps other users from reading the GPUs", fix)
 
 
 def _lock(store: Store) -> Iterator[Verdict]:

@@ -1,4 +1,4 @@
-"""Write containerd's files, with a record from which any later agent can take them back."""
+"""Write containerd's files, with a record from which any later agent can revert them."""
 
 from __future__ import annotations
 

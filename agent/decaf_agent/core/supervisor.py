@@ -25,7 +25,7 @@ def _noted(node: Node, step: Step) -> Node:
     return node._replace(ledger=node.ledger.with_step(step))
 
 
-class Keeper:
+class Supervisor:
     """`warnings` are those of the last pass. `ended` is what the present profile has ended."""
 
     def __init__(self, root: HostRoot, refused: Problems) -> None:
