@@ -1,5 +1,5 @@
 ---
-# For Molecule's `create` step. docs/labs.md has the variables.
+# For Molecule's `create` step. docs/guides/own-role.md has the variables.
 - name: Start a lab
   hosts: localhost
   gather_facts: false

@@ -1,5 +1,5 @@
 ---
-# For Molecule's `destroy` step. docs/labs.md has the variables.
+# For Molecule's `destroy` step. docs/guides/own-role.md has the variables.
 - name: Remove a lab
   hosts: localhost
   gather_facts: false

@@ -28,5 +28,3 @@ def for_ansible(markdown: str) -> str:
     document = {"ancestor": None, "releases": releases}
     heading = "---\n# Generated from CHANGELOG.md by `make docs`.\n"
     return heading + yaml.safe_dump(document, width=100)
-        document, width=100
-    )

@@ -92,7 +92,7 @@
     - name: Expect exactly that rule's fault to be missed, and the reset to be the right step
       ansible.builtin.assert:
         that:
-          - whole.passed and whole.totals.found == whole.totals.faults == 17
+          - whole.passed and whole.totals.found == whole.totals.faults == 16
           - whole.totals.false_alarms == whole.totals.wrong_gpu == 0
           - whole.by_alert | length == 11  # Every rule but GpuExporterDown.
           - whole.faults | selectattr('repair', 'eq', 'right') | map(attribute='fault') == ['gsp-exception']

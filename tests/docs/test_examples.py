@@ -6,7 +6,6 @@ import re
 import pytest
 import yaml
 
-from decaf_lab.lab import Lab
 from decaf_model.base import document
 from decaf_model.campaign import format as campaigns
 from decaf_model.campaign import planner
@@ -28,12 +27,11 @@ ELSEWHERE = {
     "hami_mock_cards:": ("molecule/kubernetes/inventory.yml", "hami_mock_cards:"),
     "HealthCheckProgram=": ("molecule/slurm/files/setup.sh", "/sbin/decaf-slurm-check"),
 }
-ON_ITS_OWN = "decaf-lab up"
 
 
 def examples(language, *pages):
     found = [text for page in pages or PAGES for text in blocks(page, language)]
-    return [text for text in found if not any(mark in text for mark in (*ELSEWHERE, ON_ITS_OWN))]
+    return [text for text in found if not any(mark in text for mark in ELSEWHERE)]
 
 
 def test_every_example_has_a_test():
@@ -41,6 +39,7 @@ def test_every_example_has_a_test():
         for language, text in blocks(page):
             own = {"console": "README", "python": "python", "ini": "ansible", "log": "host"}
             is_run = language in ("sh", "yaml", "text") or own.get(language) == page.stem
+            is_run |= language == "console" and page.parent.name == "guides"
             assert is_run or any(mark in text for mark in ELSEWHERE), text
     for path, words in ELSEWHERE.values():
         assert words in (REPO / path).read_text()
@@ -118,23 +117,6 @@ def test_the_kernel_log(agent):
     (example,) = blocks(DOCS / "host.md", "log")
     unnamed = re.compile(r"GPU-\S+|\d{13}")
     eventually(lambda: unnamed.sub("", agent.kernel_log.read_text()) == unnamed.sub("", example))
-
-
-@pytest.mark.lab
-def test_the_lab():
-    (script,) = (text for text in blocks(DOCS / "labs.md", "sh") if ON_ITS_OWN in text)
-    lab = Lab("mine")
-    environment = {
-        **os.environ,
-        "LC_ALL": "C.UTF-8",
-        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(lab.folder),
-    }
-    environment["PATH"] = f"{BIN}:{environment['PATH']}"
-    try:
-        assert run("bash", "-ec", script, cwd=REPO, env=environment).stdout.count("H100") == 8
-        assert not lab.folder.exists()
-    finally:
-        lab.down()
 
 
 def is_inventory(text):

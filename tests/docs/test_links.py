@@ -21,4 +21,4 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (REPO / "README.md").read_text()
-    assert [x.name for x in REPO.glob("docs/*.md") if f"(docs/{x.name})" not in readme] == []
+    assert [x for x in REPO.glob("docs/**/*.md") if f"({x.relative_to(REPO)})" not in readme] == []

@@ -11,28 +11,38 @@ import pytest
 
 from decaf_lab import cgroups, image
 from decaf_lab.lab import Lab
+from support.manual import follow
 from support.tools import BIN, REPO, download, eventually, run
 
 pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("users")]
 COMMAND = BIN / "decaf-lab"
 
 
-@pytest.fixture
-def environment(tmp_path):
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """It has the collection installed."""
+    download()
+    home = tmp_path_factory.mktemp("ansible")
     own = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     own.update(PATH=f"{BIN}:{os.environ['PATH']}", LC_ALL="C.UTF-8", NO_COLOR="1")
-    return {**own, "ANSIBLE_HOME": str(tmp_path)}
+    own.update(ANSIBLE_HOME=str(home), COLUMNS="80")
+    run(BIN / "ansible-galaxy", "collection", "install", REPO, env=own, cwd=home)
+    return own
 
 
 def test_the_example_project_outside_the_checkout(tmp_path, environment):
-    download()
-    run(BIN / "ansible-galaxy", "collection", "install", REPO, env=environment, cwd=tmp_path)
-    collection = tmp_path / "collections/ansible_collections/decaf/gpu"
-    project = shutil.copytree(collection / "examples/role-test", tmp_path / "mine")
-    done = run(BIN / "molecule", "test", cwd=project, env=environment)
-    assert "Expect a reboot to have cured the fault" in done.stdout
-    assert "All assertions passed" in done.stdout
-    assert run(collection / "bin/decaf-lab", "list").stdout.startswith("NAME")
+    follow(["own-role"], tmp_path, environment)
+    (command,) = Path(environment["ANSIBLE_HOME"]).glob("collections/*/decaf/gpu/bin/decaf-lab")
+    assert run(command, "list").stdout.startswith("NAME")
+
+
+def test_the_other_guides(tmp_path, environment):
+    lab = Lab("mine")
+    try:
+        follow(["first-fleet", "scoring", "runbook"], tmp_path, environment)
+        assert not lab.folder.exists()
+    finally:
+        lab.down()
 
 
 def test_two_labs_at_once(tmp_path, environment):

@@ -2,11 +2,11 @@
 
 import re
 
-from support.tools import REPO
+from support.tools import REPO, run
 
 PAGES = [
     REPO / "README.md",
-    *sorted(REPO.glob("docs/*.md")),
+    *sorted(REPO.glob("docs/**/*.md")),
     *sorted(REPO.glob("roles/*/README.md")),
 ]
 
@@ -21,3 +21,14 @@ def shows(printed, example):
     """Whether each line of an example's output, but for `...`, was printed, and in that order."""
     lines = iter(printed.splitlines())
     return all(line in lines for line in example.splitlines() if line != "...")
+
+
+def follow(guides, folder, environment):
+    """Run the guides' commands in one shell, and expect each to print what follows it."""
+    text = "".join(x for name in guides for x in blocks(REPO / f"docs/guides/{name}.md", "console"))
+    steps = re.findall(r"(?m)^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", text)
+    script = "".join(command.replace("\n> ", "\n") + "echo =====\n" for command, _ in steps)
+    printed = run("bash", "-ec", script, cwd=folder, env=environment).stdout.split("=====\n")
+    for (command, example), output in zip(steps, printed):
+        assert shows(output, example), f"{command}{output}"
+    assert len(printed) == len(steps) + 1

@@ -4,7 +4,7 @@ version: 1
 deadline: 1m
 grace: 20s
 expect:
-  - faults: [fallen-off-bus, missing-gpu, adapter-init-failed, uncontained-ecc, gsp-exception]
+  - faults: [fallen-off-bus, missing-gpu, adapter-init-failed, gsp-exception]
     alerts: GpuUnreadable
   - {faults: overheat, alerts: GpuTooHot}
   - {faults: power-brake, alerts: GpuClockBraked}
@@ -18,7 +18,7 @@ expect:
   - {faults: ib-errors, alerts: IbErrors}
 # No metric of either exporter moves with these.
 ignore_faults: [
-  xid, sm-exception, mmu-fault, channel-stopped, double-bit-ecc, single-bit-ecc, contained-ecc,
+  xid, sm-exception, mmu-fault, channel-stopped, double-bit-ecc, single-bit-ecc, "*contained-ecc",
   row-remap-*, sram-failure, pcie-degraded, inforom-corrupted, nvlink-*, nvswitch-sxid, fabric-refused,
   reset-required, version-mismatch,
 ]

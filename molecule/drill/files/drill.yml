@@ -7,7 +7,7 @@ steps:
   - {groups: first, for: 30s, fault: fallen-off-bus}
   - {groups: first, for: 30s, fault: missing-gpu}
   - {groups: first, for: 30s, fault: adapter-init-failed}
-  - {groups: first, for: 30s, fault: uncontained-ecc}
+  - {groups: first, for: 30s, fault: uncontained-ecc}  # Not scored, as no metric shows it.
   - {groups: first, for: 30s, fault: gsp-timeout, count: 3}
   - {groups: first, for: 30s, fault: overheat}
   - {groups: first, for: 30s, fault: power-brake}
