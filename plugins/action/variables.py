@@ -6,20 +6,20 @@ from __future__ import annotations
 
 import difflib
 import re
-from pathlib import Path
 
 from ..module_utils._host import Failure
 from ..plugin_utils import _inject
 from ..plugin_utils._action import Action, Result
+from ..plugin_utils._source import ROOT
 
-PLAYBOOKS = Path(__file__).parents[2] / "playbooks"
+PLAYBOOKS = ROOT / "playbooks"
 PREFIX = "decaf_"
 FALLEN_OFF_THE_BUS = "79"
 
 
 def _nearest_to_misspelt(names: set[str]) -> dict[str, str]:
     """A name that is like none of Decaf's is taken for the user's own."""
-    text = "".join(path.read_text() for path in PLAYBOOKS.glob("*.yml"))
+    text = "".join(path.read_text() for path in (*PLAYBOOKS.glob("*.yml"), *PLAYBOOKS.glob("vars/*.yml")))
     known = set(re.findall(rf"\b{PREFIX}(\w+)", text))
     inputs = sorted(known - set(re.findall(rf"register: {PREFIX}(\w+)", text)))
     return {

@@ -220,12 +220,17 @@ def change(module: AnsibleModule, host: Host) -> Result:
     if module.params["state"] == "present":
         started = (part := Part(module, host, name)).install()
         return {"changed": started or bool(part.files.diff), "diff": part.files.diff}
-    records = glob.glob(glob.escape(host.path(CONFIG_FOLDER)) + "/part-*.json")
+    pattern = glob.escape(host.path(CONFIG_FOLDER))
+    records = glob.glob(f"{pattern}/part-*.json")
     names = sorted(os.path.basename(path)[5:-5] for path in records) if name == "all" else [name]
     diff = []
     for part in (Part(module, host, each) for each in names):
         part.remove()
         diff += part.files.diff
+    if not module.check_mode:  # A run that was cut short may have left these, and no record.
+        for path in glob.glob(f"{pattern}/.part-*.json.partial"):
+            os.unlink(path)
+        remove_empty([host.path(CONFIG_FOLDER)])
     return {"changed": bool(diff), "diff": diff}
 
 

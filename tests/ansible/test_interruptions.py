@@ -35,6 +35,7 @@ def start(tmp_path, monkeypatch):
         def main():
             given = {"ANSIBLE_MODULE_ARGS": {"root": str(tmp_path / "host"), **options}}
             basic._ANSIBLE_ARGS, basic._ANSIBLE_PROFILE = json.dumps(given).encode(), "legacy"
+            sys.stdout = io.StringIO()
             sys.addaudithook(die)
             try:
                 module.main()

@@ -36,6 +36,7 @@ def test_it_answers_and_publishes_as_this_machine_s_does(arm, node, tmp_path):
     query = f"--query-gpu={','.join(names)}"
     own, theirs = node.smi(query), smi(query)
     assert (theirs.stdout, theirs.returncode) == (own.stdout, 255)
+    node.free_for_a_reset(1)
     assert smi("-r", "-i", "1").returncode == 0
     assert node.query("ecc.errors.uncorrected.volatile.total", gpu=1) == "0"
 

@@ -123,7 +123,7 @@ argument_specs:
         type: dict
         default: {}
       node_agent_ready_timeout:
-        description: Seconds to wait for the agent to take up a change.
+        description: Seconds to wait for the agent to take up a change. Above 60, it also lengthens the unit's start timeout and watchdog.
         type: int
         default: 60
   render:

@@ -43,7 +43,8 @@ class Commands:
         except subprocess.TimeoutExpired:
             raise DecafError(f"`{said}` did not end in {seconds:g} s") from None
         if done.returncode:
-            raise DecafError(f"`{said}` failed: {' '.join(done.stderr.split())[-400:]}")
+            cause = " ".join(done.stderr.split())[-400:] or f"exit status {done.returncode}"
+            raise DecafError(f"`{said}` failed: {cause}")
         return done.stdout
 
     def release(self) -> tuple[int, ...] | None:
