@@ -14,14 +14,10 @@
     - name: Converge on the faults
       decaf.gpu.faults:
         root: "{{ decaf_root | default('/') }}"
-        faults: "{{ given | decaf.gpu.fault_list }}"
+        faults: >-
+          {{ dict(decaf_faults=decaf_faults | default(none), decaf_fault=decaf_fault | default(none),
+                  decaf_gpu=decaf_gpu | default(none), decaf_mode=decaf_mode | default(none),
+                  decaf_xid=decaf_xid | default(none)) | decaf.gpu.fault_list }}
         exclusive: "{{ decaf_exclusive | default(false) }}"
-      vars:
-        given:
-          decaf_faults: "{{ decaf_faults | default(none) }}"
-          decaf_fault: "{{ decaf_fault | default(none) }}"
-          decaf_gpu: "{{ decaf_gpu | default(none) }}"
-          decaf_mode: "{{ decaf_mode | default(none) }}"
-          decaf_xid: "{{ decaf_xid | default(none) }}"
       register: decaf_injected
       when: decaf_faults is defined or decaf_gpu is defined or decaf_fault is defined

@@ -7,8 +7,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import yaml
+from ansible.errors import AnsibleFilterError
 
-from ..module_utils._host import Failure, Result
+from ..module_utils._host import Result
 
 VARIABLES = ("decaf_faults", "decaf_fault", "decaf_gpu", "decaf_mode", "decaf_xid")
 EXAMPLE = "write a list such as [{name: overheat, gpu: 0}], or name one fault with decaf_fault"
@@ -17,13 +18,13 @@ EXAMPLE = "write a list such as [{name: overheat, gpu: 0}], or name one fault wi
 def fault_list(given: Result) -> list[Result]:
     listed, name, gpu, mode, xid = map(given.get, VARIABLES)
     if (listed, name, gpu) == (None, None, None):
-        raise Failure(f"decaf_faults, decaf_fault and decaf_gpu have no value; {EXAMPLE}")
+        raise AnsibleFilterError(f"decaf_faults, decaf_fault and decaf_gpu have no value; {EXAMPLE}")
     faults = _entries(listed)
     if name is None:
         failure = {"gpu": gpu, "mode": "lost" if mode is None else mode, "xid": xid or 0}
         return faults if gpu is None else [*faults, failure]
     if (mode, xid) != (None, None):
-        raise Failure(
+        raise AnsibleFilterError(
             "decaf_fault has its own effects and Xids; leave out decaf_mode and decaf_xid,"
             " or list several faults in decaf_faults"
         )
@@ -39,5 +40,5 @@ def _entries(listed: object) -> list[Result]:
         value = None
     entries = [value] if isinstance(value, Mapping) else value
     if not isinstance(entries, list) or not all(isinstance(x, Mapping) for x in entries):
-        raise Failure(f"decaf_faults: got {str(listed)[:80]!r}; {EXAMPLE}")
+        raise AnsibleFilterError(f"decaf_faults: got {str(listed)[:80]!r}; {EXAMPLE}")
     return [dict(entry) for entry in entries]

@@ -22,6 +22,9 @@ DOCS = REPO / "docs"
 # Examples that need a whole scenario, each with the file that runs it and its words there.
 ELSEWHERE = {
     "podman run --device": ("molecule/containers/verify.yml", "--device nvidia.com/gpu="),
+    "systemctl stop nvidia-": ("molecule/runbook/files/ladder.sh", "modprobe -r nvidia_"),
+    "process run --gpu": ("molecule/runbook/files/surfaces.sh", "process run --gpu"),
+    "make judges": ("tests/judges/verdicts.py", "DECAF_DCGM"),
     "molecule test": ("tests/lab/test_molecule.py", "DECAF_INVENTORY"),
     "decaf_containerd: true": ("molecule/containers/inventory.yml", "decaf_containerd: true"),
     "hami_mock_cards:": ("molecule/kubernetes/inventory.yml", "hami_mock_cards:"),

@@ -58,13 +58,14 @@ class Host:
         self.install(program.parent, program.name, into="gpud")
         self.sh(f"mkdir -p {PREFIX}/bin; ln -s ../gpud/{program.name} {PREFIX}/bin/gpud")
 
-    def boot(self, profile):
+    def boot(self, profile, ib_mode="off"):
         """A healthy node of that profile, with no judge running."""
         self.sh(f"""
             pkill -KILL -x 'nv-hostengine|nvvs' || true
             nvml-mock-ctl reset >/dev/null
             systemctl stop node-agent
             echo 'extends: {profile}' >/etc/nvml-mock/config.yaml
+            sed -i 's/^MOCK_IB=.*/MOCK_IB="{ib_mode}"/' /etc/nvml-mock/agent.env
             systemctl reset-failed
             systemctl start node-agent
         """)
@@ -90,8 +91,13 @@ class Host:
     def diag(self, level=1):
         return _words(self.ask(f"dcgmi diag -r {level}"))
 
-    def scan(self, flags=""):
-        return self.ask(f"gpud scan --log-level error {flags}")
+    def scan(self, flags="", *, whole=False):
+        """The GPUs' checks come first. The disk's takes 25 s on a container's overlay."""
+        command = f"timeout -s KILL {self._patience * (1 + 2 * whole)} gpud scan {flags}"
+        last = "/scan complete/" if whole else "/ ok$/"
+        said = self.sh(f"sed '{last}q' < <({command} 2>&1 </dev/null); pkill -x gpud || true")
+        said = re.sub(r"\x1b\[\d+m", "", said)
+        return "\n".join(x for x in said.splitlines() if not x.startswith('{"level"'))
 
 
 def _words(table):

@@ -1,4 +1,4 @@
-"""A product name for a machine whose firmware gives none."""
+"""What tools expect in /sys/class of any GPU server, where this host lacks it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import os
 
 from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Pass, Simulator
-from decaf_agent.core.staging import Entries, attributes
+from decaf_agent.core.staging import Entries, Entry, Folder, attributes
 
 CLASSES = f"{MOCK_ROOT}/machine/class"
-FIRMWARE_S = "/sys/devices/virtual/dmi"  # What the kernel's own /sys/class/dmi leads to.
+# The kernel has these whenever it has the class, and Decaf's cover does not change them.
+OWN_DMI, OWN_RDMA = "/sys/devices/virtual/dmi", "/sys/module/ib_core"
 
 
 class Machine(Simulator):
@@ -18,13 +19,19 @@ class Machine(Simulator):
 
     @property
     def is_on(self) -> bool:
-        has_none = os.path.isdir(self.root.path("/sys/class")) and not os.path.exists(
-            self.root.path(FIRMWARE_S)
-        )
-        return super().is_on and "pci" in self.settings.expose and has_none
+        return super().is_on and "pci" in self.settings.expose and self._has("/sys/class")
 
     def staged(self, now: Pass) -> Entries:
-        name = now.profile.document["system"].get("product_name")
-        return attributes(
-            f"{CLASSES}/dmi/id", product_name=name or f"{now.profile.gpus[0].name} node"
-        )
+        entries: dict[str, Entry] = {}
+        if not self._has(OWN_DMI):
+            name = now.profile.document["system"].get("product_name")
+            name = name or f"{now.profile.gpus[0].name} node"
+            entries.update(attributes(f"{CLASSES}/dmi/id", product_name=name))
+        # As on a server with the RDMA modules and no adapter. gpud takes no folder for an error.
+        is_bare = now.node.driver.ib_mode == "off" and not self._has(OWN_RDMA)
+        if is_bare and "infiniband" in self.settings.expose:
+            entries[f"{CLASSES}/infiniband"] = Folder()
+        return entries
+
+    def _has(self, path: str) -> bool:
+        return os.path.exists(self.root.path(path))

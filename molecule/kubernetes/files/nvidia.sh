@@ -37,6 +37,7 @@ if listens; then false; fi
 systemctl start nvidia-fabricmanager
 listens
 ls -L /usr/lib/*-linux-gnu/lib{cuda,nvidia-ml}.so.1
+says '^total 0$' ls -l /sys/class/infiniband/
 
 labelled none gpu.count=2 gpu.product=NVIDIA-A100-SXM4-40GB gpu.memory=40960 gpu.family=ampere \
     gpu.compute.major=8 cuda.driver.major=570 mig.capable=true 'gpu.machine,nvidia.com/gpu.machine!=unknown'

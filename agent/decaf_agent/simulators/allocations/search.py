@@ -50,7 +50,7 @@ class Search:
                 if running and not running.name.startswith("runc:"):
                     members.setdefault(job, []).append((running, variables, places))
         declared = {job.running.pid for job in self._node.life.jobs if not job.allocated}
-        found, problems = [], []
+        found, problems = list[Allocation](), list[str]()
         for each in members.values():
             if declared.isdisjoint(running.pid for running, _, _ in each):
                 try:
@@ -114,7 +114,7 @@ def _has(pid: str, place: Place) -> bool:
 
 
 def _allocations(members: list[tuple[Running, Variables, list[Place]]]) -> Iterator[Allocation]:
-    seen = set()
+    seen: set[object] = set()
     for running, variables, places in sorted(members, key=lambda x: (x[0].started, x[0].pid)):
         new = [place for place in places if place[:2] not in seen]
         seen.update(place[:2] for place in new)
