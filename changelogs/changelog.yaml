@@ -62,6 +62,9 @@ releases:
       - NVIDIA's ``topo -m`` follows the PCIe tree between GPUs with no NVLink.
       - A zero ECC count at a place that the architecture lacks is ``NOT_SUPPORTED``. So is the load of
         the encoder, decoder, JPEG and OFA engines under MIG, and the average draw of ``a100`` and ``t4``.
+      - On a GPU with no fabric, the fabric calls succeed with the state Not Supported. ``dcgmi diag``
+        failed such GPUs.
+      - InfiniBand ports have ``hw_counters``, without which node_exporter showed no adapter.
       - Platform information answers on Ada, and ``b200`` has no slot or tray.
       - '``b200`` has persistence mode on, like the other profiles.'
       - An import keeps the PCI class, a vGPU guest's brand, the customer boost clock, CBU counts, ``N/A``,

@@ -2,7 +2,7 @@
 all:
   vars:
     lab_packages: [prometheus, prometheus-node-exporter]
-    decaf_campaign: "{{ inventory_dir }}/files/drill.yml"
+    decaf_campaign: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_DIRECTORY') }}/files/drill.yml"
     decaf_scorecard: nvitop-exporter
     decaf_report_dir: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}"
     decaf_prometheus: http://127.0.0.1:{{ hostvars['gpu-1'].tunnel.stdout }}

@@ -6,8 +6,10 @@ static nvmlReturn_t read_fabric(const struct view *view, nvmlGpuFabricInfo_v3_t 
     struct list uuid = list_at(view, gpu->fabric_cluster_uuid, 1);
     bool is_completed = gpu->fabric_state == DECAF_FABRIC_STATE_COMPLETED;
     nvmlReturn_t status = or_else(only_if(is_completed, LATER(fabric_status)), NVML_SUCCESS);
+    /* With no fabric the call still succeeds, and its state says "not supported". */
+    if (gpu->fabric_state == ABSENT) return FILL(true, fabric, .version = fabric->version);
     nvmlReturn_t result = FILL(
-        gpu->fabric_state != ABSENT, fabric, .version = fabric->version, .status = status,
+        true, fabric, .version = fabric->version, .status = status,
         .cliqueId = or_else(gpu->fabric_clique_id, 0), .state = gpu->fabric_state,
         .healthMask = gpu->fabric_health_mask, .healthSummary = gpu->fabric_health_summary);
     if (uuid.count == sizeof fabric->clusterUuid)
@@ -43,7 +45,7 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfo_v4(nvmlDevice_t device, nvmlGpuFabricInf
     if (result) return result;
     *out = (nvmlGpuFabricInfo_v4_t){.status = fabric.status,
                                     .cliques = {{0, fabric.cliqueId}},
-                                    .numCliques = 1,
+                                    .numCliques = fabric.state != 0,
                                     .state = fabric.state,
                                     .healthMask = fabric.healthMask,
                                     .healthSummary = fabric.healthSummary};

@@ -98,11 +98,6 @@ def add(host, name):
     host.sh(f"nvml-mock-ctl fault add {'' if whole_node else '--gpu 1'} {name}")
 
 
-def complaints(scan):
-    """gpud reads the whole kernel log, so it goes on telling of an earlier test's Xids."""
-    return [x for x in re.findall("✘.*", scan) if "xid errors from" not in x]
-
-
 @with_dcgm
 @pytest.mark.parametrize("name", profile.builtin_names())
 def test_dcgm_passes_a_healthy_node(host, name):
@@ -150,11 +145,8 @@ def test_dcgm_s_health_check(host, name):
 @pytest.mark.parametrize("name", VERDICTS)
 def test_gpud_s_scan(host, name):
     boot_for(host, name)
-    before = host.scan("--gpu-count 8")
-    assert complaints(before) == []
     add(host, name)
     if pattern := VERDICTS[name][1]:
-        count = len(re.findall(pattern, before))
-        eventually(lambda: len(re.findall(pattern, host.scan("--gpu-count 8"))) > count, 120)
+        eventually(lambda: re.search(pattern, host.scan("--gpu-count 8")), 120)
     else:
-        assert complaints(host.scan("--gpu-count 8")) == []
+        assert "✘" not in host.scan("--gpu-count 8")

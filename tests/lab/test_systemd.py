@@ -107,7 +107,7 @@ def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
 
 def test_the_doctor_finds_each_harm_and_its_advice_mends_it(fleet, shell):
     for harm, said in {
-        "mv /etc/ld.so.conf.d/decaf.conf /; ldconfig; mv /decaf.conf /etc/ld.so.conf.d": "cache",
+        "rm /usr/lib/*/libnvidia-ml*; mv /etc/ld.so.conf.d/decaf.conf /; ldconfig; mv /decaf.conf /etc/ld.so.conf.d": "cache",
         "umount -l /proc/driver": "/proc/driver is not covered",
         "rm /dev/nvidia1": "/dev/nvidia1 is missing",
         "systemctl disable node-agent": "will not start at boot",

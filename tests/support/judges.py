@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 from support.tools import eventually, run
@@ -59,8 +60,9 @@ class Host:
         self.sh(f"mkdir -p {PREFIX}/bin; ln -s ../gpud/{program.name} {PREFIX}/bin/gpud")
 
     def boot(self, profile, ib_mode="off"):
-        """A healthy node of that profile, with no judge running."""
-        self.sh(f"""
+        """A healthy node of that profile. Both judges read old Xids, so those take a reboot."""
+        boot_id = "cat /proc/sys/kernel/random/boot_id"
+        old = self.sh(f"""
             pkill -KILL -x 'nv-hostengine|nvvs' || true
             nvml-mock-ctl reset >/dev/null
             systemctl stop node-agent
@@ -68,9 +70,14 @@ class Host:
             sed -i 's/^MOCK_IB=.*/MOCK_IB="{ib_mode}"/' /etc/nvml-mock/agent.env
             systemctl reset-failed
             systemctl start node-agent
+            if dmesg | grep -q 'Xid\\|NVRM: GPU'; then {boot_id}; systemd-run -q --no-block systemctl reboot; fi
         """)
-        ready = "grep -c '\"ready\": *true' /run/nvml-mock/status.json"
-        eventually(lambda: self.sh(ready, check=False) == "1\n", 10 * self._patience)
+        is_ready = "grep -q '\"ready\": *true' /run/nvml-mock/status.json"
+        script = f"exec 2>/dev/null; {is_ready}; systemctl -q is-active nvidia-persistenced; {boot_id}"
+        self._wait(lambda: self.sh(script, check=False) not in ("", old))
+
+    def _wait(self, condition):
+        eventually(lambda: condition() or time.sleep(0.5), 10 * self._patience)
 
     def ask(self, command):
         """What a judge says. One that a GPU has blocked is killed."""
@@ -83,7 +90,7 @@ class Host:
             nv-hostengine -n -b 127.0.0.1 --log-level DEBUG -f {ENGINE_LOG} </dev/null >/dev/null 2>&1 &
         """)
         watch = "dcgmi health -s a -u 1"
-        eventually(lambda: "set successfully" in self.ask(watch), 10 * self._patience)
+        self._wait(lambda: "set successfully" in self.ask(watch))
 
     def health(self):
         return _words(self.ask("dcgmi health -c"))

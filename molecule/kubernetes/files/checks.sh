@@ -6,13 +6,14 @@ offers() {
     for pair; do [[ " $have" == *" $pair "* ]] || { echo "$have" >&2; return 1; }; done
 }
 node() { kubectl get node gpu-1 -o yaml; }
+registered() { kubectl get node gpu-1 -o 'jsonpath={.metadata.annotations.hami\.io/node-nvidia-register}'; }
 report() { kubectl -n mindx-dl get configmap mindx-dl-nodeinfo-gpu-1 -o yaml; }
 logged() { journalctl --unit "$1" --output cat; }
 gpu=(nvidia.com/gpu=10 nvidia.com/gpumem=81920 nvidia.com/gpucores=100 nvidia.com/gpumem-percentage=100)
 
 await offers "${gpu[@]}" huawei.com/Ascend910B4=8 huawei.com/Ascend910B4-memory=65536 \
     huawei.com/Ascend910B4-core=200 hygon.com/dcunum=2 hygon.com/dcumem=32768 hygon.com/dcucores=200
-says 'node-nvidia-register:.*"type":"NVIDIA A100-SXM4-80GB"' node
+says '"type":"NVIDIA A100-SXM4-80GB"' registered
 
 kubectl annotate node gpu-1 hami.io/mutex.lock=held
 kubectl create -f - <<'POD'
@@ -27,7 +28,7 @@ kubectl delete pod look
 
 nvml-mock-ctl fault add --gpu 0 fallen-off-bus
 await offers nvidia.com/gpu=0 nvidia.com/gpumem=0 hygon.com/dcumem=32768
-says '"health":false' node
+says '"health":false' registered
 await says '"FaultLevel":"SeparateFault".*"NodeStatus":"UnHealthy"' report
 says 'mx-consumer-cim: "true"' report
 nvml-mock-ctl reset
@@ -61,5 +62,5 @@ sleep 4 # Long enough for two more tries.
 systemctl restart kube-apiserver kubelet
 await says 'DECAF002' report
 nvml-mock-ctl reset
-await says '"health":true.*"mode"' kubectl get node gpu-1 -o 'jsonpath={.metadata.annotations.hami\.io/node-nvidia-register}'
+await says '"health":true.*"mode"' registered
 await offers "${gpu[@]}" hygon.com/dcumem=32768

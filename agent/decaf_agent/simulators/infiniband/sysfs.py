@@ -13,6 +13,10 @@ from decaf_model.spec.infiniband import adapters, fabric
 CAPABILITIES = 0xA651E848
 SUBNET = "fe80:0000:0000:0000"
 TRAFFIC = "port_xmit_data port_rcv_data port_xmit_packets port_rcv_packets port_xmit_wait"
+# mlx5 has these for its RDMA traffic. node_exporter skips every adapter if the folder is missing.
+HARDWARE = """duplicate_request implied_nak_seq_err local_ack_timeout_err out_of_buffer
+out_of_sequence packet_seq_err req_cqe_error resp_cqe_error rnr_nak_retry_err rx_read_requests
+rx_write_requests"""
 MAD, VERBS = f"{CLASSES}/infiniband_mad", f"{CLASSES}/infiniband_verbs"
 MAJOR, FIRST_MINORS = 231, {"umad": 0, "issm": 64, "uverbs": 192}
 STATES, PHYSICAL_STATES = list(formats.PORT_STATE.codes), list(formats.PHYSICAL_STATE.codes)
@@ -75,6 +79,8 @@ def entries_for(profile: Profile, ports: Ports, slot: int) -> dict[str, Entry]:
         entries.update(_port(f"{folder}/ports/1", port, lid, block["link_layer"]))
         counters = {**ports.counters(number), **dict.fromkeys(TRAFFIC.split(), 0)}
         entries.update(attributes(f"{folder}/ports/1/counters", **counters))
+        hardware = dict.fromkeys(HARDWARE.split(), 0)
+        entries.update(attributes(f"{folder}/ports/1/hw_counters", **hardware))
         entries.update(_device_files(number))
     if entries:
         entries.update({**attributes(MAD, abi_version=5), **attributes(VERBS, abi_version=6)})

@@ -31,5 +31,16 @@ device_defaults:
   remapped_rows: {availability_histogram: {max: 3072}}
   fabric: null
 devices: null
-nvlink: null  # A PCIe card, with no bridge fitted.
+nvlink:  # PCIe cards, bridged in pairs at 600 GB/s.
+  links_per_gpu: 12
+  switches: null
+  device_links:
+    - {index: 0, peers: [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]}
+    - {index: 1, peers: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]}
+    - {index: 2, peers: [3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3]}
+    - {index: 3, peers: [2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2]}
+    - {index: 4, peers: [5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5]}
+    - {index: 5, peers: [4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4]}
+    - {index: 6, peers: [7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7]}
+    - {index: 7, peers: [6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6, 6]}
 infiniband: null
