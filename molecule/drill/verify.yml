@@ -100,7 +100,7 @@
           - lacking.passed is false
           - lacking.faults | rejectattr('detection', 'eq', 'found') | map(attribute='fault') == ['overheat']
           - "'overheat: found 0 of 1, was 1 of 1' in lacking.regressions"
-        fail_msg: "{{ [whole.by_alert, whole.steps, lacking.regressions] }}"
+        fail_msg: "{{ [whole.by_alert, whole.steps, lacking.regressions] | to_json }}"
         quiet: true
       run_once: true  # noqa: run-once[task]
 
