@@ -40,7 +40,7 @@ def test_a_thousand_hosts_with_filters_and_paging(show):
     page.select_option("#kind", "overheat")
     page.check("#affected")
     hot = [fault for fault in report["faults"] if fault["fault"] == "overheat"]
-    assert rows.count() == page.locator(".bar").count() == len(hot)
+    assert rows.count() == page.locator("#timeline .bar").count() == len(hot)
     assert hosts.count() == len({fault["host"] for fault in hot})
     page.get_by_title(hot[0]["host"], exact=True).click()
     assert hosts.all_inner_texts() == [hot[0]["host"]]

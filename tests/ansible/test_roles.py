@@ -59,7 +59,7 @@ def test_a_damaged_release_is_named_and_repaired_with_the_faults_kept(fleet):
     for said in ("t4.yaml is missing", "l4.yaml has been changed", "nvidia-smi has lost its mode"):
         assert said in found
     assert fleet.changes("site", "--check") == fleet.changes("site") == {"one"}
-    assert "current is whole" in run(*doctor).stdout
+    assert "ok       release" in run(*doctor).stdout
     assert fleet.query("pcie.link.width.current") == "8"
 
 

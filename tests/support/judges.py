@@ -27,8 +27,10 @@ NO_ANSWER = "no answer"
 
 class Host:
     def __init__(self, lab):
-        self._ssh = "ssh", "-F", lab.ssh_config, "gpu-1"
         self._patience = 300 if os.environ.get("DECAF_JUDGES_VM") else 25
+        # A reboot can leave a connection open with nobody at its end.
+        alive = f"-oServerAliveInterval={self._patience // 12}"
+        self._ssh = "ssh", "-F", lab.ssh_config, alive, "gpu-1"
 
     def sh(self, script, *, check=True):
         program = f"exec 2>&1; export {ENVIRONMENT}\n{script}"
