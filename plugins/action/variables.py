@@ -19,7 +19,9 @@ FALLEN_OFF_THE_BUS = "79"
 
 def _nearest_to_misspelt(names: set[str]) -> dict[str, str]:
     """A name that is like none of Decaf's is taken for the user's own."""
-    text = "".join(path.read_text() for path in (*PLAYBOOKS.glob("*.yml"), *PLAYBOOKS.glob("vars/*.yml")))
+    text = "".join(
+        path.read_text() for path in (*PLAYBOOKS.glob("*.yml"), *PLAYBOOKS.glob("vars/*.yml"))
+    )
     known = set(re.findall(rf"\b{PREFIX}(\w+)", text))
     inputs = sorted(known - set(re.findall(rf"register: {PREFIX}(\w+)", text)))
     return {

@@ -18,7 +18,9 @@ EXAMPLE = "write a list such as [{name: overheat, gpu: 0}], or name one fault wi
 def fault_list(given: Result) -> list[Result]:
     listed, name, gpu, mode, xid = map(given.get, VARIABLES)
     if (listed, name, gpu) == (None, None, None):
-        raise AnsibleFilterError(f"decaf_faults, decaf_fault and decaf_gpu have no value; {EXAMPLE}")
+        raise AnsibleFilterError(
+            f"decaf_faults, decaf_fault and decaf_gpu have no value; {EXAMPLE}"
+        )
     faults = _entries(listed)
     if name is None:
         failure = {"gpu": gpu, "mode": "lost" if mode is None else mode, "xid": xid or 0}

@@ -48,6 +48,10 @@ def test_health_checks_and_setters(both, node, fault):
     for line in (*VERSIONED, *QUERIES, *CHANGES):
         ours, theirs = both(line)
         assert ours[0] == theirs[0], line
+        if fault == "nvlink-degraded":  # Its counts climb between the two runs.
+            ours, theirs = (
+                re.sub(r"(Link 0: \w+ Errors: )\d+", r"\1", str(x)) for x in (ours, theirs)
+            )
         assert ours == theirs or line in VERSIONED, line
 
 

@@ -115,4 +115,8 @@ def test_a_gpu_with_no_fabric_says_so_in_its_state(node, nvml, gpu):
     """`dcgmi diag` fails a GPU on which the call itself gives NOT_SUPPORTED."""
     node.load("t4")
     nvml.nvmlDeviceGetGpuFabricInfoV(gpu, ctypes.byref(info := nvml.c_nvmlGpuFabricInfo_v3_t()))
-    assert (info.state, info.status, info.healthMask) == (nvml.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED, 0, 0)
+    assert (info.state, info.status, info.healthMask) == (
+        nvml.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED,
+        0,
+        0,
+    )

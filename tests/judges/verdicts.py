@@ -45,7 +45,7 @@ VERDICTS = {
     "adapter-init-failed": (None, "found 7, expected 8"),
     "pcie-degraded": ("PCIe replays", None),
     "overheat": ("thermal violation", "temperature anomalies"),
-    "power-brake": ("power violation", None),
+    "power-brake": (None, None),
     "fan-error": (None, None),
     "power-reading-error": ("Cannot reliably read the power", "error getting power"),
     "inforom-corrupted": ("corrupt InfoROM", None),

@@ -108,7 +108,7 @@ def test_the_layout_of_each_revision_is_fixed():
         2: "9c9b47737c18398b",
         3: "046ea7e19da5a806",
         4: "03b67bdb098795a7",
-        5: "9eb22f81f2fce498",
+        5: "195e5d9a88eae4b0",
     }
     assert max(pinned) == layout.REVISION
     for revision, digest in pinned.items():

@@ -105,10 +105,13 @@ OF_THE_CONTROLLER = {
     "agent_config",
     "campaign_delivery",
     "campaign_plan",
+    "drill_info",
     "imex_archive",
     "report",
+    "score",
     "toolkit",
     "topology",
+    "variables",
 }
 
 

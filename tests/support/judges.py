@@ -75,7 +75,9 @@ class Host:
             if dmesg | grep -q 'Xid\\|NVRM: GPU'; then {boot_id}; systemd-run -q --no-block systemctl reboot; fi
         """)
         is_ready = "grep -q '\"ready\": *true' /run/nvml-mock/status.json"
-        script = f"exec 2>/dev/null; {is_ready}; systemctl -q is-active nvidia-persistenced; {boot_id}"
+        script = (
+            f"exec 2>/dev/null; {is_ready}; systemctl -q is-active nvidia-persistenced; {boot_id}"
+        )
         self._wait(lambda: self.sh(script, check=False) not in ("", old))
 
     def _wait(self, condition):
