@@ -123,9 +123,13 @@ def test_gpud_passes_a_healthy_node(host, name):
 @pytest.mark.parametrize("name", VERDICTS)
 def test_dcgm_s_health_check(host, name):
     boot_for(host, name)
-    host.start_dcgm()
-    assert HEALTHY in host.health()
-    add(host, name)
+    if name == "inforom-corrupted":  # DCGM looks at its start, and then once an hour.
+        add(host, name)
+        host.start_dcgm()
+    else:
+        host.start_dcgm()
+        assert HEALTHY in host.health()
+        add(host, name)
     if words := VERDICTS[name][0]:
         said = []
         try:

@@ -70,7 +70,7 @@ labelled single gpu.count=4 gpu.product=NVIDIA-A100-SXM4-40GB-MIG-3g.20gb gpu.mu
 plugin single
 await has gpu 4
 
-nvml-mock-ctl reset
+nvml-mock-ctl mig --gpu 1 --disable
 nvml-mock-ctl mig --gpu 0 3g.20gb 1g.5gb 1g.5gb
 labelled mixed mig.strategy=mixed mig-3g.20gb.count=1 mig-1g.5gb.count=2
 plugin mixed
