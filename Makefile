@@ -6,7 +6,7 @@ export PYTHONWARNINGS := ignore:DSA is deprecated
 # The tests start Python hundreds of times, and each would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo check quick-tests test stress judges lint bench payload dist docs clean
+.PHONY: build demo check quick-tests test stress judges lint sanity bench payload dist docs clean
 
 build: .venv/.installed
 	@$(MAKE) --no-print-directory -s -C native PYTHON="$(BIN)/python"
@@ -54,6 +54,9 @@ lint: build .venv/.with-dev
 	$(if $(LINT_ONCE),cmp -s build/ansible.now build/ansible.passed ||) \
 	    ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/playbooks/collections" ansible-lint --offline </dev/null
 	@mv build/ansible.now build/ansible.passed
+
+sanity: .venv/.with-dev
+	tools/sanity </dev/null
 
 # PEER=path/to/libnvidia-ml.so.1 times that library too. PARTS picks some, such as PARTS=library.
 bench: build .venv/.with-dev

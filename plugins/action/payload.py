@@ -7,19 +7,13 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from ..module_utils._host import ROOT_OPTION, STATE_OPTION, Failure, digest_of
+from ..module_utils._host import PAYLOAD_OPTIONS, ROOT_OPTION, Failure, digest_of
 from ..plugin_utils import _payload, _smi_package
 from ..plugin_utils._action import Action, Result
 
 
 class ActionModule(Action):
-    argument_spec = {
-        "host": {"type": "dict"},
-        "src": {"type": "str"},
-        "nvidia_smi": {"type": "str"},
-        **ROOT_OPTION,
-        **STATE_OPTION,
-    }
+    argument_spec = {**PAYLOAD_OPTIONS, **ROOT_OPTION}
 
     def act(self, args: Result, task_vars: Result) -> Result:
         request = {"root": args["root"], "state": args["state"]}

@@ -50,7 +50,7 @@ class ActionModule(Action):
         self, scopes: list[tuple[Result, set[str]]], misspelt: dict[str, str]
     ) -> None:
         if all(
-            names.isdisjoint(("decaf_faults", "decaf_fault", "decaf_gpu")) for _, names in scopes
+            names.isdisjoint(("decaf_faults", "decaf_fault", "decaf_gpu")) for _own, names in scopes
         ):
             raise Failure(
                 "Nothing to inject. Set decaf_faults, or try -e decaf_gpu=0 -e decaf_xid=79."

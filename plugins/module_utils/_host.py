@@ -30,6 +30,13 @@ GPU: Result = {"type": "list", "elements": "str"}
 STATE_OPTION: dict[str, Result] = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"}
 }
+PAYLOAD_OPTIONS: dict[str, Result] = {
+    "host": {"type": "dict"},
+    "src": {"type": "str"},
+    "nvidia_smi": {"type": "str"},
+    "wanted": {"type": "dict"},
+    **STATE_OPTION,
+}
 PART_OPTIONS: dict[str, Result] = {
     "name": {"type": "str", "required": True},
     "files": {"type": "dict", "default": {}},

@@ -70,7 +70,7 @@ class Systemd:
         return os.path.exists(f"/etc/systemd/system/multi-user.target.wants/{UNIT}")
 
     def enable(self) -> None:
-        code, _, error = self._module.run_command(["systemctl", "enable", UNIT])
+        code, _out, error = self._module.run_command(["systemctl", "enable", UNIT])
         if code:
             raise Failure(f"cannot enable {UNIT}: {error.strip()}")
 

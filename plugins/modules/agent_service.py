@@ -210,7 +210,7 @@ def clear_up(module: AnsibleModule, host: Host) -> None:
     """An agent that was killed has left its mounts, its devices and containerd's config."""
     if host.release and os.path.isdir(host.path(MOCK_ROOT)):
         places = [f"--host-root={host.root}", f"--host-fs={host.root}"]
-        code, _, error = module.run_command([host.command("node-agent"), "teardown", *places])
+        code, _out, error = module.run_command([host.command("node-agent"), "teardown", *places])
         if code:
             raise Failure(last_complaint(error))
 

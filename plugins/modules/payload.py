@@ -26,6 +26,9 @@ options:
       NVIDIA's nvidia-smi on the controller, or a .deb, .rpm or tar archive that has it, to use in
       place of Decaf's.
     type: str
+  wanted:
+    description: The action plugin sets this from the other options. Leave it out.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -57,7 +60,7 @@ from ..module_utils._host import (
     HOME,
     MARK,
     MOCK_ROOT,
-    STATE_OPTION,
+    PAYLOAD_OPTIONS,
     Failure,
     Host,
     Result,
@@ -177,8 +180,7 @@ def converge(module: AnsibleModule, host: Host) -> Result:
 
 
 def main() -> None:
-    # The action plugin turns the documented options into `wanted`.
-    run_module({"wanted": {"type": "dict"}, **STATE_OPTION}, converge)
+    run_module(PAYLOAD_OPTIONS, converge)
 
 
 if __name__ == "__main__":

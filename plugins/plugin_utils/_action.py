@@ -30,7 +30,7 @@ class Action(ActionBase):
 
     def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:
         super().run(tmp, task_vars)
-        _, args = self.validate_argument_spec(self.argument_spec)
+        args = self.validate_argument_spec(self.argument_spec)[1]
         try:
             return self.act(args, task_vars or {})
         except (Failure, OSError) as error:

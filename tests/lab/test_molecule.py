@@ -20,9 +20,8 @@ def molecule(*words, **variables):
         "MOLECULE_GLOB": "molecule/*/molecule.yml",
         **variables,
     }
-    done = run(
-        BIN / "molecule", "-c", ".config/molecule/config.yml", *words, cwd=REPO, env=environment
-    )
+    command = BIN / "molecule", "-c", ".config/molecule/config.yml", *words
+    done = run(*command, cwd=REPO, env=environment, timeout=3600)
     return done.stdout + done.stderr
 
 

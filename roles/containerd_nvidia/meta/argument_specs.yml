@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Make NVIDIA's runtime containerd's default handler
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options:
       containerd_nvidia_state:
         description: "`absent` removes it."

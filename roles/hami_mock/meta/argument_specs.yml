@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Register HAMi's resources with an installed kubelet
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options:
       hami_mock_state:
         description: "`absent` removes it. It is `present` by default."

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Place NVIDIA's IMEX archive for the agent to stage
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options:
       imex_state:
         description: "`absent` removes it."

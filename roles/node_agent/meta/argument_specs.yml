@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Configure and run node-agent
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options: &options
       node_agent_state:
         description: Whether the host has the agent, and so its GPUs.
@@ -128,4 +129,5 @@ argument_specs:
         default: 60
   render:
     short_description: Only check the profile and the settings, on the controller
+    description: The playbook decaf.gpu.site runs this before it changes a host.
     options: *options

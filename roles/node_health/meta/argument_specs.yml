@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Report a node's GPU health as NodeD does
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options:
       node_health_state:
         description: "`absent` removes it. It is `present` by default."

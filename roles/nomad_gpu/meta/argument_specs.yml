@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Give an installed Nomad client a GPU device plugin
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options:
       nomad_gpu_state:
         description: "`absent` removes it. It is `present` by default."

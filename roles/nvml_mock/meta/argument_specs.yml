@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install the mock NVML library and Decaf's commands
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options:
       nvml_mock_state:
         description: "`absent` removes it all. Remove the agent first."

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Describe the GPUs to an installed Slurm, and drain the node when they fail
+    description: The playbook decaf.gpu.site applies this role. Its README has the details.
     options:
       slurm_gres_state:
         description: "`absent` removes it. It is `present` by default."
