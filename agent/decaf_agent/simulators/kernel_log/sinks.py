@@ -30,7 +30,11 @@ def _is_the_kernel_s(path: str) -> bool:
 
 
 def refuse_a_deaf_kernel(path: str) -> None:
-    if _is_the_kernel_s(path) and (files.read_optional(DEVKMSG) or b"").startswith(b"off"):
+    if not _is_the_kernel_s(path) or not os.path.exists(DEVKMSG):
+        return
+    with open(DEVKMSG, "rb") as file:  # A sysctl refuses a read as large as read_bytes makes.
+        is_off = file.read().startswith(b"off")
+    if is_off:
         raise DecafError(
             "printk_devkmsg is off, so the kernel drops the Xids; run"
             " `sysctl kernel.printk_devkmsg=on`, or take printk.devkmsg off its command line"
