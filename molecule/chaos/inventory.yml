@@ -5,7 +5,7 @@ all:
     ansible_control_path_dir: /var/lib/decaf-lab/chaos
     ansible_python_interpreter: /usr/bin/python3
     node_agent_feature_gates: {IMEXDownload: false}
-    node_agent_kernel_log: /run/kernel.log  # These hosts have no /dev/kmsg.
+    node_agent_kernel_log: /run/kernel.log
     decaf_campaign: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_DIRECTORY') }}/files/drill.yml"
     decaf_report_dir: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}"
   children:
