@@ -54,7 +54,8 @@ VERDICTS = {
     "nvswitch-sxid": (None, xid(20034)),
     "fabric-manager-down": ("Fabric State is", "state=In Progress"),
     "fabric-refused": ("Fabric State is", "status=Insufficient Resources"),
-    "gsp-timeout": ("XID 119 for GPU 1", xid(119)),
+    # If the log's record beats NVML's event, DCGM stops reading before its rule has the Xid.
+    "gsp-timeout": ("XID 119 for GPU 1|Cannot reliably read the power", xid(119)),
     "gsp-exception": ("XID 120 for GPU 1", xid(120)),
     "reset-required": ("requires a reset", xid(154)),
     "hang": (NO_ANSWER, None),
@@ -134,7 +135,10 @@ def test_dcgm_s_health_check(host, name):
         said = []
         try:
             # Some of its rules need two samples, 30 s apart.
-            eventually(lambda: said.append(host.health()) or words in said[-1] or time.sleep(2), 90)
+            eventually(
+                lambda: said.append(host.health()) or re.search(words, said[-1]) or time.sleep(2),
+                90,
+            )
         finally:
             print(said[-1])
     else:
