@@ -16,25 +16,39 @@ class _Deferred(ModuleType):
             raise AttributeError(name)
         if sys.modules.get(self.__name__) is self:
             del sys.modules[self.__name__]
-        return getattr(__import__(self.__name__), name)
+        __import__(self.__name__)
+        return getattr(sys.modules[self.__name__], name)
 
 
 def _when_called(module: str, name: str) -> Callable[..., object]:
-    def call(*arguments: object) -> object:
+    def call(*arguments: object, **options: object) -> object:
         if isinstance(sys.modules.get(module), _Deferred):
             del sys.modules[module]
-        return getattr(__import__(module), name)(*arguments)
+        __import__(module)
+        return getattr(sys.modules[module], name)(*arguments, **options)
 
     return call
 
 
 def spare_click() -> None:
-    """A class that click takes by name is the very one that the real module hands on from C."""
-    for name, taken in {
-        "inspect": {},
-        "gettext": {name: _when_called("gettext", name) for name in ("gettext", "ngettext")},
-        "datetime": {"datetime": __import__("_datetime").datetime},
-        "threading": {"local": __import__("_thread")._local},
-    }.items():
-        vars(module := _Deferred(name)).update(taken)
+    """Import click. Of the names that it takes from these modules, the ctl uses only functions."""
+    if "click" in sys.modules:
+        return
+    stand_ins = {
+        "inspect": "",
+        "gettext": "gettext ngettext",
+        "datetime": "datetime",
+        "threading": "",
+        "click.termui": "clear confirm echo_via_pager edit getchar launch pause progressbar prompt"
+        " secho style unstyle",
+    }
+    for name, taken in stand_ins.items():
+        module = _Deferred(name)
+        vars(module).update({each: _when_called(name, each) for each in taken.split()})
+        if name == "threading":  # The very class that the real module hands on from C.
+            vars(module)["local"] = __import__("_thread")._local
         sys.modules.setdefault(name, module)
+    __import__("click")
+    for name in stand_ins:
+        if isinstance(sys.modules.get(name), _Deferred):
+            del sys.modules[name]

@@ -67,5 +67,5 @@ def as_page(report: Result) -> str:
     parts = {kind: (PAGE / f"page.{kind}").read_text("utf-8") for kind in ("html", "css")}
     parts["js"] = "".join((PAGE / name).read_text("utf-8") for name in SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(parts["js"].encode()).digest()).decode()
-    data = json.dumps(report, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(report, separators=(",", ":"), check_circular=False).replace("<", "\\u003c")
     return string.Template(parts["html"]).substitute(parts, digest=digest, data=data)

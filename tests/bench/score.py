@@ -8,7 +8,7 @@ from support.report import write_scored
 
 def measure(folder, args):
     """From a CSV file and the journals to all four files."""
-    for count, each in ((250, 100), (1000, 100), (4000, 100), (1, 100_000)):
+    for count, each in ((250, 100), (500, 100), (1000, 100), (1, 100_000)):
         hosts, alerts = large(count, each)
         with (path := folder / "alerts.csv").open("w", newline="") as file:
             rows = ([x.name, *x.labels.values(), x.start, x.end] for x in alerts)

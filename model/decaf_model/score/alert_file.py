@@ -17,6 +17,7 @@ from typing import Any
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree
+from decaf_model.score import collector
 from decaf_model.score.alerts import Alert
 from decaf_model.score.truth import OPEN
 
@@ -34,10 +35,12 @@ _TIME = re.compile(
     r" ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
     re.ASCII,
 )
+_EPOCH = re.compile(r"\d{10}([.,]\d+)?|\d{13}(\.0+)?", re.ASCII)
 _SPACE = re.compile(r"\s*")
 Found = Iterator[tuple[str, Tree]]  # Each record, after where it is.
 
 
+@collector.paused()
 def load(path: str, timezone: str | None = None) -> list[Alert]:
     try:
         zone = zoneinfo.ZoneInfo(timezone) if timezone else None
@@ -125,9 +128,15 @@ def _rows(lines: io.StringIO, delimiter: str, keys: list[str], path: str, skippe
             yield where, {key: cell for key, cell in zip(keys, cells) if key}
 
 
-@functools.lru_cache(1024)
 def _role(key: str) -> str | None:
     return _ROLES.get(re.sub(r"[\s_-]", "", key.lower()))
+
+
+@functools.lru_cache(1024)
+def _keys_among(keys: tuple[str, ...]) -> list[str]:
+    """`name` is often a GPU's model, so it is the alert's only where nothing else is."""
+    found = {_role(x): x for x in sorted(filter(_role, keys), key=len)}
+    return [found.get(role, "") for role in ("name", "start", "end")]
 
 
 def _alert(record: Tree, zone: tzinfo | None) -> Alert:
@@ -138,9 +147,7 @@ def _alert(record: Tree, zone: tzinfo | None) -> Alert:
         for key, value in fields.items()
         if value is not None and not isinstance(value, (dict, list))
     }
-    # `name` is often a GPU's model, so it is the alert's only where nothing else is.
-    keys = {_role(x): x for x in sorted(filter(_role, texts), key=len)}
-    name, start, end = (texts.pop(keys.get(role, ""), "") for role in ("name", "start", "end"))
+    name, start, end = [texts.pop(key, "") for key in _keys_among(tuple(texts))]
     if not name or not start:
         raise ValueError(f"this alert has no {'start' if name else 'alertname'}")
     if "\ufffd" in name:
@@ -158,7 +165,7 @@ def _alert(record: Tree, zone: tzinfo | None) -> Alert:
 
 
 def _time(text: str, zone: tzinfo | None) -> float:
-    if re.fullmatch(r"\d{10}([.,]\d+)?|\d{13}(\.0+)?", text, re.ASCII):
+    if _EPOCH.fullmatch(text):
         number = float(text.replace(",", "."))
         return number / 1000 if number >= 1e12 else number
     if parts := _TIME.fullmatch(text.upper()):

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Mapping
 
 from decaf_model.base.tree import Tree
-from decaf_model.score import baseline, gate, placing, totals
+from decaf_model.score import baseline, collector, gate, placing, totals
 from decaf_model.score.alerts import Alert
 from decaf_model.score.detection import Detection
 from decaf_model.score.remediation import Remediation
 from decaf_model.score.scorecard import Scorecard
 from decaf_model.score.truth import Episode, Truth, instant
+
+# A quote that a letter follows opens a string, so this is never inside one.
+_NEXT_ROW = re.compile(r'\}, \{"(?=[a-z])')
 
 
 def _times(episode: Episode, truth: Truth) -> Tree:
@@ -19,6 +23,7 @@ def _times(episode: Episode, truth: Truth) -> Tree:
     return {"start": instant(episode.start), "end": instant(episode.end)} if is_shifted else {}
 
 
+@collector.paused()
 def score(
     truth: Truth,
     alerts: Collection[Alert],
@@ -77,7 +82,8 @@ def as_json(score: Tree) -> str:
 
     def lines(value: object) -> str:
         if isinstance(value, list) and value:
-            return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+            rows = _NEXT_ROW.sub('},\n  {"', json.dumps(value, check_circular=False)[1:-1])
+            return f"[\n  {rows}\n ]"
         return json.dumps(value, indent=1).replace("\n", "\n ")
 
     return "{\n" + ",\n".join(f' "{key}": {lines(x)}' for key, x in score.items()) + "\n}\n"

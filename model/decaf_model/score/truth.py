@@ -10,6 +10,7 @@ from decaf_model.base.durations import format_instant, parse_instant
 from decaf_model.base.errors import DecafError, nearest
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import Target
+from decaf_model.score import collector
 from decaf_model.score.scorecard import Scorecard
 
 OPEN = math.inf  # The end of what has not ended.
@@ -72,6 +73,7 @@ def _check_whole(journals: Mapping[str, Tree]) -> None:
         )
 
 
+@collector.paused()
 def gather(
     journals: Mapping[str, Tree],
     card: Scorecard,

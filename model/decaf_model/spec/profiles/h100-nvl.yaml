@@ -30,7 +30,15 @@ device_defaults:
       - {freq_mhz: 1593, graphics_range: {min: 345, max: 1785, step: 15}}
   remapped_rows: {availability_histogram: {max: 3072}}
   fabric: null
-devices: null
+devices:
+  - {index: 0}
+  - {index: 1}
+  - {index: 2}
+  - {index: 3}
+  - {index: 4}
+  - {index: 5}
+  - {index: 6}
+  - {index: 7}
 nvlink:  # PCIe cards, bridged in pairs at 600 GB/s.
   links_per_gpu: 12
   switches: null
