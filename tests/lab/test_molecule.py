@@ -43,7 +43,8 @@ def test_the_default_scenario_takes_a_user_s_own_hosts(tmp_path):
     )
     try:
         lab.up(1)
-        assert "ok: [mine]" in molecule("test", DECAF_INVENTORY=str(inventory))
-        assert lab.ssh("gpu-1", "true").returncode == 0
+        assert "ok: [mine]" in molecule("converge", DECAF_INVENTORY=str(inventory))
+        molecule("destroy", DECAF_INVENTORY=str(inventory))
+        assert "A100" in lab.ssh("gpu-1", "nvidia-smi -L").stdout
     finally:
         lab.down()
