@@ -28,7 +28,7 @@ check: build .venv/.with-dev
 
 # A test that passes has its files removed at once, which is cheap while they are not yet on the disk.
 quick-tests: build .venv/.with-dev
-	DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 4 --dist loadgroup -m "not lab" \
+	DECAF_QUICK=1 DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 4 --dist loadgroup -m "not lab" \
 	    -o tmp_path_retention_policy=failed $(TESTS) </dev/null
 
 # The full sizes, with a new seed unless DECAF_SEED gives one. TESTS works here too.

@@ -10,7 +10,11 @@ SEED = int(os.environ.get("DECAF_SEED") or 1)
 
 
 def size(short, full):
-    return full if IS_FULL else short
+    """`make check` halves a short size that is a count."""
+    if IS_FULL:
+        return full
+    is_halved = os.environ.get("DECAF_QUICK") and isinstance(short, int)
+    return max(1, short // 2) if is_halved else short
 
 
 def forked(work):
