@@ -96,26 +96,24 @@ def prometheus():
     return _debian("bookworm", "prometheus prometheus-alertmanager") / "root/usr/bin"
 
 
-def python_clients():
+def _from_pypi(packages):
     """A folder for PYTHONPATH."""
     download()
-    name = "-".join((*PYTHON_CLIENTS, sys.implementation.cache_tag))
+    name = "-".join((*packages, sys.implementation.cache_tag))
     with cached(name) as folder:
         if folder:
             pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", "-q"]
-            _fetch(*pip, "--target", folder, *PYTHON_CLIENTS)
+            _fetch(*pip, "--no-compile", "--target", folder, *packages)
     return CACHE / name
+
+
+def python_clients():
+    return _from_pypi(PYTHON_CLIENTS)
 
 
 def cuda_bindings():
-    """A folder for PYTHONPATH. It has the CUDA runtime too, with NVIDIA's cuda.h."""
-    download()
-    name = "-".join((*CUDA_PACKAGES, sys.implementation.cache_tag))
-    with cached(name) as folder:
-        if folder:
-            pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "install", "-q"]
-            _fetch(*pip, "--no-compile", "--target", folder, *CUDA_PACKAGES)
-    return CACHE / name
+    """It has the CUDA runtime too, with NVIDIA's cuda.h."""
+    return _from_pypi(CUDA_PACKAGES)
 
 
 def conda_python(version):
