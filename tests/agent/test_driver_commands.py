@@ -9,23 +9,16 @@ import socket
 
 import pytest
 
-from support.tools import eventually, run
+from support.runbook import Operator
+from support.tools import eventually
 
 ALL_MODULES = "nvidia_uvm nvidia_modeset nvidia"
 
 
 @pytest.fixture
 def sh(agent):
-    """Run a line, and give its exit code and all its output."""
-    commands = f"{agent.root}/var/lib/nvml-mock/bin:{agent.driver}/usr/bin"
-    environment = {"MOCK_NVML_CONFIG": agent.node.config, "PATH": f"{commands}:/usr/bin:/bin"}
-
-    def sh(line):
-        done = run("sh", "-c", f"exec 2>&1; {line}", env=environment, check=False)
-        return done.returncode, done.stdout.strip()
-
     agent.start("--staged-driver", agent.profile.with_name("staged"))
-    yield sh
+    yield Operator(agent)
     if agent.process.poll() is None:
         agent.stop()  # Which ends the daemons.
 

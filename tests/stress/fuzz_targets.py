@@ -18,13 +18,15 @@ import atheris
 
 with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_agent.core import settings
-    from decaf_agent.core.desk import Desk
+    from decaf_agent.core.desk import Call, Desk
     from decaf_agent.core.hostroot import HostRoot
     from decaf_agent.core.simulator import Context, Pass
     from decaf_agent.simulators import catalogue
     from decaf_agent.simulators.infiniband import frames
     from decaf_agent.simulators.infiniband.daemon import Daemon
     from decaf_agent.simulators.infiniband.ports import Ports
+    from decaf_agent.simulators.lifecycle import clients, daemons, kmod  # noqa: F401
+    from decaf_agent.simulators.lifecycle.server import DriverSocket
     from decaf_model import store
     from decaf_model.base import document, emitter
     from decaf_model.base.errors import DecafError
@@ -64,6 +66,22 @@ faults:
 - {gpu: 0, name: overheat, id: a, cleared: [action]}
 - {gpu: 0, name: ib-errors, hca: 1}
 - {gpu: 0, name: xid, code: 13, count: 2, at: 2027-01-31T09:30:00Z, after: 1s}
+"""
+REQUESTS = """\
+rmmod -v nvidia_uvm nvidia_modeset
+modprobe -r --remove-holders nvidia
+nvml init 0
+modprobe -a nvidia_drm nvidia-peermem
+modinfo -F version nvidia
+lsmod
+nvidia-persistenced --no-persistence-mode
+stop
+nv-fabricmanager
+nvidia-imex-ctl -N
+nvml reset 1
+nvml remove 1
+nvml discover 0
+process 0,1 {"used_memory_mib":9,"name":"a","sm_util":5}
 """
 HOST, HERE = Host("node-a", 2, gpu_count=2), store.Store.in_folder(".", print)
 FLAGS = {"host_root": ".", "kernel_log": "", "feature_gates": "IMEXDownload=false"}
@@ -150,6 +168,15 @@ def fuzz_relay(data):
         daemon._from_peer("peer", frames.parse(body))
 
 
+def fuzz_request(data):
+    """One request to a line, of those that any user may send to the driver's socket."""
+    node, server = node_of(H100), DriverSocket(CONTEXT)
+    for line in data.replace(b"\0", b" ").split(b"\n")[:20]:
+        node = server._do(Call([*map(os.fsdecode, line.split())], os.getpid(), os.geteuid()), node)
+    CONTEXT.desk.stalled.clear()
+    simulate(node)
+
+
 def relay_seeds():
     greeting = json.dumps(relay_daemon()._greeting())
     for kind in (0x01, 0x03, 0x04, 0x32, 0x81):
@@ -171,6 +198,7 @@ SEEDS = {
     "campaign": lambda: [path.read_text() for path in REPO.glob("examples/campaigns/*")],
     "capture": lambda: [OLD, query_text()],
     "relay": relay_seeds,
+    "request": lambda: [REQUESTS, *REQUESTS.splitlines()],
 }
 
 

@@ -69,7 +69,9 @@ def fuzzers(tmp_path_factory):
 
 
 @pytest.mark.xdist_group("parsers")
-@pytest.mark.parametrize("target", ["profile", "overrides", "campaign", "capture", "relay"])
+@pytest.mark.parametrize(
+    "target", ["profile", "overrides", "campaign", "capture", "relay", "request"]
+)
 def test_a_parser(target, fuzzers, tmp_path, figure):
     (corpus := tmp_path / "corpus").mkdir()
     print(json.dumps([target, *arguments(corpus, 300)]), file=fuzzers.stdin, flush=True)

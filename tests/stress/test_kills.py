@@ -8,7 +8,7 @@ from collections import Counter
 
 from decaf_model.base import native
 from support import races
-from support.stress import forked_ctl, outcome, size
+from support.stress import forked_ctl, outcome, size, timed
 from support.tools import REPO, eventually, run
 
 
@@ -43,12 +43,6 @@ class Writer:
         self.acknowledged.clear()
 
 
-def timed(work):
-    start = time.monotonic()
-    work()
-    return time.monotonic() - start
-
-
 def test_no_kill_tears_a_reading_sticks_a_reader_or_loses_a_change(agent, tmp_path, dice, figure):
     program = tmp_path / "tests/races"
     run("make", "-C", REPO / "native", f"OUT={tmp_path}", f"PYTHON={sys.executable}", program)
@@ -57,9 +51,10 @@ def test_no_kill_tears_a_reading_sticks_a_reader_or_loses_a_change(agent, tmp_pa
     command = "nice", "-n19", program, native.path(native.LIBRARY)
     with races.readers(agent.node, tmp_path, *command) as board:
         writer = Writer(agent.node, board, tmp_path / "batch.json")
-        while sum(kills.values()) < size(40, 1000):
-            # Measured each time, so that the kills spread over a change on any machine.
-            one_change = timed(lambda: writer.finish(writer.start()))
+        while sum(kills.values()) < size(40, 10_000):
+            # Measured afresh, so that the kills spread over a change on any machine.
+            if not writer.acknowledged or dice.random() < 0.2:
+                one_change = timed(lambda: writer.finish(writer.start()))
             pid, victim = writer.start(), dice.choices(["ctl", "agent", "starting"], [6, 1, 1])[0]
             if victim == "ctl":
                 time.sleep(dice.uniform(0, one_change))

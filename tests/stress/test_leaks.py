@@ -6,25 +6,41 @@ import signal
 import psutil
 
 from decaf_ctl.api import GpuNode
+from support.runbook import Operator
 from support.stress import size
 from support.tools import eventually
 
 FAULTS = ("overheat", "fallen-off-bus", "pcie-degraded", "nvlink-down", "ib-port-down")
 
+RUNBOOK = (
+    "modprobe nvidia_drm; rmmod nvidia_drm",
+    "lsmod; modinfo nvidia; rmmod nvidia",
+    "nvidia-smi -i 1 -pm 0; nvidia-smi -r -i 1",
+    "nvidia-smi -i 1 -pm 0; nvidia-smi drain -p 0000:64:00.0 -m 1; nvidia-smi drain -p 0000:64:00.0 -r;"
+    " nvidia-smi drain -d",
+    "nvidia-persistenced >/dev/null 2>&1; kill -9 $(cat $ROOT/run/nvidia-persistenced/*.pid)",
+    "nvml-mock-ctl process run --gpu 0 --memory 9 -- true",
+)
+
 
 def test_memory_descriptors_and_threads_stay_flat(agent, dice, figure):
     agent.start("--ib-mode=full")
     node, process = GpuNode(agent.node.config), psutil.Process(agent.process.pid)
+    sh = Operator(agent)
+    sh.environment["ROOT"] = agent.root
 
     def passes():
         return int(re.search(r"(?m)^decaf_reconciles_total (\d+)", agent.get("/metrics")[1])[1])
 
     def work(count):
-        """Faults, resyncs, new profiles, bad edits and lost state files."""
+        """Faults, steps of a runbook, resyncs, new profiles, bad edits and lost state files."""
         now, last = passes(), passes() + count
         while now < last:
             roll = dice.random()
-            if roll < 0.8:
+            if roll < 0.1:
+                sh(dice.choice(RUNBOOK))
+                agent.process.send_signal(signal.SIGHUP)  # A fault may have refused the step.
+            elif roll < 0.8:
                 name, gpu = dice.choice(FAULTS), dice.randrange(2)
                 assert node.remove_fault(name, gpu) or node.add_fault(name, gpu)
             elif roll < 0.9:
@@ -38,8 +54,12 @@ def test_memory_descriptors_and_threads_stay_flat(agent, dice, figure):
         eventually(lambda: not process.net_connections("tcp")[1:])
         return process.memory_info().rss / 1e6, process.num_fds()
 
+    for line in RUNBOOK:  # Each imports its handler.
+        sh(line)
     warm, count = work(size(100, 1500)), size(200, 10_000)
     end = work(count)
+    steps = {x["step"] for x in agent.node.do("history")["steps"]}
+    assert {"module-unload", "gpu-reset", "pci-remove", "service-start"} <= steps
     assert end[0] < warm[0] + 2
     # The main thread, and those of the probes, InfiniBand and the driver's socket.
     eventually(lambda: process.num_fds() <= warm[1] and process.num_threads() <= 4)

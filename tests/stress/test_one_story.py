@@ -1,4 +1,4 @@
-"""After any step, NVML, `status`, /metrics, the kernel log and the journal tell the same story.
+"""After any step, NVML, `status`, lsmod, /metrics, the kernel log and the journal tell one story.
 
 The story is kept here, from the manual's rules alone.
 """
@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from decaf_model.base import native
 from support.agent import Agent
 from support.faults import GPU_FAULTS
+from support.runbook import Operator
 from support.stress import SEED, size
 from support.tools import eventually
 
@@ -31,6 +32,7 @@ NOT_ON_A_T4 = {"row-remap-failure", "nvlink-down"}
 LADDER = ["none", "fabric-manager-restart", "gpu-reset", "driver-reload", "restart", "replacement"]
 CURES = {FAILED: "restart", **{name: GPU_FAULTS[name].cure for name in (*SIGNS, LOST)}}
 XIDS = {FAILED: 79, **{name: GPU_FAULTS[name].xid for name in (*SIGNS, LOST)}}
+AT_BOOT = frozenset({"nvidia", "nvidia_uvm", "nvidia_modeset"})
 GPU, NAME = st.integers(0, 3), st.sampled_from([*SIGNS, LOST])
 
 
@@ -40,6 +42,7 @@ class Story(RuleBasedStateMachine):
         self.agent, self.card, self.count = Agent(folder), "h100", 4
         self.faults, self.to_come, self.xids = set(), set(), Counter()
         self.read, self.followers = (0, Counter()), Counter()
+        self.sh, self.modules = Operator(self.agent), AT_BOOT
         self.write_profile()
         self.node = self.agent.start().node
         monkeypatch.setenv("MOCK_NVML_CONFIG", str(self.node.config))
@@ -138,6 +141,12 @@ class Story(RuleBasedStateMachine):
         if not crashes:
             self.end(lambda _, x: CURES[x] != "replacement")
             self.to_come.clear()
+            self.modules = AT_BOOT
+
+    @rule(module=st.sampled_from(["nvidia_uvm", "nvidia_modeset", "nvidia_peermem"]))
+    def load_or_unload(self, module):
+        assert self.sh(f"{'rmmod' if module in self.modules else 'modprobe'} {module}") == (0, "")
+        self.modules ^= {module}
 
     @rule(card=st.sampled_from(["h100", "t4"]), count=st.sampled_from([2, 4]))
     def change_the_profile(self, card, count):
@@ -177,6 +186,10 @@ class Story(RuleBasedStateMachine):
             assert (set(gpu["faults"]), gpu["answers"]) == (own - {FAILED}, not self.is_lost(index))
             assert set(gpu["xids"]) == {XIDS[name] for name in own} - {None}
             assert gpu["cure"] == max(map(CURES.get, own), key=LADDER.index, default=None)
+
+    @invariant()
+    def lsmod_agrees(self):
+        assert self.sh.modules == set(self.node.do("status")["driver"]["modules"]) == self.modules
 
     @invariant()
     def the_journal_agrees(self):

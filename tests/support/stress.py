@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 from support.node import ctl
 
@@ -15,6 +16,12 @@ def size(short, full):
         return full
     is_halved = os.environ.get("DECAF_QUICK") and isinstance(short, int)
     return max(1, short // 2) if is_halved else short
+
+
+def timed(work):
+    start = time.monotonic()
+    work()
+    return time.monotonic() - start
 
 
 def forked(work):

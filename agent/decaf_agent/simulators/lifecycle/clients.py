@@ -12,7 +12,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.changes import jobs
 from decaf_model.faults import driver, xids
 from decaf_model.node.fault import ALL, RESET
-from decaf_model.node.lifecycle import REMOVED, UNBOUND
+from decaf_model.node.lifecycle import REMOVED, UNBOUND, UVM
 from decaf_model.node.node import Node
 
 INVALID_ARGUMENT, NO_PERMISSION, NOT_FOUND, DRIVER_NOT_LOADED, IN_USE = 2, 4, 6, 9, 19
@@ -83,6 +83,8 @@ def run_process(call: Call, node: Node) -> Node:
         if not call.running:
             raise DecafError("process: node-agent cannot see this process; run it on the host")
         loaded = kmod.load_on_demand(call, node)
+        if UVM not in loaded.modules:  # Starting the job loads it.
+            loaded = call.note(loaded, "module-load", target=UVM)
         return jobs.start(loaded, call.running, targets.split(","), dict(json.loads(given)))
     except DecafError as error:
         call.records.clear()
