@@ -12,12 +12,31 @@
       decaf.gpu.variables:
       run_once: true  # noqa: run-once[task]
 
-    # These three come first, so that bad input stops a host before anything on it changes.
+    # The checks come first, so that bad input stops a host before anything on it changes.
     - name: Render the agent's configuration
       tags: [containerd_nvidia, imex]  # Their settings go to the agent.
       ansible.builtin.import_role:
         name: decaf.gpu.node_agent
         tasks_from: render
+        public: true
+
+    - name: Check the host, and whether it is converged
+      ansible.builtin.import_role:
+        name: decaf.gpu.nvml_mock
+        tasks_from: preflight
+      vars:
+        nvml_mock_agent: >-
+          {{ dict(files=node_agent_files, ib_secret=node_agent_shared_secret, unit=node_agent_rendered.unit,
+                  settings={'node_agent': node_agent_rendered.settings})
+             if node_agent_rendered.settings is defined and node_agent_root == nvml_mock_root
+               and not nvml_mock_with_optional_roles | bool else none }}
+        nvml_mock_with_optional_roles: >-
+          {{ decaf_containerd is defined or decaf_imex is defined or decaf_nomad is defined or decaf_hami is defined
+             or decaf_node_health is defined or decaf_slurm is defined }}
+
+    - name: Finish with the hosts that are converged
+      ansible.builtin.meta: end_host
+      when: nvml_mock_preflight.converged | default(false)
 
     - name: Check that the toolkit is available
       ansible.builtin.import_role:
@@ -36,6 +55,7 @@
     - name: Install the library and the commands
       ansible.builtin.import_role:
         name: decaf.gpu.nvml_mock
+        tasks_from: install
 
     - name: Supply the toolkit
       ansible.builtin.import_role:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from ..module_utils._host import CONFIG_FOLDER, ROOT_OPTION, Failure, Host
 from ..plugin_utils._action import Action, Result
-from ..plugin_utils._agent import environment_of, failing_plainly
+from ..plugin_utils._agent import environment_of, failing_plainly, topology_in
 
 # isort: split
 from decaf_model.base import document
@@ -30,6 +30,8 @@ class ActionModule(Action):
         "ignore_unknown_keys": {"type": "bool", "default": False},
         "node_name": {"type": "str", "required": True},
         "flags": {"type": "dict", "default": {}},
+        "topology": {"type": "str"},
+        "unit": {"type": "str"},
         **ROOT_OPTION,
     }
 
@@ -53,7 +55,9 @@ class ActionModule(Action):
             merged = self._merged(args)
             resolve(merged, Machine.from_environment(settings, 1), args["profile"])
             staged = self._staged(args["staged_driver_version"])
-        rendered = {"profile": document.dump(merged), "staged_driver": staged}
+        rendered = {"profile": document.dump(merged), "staged_driver": staged, "unit": args["unit"]}
+        if args["topology"]:
+            rendered["topology"] = topology_in(self.find(args["topology"]), self._display.warning)
         return {"changed": False, **rendered, "settings": settings}
 
     def _staged(self, given: object) -> str | None:

@@ -12,21 +12,18 @@ from collections.abc import Mapping
 
 from ..module_utils._host import Failure
 from ..plugin_utils._action import Action, Result
-from ..plugin_utils._agent import failing_plainly
+from ..plugin_utils._agent import failing_plainly, topology_in, topology_of
 
 # isort: split
-from decaf_model.base import document, files
-from decaf_model.base.kinds import Reader
-from decaf_model.spec import formats, topology
+from decaf_model.base import document
 from decaf_model.spec.infiniband import fabric
 
 
 class ActionModule(Action):
     _requires_connection = False
-    argument_spec = {"src": {"type": "str"}, "infiniband": {"type": "bool", "default": True}}
+    argument_spec = {"src": {"type": "str"}}
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        source = self.find(args["src"]) if args["src"] else "the inventory's topology"
         own = task_vars["hostvars"][task_vars["inventory_hostname"]]
         for name in (
             "node_agent_domain",
@@ -36,20 +33,17 @@ class ActionModule(Action):
         ):
             if task_vars.get(name, "") not in ("", "off", False) and name not in own:
                 raise Failure(f"{name} is set for the play alone; set it in the inventory")
-        names = sorted(task_vars["hostvars"]) if args["infiniband"] or not args["src"] else ()
-        hosts = {name: task_vars["hostvars"][name] for name in names}
+        hosts = {name: task_vars["hostvars"][name] for name in sorted(task_vars["hostvars"])}
         with failing_plainly():
             nodes = [_ib_node(*x) for x in hosts.items() if _has_infiniband(x[1])]
             members = fabric.read(document.wrap({"nodes": nodes}), "the inventory's InfiniBand")
-            if args["src"]:
-                item = document.parse(files.read_bytes(source), source, self._display.warning)
-            else:
-                item = document.wrap({"version": 1, "domains": _domains(hosts)})
-            read = formats.TOPOLOGY.read(item, "", Reader(source)) if item.value else {}
-            text = document.dump(read)
-            placed = topology.placements(text.encode(), source)
+        if args["src"]:
+            text = topology_in(self.find(args["src"]), self._display.warning)
+        else:
+            built = document.wrap({"version": 1, "domains": _domains(hosts)})
+            text = topology_of(built, "the inventory's topology")
         infiniband = document.dump({"version": 1, "nodes": list(members.values())})
-        return {"changed": False, "text": text if placed else None, "infiniband": infiniband}
+        return {"changed": False, "text": text, "infiniband": infiniband}
 
 
 def _has_infiniband(own: Result) -> bool:

@@ -37,6 +37,18 @@ PAYLOAD_OPTIONS: dict[str, Result] = {
     "wanted": {"type": "dict"},
     **STATE_OPTION,
 }
+SERVICE_OPTIONS: dict[str, Result] = {
+    "files": {"type": "dict"},
+    "settings": {"type": "dict", "default": {}},
+    "ib_secret": {"type": "str", "no_log": True},
+    "unit": {"type": "str"},
+    "timeout": {"type": "int", "default": 60},
+}
+PREFLIGHT_OPTIONS: dict[str, Result] = {
+    "agent": {"type": "dict", "options": SERVICE_OPTIONS},
+    "src": {"type": "str"},
+    "nvidia_smi": {"type": "str"},
+}
 PART_OPTIONS: dict[str, Result] = {
     "name": {"type": "str", "required": True},
     "files": {"type": "dict", "default": {}},

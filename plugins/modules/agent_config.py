@@ -43,6 +43,14 @@ options:
     description: Flags of C(node-agent start), by name.
     type: dict
     default: {}
+  topology:
+    description: A topology document on the controller.
+    type: str
+    version_added: 0.2.0
+  unit:
+    description: The text of the systemd unit, to return with the other files.
+    type: str
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -60,6 +68,14 @@ profile:
   type: str
 staged_driver:
   description: The text of the file that has the staged version, or null.
+  returned: success
+  type: str
+topology:
+  description: The text of O(topology), or null if it places no node.
+  returned: with a topology
+  type: str
+unit:
+  description: O(unit) as it was given.
   returned: success
   type: str
 settings:

@@ -13,6 +13,27 @@ description: >-
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node]
+options:
+  agent:
+    description: >-
+      What M(decaf.gpu.agent_service) would be given. With it, the same visit to the host finds out
+      RV(converged).
+    type: dict
+    version_added: 0.2.0
+    suboptions:
+      files: {description: The agent's documents., type: dict}
+      ib_secret: {description: The InfiniBand relay's shared secret., type: str}
+      settings: {description: The agent's variables by role., type: dict, default: {}}
+      unit: {description: The text of the systemd unit., type: str}
+      timeout: {description: Seconds to wait for the agent., type: int, default: 60}
+  src:
+    description: What M(decaf.gpu.payload) would be given.
+    type: str
+    version_added: 0.2.0
+  nvidia_smi:
+    description: What M(decaf.gpu.payload) would be given.
+    type: str
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -26,6 +47,15 @@ host:
   description: What M(decaf.gpu.payload) needs to know of the host.
   returned: success
   type: dict
+  sample: {machine: x86_64, glibc: "2.41", release: null, releases: [], smi_digest: null}
+converged:
+  description: >-
+    Whether the agent is ready, and neither M(decaf.gpu.payload) nor M(decaf.gpu.agent_service)
+    would change anything. It is false without O(agent).
+  returned: success
+  type: bool
+  sample: true
+  version_added: 0.2.0
 """
 
 import glob
@@ -35,12 +65,15 @@ from collections.abc import Iterator
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _programs, _service
+from ..module_utils._files import FileChanges
 from ..module_utils._host import (
     COMMANDS,
     HOME,
     MACHINES,
     MARK,
     MOCK_ROOT,
+    PREFLIGHT_OPTIONS,
     Failure,
     Host,
     Result,
@@ -48,7 +81,8 @@ from ..module_utils._host import (
     read_text,
     run_module,
 )
-from ..module_utils._release import is_whole
+from ..module_utils._lock import alone
+from ..module_utils._release import LAST_GOOD, is_whole
 
 NVIDIA = "0x10de"
 DISPLAY_CLASS = "0x03"
@@ -101,6 +135,25 @@ def real_hardware(host: Host) -> Iterator[str]:
         yield from (f"driver ({path})" for path in foreign(pattern))
 
 
+def is_converged(module: AnsibleModule, host: Host, facts: Result) -> bool:
+    """On the release that it has. The installers themselves say so, in check mode."""
+    if not module.params["agent"] or facts["release"] not in facts["releases"]:
+        return False
+    with alone(module, host):
+        module.check_mode = True
+        files, status = FileChanges(module), host.agent_status
+        if not facts["release"] == host.release == host.release_at(LAST_GOOD):
+            return False
+        _programs.install(module, host, files, facts)
+        if _service.install(module, host, files, module.params["agent"]) or files.diff:
+            return False
+    if _service.problems_in(status) or not _service.has_settled(status):
+        return False
+    for warning in status["warnings"]:
+        module.warn(warning)
+    return True
+
+
 def check(module: AnsibleModule, host: Host) -> Result:
     for found in real_hardware(host):
         raise Failure(f"this host has a real NVIDIA {found}; take it out of the play")
@@ -116,14 +169,15 @@ def check(module: AnsibleModule, host: Host) -> Result:
     facts = {
         "machine": platform.machine(),
         "glibc": glibc,
+        "release": host.release,
         "releases": sorted(map(os.path.basename, filter(is_whole, releases))),
         "smi_digest": digest_of(host.own_smi),
     }
-    return {"changed": False, "host": facts}
+    return {"changed": False, "host": facts, "converged": is_converged(module, host, facts)}
 
 
 def main() -> None:
-    run_module({}, check)
+    run_module(PREFLIGHT_OPTIONS, check)
 
 
 if __name__ == "__main__":

@@ -16,11 +16,6 @@ options:
   src:
     description: A topology document on the controller, to check and use instead.
     type: str
-  infiniband:
-    description: Whether RV(infiniband) is wanted, which takes a walk over the inventory.
-    type: bool
-    default: true
-    version_added: 0.2.0
 """
 
 EXAMPLES = r"""

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from ..module_utils._host import Failure
 from ._source import make_importable
@@ -13,7 +13,10 @@ from ._source import make_importable
 make_importable()
 
 from decaf_agent.core import settings
+from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.kinds import Reader
+from decaf_model.spec import formats, topology
 
 
 @contextlib.contextmanager
@@ -22,6 +25,18 @@ def failing_plainly() -> Iterator[None]:
         yield
     except (DecafError, OSError) as error:
         raise Failure(explain(error)) from None
+
+
+def topology_of(item: document.Item, source: str) -> str | None:
+    """The checked document's text, or None if it places no node."""
+    with failing_plainly():
+        text = document.dump(formats.TOPOLOGY.read(item, "", Reader(source)) if item.value else {})
+        return text if topology.placements(text.encode(), source) else None
+
+
+def topology_in(path: str, warn: Callable[[str], None]) -> str | None:
+    with failing_plainly():
+        return topology_of(document.parse(files.read_bytes(path), path, warn), path)
 
 
 def environment_of(flags: Mapping[str, object]) -> dict[str, str]:

@@ -1,10 +1,13 @@
 """site and uninstall, on nodes in folders. tests/lab has what needs systemd."""
 
+import json
+import os
+import signal
 import socket
 
 import pytest
 
-from support.plays import Fleet
+from support.plays import Fleet, remote_tasks
 from support.tools import eventually, run
 
 
@@ -61,6 +64,35 @@ def test_a_damaged_release_is_named_and_repaired_with_the_faults_kept(fleet):
     assert fleet.changes("site", "--check") == fleet.changes("site") == {"one"}
     assert "ok       release" in run(*doctor).stdout
     assert fleet.query("pcie.link.width.current") == "8"
+
+
+def test_a_converged_host_gets_one_visit_and_any_drift_gets_the_rest(tmp_path):
+    def rewrite(name):
+        return lambda root: (root / name).write_text((root / name).read_text() + "# Edited.\n")
+
+    drifts = {
+        "none": lambda root: None,
+        "command": lambda root: (root / "usr/local/bin/nvidia-smi").unlink(),
+        "fact": rewrite("etc/ansible/facts.d/decaf.fact"),
+        "profile": rewrite("etc/nvml-mock/config.yaml"),
+        "stopped": lambda root: stop(root / "run/nvml-mock/status.json"),
+    }
+    fleet = Fleet.in_folders(tmp_path, **{name: {} for name in drifts})
+    try:
+        fleet.play("site")
+        for name, drift in drifts.items():
+            drift(tmp_path / name)
+        results = remote_tasks(fleet.play("site", decaf_serial=1))
+        assert [x["action"] for x in results if x["host"] == "none"] == ["decaf.gpu.preflight"]
+        assert {x["host"] for x in results if x["changed"]} == drifts.keys() - {"none"}
+        assert len(remote_tasks(fleet.play("site"))) == len(drifts)
+    finally:
+        fleet.play("uninstall")
+
+
+def stop(status):
+    os.kill(json.loads(status.read_text())["pid"], signal.SIGTERM)
+    eventually(lambda: not status.exists())
 
 
 def test_an_agent_that_cannot_start_is_rolled_back(fleet):

@@ -21,7 +21,7 @@ def fleet(lab, tmp_path):
 
 def test_an_unchanged_rollout_restarts_nothing(fleet, shell):
     assert len(remote_tasks(fleet.first)) <= 20
-    assert len(remote_tasks(fleet.play("site"))) <= 10
+    assert len(remote_tasks(fleet.play("site"))) == 1
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
     assert shell("systemctl show -P StatusText node-agent") == "Simulating 8 GPUs"
     assert "run as root" in shell("nvml-mock-ctl reset")

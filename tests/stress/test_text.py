@@ -14,7 +14,7 @@ TEXT = st.text("\"'\\$`%#;=[]{}() \n\ta\u00e9", max_size=12)
 def test_the_environment_file(tmp_path, monkeypatch):
     """systemd reads it as sh does. tests/lab/test_systemd.py has systemd itself read one."""
     monkeypatch.syspath_prepend(REPO)
-    from plugins.modules.agent_service import environment_file, read_environment
+    from plugins.module_utils._service import environment_file, read_environment
 
     @for_all(30, 1000, TEXT.map(lambda text: text.replace("\n", "").replace("\t", "")))
     def law(text):

@@ -11,6 +11,8 @@
     ignore_unknown_keys: "{{ node_agent_ignore_unknown_keys }}"
     node_name: "{{ node_agent_node_name }}"
     flags: "{{ node_agent_named_flags | combine(node_agent_flags) }}"
+    topology: "{{ node_agent_topology }}"
+    unit: "{{ lookup('ansible.builtin.template', 'node-agent.service.j2') }}"
   register: node_agent_rendered
   when: node_agent_state == 'present'
 
@@ -19,11 +21,3 @@
   decaf.gpu.topology:
   register: node_agent_placed
   run_once: true  # noqa: run-once[task]
-
-- name: Read the topology that this host is given instead
-  tags: [node_agent]
-  decaf.gpu.topology:
-    src: "{{ node_agent_topology }}"
-    infiniband: false
-  register: node_agent_own_topology
-  when: node_agent_state == 'present' and node_agent_topology | default('', true) | length > 0

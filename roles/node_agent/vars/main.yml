@@ -15,3 +15,11 @@ node_agent_named_flags:
   ib-fabric-port: "{{ node_agent_ib_port }}"
 node_agent_ib_on: "{{ node_agent_rendered.settings.MOCK_IB | default('off') | lower != 'off' }}"
 node_agent_ib_secret_file: "{{ '~/.config/decaf/ib-secret' | expanduser }}"
+node_agent_shared_secret: >-
+  {{ (node_agent_ib_secret or lookup('ansible.builtin.password', node_agent_ib_secret_file, length=40))
+     if node_agent_ib_on | bool and node_agent_ib_fabric | bool else '' }}
+node_agent_files:
+  config.yaml: "{{ node_agent_rendered.profile | default(none) }}"
+  topology.yaml: "{{ node_agent_rendered.topology | default(node_agent_placed.text) }}"
+  staged-driver: "{{ node_agent_rendered.staged_driver | default(none) }}"
+  ib-fabric.yaml: "{{ node_agent_placed.infiniband if node_agent_ib_on | bool else none }}"

@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Install the mock NVML library and Decaf's commands
     description: The playbook decaf.gpu.site applies this role. Its README has the details.
-    options:
+    options: &options
       nvml_mock_state:
         description: "`absent` removes it all. Remove the agent first."
         type: str
@@ -20,3 +20,7 @@ argument_specs:
         description: "NVIDIA's `nvidia-smi` on the controller, or a `.deb`, `.rpm` or tar archive that has it, to install in place of Decaf's."
         type: str
         default: ""
+  install:
+    short_description: Only install, on a host that entry point preflight has checked
+    description: The playbook decaf.gpu.site runs this on the hosts that are not converged.
+    options: *options
