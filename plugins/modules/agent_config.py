@@ -66,20 +66,25 @@ profile:
   description: The profile's text, with all that it extends.
   returned: success
   type: str
+  sample: "version: '1.0'\nsystem: ..."
 staged_driver:
   description: The text of the file that has the staged version, or null.
   returned: success
   type: str
+  sample: "590.48.01\n"
 topology:
   description: The text of O(topology), or null if it places no node.
   returned: with a topology
   type: str
+  sample: "version: 1\ndomains: ..."
 unit:
   description: O(unit) as it was given.
   returned: success
   type: str
+  sample: "[Unit]\n..."
 settings:
   description: The agent's variables.
   returned: success
   type: dict
+  sample: {NODE_NAME: gpu-1, MOKKA_LOG_LEVEL: info}
 """

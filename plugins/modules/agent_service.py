@@ -49,6 +49,7 @@ restarted:
   description: Whether the agent was started or restarted, which clears the overrides.
   returned: success
   type: bool
+  sample: false
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -32,6 +32,7 @@ undelivered:
   description: By host, how many planned faults it did not get. Null when calling a campaign off.
   returned: success
   type: dict
+  sample: {gpu-2: 3}
 msg:
   description: The warning, or empty text.
   returned: success

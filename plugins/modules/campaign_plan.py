@@ -40,10 +40,12 @@ name:
   description: The campaign's name.
   returned: success
   type: str
+  sample: flapping-link
 time:
   description: The controller's clock, in seconds since 1970.
   returned: success
   type: float
+  sample: 1798000000.5
 schedules:
   description: By host, what M(decaf.gpu.campaign) takes. Empty if it is under way already.
   returned: with hosts
@@ -52,20 +54,25 @@ start:
   description: When it starts.
   returned: with hosts
   type: str
+  sample: "2026-12-23T04:26:45.500Z"
 end:
   description: When its last timed fault ends, in seconds since 1970.
   returned: with hosts
   type: float
+  sample: 1798000290.5
 table:
   description: The plan, a fault to a line.
   returned: with hosts, in check mode
   type: list
+  sample: ["AFTER  HOST   GPU  FAULT                FOR", "0s     gpu-1  2    nvlink-down link 16  5s"]
 undelivered:
   description: By host, how many planned faults are left out because it did not answer.
   returned: with hosts
   type: dict
+  sample: {gpu-2: 3}
 summary:
   description: Lines that say what is planned, what was left out, and which hosts did not answer.
   returned: with hosts
   type: list
+  sample: ["flapping-link, seed 1: 15 faults on 1 of 1 hosts, over 285 s"]
 """

@@ -42,6 +42,7 @@ release:
   description: The current release's name.
   returned: success
   type: str
+  sample: x86_64-b660ad815f0aeff0
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -100,4 +100,5 @@ files:
   description: The four paths. The page is the last.
   returned: success
   type: list
+  sample: [out/score.json, out/score.xml, out/report.json, out/report.html]
 """

@@ -30,8 +30,10 @@ infiniband:
   description: The InfiniBand fabric document, of the hosts that have a C(node_agent_ib_mode).
   returned: success
   type: str
+  sample: "version: 1\nnodes: ..."
 text:
   description: The document, or null if it places no node.
   returned: success
   type: str
+  sample: "version: 1\ndomains: ..."
 """
