@@ -47,7 +47,7 @@ def list_profiles(session: Session) -> None:
                 "name": get(loaded, "device_defaults.name"),
             }
         )
-    line = "{profile:8} {gpus:>4} {memory_mib:>10}  {driver_version:14}  {name}"
+    line = "{profile:13} {gpus:>4} {memory_mib:>10}  {driver_version:14}  {name}"
     table = [{key: key.upper() for key in rows[0]}, *rows]
     session.show({"profiles": rows}, lambda: "\n".join(line.format_map(row) for row in table))
 

@@ -13,7 +13,7 @@ from decaf_model.score import scorecard
 from decaf_model.spec import topology
 from decaf_model.spec.infiniband import fabric
 from support.campaigns import fleet_of
-from support.manual import PAGES, blocks, shows
+from support.manual import PAGES, blocks, replay, shows
 from support.plays import Fleet
 from support.tools import BIN, REPO, download, eventually, run
 
@@ -40,9 +40,8 @@ def examples(language, *pages):
 def test_every_example_has_a_test():
     for page in PAGES:
         for language, text in blocks(page):
-            own = {"console": "README", "python": "python", "ini": "ansible", "log": "host"}
-            is_run = language in ("sh", "yaml", "text") or own.get(language) == page.stem
-            is_run |= language == "console" and page.parent.name == "guides"
+            own = {"python": "python", "ini": "ansible", "log": "host"}
+            is_run = language in ("sh", "console", "yaml", "text") or own.get(language) == page.stem
             assert is_run or any(mark in text for mark in ELSEWHERE), text
     for path, words in ELSEWHERE.values():
         assert words in (REPO / path).read_text()
@@ -113,6 +112,21 @@ def test_the_commands(fleet_of_two, page):
         script = script.replace("[--nvidia-smi PATH] [--imported]", "--imported")
     environment = {**fleet_of_two.environment, "PATH": f"{commands}:{BIN}:{os.environ['PATH']}"}
     assert run("bash", "-ec", script, cwd=folder, env=environment).stdout or "import" in script
+
+
+@pytest.mark.parametrize(
+    "page", [x for x in sorted(DOCS.glob("*.md")) if blocks(x, "console")], ids=lambda x: x.stem
+)
+def test_a_page_s_session_prints_what_it_shows(fleet_of_two, page):
+    node = fleet_of_two.folder / "gpu-1"
+    run(node / "usr/local/bin/nvml-mock-ctl", "reset", "--settings")
+    environment = {
+        **fleet_of_two.environment,
+        "PATH": f"{node}/usr/local/bin:{BIN}:{os.environ['PATH']}",
+        "LD_LIBRARY_PATH": f"{node}/var/lib/nvml-mock/driver/usr/lib64",
+    }
+    text = "".join(blocks(page, "console")).replace("--force .", f"--force {REPO}")
+    replay(text, fleet_of_two.folder, environment)
 
 
 def test_the_kernel_log(agent):

@@ -24,8 +24,12 @@ def shows(printed, example):
 
 
 def follow(guides, folder, environment):
-    """Run the guides' commands in one shell, and expect each to print what follows it."""
     text = "".join(x for name in guides for x in blocks(REPO / f"docs/guides/{name}.md", "console"))
+    replay(text, folder, environment)
+
+
+def replay(text, folder, environment):
+    """Run a session's commands in one shell, and expect each to print what follows it."""
     steps = re.findall(r"(?m)^\$ (.*\n(?:> .*\n)*)((?:(?!\$ ).*\n)*)", text)
     script = "".join(command.replace("\n> ", "\n") + "echo =====\n" for command, _ in steps)
     printed = run("bash", "-ec", script, cwd=folder, env=environment).stdout.split("=====\n")
