@@ -4,7 +4,8 @@
   gather_facts: false
   become: true
   vars:
-    tools: /var/cache/decaf-lab/go-tools-1
+    version: "{{ lookup('ansible.builtin.env', 'DECAF_CONTAINERD', default='2.4.2') }}"
+    tools: /var/cache/decaf-lab/containerd-{{ version }}
   tasks:
     - name: Build crictl and containerd 2, which Debian lacks
       ansible.builtin.command:
@@ -13,8 +14,8 @@
       environment: {GOBIN: "{{ tools }}", CGO_ENABLED: "0"}
       loop:
         - sigs.k8s.io/cri-tools/cmd/crictl@v1.37.0
-        - github.com/containerd/containerd/v2/cmd/containerd@v2.4.2
-        - github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2@v2.4.2
+        - github.com/containerd/containerd/v2/cmd/containerd@v{{ version }}
+        - github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2@v{{ version }}
       delegate_to: localhost
       become: false
       run_once: true  # noqa: run-once[task]

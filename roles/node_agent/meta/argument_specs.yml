@@ -70,7 +70,7 @@ argument_specs:
         type: raw
         default: ""
       node_agent_topology:
-        description: A topology document on the controller, for the whole play, in place of those three variables.
+        description: A topology document on the controller, in place of those three variables.
         type: str
         default: ""
       node_agent_ib_mode:
