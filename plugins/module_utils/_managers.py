@@ -70,7 +70,8 @@ class Systemd:
         return os.path.exists(f"/etc/systemd/system/multi-user.target.wants/{UNIT}")
 
     def enable(self) -> None:
-        code, _out, error = self._module.run_command(["systemctl", "enable", UNIT])
+        """A restart or a refresh has to follow."""
+        code, _out, error = self._module.run_command(["systemctl", "enable", "--no-reload", UNIT])
         if code:
             raise Failure(f"cannot enable {UNIT}: {error.strip()}")
 

@@ -19,9 +19,10 @@ from ._files import remove, write
 from ._host import FACT, HOME, Failure, Host, Result, digest_of, read_text
 
 MAX_BYTES = 256 << 20
-# Only the schedulers' parts import these, and most hosts run none.
+# Only the schedulers' parts and other systems import these.
 COMPILED_IF_USED = re.compile(
-    r"\.partial/lib/(google|grpclib|h2|hpack|multidict|pynvml|typing_ext)"
+    r"\.partial/lib/(decaf_schedulers|example|google|grpclib|h2|hpack|hyperframe|multidict|pynvml"
+    r"|typing_ext|psutil/_ps(aix|bsd|osx|sunos|windows))"
 )
 CHECKSUMS = "checksums.json"
 LAST_GOOD = "proven"  # The link to the last release whose agent got ready.

@@ -128,15 +128,15 @@ def install(module: AnsibleModule, host: Host, files: FileChanges, wanted: Resul
         files.put(host.path(ENVIRONMENT), environment_file(environment), 0o600)
         if host.is_whole:
             files.put(UNIT_PATH, unit)
-        if not manager.enabled:
+        if was_disabled := not manager.enabled:
             files.show(UNIT, "disabled\n", "enabled\n")
         if module.check_mode:
             return restart
-        if not manager.enabled:
+        if was_disabled:
             manager.enable()
         if restart and not manager.restart(environment):
             raise Failure(f"node-agent did not start: {last_complaint(manager.log())}")
-        if UNIT_PATH in files and not restart:
+        if (was_disabled or UNIT_PATH in files) and not restart:
             manager.refresh()
         wait_for_agent(module, host, manager, wanted["timeout"])
         if restart or host.path(f"{CONFIG_FOLDER}/config.yaml") in files:

@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import importlib.util
 import json
@@ -57,6 +58,7 @@ class Compiler(NamedTuple):
     glibc: str
 
 
+@functools.cache
 def release_name(machine: str) -> str:
     """It follows from the sources alone, so an unchanged host needs no build and no transfer."""
     digest = hashlib.sha256()

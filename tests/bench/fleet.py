@@ -37,7 +37,7 @@ def plays(fleet, count):
     for xid in range(1, 4 if count > 8 else 8):
         times["ping"].append(seconds(partial(fleet.play, ping)))
         times["inject"].append(seconds(partial(fleet.play, "inject", decaf_gpu=0, decaf_xid=xid)))
-        if xid <= (1 if count > 32 else 3):
+        if xid <= 3:
             times["site, converged"].append(seconds(partial(fleet.play, "site")))
     medians = {**{name: median(each) for name, each in times.items()}, "site, fresh": fresh}
     for name, took in medians.items():
