@@ -101,6 +101,7 @@ releases:
         and the keys ``nvlink.device_links[].peers`` and ``mig.gpu_instances[].start``.
       - '``profile import`` reads plain ``-q`` text, takes ``--topo`` and ``--nvlink``, and knows the
         links of SXM boards.'
+      - '``profile list`` has a wider first column.'
       - '``profile compare`` uses Decaf''s nvidia-smi, unless given another.'
       - '``make check``, for everyday work.'
       - Hosts get libyaml. They read YAML about eight times as fast, and take what the controller takes,
@@ -134,4 +135,6 @@ releases:
         and ``lab_destroy``, and ``examples/role-test``.'
       - '``make dist`` builds a collection that carries its payloads. Each role''s tasks have its name
         as a tag.'
+      - '``site`` finishes with a converged host after one visit, unless an optional role''s switch is
+        set.'
       - Module options have types and choices. A value of the wrong type gets Ansible's error message.

@@ -4,8 +4,7 @@
   gather_facts: false
   become: true
   vars:
-    version: "{{ lookup('ansible.builtin.env', 'DECAF_CONTAINERD', default='2.4.2') }}"
-    tools: /var/cache/decaf-lab/containerd-{{ version }}
+    tools: /var/cache/decaf-lab/go-tools-1
   tasks:
     - name: Build crictl and containerd 2, which Debian lacks
       ansible.builtin.command:
@@ -14,8 +13,8 @@
       environment: {GOBIN: "{{ tools }}", CGO_ENABLED: "0"}
       loop:
         - sigs.k8s.io/cri-tools/cmd/crictl@v1.37.0
-        - github.com/containerd/containerd/v2/cmd/containerd@v{{ version }}
-        - github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2@v{{ version }}
+        - github.com/containerd/containerd/v2/cmd/containerd@v2.4.2
+        - github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2@v2.4.2
       delegate_to: localhost
       become: false
       run_once: true  # noqa: run-once[task]
@@ -27,7 +26,8 @@
         mode: "0755"
       loop: "{{ ['cri-run', tools ~ '/crictl'] + ([] if config_version | default(0) == 2 else newer) }}"
       vars:
-        newer: [lab-runc, "{{ tools }}/containerd", "{{ tools }}/containerd-shim-runc-v2"]
+        folder: "{{ lookup('ansible.builtin.env', 'DECAF_CONTAINERD') or tools }}"
+        newer: [lab-runc, "{{ folder }}/containerd", "{{ folder }}/containerd-shim-runc-v2"]
 
     - name: Write the config
       ansible.builtin.copy:
