@@ -64,7 +64,9 @@ table:
   description: The plan, a fault to a line.
   returned: with hosts, in check mode
   type: list
-  sample: ["AFTER  HOST   GPU  FAULT                FOR", "0s     gpu-1  2    nvlink-down link 16  5s"]
+  sample:
+    - AFTER  HOST   GPU  FAULT                FOR
+    - 0s     gpu-1  2    nvlink-down link 16  5s
 undelivered:
   description: By host, how many planned faults are left out because it did not answer.
   returned: with hosts
