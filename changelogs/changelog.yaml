@@ -84,6 +84,8 @@ releases:
         that an override would hide.
       - A crash loop that fails the unit keeps faults and timers.
       - Faults in force survive the journal's rotation, and records wait out a full disk.
+      - A change that finds the state file lost waits for the agent to rebuild it. It could lose NVML
+        settings, or refuse an InfiniBand fault.
       - '``complete`` is false whenever a record is missing, and an episode whose end was lost is closed.'
       - Healing one GPU of an override for ``all`` ends that GPU's episode alone, in ``/metrics`` too.
       - A failure that the profile has is on record. What is given for a GPU that the node lacks is not.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 from decaf_model import store, timekeeper
 from decaf_model.base.errors import DecafError, Warn
@@ -106,8 +107,9 @@ class NodeFolder:
         """The node before and after, and whether a broken file was discarded, as `afresh` lets."""
         if not os.path.exists(self.store.config):
             self._with_profile(None)  # Say that there is no node before leaving a lock file there.
-        with contextlib.nullcontext() if dry_run else self.store.locked():
-            published = self.store.published()
+        held = contextlib.nullcontext(self.store.published()) if dry_run else self._locked()
+        with held as found:
+            published = found
             old, discarded = self._with_profile(published), False
             try:
                 old = self.store.read_overrides(old)
@@ -127,6 +129,24 @@ class NodeFolder:
                 published = self.store.publish(new, save=save)
             timekeeper.ensure(self.store, published or new)
         return old, new, discarded
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[Node | None]:
+        """A lost state file is left to a running agent, which alone remembers all that it held."""
+        deadline = time.monotonic() + store.LOCK_TIMEOUT
+        while True:
+            with self.store.locked():
+                published = self.store.published()
+                is_awaited = not published and timekeeper.is_kept(self.store)
+                if not is_awaited or time.monotonic() >= deadline:
+                    if is_awaited:
+                        self._warn(
+                            f"node-agent has not rebuilt {self.store.state}, so NVML settings and"
+                            " the driver's modules and services start afresh"
+                        )
+                    yield published
+                    return
+            time.sleep(timekeeper.POLL_SECONDS)
 
     def _with_profile(self, published: Node | None) -> Node:
         if self._nowhere:

@@ -47,13 +47,23 @@ def claim(store: Store) -> int:
     return descriptor
 
 
+def _is_shared(descriptor: int) -> bool:
+    return _lock(descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK) != fcntl.F_UNLCK
+
+
+def is_kept(store: Store) -> bool:
+    """Whether an agent or a timekeeper is at work on this node."""
+    with open(store.lock, "rb") as lock:
+        return _is_shared(lock.fileno())
+
+
 def ensure(store: Store, published: Node) -> None:
     """Call it after publishing, so that a timekeeper that is just leaving sees the new timers."""
     if seconds_to_next(published) is None:
         return
     descriptor = claim(store)
     try:
-        if _lock(descriptor, fcntl.F_OFD_GETLK, fcntl.F_WRLCK) == fcntl.F_UNLCK:
+        if not _is_shared(descriptor):
             import subprocess
 
             from decaf_model.base import programs

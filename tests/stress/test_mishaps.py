@@ -10,6 +10,9 @@ import time
 
 import pytest
 
+from decaf_model import store
+from decaf_model.base import locks
+from support.runbook import Operator
 from support.tools import BIN, REPO, eventually, require, run
 
 CLONE_NEWNS = 0x20000
@@ -129,6 +132,44 @@ def test_a_running_client_outlives_a_spoilt_state_file(agent, dice, mishap, mend
         eventually(lambda: node.smi("-L").returncode == 0)
     node.do("xid --gpu 0 31")
     assert client.communicate("\n")[0] == "80\n31\n"
+
+
+def freeze(agent):
+    with locks.locked(f"{agent.node.overrides}.lock", 30):  # So that it does not stop with it.
+        agent.process.send_signal(signal.SIGSTOP)
+
+
+@pytest.mark.parametrize("mishap", ["deleted", "scribbled on", "deleted after its folder"])
+def test_a_change_that_comes_before_the_agent_loses_nothing_with_the_state_file(
+    agent, dice, mishap
+):
+    node, sh = agent.start("--ib-mode=sysfs").node, Operator(agent)
+    if mishap == "deleted after its folder":
+        node.folder.rename(agent.root / "gone")
+        agent.process.send_signal(signal.SIGHUP)
+        eventually(lambda: node.state.exists() and sh("modprobe nvidia")[0] == 0)
+    assert sh("nvidia-smi -i 0 -pl 300 && modprobe nvidia_drm")[0] == 0
+    freeze(agent)
+    MISHAPS.get(mishap, MISHAPS["deleted"])(node.state, dice)
+    os.utime(lock := f"{node.overrides}.lock", (0, 0))
+    change = sh.begin("nvml-mock-ctl fault add --gpu 1 ib-port-down")
+    eventually(lambda: os.stat(lock).st_mtime)  # The change has had the lock.
+    agent.process.send_signal(signal.SIGCONT)
+    output = change.communicate()[0]
+    assert change.returncode == 0, output
+    assert (node.query("power.limit"), "nvidia_drm" in sh.modules) == ("300.00", True)
+    assert "ib-port-down" in node.overrides.read_text()
+
+
+def test_a_change_does_without_a_frozen_agent_and_says_what_is_lost(agent, monkeypatch):
+    node = agent.start().node
+    freeze(agent)
+    node.state.unlink()
+    monkeypatch.setattr(store, "LOCK_TIMEOUT", 0.2)
+    (warning,) = node.do("temp --gpu 0 80")["warnings"]
+    assert "node-agent has not rebuilt" in warning
+    assert node.query("temperature.gpu") == "80"
+    agent.process.send_signal(signal.SIGCONT)
 
 
 def test_a_client_of_an_overwritten_file_gets_an_error_and_no_signal(node):

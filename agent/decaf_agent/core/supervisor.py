@@ -87,7 +87,7 @@ class Supervisor:
             node = changed(node)
             if node != published or write or self.store.is_behind(node):
                 node = self.store.publish(node, write)
-            self._timekeeping = self._timekeeping or timekeeper.claim(self.store)
+            self._keep_time()
             self._hold_state_file()
             self.node, self.owes = node, self.store.owes(node)
         return node
@@ -132,6 +132,12 @@ class Supervisor:
             return settings.current(node)
         self._refused.report("overrides", None)
         return node
+
+    def _keep_time(self) -> None:
+        """The claim is on the lock file, which is a new one if the folder was deleted."""
+        earlier, self._timekeeping = self._timekeeping, timekeeper.claim(self.store)
+        if earlier is not None:
+            os.close(earlier)
 
     def _hold_state_file(self) -> None:
         """Clients of a deleted folder can be reached only through a descriptor opened before."""
