@@ -106,6 +106,8 @@ def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
 
 
 def test_the_doctor_finds_each_harm_and_its_advice_mends_it(fleet, shell):
+    lock = "/run/staging.lock"  # Held, so that the agent does not mend a harm before it is seen.
+    fleet.play("site", node_agent_flags={"staging-lock-path": lock})
     for harm, said in {
         "rm /usr/lib/*/libnvidia-ml*; mv /etc/ld.so.conf.d/decaf.conf /; ldconfig; mv /decaf.conf /etc/ld.so.conf.d": "cache",
         "umount -l /proc/driver": "/proc/driver is not covered",
@@ -113,8 +115,11 @@ def test_the_doctor_finds_each_harm_and_its_advice_mends_it(fleet, shell):
         "systemctl disable node-agent": "will not start at boot",
         "systemctl stop node-agent": "is not running",
     }.items():
-        found = shell(f"sudo sh -c '{harm}'; nvml-mock-ctl doctor")
-        shell("sudo " + re.search(rf"{said}\n *-> run `(.*?)`", found)[1])
+        hold = "" if harm.startswith("systemctl") else f"flock {lock}"  # A stop takes it too.
+        found = shell(f"sudo {hold} sh -c '{harm}; sudo -u $SUDO_USER nvml-mock-ctl doctor'")
+        advice = re.search(rf"{said}\n *-> run `(.*?)`", found)
+        assert advice, found
+        shell(f"sudo {advice[1]}")
         eventually(lambda said=said: said not in shell("nvml-mock-ctl doctor"))
     assert shell("nvml-mock-ctl doctor >/dev/null; echo $?") == "0"
     shadow = "cp /run/nvidia/driver/usr/lib64/libnvidia-ml.so.1 ~; LD_LIBRARY_PATH=~"
