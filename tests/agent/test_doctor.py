@@ -42,7 +42,7 @@ def rival(agent):
 
 def frozen(harm):
     """So that the agent does not mend it first."""
-    return lambda agent: (agent.process.send_signal(signal.SIGSTOP), harm(agent))
+    return lambda agent: (agent.freeze(), harm(agent))
 
 
 CASES = {

@@ -75,7 +75,7 @@ def test_peers_join_drop_out_and_come_back(fabric):
         16,
     )
     assert "Pong from n1" in fabric.tool(0, "ibping", "-c1", lid)
-    second.process.send_signal(signal.SIGSTOP)  # As a host that has lost power: no FIN.
+    second.freeze()  # As a host that has lost power: no FIN.
     eventually(lambda: fabric.seen_from(0) == ["n0"], 60)
     second.process.send_signal(signal.SIGCONT)
     eventually(lambda: fabric.seen_from(0) == fabric.seen_from(1) == BOTH, 60)

@@ -11,7 +11,6 @@ import time
 import pytest
 
 from decaf_model import store
-from decaf_model.base import locks
 from support.runbook import Operator
 from support.tools import BIN, REPO, eventually, require, run
 
@@ -134,11 +133,6 @@ def test_a_running_client_outlives_a_spoilt_state_file(agent, dice, mishap, mend
     assert client.communicate("\n")[0] == "80\n31\n"
 
 
-def freeze(agent):
-    with locks.locked(f"{agent.node.overrides}.lock", 30):  # So that it does not stop with it.
-        agent.process.send_signal(signal.SIGSTOP)
-
-
 @pytest.mark.parametrize("mishap", ["deleted", "scribbled on", "deleted after its folder"])
 def test_a_change_that_comes_before_the_agent_loses_nothing_with_the_state_file(
     agent, dice, mishap
@@ -149,7 +143,7 @@ def test_a_change_that_comes_before_the_agent_loses_nothing_with_the_state_file(
         agent.process.send_signal(signal.SIGHUP)
         eventually(lambda: node.state.exists() and sh("modprobe nvidia")[0] == 0)
     assert sh("nvidia-smi -i 0 -pl 300 && modprobe nvidia_drm")[0] == 0
-    freeze(agent)
+    agent.freeze()
     MISHAPS.get(mishap, MISHAPS["deleted"])(node.state, dice)
     os.utime(lock := f"{node.overrides}.lock", (0, 0))
     change = sh.begin("nvml-mock-ctl fault add --gpu 1 ib-port-down")
@@ -163,7 +157,7 @@ def test_a_change_that_comes_before_the_agent_loses_nothing_with_the_state_file(
 
 def test_a_change_does_without_a_frozen_agent_and_says_what_is_lost(agent, monkeypatch):
     node = agent.start().node
-    freeze(agent)
+    agent.freeze()
     node.state.unlink()
     monkeypatch.setattr(store, "LOCK_TIMEOUT", 0.2)
     (warning,) = node.do("temp --gpu 0 80")["warnings"]

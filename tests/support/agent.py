@@ -10,6 +10,7 @@ import sys
 
 import yaml
 
+from decaf_model.base import locks
 from support.node import Node
 from support.tools import BIN, eventually, run
 
@@ -65,6 +66,12 @@ class Agent:
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
         return self.process.wait(60)
+
+    def freeze(self):
+        """Under the writers' lock, so that the agent does not stop while it holds that."""
+        with locks.locked(f"{self.node.overrides}.lock", 30):
+            self.process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def close(self):
         if self.process and self.process.poll() is None:
