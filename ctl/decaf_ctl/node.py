@@ -137,14 +137,15 @@ class NodeFolder:
         while True:
             with self.store.locked():
                 published = self.store.published()
-                is_awaited = not published and timekeeper.is_kept(self.store)
-                if not is_awaited or time.monotonic() >= deadline:
-                    if is_awaited:
-                        self._warn(
-                            f"node-agent has not rebuilt {self.store.state}, so NVML settings and"
-                            " the driver's modules and services start afresh"
-                        )
+                if published or not timekeeper.is_kept(self.store):
                     yield published
+                    return
+                if time.monotonic() >= deadline:
+                    self._warn(
+                        f"node-agent has not rebuilt {self.store.state}, so NVML settings and"
+                        " the driver's modules and services start afresh"
+                    )
+                    yield None
                     return
             time.sleep(timekeeper.POLL_SECONDS)
 

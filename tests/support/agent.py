@@ -10,7 +10,7 @@ import sys
 
 import yaml
 
-from decaf_model.base import locks
+from decaf_model.store import Store
 from support.node import Node
 from support.tools import BIN, eventually, run
 
@@ -69,7 +69,7 @@ class Agent:
 
     def freeze(self):
         """Under the writers' lock, so that the agent does not stop while it holds that."""
-        with locks.locked(f"{self.node.overrides}.lock", 30):
+        with Store.in_folder(str(self.node.folder), print).locked(30):
             self.process.send_signal(signal.SIGSTOP)
             os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
