@@ -24,6 +24,9 @@ def test_an_unchanged_rollout_restarts_nothing(fleet, shell):
     assert len(remote_tasks(fleet.play("site"))) == 1
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
     assert shell("systemctl show -P StatusText node-agent") == "Simulating 8 GPUs"
+    clients = ("containerd", "docker", "kubelet", "nomad", "slurmd")
+    later = shell("systemctl show -P Before node-agent").split()
+    assert {f"{name}.service" for name in clients} <= set(later)
     assert "run as root" in shell("nvml-mock-ctl reset")
     probes = shell("awk '$4 == \"0A\" && $2 ~ /:2383$/ {print $2}' /proc/net/tcp*")
     assert probes == "0100007F:2383"  # 127.0.0.1:9091
