@@ -25,9 +25,10 @@ $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 objects = $(patsubst %.c,$(OUT)/objects/%.o,$1)
 headers = $(filter-out %.c,$(wildcard $1/*)) $(SHARED)
 
+# Each getter starts a cache line, so that its speed does not change with the code before it.
 $(OUT)/objects/nvml/%.o: nvml/%.c $(call headers,nvml) $(OUT)/include/decaf_state.h
 	@mkdir -p $(@D)
-	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -c -o $@ $<
+	$(CC) $(FLAGS) -I$(OUT)/include -fPIC -fno-plt -falign-functions=64 -c -o $@ $<
 
 $(OUT)/objects/smi/%.o: smi/%.c $(call headers,smi)
 	@mkdir -p $(@D)
