@@ -67,6 +67,30 @@ def test_only_a_bad_config_keeps_the_agent_down_and_no_crash_heals(fleet, shell)
     assert shell("nvidia-smi >/dev/null; echo $?") == "0"
 
 
+def test_a_daemon_that_loses_the_agent_as_it_starts_holds_up_no_later_start(fleet, shell):
+    unit, program = "nvidia-fabricmanager", "nv-fabricmanager"
+    drop_in, pid_file = f"/run/systemd/system/{unit}.service.d", f"/run/{unit}/{program}.pid"
+    # The agent goes once the daemon has forked, and before systemd has looked for the child.
+    start = (
+        f"{program}; pkill -STOP -F {pid_file}; systemctl stop node-agent;"
+        f" test ! -e {pid_file} && touch {drop_in}/done"
+    )
+    shell(
+        f"sudo sh <<'END'\nmkdir {drop_in}\n"
+        f"printf '[Service]\\nExecStart=\\nExecStart=sh -c \"{start}\"' >{drop_in}/slow.conf\n"
+        f"systemctl daemon-reload; systemctl --no-block restart {unit}\nEND"
+    )
+    try:
+        eventually(lambda: "done" in shell(f"ls {drop_in}"))
+        eventually(lambda: shell(f"systemctl show -P ControlPID {unit}") == "0")
+        assert shell(f"systemctl is-active {unit}") == "active"
+    finally:
+        shell(f"sudo rm -r {drop_in}; sudo systemctl kill -s CONT {unit}")
+    eventually(lambda: shell(f"systemctl is-active {unit}") == "inactive")
+    assert fleet.changes("site") == {"gpu-1"}
+    assert shell(f"systemctl show -P MainPID {unit}") == shell(f"cat {pid_file}")
+
+
 def test_a_rollout_waits_for_another(fleet, shell):
     shell("sudo systemd-run --unit=other flock /run/decaf-install.lock sleep infinity")
     eventually(lambda: "decaf-install" in shell("sudo lslocks"))

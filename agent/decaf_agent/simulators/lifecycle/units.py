@@ -107,9 +107,7 @@ class Services(Commands):
     def _unit_file(self, now: Pass, unit: str) -> File:
         is_off = unit == PERSISTENCED and not now.profile.gpus[0].is_enabled(lifecycle.PERSISTENCE)
         command = f"{FOLDER}/{PROGRAMS[unit]}{' --no-persistence-mode' * is_off}"
-        return render(
-            "service", description=_ABOUT[unit], command=command, pid_file=_pid_file(unit)
-        )
+        return render("service", description=_ABOUT[unit], command=command)
 
     def _install(self, wanted: dict[str, File]) -> list[str]:
         """Returns the units that are new. Only those are enabled: the rest is the operator's."""
