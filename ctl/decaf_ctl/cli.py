@@ -16,7 +16,8 @@ VERSION = f"{PROGRAM}, version {__version__}"
 COMMANDS = {
     "change_commands": "fail temp power fan util clocks throttle pstate nvlink_error sram_ecc"
     " fabric_health reset set:set_fields apply",
-    "fault_commands": "fault xid gpu_reset history",
+    "fault_commands": "fault xid gpu_reset",
+    "history_command": "history",
     "load_commands": "process mig",
     "status_command": "status",
     "profile_commands": "profile:profile_group exec:execute",
