@@ -87,6 +87,7 @@ OF_THE_NODE = {
 PATHS = one_of("/etc/a.conf", "/etc/new/deep/b.conf")
 OF_THE_HOST = {
     "preflight": block(),
+    "infiniband_check": block(running=some("a", "b"), timeout=st.just(0)),
     "supply": st.one_of(
         block({"folder": one_of("/opt/a/b"), "sent": st.dictionaries(one_of("x", "y"), PATHS)}),
         block({"folder": one_of("/opt/a/b"), "remove": some("x", "y")}),

@@ -34,11 +34,11 @@ class Fabric:
             self.agents.append(Agent(own))
             self.agents[-1].write(f"extends: h100\nsystem: {{num_devices: {gpus}}}")
 
-    def start(self, number):
+    def start(self, number, **how):
         agent = self.agents[number]
         flags = ["--ib-mode=full", "--ib-fabric", f"--ib-peers={self.peers}"]
         return agent.start(
-            *flags, f"--ib-secret-file={agent.root.parent}/secret", NODE_NAME=f"n{number}"
+            *flags, f"--ib-secret-file={agent.root.parent}/secret", NODE_NAME=f"n{number}", **how
         )
 
     def tool(self, number, program, *words):

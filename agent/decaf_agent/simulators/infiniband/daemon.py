@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from decaf_agent.core.simulator import Context
 from decaf_agent.simulators.infiniband import mads
 from decaf_agent.simulators.infiniband.mads import Mad
+from decaf_agent.simulators.infiniband.peers import Peers
 from decaf_agent.simulators.infiniband.ports import Port, Ports
 from decaf_agent.simulators.infiniband.relay import Address, Relay
 from decaf_agent.simulators.infiniband.subnet import Device, Subnet
@@ -41,10 +42,11 @@ class Daemon:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
-    def update(self, members: Mapping[str, Tree], ports: list[Port], secret: bytes) -> None:
+    def update(self, members: Mapping[str, Tree], ports: list[Port], secret: bytes) -> Peers:
+        """Take up the fabric document and this node's ports, and return how the peers stand."""
         work = asyncio.wait_for(self._update(members, ports, secret), CALL_SECONDS)
         try:
-            asyncio.run_coroutine_threadsafe(work, self._loop).result()
+            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
         except asyncio.TimeoutError:
             raise DecafError("the relay cannot look up this node's address; give an IP") from None
 
@@ -61,7 +63,7 @@ class Daemon:
         if others := asyncio.all_tasks() - {asyncio.current_task()}:
             await asyncio.wait(others, timeout=1)
 
-    async def _update(self, members: Mapping[str, Tree], ports: list[Port], secret: bytes) -> None:
+    async def _update(self, members: Mapping[str, Tree], ports: list[Port], secret: bytes) -> Peers:
         changed = ports != self._up.get(self._name)
         if changed or members != self._members:
             self._members, self._up[self._name] = members, ports
@@ -70,12 +72,14 @@ class Daemon:
             await self._join(secret)
         if changed and self._relay:
             self._relay.broadcast(self._greeting())
+        return self._relay.absences() if self._relay else {}
 
     async def _join(self, secret: bytes) -> None:
         settings = self._context.settings
         peers = {
             name: (member.get("address", name), member.get("port", settings.ib_fabric_port))
             for name, member in self._members.items()
+            if member.get("relay", True) or name == self._name
         }
         host, port = peers.pop(self._name)
         basis = secret, (settings.ib_fabric_addr or host, port)
@@ -83,7 +87,7 @@ class Daemon:
             if self._relay:
                 self._relay.close()
             self._relay = None
-            relay = Relay(self._name, secret, self._greeting, self._from_peer)
+            relay = Relay(self._name, secret, self._greeting, self._from_peer, self._context.wake)
             await relay.listen(basis[1])
             self._relay, self._relay_basis = relay, basis
         self._relay.set_peers(peers)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
 from typing import TYPE_CHECKING
 
 from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.core.staging import Entries
-from decaf_agent.simulators.infiniband import launchers, sysfs
+from decaf_agent.simulators.infiniband import launchers, peers, sysfs
 from decaf_agent.simulators.infiniband.ports import Ports, block_of
+from decaf_agent.simulators.infiniband.simulator import PEERS
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
@@ -34,6 +36,8 @@ class InfinibandNode:
         self._secret = b""
         self._ports, self._tick = Ports(), threading.Timer(0, context.wake)
         self._daemon: Daemon | None = None
+        # Not among the warnings, as every rollout has peers that are absent for a while.
+        self._absences = Problems(logging.WARNING)
         self.tool_folders = [*map(context.root.path, launchers.TOOL_FOLDERS)]
         self._read()
 
@@ -44,14 +48,14 @@ class InfinibandNode:
         return [*given, *(tools if self._settings.ib_mode == "full" else ())]
 
     def _read(self) -> None:
-        peers, secret_file = self._settings.ib_peers, self._settings.ib_secret_file
-        text = files.read_bytes(peers) if peers else b""
+        fabric_file, secret_file = self._settings.ib_peers, self._settings.ib_secret_file
+        text = files.read_bytes(fabric_file) if fabric_file else b""
         secret = files.read_bytes(secret_file).strip() if self._settings.ib_fabric else b""
         if (text, secret) == self._texts:
             return
-        members = fabric.parse(text, peers, log.warning) if peers else self._members
+        members = fabric.parse(text, fabric_file, log.warning) if fabric_file else self._members
         if self._name not in members:
-            raise DecafError(f"nodes: this node, {self._name}, is not listed; add it", peers)
+            raise DecafError(f"nodes: this node, {self._name}, is not listed; add it", fabric_file)
         if self._settings.ib_fabric and len(secret) < fabric.MIN_SECRET_BYTES:
             cause = f"the secret is shorter than {fabric.MIN_SECRET_BYTES} bytes; make a longer one"
             raise DecafError(cause, secret_file)
@@ -72,10 +76,18 @@ class InfinibandNode:
         entries = sysfs.entries_for(now.profile, self._ports, self._members[self._name]["slot"])
         if self._settings.ib_mode == "full":
             entries.update(launchers.entries_for(self._context.root, self.tool_folders))
-            self._serve(on_subnet=block_of(now.profile)["link_layer"] == "InfiniBand")
+            known = self._serve(on_subnet=block_of(now.profile)["link_layer"] == "InfiniBand")
+            self._log_absences(known)
+            if known:
+                entries[PEERS] = peers.as_file(known)
         return entries
 
-    def _serve(self, *, on_subnet: bool) -> None:
+    def _log_absences(self, known: peers.Peers) -> None:
+        for name, absence in known.items():
+            if absence != peers.UNTRIED:
+                self._absences.report(f"InfiniBand peer {name}", absence.cause if absence else None)
+
+    def _serve(self, *, on_subnet: bool) -> peers.Peers:
         from decaf_agent.simulators.infiniband.daemon import Daemon
 
         socket = self._context.root.path(launchers.SOCKET)
@@ -84,7 +96,7 @@ class InfinibandNode:
         if not self._daemon:
             self._daemon = Daemon(self._context, self._name, self._ports, socket)
         members = self._members if self._secret else {self._name: self._members[self._name]}
-        self._daemon.update(members, self._ports.current if on_subnet else [], self._secret)
+        return self._daemon.update(members, self._ports.current if on_subnet else [], self._secret)
 
     def close(self) -> None:
         self._tick.cancel()

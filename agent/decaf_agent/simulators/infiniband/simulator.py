@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 
 ROOT = f"{MOCK_ROOT}/ib"
 CLASSES, DEVICES, LAUNCHERS = f"{ROOT}/sys/class", f"{ROOT}/dev/infiniband", f"{ROOT}/bin"
+PEERS = f"{ROOT}/peers.json"
 REAL_DEVICES = "/dev/infiniband"
 
 
 class Infiniband(Simulator):
     name = "infiniband"
-    owns = tuple(f"{ROOT}/{folder}" for folder in ("bin", "lib", "sys", "dev"))
+    owns = (LAUNCHERS, f"{ROOT}/lib", f"{ROOT}/sys", f"{ROOT}/dev", PEERS)
     _node: InfinibandNode | None = None
 
     def __init__(self, context: Context) -> None:

@@ -10,7 +10,7 @@ import hashlib
 from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, Warn, ignore
-from decaf_model.base.kinds import Int, Reader, Text, Version
+from decaf_model.base.kinds import BOOL, Int, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
 from decaf_model.spec.formats import NAME
@@ -25,6 +25,7 @@ NODE = Block(
     Field("address", Text(253, r"[\w.:%-]+", "a host name or an IP address"), "`name` if absent"),
     Field("port", PORT, "`--ib-fabric-port` if absent"),
     Field("slot", Int(1, MAX_NODES), "From its name if absent"),
+    Field("relay", BOOL, "False if it runs without `--ib-fabric`, and only needs a slot"),
 )
 FABRIC = Block(Field("version", Version(1)), Field("nodes", List(NODE, MAX_NODES, unique="name")))
 
