@@ -87,6 +87,7 @@ from ..module_utils._release import LAST_GOOD, is_whole
 NVIDIA = "0x10de"
 DISPLAY_CLASS = "0x03"
 MARKED_FILES = {"/proc/driver/nvidia/version": "(decaf@", "/sys/module/nvidia/srcversion": "DECAF"}
+OWN_FOLDERS = (MOCK_ROOT, "/sys/bus/pci/decaf")
 WSL_FOLDER = "/usr/lib/wsl/lib"
 DRIVER_FILES = (
     "/usr/lib*/libnvidia-ml.so*",
@@ -117,8 +118,8 @@ def real_hardware(host: Host) -> Iterator[str]:
     def foreign(pattern: str) -> list[str]:
         """What the agent shows at the real paths leads into its own tree."""
         found = sorted(glob.glob(glob.escape(host.path("")) + pattern))
-        own = os.path.realpath(host.path(MOCK_ROOT))
-        return [path for path in found if not os.path.realpath(path).startswith(f"{own}/")]
+        own = tuple(f"{os.path.realpath(host.path(folder))}/" for folder in OWN_FOLDERS)
+        return [path for path in found if not os.path.realpath(path).startswith(own)]
 
     for device in foreign("/sys/bus/pci/devices/*"):
         vendor, kind = (read_text(f"{device}/{name}") or "" for name in ("vendor", "class"))

@@ -1,15 +1,10 @@
-"""Show Decaf's entries at the kernel's own paths, beside the host's real ones.
-
-A folder is covered with a tmpfs that mirrors it: links are copied, and the rest is bound. Overlayfs
-would be simpler, but over sysfs some kernels refuse it and others drop the writes.
-"""
+"""Mount and unmount, and find the mounts that Decaf has made."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
 import os
-import stat
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Union
 
@@ -56,10 +51,26 @@ def unmount(target: str) -> None:
     call("umount2", target, target, DETACH_AND_NO_FOLLOW)
 
 
-def own_mounts() -> list[str]:
-    """The newest first."""
-    mounted = psutil.disk_partitions(all=True)
-    return [part.mountpoint for part in reversed(mounted) if part.device == SOURCE]
+def bind(source: str, target: str) -> None:
+    """Show a file or folder at a second place, with all that is mounted below it."""
+    mount(source, target, None, BIND | RECURSIVE)
+
+
+def make_mount_point(path: str, like: str) -> None:
+    """Make an empty folder or file, whichever `like` is."""
+    if os.path.isdir(like):
+        os.mkdir(path)
+    else:
+        os.mknod(path)
+
+
+def own_mounts(kind: str | None = None) -> list[str]:
+    """Return the points of all Decaf's mounts, or of one file system type, the newest first."""
+    points = []
+    for partition in reversed(psutil.disk_partitions(all=True)):
+        if partition.device == SOURCE and kind in (None, partition.fstype):
+            points.append(partition.mountpoint)
+    return points
 
 
 def unmount_own(*points: str) -> None:
@@ -90,48 +101,14 @@ def scratch(folder: str) -> Iterator[None]:
 
 
 def cover_folder(target: str, wanted: Wanted, workplace: str) -> None:
+    """Cover a folder, once and for good, with a tmpfs that has the wanted entries."""
     with scratch(workplace):
-        refresh_folder(workplace, wanted)
-        mount(workplace, target, None, BIND | RECURSIVE)
-
-
-def refresh_folder(folder: str, wanted: Wanted) -> None:
-    missing = dict(wanted)
-    for name in os.listdir(folder):
-        path = os.path.join(folder, name)
-        if name in wanted and _is_at(wanted[name], path):
-            del missing[name]
-            continue
-        with contextlib.suppress(OSError):  # Not a mount.
-            unmount(path)
-        (os.rmdir if stat.S_ISDIR(os.lstat(path).st_mode) else os.unlink)(path)
-    for name, entry in missing.items():
-        path = os.path.join(folder, name)
-        files.make_folder(os.path.dirname(path))
-        if not isinstance(entry, Bind):
-            entry.put(path)
-            continue
-        (os.mkdir if os.path.isdir(entry.source) else os.mknod)(path)
-        mount(entry.source, path, None, BIND | RECURSIVE)
-
-
-def _is_at(entry: Bind | Link | Device, path: str) -> bool:
-    found = os.lstat(path)
-    if isinstance(entry, Bind):
-        return os.path.samestat(found, os.stat(entry.source))
-    return entry.is_at(path, found)
-
-
-def cover_file(target: str, data: bytes, workplace: str) -> None:
-    with scratch(workplace):
-        files.write(f"{workplace}/file", data)
-        mount(f"{workplace}/file", target, None, BIND)
-
-
-def refresh_file(path: str, data: bytes) -> None:
-    """In place, as a bind holds on to the file itself."""
-    with open(path, "r+b") as file:
-        if file.read() != data:
-            file.seek(0)
-            file.write(data)
-            file.truncate()
+        for name, entry in wanted.items():
+            path = os.path.join(workplace, name)
+            files.make_folder(os.path.dirname(path))
+            if isinstance(entry, Bind):
+                make_mount_point(path, like=entry.source)
+                bind(entry.source, path)
+            else:
+                entry.put(path)
+        bind(workplace, target)

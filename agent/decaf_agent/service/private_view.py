@@ -85,12 +85,7 @@ def _show(folder: str, chosen: settings.Settings) -> None:
     now = Pass(node, thorough=True)
     for simulator in (Procfs, MigCaps, Pci, Modules):
         simulator(Context(chosen, root, Desk())).stage(now)
-    for path, own in exposure.staged_for(root, chosen.expose).items():
-        if os.path.isdir(path):
-            wanted = {**_others_in(path), **exposure.own_entries(path, own, "")}
-            mounts.cover_folder(path, wanted, f"{folder}/work")
-        elif os.path.exists(path):
-            mounts.cover_file(path, exposure.module_list(own, path), f"{folder}/work")
+    exposure.PrivateView(root, chosen.expose, folder).show(now.staged)
     shown = all_devices(now) if "dev" in chosen.expose else {}
     others = _others_in("/dev")
     if has_adapters := "infiniband" in chosen.expose and os.path.isdir(

@@ -5,57 +5,42 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from decaf_agent.core import mounts
+from decaf_agent.core.covers import Covers
 from decaf_agent.core.hostroot import MOCK_ROOT, WORK, HostRoot
-from decaf_agent.core.simulator import Pass, Simulator
-from decaf_agent.core.staging import Entries, File, Link
-from decaf_agent.simulators import devices, machine, modules, pci
+from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.staging import Entries, Entry, File, Folder
+from decaf_agent.simulators import devices, kernel_paths, modules
 from decaf_agent.simulators.infiniband import simulator as infiniband
+from decaf_agent.simulators.kernel_paths import CLASSES, COVERED_FOLDERS, Mirror
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
-from decaf_model.store import DRIVER_ROOT
 
-HIDDEN = f"{WORK}/pristine"
-DRIVERS = "/sys/bus/pci/drivers"
+HIDDEN, WRITABLE = f"{WORK}/pristine", f"{WORK}/covers"
 MODULE_LIST = "/proc/modules"
-# Real path: the surface that it belongs to, and where that stages its part.
-PATHS = {
-    "/proc/driver": ("procfs", f"{DRIVER_ROOT}/proc/driver"),
-    "/sys/bus/pci/devices": ("pci", f"{pci.BUS}/devices"),
-    DRIVERS: ("pci", f"{pci.BUS}/drivers"),
-    "/sys/module": ("modules", modules.FOLDER),
-    "/sys/class": ("infiniband", infiniband.CLASSES),
-    MODULE_LIST: ("modules", modules.LINES),
+PATHS = (*COVERED_FOLDERS, MODULE_LIST)
+# The paths in which nothing is Decaf's while the driver is unloaded, each with its surface.
+DRIVER_PATHS = {
+    kernel_paths.PROC_DRIVER: "procfs",
+    kernel_paths.MODULES: "modules",
+    MODULE_LIST: "modules",
 }
-# What a second surface adds to one of those.
-BESIDE = {"/sys/class": ("pci", machine.CLASSES)}
 PRISTINE = {"/proc": "proc", "/sys": "sysfs"}
+# The links to the devices go before the devices do, so that none dangles.
+OWNED = (kernel_paths.PCI_DEVICES, kernel_paths.PCI_DRIVERS, *COVERED_FOLDERS)
 
 
-def staged_for(root: HostRoot, surfaces: Iterable[str]) -> dict[str, list[str]]:
-    """The real paths that have something to show, each with where that is."""
-    chosen: dict[str, list[str]] = {}
-    for path, (surface, own) in (*PATHS.items(), *BESIDE.items()):
-        if surface in surfaces and os.path.exists(root.path(own)):
-            chosen.setdefault(path, []).append(root.path(own))
-    return chosen
-
-
-def own_entries(path: str, folders: list[str], seen_from: str) -> dict[str, mounts.Bind | Link]:
-    return {name: x for folder in folders for name, x in _in(path, folder, seen_from).items()}
-
-
-def _in(path: str, folder: str, seen_from: str) -> dict[str, mounts.Bind | Link]:
-    """Links become absolute, as programs whose root is `seen_from` need them."""
-    found = mounts.entries_of(folder)
-    for name, entry in found.items():
-        if isinstance(entry, Link):
-            found[name] = Link(os.path.normpath(f"{folder}/{entry.target}").removeprefix(seen_from))
-        elif path == DRIVERS:  # Bound, its own links would lead to the kernel's /sys/devices.
-            found[name] = Link(entry.source.removeprefix(seen_from))
-    return found
+def staged_for(root: HostRoot, surfaces: Collection[str]) -> list[str]:
+    """Return the real paths that have something staged to show."""
+    paths = set()
+    for place in kernel_paths.PLACES:
+        if place.surface in surfaces and os.path.exists(root.path(place.staged)):
+            paths.add(kernel_paths.top_of(place.real))
+    if "modules" in surfaces and os.path.exists(root.path(modules.LINES)):
+        paths.add(MODULE_LIST)
+    return [path for path in PATHS if path in paths]
 
 
 def real_modules(root: HostRoot) -> str:
@@ -63,9 +48,9 @@ def real_modules(root: HostRoot) -> str:
     return os.fsdecode(files.read_optional(root.path(HIDDEN + MODULE_LIST)) or b"")
 
 
-def module_list(own: list[str], real: str) -> bytes:
-    with open(real, "rb") as file:
-        return b"".join(map(files.read_bytes, own)) + file.read()
+def _own_modules(staged: Entries) -> bytes:
+    lines = staged.get(modules.LINES)
+    return lines.data if isinstance(lines, File) else b""
 
 
 class RealDevices(Simulator):
@@ -91,6 +76,13 @@ class RealDevices(Simulator):
         shown = {path: opening.get(path, own) for path, own in now.devices.items()}
         return {self.MARK: File(b""), **shown}
 
+    def apply(self, now: Pass) -> None:
+        super().apply(now)
+        # A node in a folder needs no root, and no program looks for devices there.
+        for path in now.devices if now.thorough and self.root.is_live else ():
+            if not os.path.exists(self.root.entry(path)):
+                raise DecafError(f"no right to make {path}; grant CAP_MKNOD, or do not expose dev")
+
     def revoke(self) -> None:
         if self._is_marked():
             super().revoke()
@@ -103,78 +95,178 @@ class RealKernelPaths(Simulator):
     """
 
     name = "expose-kernel"
-    _WORKPLACE = f"{WORK}/scratch"
-    _shown: object = None
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._covers = Covers(self.root, self.root.path(WRITABLE))
+        self._mirror: Mirror | None = None
+        self._shown: Entries | None = None
+        self._module_lines = b""
+        self._host_changes = 0
+        self._paths: set[str] = set()
 
     @property
     def is_on(self) -> bool:
         return bool(self.settings.expose - {"dev"})
 
     def apply(self, now: Pass) -> None:
-        paths = {path for path in now.staged if path.startswith(MOCK_ROOT)}
-        shown = paths, now.staged.get(modules.LINES), self.context.desk.host_changes
-        if now.thorough or shown != self._shown:
-            self._shown = None
-            self._show(staged_for(self.root, self.settings.expose))
-        self._shown = shown
+        simulated = kernel_paths.own_entries(now.staged, self.settings.expose)
+        module_lines = _own_modules(now.staged) if "modules" in self.settings.expose else b""
+        shown, self._shown = self._shown, None
+        host_changes = self.context.desk.host_changes
+        is_host_unchanged = host_changes == self._host_changes and not now.thorough
+        if shown is not None and shown.keys() == simulated.keys() and is_host_unchanged:
+            self._update(simulated, shown)
+            if module_lines != self._module_lines:
+                self._list_modules(module_lines)
+        else:
+            self._choose_paths(simulated, module_lines)
+            self._show(simulated)
+            self._list_modules(module_lines)
+        self._shown, self._module_lines, self._host_changes = simulated, module_lines, host_changes
+        if self._mirror and self._mirror.clashes:
+            raise DecafError(
+                f"the host has its own {', '.join(sorted(self._mirror.clashes))}; move the"
+                " profile's GPUs to free PCI addresses, or do not expose that surface"
+            )
 
     def revoke(self) -> None:
-        self._show({})
-        for folder in (
-            *(HIDDEN + top for top in PRISTINE),
-            HIDDEN,
-            self._WORKPLACE,
-            WORK,
-        ):
+        """A container may keep its copy of a cover, so the GPUs are taken out of it first."""
+        if self._mirror:
+            self._covers.write(self._mirror.entries, OWNED)
+            self._list_modules(b"")
+        self._mirror, self._shown, self._paths = None, None, set()
+        for path in PATHS:
+            self._covers.uncover(path)
+        self._covers.close()
+        work_folders = [*(HIDDEN + top for top in PRISTINE), HIDDEN, WRITABLE, WORK]
+        mounts.unmount_own(*map(self.root.path, work_folders))
+        for folder in work_folders:
             with contextlib.suppress(OSError):
                 os.rmdir(self.root.path(folder))
 
-    def _show(self, wanted: dict[str, list[str]]) -> None:
-        for path in list(wanted):
-            absent = not os.path.exists(self.root.path(path))
-            self.warnings.report(
-                path, "this kernel has none, so it is not exposed" * absent or None
-            )
-            if absent:
-                del wanted[path]
-        hidden = [HIDDEN + top for top in PRISTINE]
-        unwanted = {self._WORKPLACE, *PATHS, *(() if wanted else hidden)} - set(wanted)
-        mounted = mounts.own_mounts()
-        for point in mounted:
-            if point in map(self.root.path, unwanted):
-                mounts.unmount(point)
-        if wanted:
-            self._keep_pristine(mounted)
-        for path, own in wanted.items():
-            self._cover(path, own, is_covered=self.root.path(path) in mounted)
+    def _choose_paths(self, simulated: Entries, module_lines: bytes) -> None:
+        """A cover stays while the driver is unloaded, as a container would not get a new one."""
+        for path in PATHS:
+            has_entries = bool(module_lines) if path == MODULE_LIST else path in simulated
+            is_exposed = DRIVER_PATHS.get(path) in self.settings.expose
+            if has_entries or (is_exposed and self._covers.is_covered(path)):
+                is_there = os.path.exists(self.root.path(path))
+                absent = None if is_there else "this kernel has none, so it is not exposed"
+                self.warnings.report(path, absent)
+                if is_there:
+                    self._paths.add(path)
 
-    def _keep_pristine(self, mounted: list[str]) -> None:
+    def _show(self, simulated: Entries) -> None:
+        for path in PATHS:
+            if path not in self._paths or not self._covers.is_covered(path):
+                self._covers.uncover(path)
+        if not self._paths:
+            return
+        self._keep_pristine()
+        self._covers.prepare()
+        mirror = Mirror(HostRoot(self.root.path(HIDDEN)), simulated)
+        folders = [folder for folder in COVERED_FOLDERS if folder in self._paths]
+        bound = set()
+        for folder in COVERED_FOLDERS:
+            if folder in folders or self._covers.has(folder):
+                mirror.add(folder)
+                bound |= self._covers.unbind_stale(folder, mirror.binds)
+        self._covers.write(mirror.beside(simulated), OWNED)
+        self._mirror = mirror
+        for folder in folders:
+            if not self._covers.is_covered(folder):
+                self._covers.cover(folder, mirror.binds)
+                continue
+            for path, real in mirror.binds.items():
+                if path not in bound and kernel_paths.top_of(path) == folder:
+                    self._covers.bind(path, real)
+
+    def _update(self, simulated: Entries, shown: Entries) -> None:
+        changed = {path: entry for path, entry in simulated.items() if entry != shown[path]}
+        if changed and self._mirror:
+            entries = self._mirror.beside(changed)
+            self._covers.write({path: entries[path] for path in changed if path in entries})
+
+    def _list_modules(self, module_lines: bytes) -> None:
+        if MODULE_LIST in self._paths:
+            self._covers.rewrite(MODULE_LIST, module_lines + os.fsencode(real_modules(self.root)))
+            if not self._covers.is_covered(MODULE_LIST):
+                self._covers.cover(MODULE_LIST, {})
+
+    def _keep_pristine(self) -> None:
         files.make_folder(self.root.path(HIDDEN))
         os.chmod(self.root.path(HIDDEN), 0o700)
+        mounted = mounts.own_mounts()
         for top, kind in PRISTINE.items():
-            if (point := self.root.path(HIDDEN + top)) not in mounted:
+            point = self.root.path(HIDDEN + top)
+            if point not in mounted:
                 files.make_folder(point)
                 flags = os.statvfs(self.root.path(top)).f_flag & mounts.READ_ONLY
-                mounts.mount(
-                    mounts.SOURCE,
-                    point,
-                    kind,
-                    flags | mounts.NO_SUID | mounts.NO_DEV | mounts.NO_EXEC,
-                )
+                flags |= mounts.NO_SUID | mounts.NO_DEV | mounts.NO_EXEC
+                mounts.mount(mounts.SOURCE, point, kind, flags)
 
-    def _cover(self, path: str, own: list[str], *, is_covered: bool) -> None:
-        target, real = self.root.path(path), self.root.path(HIDDEN + path)
-        workplace = self.root.path(self._WORKPLACE)
-        if path == MODULE_LIST:
-            if is_covered:
-                mounts.refresh_file(target, module_list(own, real))
-            else:
-                mounts.cover_file(target, module_list(own, real), workplace)
+
+class PrivateView:
+    """The same covers for a throwaway node, in a mount namespace that ends with its command.
+
+    They leave out a real driver's entries, and those of a node that the host has already.
+    """
+
+    def __init__(self, root: HostRoot, surfaces: Collection[str], folder: str) -> None:
+        self._root, self._surfaces = root, surfaces
+        self._covers = Covers(HostRoot("/"), os.path.realpath(f"{folder}/covers"))
+        self._mirror: Mirror | None = None
+        self._host_modules: bytes | None = None
+
+    def show(self, staged: Entries) -> None:
+        """The first call mounts. Later ones only write files, and need no privilege."""
+        simulated = kernel_paths.own_entries(staged, set(self._surfaces) - {"infiniband"})
+        if self._mirror:
+            self._write(self._mirror, simulated, staged)
             return
-        ours, theirs = own_entries(path, own, self.root.folder), mounts.entries_of(real)
-        clashes = ", ".join(sorted(ours.keys() & theirs.keys()))
-        self.warnings.report(f"{path}/", clashes and f"the host's own {clashes} hides Decaf's")
-        if is_covered:
-            mounts.refresh_folder(target, {**ours, **theirs})
-        else:
-            mounts.cover_folder(target, {**ours, **theirs}, workplace)
+        self._covers.prepare()
+        mirror = self._mirror_of_the_host(simulated)
+        adapters = self._bind_adapters(mirror)
+        if "modules" in self._surfaces and os.path.exists(MODULE_LIST):
+            lines = files.read_bytes(MODULE_LIST).splitlines(keepends=True)
+            self._host_modules = b"".join(line for line in lines if not line.startswith(b"nvidia"))
+        self._write(mirror, simulated, staged)
+        for folder in COVERED_FOLDERS:
+            if folder in mirror.entries:
+                self._covers.cover(folder, mirror.binds)
+        if self._host_modules is not None:
+            self._covers.cover(MODULE_LIST, {})
+        for path in adapters:
+            mounts.make_read_only(path)
+        self._mirror = mirror
+
+    def _write(self, mirror: Mirror, simulated: Entries, staged: Entries) -> None:
+        self._covers.write(mirror.beside(simulated), OWNED)
+        if self._host_modules is not None:
+            self._covers.rewrite(MODULE_LIST, _own_modules(staged) + self._host_modules)
+
+    def _mirror_of_the_host(self, simulated: dict[str, Entry]) -> Mirror:
+        def is_left_out(path: str) -> bool:
+            if path in simulated or os.path.basename(path).startswith("nvidia"):
+                return True
+            return os.path.realpath(path).startswith((kernel_paths.OWN_PCI, MOCK_ROOT))
+
+        mirror = Mirror(HostRoot("/"), simulated, is_left_out)
+        for folder in COVERED_FOLDERS:
+            if folder in simulated and os.path.isdir(folder):
+                mirror.add(folder)
+        return mirror
+
+    def _bind_adapters(self, mirror: Mirror) -> list[str]:
+        """Add the InfiniBand classes, and return their paths. Bound, they follow by themselves."""
+        staged = self._root.path(infiniband.CLASSES)
+        if "infiniband" not in self._surfaces or not os.path.isdir(staged):
+            return []
+        mirror.add(CLASSES)
+        paths = []
+        for name in os.listdir(staged):
+            path = f"{CLASSES}/{name}"
+            mirror.entries[path], mirror.binds[path] = Folder(), f"{staged}/{name}"
+            paths.append(path)
+        return paths

@@ -1,6 +1,6 @@
 """The files of sysfs that act when written to: remove, rescan, reset, bind and unbind.
 
-The staged ones are links into a FUSE mount. Where there is none they dangle, so a write fails.
+They are links into a FUSE mount. Where there is none they dangle, so a write fails.
 """
 
 from __future__ import annotations
@@ -83,6 +83,9 @@ class Controls(fuse.Files):
         opened = self._context.desk.opened = holders.scan(self._context.root, node)
         if action == "refuse":
             call.code = errno.EOPNOTSUPP
+        elif call.actor.pid and not call.is_on_the_host and action != "rescan":
+            # A runtime's `ro` on /sys need not reach the mounts below it, such as this one.
+            call.code = errno.EROFS
         elif not (takes_address or text == "1" or (action != "reset" and text.isdecimal())):
             call.code = errno.EINVAL
         elif not takes_address and not text.strip("0"):
