@@ -60,7 +60,7 @@ def option(names: str, metavar: str, text: str, *, required: bool = False) -> cl
 def set_fields(session: Session, gpu: str, pairs: tuple[str, ...]) -> None:
     """Set any device fields. Each value is YAML, and null removes a block.
 
-    It warns when dynamic metrics mask a field, and refuses an identity field.
+    It refuses an identity field, and a value that the GPU cannot show.
     """
     values = {}
     for pair in pairs:
@@ -107,12 +107,8 @@ def _pin(name: str, text: str, argument: str) -> Callable[[], click.Command]:
     return lambda: command(name, text, click.Argument([argument]))
 
 
-temp = _pin(
-    "temp",
-    "Pin the GPU temperature, 0 to 200. The reading stops at the shutdown threshold.",
-    "celsius",
-)
-power = _pin("power", "Pin the power draw, within the limits.", "watts")
+temp = _pin("temp", "Pin the GPU temperature, 0 to 200.", "celsius")
+power = _pin("power", "Pin the power draw.", "watts")
 fan = _pin("fan", "Pin the fan speed, adding a fan if need be.", "percent")
 util = _pin("util", "Pin GPU and memory utilization.", "percent")
 clocks = _pin("clocks", "Pin the SM and graphics clocks, 0 to 100000.", "mhz")

@@ -67,7 +67,7 @@ class Session:
 
 
 class Option(click.Option):
-    """Given more than once, one that takes a list takes them all. Any other warns."""
+    """Given more than once, one that takes a list takes them all. Any other has one value."""
 
     def __init__(self, *args: Any, help: str, **how: Any) -> None:
         super().__init__(*args, **how)
@@ -83,10 +83,13 @@ class Option(click.Option):
         if (given := opts.get(name := self.name or "")) and not self.is_flag:
             is_list = self.metavar in LIST_METAVARS
             if not is_list and len(set(given)) > 1:
-                message = f"{self.opts[0]} is given more than once; only the last counts"
-                ctx.ensure_object(Session).warn(message)
+                raise _given_twice(self, ctx)
             opts = {name: ",".join(given) if is_list else given[-1]}
         return super().consume_value(ctx, opts)
+
+
+def _given_twice(option: click.Parameter, context: click.Context) -> click.UsageError:
+    return click.UsageError(f"{option.opts[0]} is given more than once; keep one.", context)
 
 
 with_option = functools.partial(click.option, cls=Option)
@@ -137,7 +140,9 @@ def _flag(name: str, text: str, metavar: str | None = None) -> Callable[[Functio
 
     def remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
         if value:
-            context.ensure_object(Session).flags[parameter.name or ""] = value
+            flags = context.ensure_object(Session).flags
+            if flags.setdefault(parameter.name or "", value) != value:
+                raise _given_twice(parameter, context)
 
     return with_option(
         name,

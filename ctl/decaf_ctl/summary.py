@@ -14,6 +14,7 @@ from decaf_model.node.node import Node
 
 def status(node: Node, targets: list[str]) -> Tree:
     """The targeted GPUs, and the overrides that reach them."""
+    node.overrides.require_known_faults()
     indexes = find_indexes(node.profile, targets)
     is_all = ALL in (target.strip().lower() for target in targets)
     active = node.overrides if is_all else node.overrides.of(indexes)
@@ -77,20 +78,27 @@ def with_settings(node: Node) -> Tree:
 def survey(node: Node) -> Tree:
     """What a campaign's planner must know of a node."""
     from decaf_model.changes import named
-    from decaf_model.faults import catalogue, entries
+    from decaf_model.faults import catalogue, codes, entries
 
+    node.overrides.require_known_faults()
     gpus, faults = [*map(node.as_set, node.profile.indexes)], node.overrides.faults
     unfit: dict[str, str] = {}
     for name, fault in catalogue.FAULTS.items():
         reasons = (named.why_not(node, gpu, FaultEntry(gpu.index, fault)) for gpu in gpus)
         if reason := next(filter(None, reasons), None):
             unfit[name] = reason
+    unfit_xids: dict[str, str] = {}
+    for code in codes.NEEDS:
+        reasons = (codes.why_not(node.profile, gpu, code) for gpu in gpus)
+        if reason := next(filter(None, reasons), None):
+            unfit_xids[str(code)] = reason
     links = set.intersection(*(set(node.profile.active_links(gpu.index)) for gpu in gpus))
     return {
         "gpus": len(gpus),
         "clique": gpus[0].value("fabric.clique_id"),
         "links": sorted(links),
         "unfit": unfit,
+        "unfit_xids": unfit_xids,
         "campaigns": sorted({entry.campaign for entry in faults if entry.campaign}),
         "room": entries.MAX_ENTRIES - len(faults),
     }

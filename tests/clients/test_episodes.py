@@ -202,14 +202,12 @@ def test_what_another_card_cannot_have_ends(node):
     assert ended == {"row-remap-failure", "override:nvlink_error", "override:mig"}
 
 
-def test_an_override_that_would_hide_a_fault_ends_it(node):
+def test_an_override_that_would_hide_a_fault_is_refused(node):
     node.do("fault add --gpu 0 row-remap-pending")
     node.do("fault add --gpu 0 double-bit-ecc")
     node.do("set --gpu 0 ecc.mode_current=disabled")
-    assert (
-        "cannot have row-remap-pending" in node.do("set --gpu 0 remapped_rows=null")["warnings"][0]
-    )
-    assert node.do("status")["gpus"][0]["faults"] == ["double-bit-ecc"]
+    assert "cannot have row-remap-pending" in node.attempt("set --gpu 0 remapped_rows=null").err
+    assert node.do("status")["gpus"][0]["faults"] == ["double-bit-ecc", "row-remap-pending"]
 
 
 @pytest.mark.filterwarnings("ignore")

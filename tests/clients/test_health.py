@@ -29,9 +29,6 @@ def test_either_command_gives_the_same_health_and_undoes_the_other(node, failure
             for target in ("0", "all"):
                 node.do(inject)
                 assert tuple(health(node).values()) == expected
-                if (undo, target, inject[:4]) == ("fail --mode healthy", "all", "fail"):
-                    assert "own override" in node.do(f"{undo} --gpu all")["warnings"][0]
-                    target = "0"  # noqa: PLW2901
                 assert node.do(f"{undo} --gpu {target}")["after"] == {"version": 1}
                 assert (health(node), node.query("temperature.gpu")) == (HEALTHY, "29")
 

@@ -102,12 +102,12 @@ def test_the_journal_and_status_have_the_xid_of_the_generation(node):
     assert node.do("history")["faults"][0]["xid"] == node.do("status")["gpus"][0]["xid"] == 149
 
 
-@pytest.mark.parametrize(
-    ("profile", "warnings"),
-    [("h100", []), ("gb200", ["nvswitch-sxid: no real Blackwell node logs an SXid"])],
-)
-def test_an_sxid_on_blackwell_warns(node, profile, warnings):
-    assert node.load(profile).do("fault add --gpu all nvswitch-sxid")["warnings"] == warnings
+def test_an_sxid_on_blackwell_is_refused_but_a_stored_one_opens(node):
+    refused = node.load("gb200").attempt("fault add --gpu all nvswitch-sxid")
+    assert "no real Blackwell node logs an SXid" in refused.err
+    node.state.unlink()
+    node.overrides.write_text("faults: [{gpu: 0, name: nvswitch-sxid}]")
+    assert node.do("pstate --gpu 0 2")["after"]["faults"] == [{"gpu": 0, "name": "nvswitch-sxid"}]
 
 
 def test_before_ampere_a_double_bit_error_retires_a_page(node):
@@ -172,7 +172,7 @@ def test_a_code_has_its_own_text(node):
         171: f"HBM, {IN_DRAM}",
         176: "channel 0x00000008",
     }
-    node.do("process add --gpu 0 --pid 41 --name python3")
+    node.load("b200").do("process add --gpu 0 --pid 41 --name python3")
     GpuNode(node.config).apply(*({"command": "xid", "gpu": 0, "code": n} for n in range(1, 177)))
     found = {int(x.split(",")[0]): x.partition(", ")[2] for x in logged(node) if x[0].isdigit()}
     assert (len(found), {code: found[code] for code in texts}) == (176, texts)

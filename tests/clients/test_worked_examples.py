@@ -17,9 +17,10 @@ HEALTH = "fabric.health.summary,fabric.health.bandwidth,fabric.health.route_unhe
     [
         ("temp --gpu 0 85", "temperature.gpu,temperature.gpu.tlimit", "85, 2"),
         ("temp --gpu 0 0", "temperature.gpu", "0"),
-        ("temp --gpu 0 200", "temperature.gpu", "95"),
+        ("temp --gpu 0 200", "temperature.gpu", "200"),
         ("power --gpu all 350; fan --gpu 0 60", "index,power.draw,fan.speed", "0, 350.00, 60"),
-        ("power --gpu 0 9000", "power.draw", "700.00"),
+        ("power --gpu 0 9000", "power.draw", "9000.00"),
+        ("power --gpu 0 50", "power.draw", "50.00"),
         ("util --gpu 0 0", "utilization.gpu,utilization.memory", "0, 0"),
         (
             "util --gpu 0 90; clocks --gpu 0 1200; throttle --gpu 0 thermal; pstate --gpu 0 8",
@@ -32,8 +33,14 @@ HEALTH = "fabric.health.summary,fabric.health.bandwidth,fabric.health.route_unhe
             "clocks_throttle_reasons.active",
             "0x0000000000000000",
         ),
-        ("temp --gpu 0 60; temp --gpu all 70", "temperature.gpu", "60"),
-        ("temp --gpu 0 60; temp --gpu all 70; reset --gpu 0", "temperature.gpu", "70"),
+        ("temp --gpu 0 60; temp --gpu all 70", "temperature.gpu", "70"),
+        ("temp --gpu all 70; temp --gpu 0 60", "temperature.gpu", "60"),
+        ("pstate --gpu 0 2; pstate --gpu all 8; reset --gpu 0", "pstate", "P0"),
+        (
+            "set --gpu 0 thermal.temperature_gpu_c=60 utilization.gpu=7",
+            "temperature.gpu,utilization.gpu",
+            "60, 7",
+        ),
         (
             "set --gpu 0 dynamic_metrics.temperature.base_c=85 dynamic_metrics.temperature.ramp_c=0"
             " dynamic_metrics.temperature.variance_c=0",

@@ -112,15 +112,17 @@ def test_status_and_reset_take_any_target(node):
         expected = {"version": 1, "all": pinned, "devices": {"3": pinned}}
         assert node.do(f"status --gpu {target}")["overrides"] == expected
     assert node.attempt("status").out == node.overrides.read_text()
-    assert list(node.do(f"reset --gpu {uuid}")["after"]["devices"]) == ["4"]
+    assert list(node.do(f"reset --gpu {uuid}")["after"]["devices"]) == list("0124567")
     assert node.do("reset --gpu all")["after"] == {"version": 1}
 
 
-def test_set_warns_when_dynamic_metrics_mask_the_field(node):
-    assert node.do("set --gpu 0 thermal.temperature_gpu_c=60")["warnings"] == []
+def test_set_switches_off_the_dynamic_metric_that_would_mask_it(node, tmp_path):
     node.load(device_defaults={"dynamic_metrics": {"temperature": {"base_c": 40}}})
-    assert "masks" in node.attempt("set --gpu 0 thermal.temperature_gpu_c=60").err
-    assert node.query("temperature.gpu") == "40"
+    node.do("set --gpu 0 thermal.temperature_gpu_c=60")
+    assert node.query("temperature.gpu") == "60"
+    undo = "- {command: set, gpu: 0, state: absent, values: {thermal.temperature_gpu_c: 60}}"
+    (batch := tmp_path / "batch.yaml").write_text(undo)
+    assert node.do("apply", batch)["after"] == {"version": 1}
 
 
 def test_a_batch_lands_whole_or_not_at_all(node, tmp_path):

@@ -7,6 +7,9 @@ import yaml
 
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
+from decaf_model.campaign import format as campaign
+from decaf_model.score import scorecard
+from decaf_model.spec import topology
 from support.node import ctl
 
 EMOJI = "\U0001f525"
@@ -22,10 +25,11 @@ def test_a_list_flag_given_twice_takes_both(node):
     assert [x["index"] for x in node.do("status")["gpus"] if x["mig_devices"]] == [4, 6]
 
 
-def test_any_other_flag_given_twice_warns(node):
-    done = node.do("fail --gpu 0 --mode lost --xid 48 --xid 79")
-    assert done["warnings"] == ["--xid is given more than once; only the last counts"]
-    assert done["after"]["devices"]["0"]["failure"]["xid"] == {"code": 79}
+def test_any_other_flag_given_twice_is_refused(node):
+    for line in ("fail --gpu 0 --mode lost --xid 48 --xid 79", "temp --gpu 0 80 --config t4"):
+        refused = node.attempt(line)
+        assert (refused.code, "is given more than once" in refused.err) == (2, True)
+    assert not node.overrides.exists()
     assert node.do("fail --gpu 0 --mode lost --mode lost")["warnings"] == []
 
 
@@ -35,39 +39,90 @@ def test_the_agent_s_flags_too(agent):
     assert "--log-level is given more than once" in agent.log.read_text()
 
 
+def shown(tmp_path, text):
+    (path := tmp_path / "p.yaml").write_text(f"extends: h100\n{text}")
+    return ctl("profile", "show", path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "device_defaults:\n  thermal:\n    # max_memory_c: 1\n",
+        "device_defaults:\n  retired_pages:\n    single_bit_retirement:\n",
+        "device_defaults:\n",
+        "nvlink:\n  switches:\n",
+        "devices:\n- index: 0\n  power:\n",
+    ],
+)
+def test_a_heading_with_nothing_under_it_leaves_a_profile_as_it_is(tmp_path, text):
+    assert shown(tmp_path, text).out == shown(tmp_path, "").out != ""
+
+
+def test_null_still_removes_and_an_empty_heading_keeps_what_was_merged(tmp_path):
+    assert "slowdown_threshold_c" not in shown(tmp_path, "device_defaults: {thermal: null}").out
+    merged = "device_defaults:\n  <<: {fan: {count: 3}}\n  fan:\n"
+    assert "count: 3" in shown(tmp_path, merged).out
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (
-            "device_defaults:\n  thermal:\n    # max_memory_c: 1\n",
-            ":3: 'device_defaults.thermal' has no",
-        ),
-        ("device_defaults: {serial: }\n", ":2: 'device_defaults.serial' has no value"),
-        ("nvlink:\n", ":2: 'nvlink' has no value"),
-        ("device_defaults:\n  name: !env GPU_NAME\n", ":3: the tag !env is ignored"),
-        ("system: !include {}\n", ":2: the tag !include is ignored"),
-        ("device_defaults: {name: !!binary QQ==}\n", ":2: the tag !!binary is ignored"),
-        ("device_defaults:\n  thermal: null\n  fan: ~\n", None),
-        ("device_defaults: {name: !!str null, num_gpu_cores: !!int 5}\n", None),
+        ("device_defaults: {serial: }\n", ":2: device_defaults.serial: no value"),
+        ("device_defaults:\n  name: !env GPU_NAME\n", ":3: Decaf does not know the tag !env"),
+        ("system: !include {}\n", ":2: Decaf does not know the tag !include"),
+        ("device_defaults: {name: !!binary QQ==}\n", ":2: Decaf does not know the tag !!binary"),
     ],
 )
-def test_a_bare_heading_and_an_unknown_tag_warn_with_their_line(tmp_path, text, said):
-    (path := tmp_path / "p.yaml").write_text(f"extends: h100\n{text}")
-    code, out, err = ctl("profile", "validate", path)
-    assert (code, "valid" in out, err.count("\n")) == (0, True, bool(said))
-    assert not said or f"{path}{said}" in err
+def test_a_missing_value_and_an_unknown_tag_are_refused_with_their_line(tmp_path, text, said):
+    refused = shown(tmp_path, text)
+    assert (refused.code, f"p.yaml{said}" in refused.err) == (1, True)
 
 
-def test_they_warn_in_overrides_and_batches_and_in_the_agent_s_log(agent):
-    agent.write("extends: h100\ndevice_defaults:\n  fan:\n")
-    node = agent.start().node
-    assert "profile.yaml:3: 'device_defaults.fan' has no value" in agent.log.read_text()
-    (batch := agent.root / "batch").write_text("- command: reset\n  gpu:\n")
-    assert "batch:2: '[0].gpu' has no value" in node.do("apply", batch)["warnings"][0]
-    assert "!env" in node.do("set --gpu 0", "serial=!env SERIAL")["warnings"][0]
-    agent.close()
-    node.overrides.write_text("all:\n  thermal:\n")
-    assert "overrides.yaml:2: 'all.thermal' has no value" in node.do("status")["warnings"][0]
+def test_tags_that_leave_the_value_as_it_is(tmp_path):
+    text = "device_defaults: {name: !unsafe Mine, serial: !!str null, num_gpu_cores: !!int 5}"
+    defaults = yaml.safe_load(shown(tmp_path, text).out)["device_defaults"]
+    assert (defaults["name"], defaults["num_gpu_cores"]) == ("Mine", 5)
+
+
+def test_empty_headings_in_overrides_and_a_topology(node):
+    node.overrides.write_text("all:\n  thermal:\n  pci:\ndevices:\n  1:\nfaults:\n")
+    assert node.do("pstate --gpu 1 2")["before"] == {"version": 1}
+    assert node.query("temperature.gpu") == "29"
+    assert topology.placements(b"domains:\n", "t") == {}
+    with pytest.raises(DecafError, match=r"t:2: topology\.enabled: no value"):
+        topology.placements(b"topology:\n  enabled:\n", "t")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("- command: reset\n  gpu:\n", "batch:2: reset.gpu: no value"),
+        ("- {command: fault, gpu: 0, name: hang, for: }\n", "fault.for: no value"),
+        ("- {command: fault, gpu: 0, state: absent, name: }\n", "fault.name: no value"),
+        ("- {command: set, gpu: 0, values: {thermal: }}\n", "thermal: no value"),
+        ("- {command: set, gpu: 0, values: {serial: !env S}}\n", "the tag !env"),
+    ],
+)
+def test_a_key_with_no_value_never_widens_a_batch(node, text, said):
+    before = node.do("fault add --gpu 0 overheat")["after"]
+    (batch := node.folder / "batch").write_text(text)
+    assert said in node.attempt("apply", batch).err
+    assert node.do("status")["overrides"] == before
+
+
+@pytest.mark.parametrize(
+    ("load", "text", "said"),
+    [
+        (campaign.load, "name: a\nsteps:\n- fault: hang\n  groups:\n", r":4: .*groups: no value"),
+        (campaign.load, "name: !env NAME\nsteps: [{fault: hang}]", ":1: .* tag !env"),
+        (scorecard.load, "gate:\n  # min_detected: 100%\n", ":1: gate: no value"),
+        (scorecard.load, "gate:\n  max_uncleared:\n", ":2: gate.max_uncleared: no value"),
+    ],
+)
+def test_nor_a_campaign_and_it_drops_no_gate(tmp_path, load, text, said):
+    (path := tmp_path / "f.yaml").write_text(text)
+    with pytest.raises(DecafError, match=said):
+        load(str(path))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +133,8 @@ def test_they_warn_in_overrides_and_batches_and_in_the_agent_s_log(agent):
         "damage: {9: {remapped_rows: {uncorrectable: 1}}}",
     ],
 )
-def test_what_is_given_for_a_gpu_that_the_node_lacks_warns_and_is_not_on_record(node, text):
+def test_what_is_stored_for_a_gpu_that_the_node_lacks_warns_and_is_not_on_record(node, text):
+    node.state.unlink()
     node.overrides.write_text(text)
     for line in ("status", "pstate --gpu 0 2", "status"):
         (warning,) = node.do(line)["warnings"]
@@ -109,10 +165,10 @@ def test_an_error_and_the_warnings_before_it_are_the_same_with_any_pyyaml(has_li
         monkeypatch.delattr(yaml, "CBaseLoader")
     warnings = []
     with pytest.raises(DecafError) as raised:
-        document.parse(b"a: !env b\nc: [d}\n", "f", warnings.append)
+        document.parse(b"a:\nc: [d}\n", "f", warnings.append)
     cause = "while parsing a flow sequence, expected ',' or ']', but got '}'"
     assert str(raised.value) == f"f:2: not valid YAML: {cause}"
-    assert warnings == ["f:1: the tag !env is ignored; write the value itself"]
+    assert [warning[:21] for warning in warnings] == ["f:1: 'a' has no value"]
 
 
 def test_json_keeps_its_lines_and_its_errors(tmp_path):

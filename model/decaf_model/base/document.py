@@ -21,7 +21,9 @@ MAX_DEPTH = 32
 MAX_VALUES = 500_000
 NULLS = ("", "~", "null", "Null", "NULL")
 CORE = "tag:yaml.org,2002:"
-PLAIN_TAGS = {None, "!", *(CORE + x for x in ("str", "int", "float", "bool", "null", "map", "seq"))}
+_CORE_TYPES = ("str", "int", "float", "bool", "null", "timestamp", "map", "seq")
+# The tags that leave a value as it is written. Ansible's !unsafe only stops templating.
+PLAIN_TAGS = {None, "!", "!unsafe", *(CORE + name for name in _CORE_TYPES)}
 BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -51,6 +53,12 @@ class Item:
             children = list(value.values()) if isinstance(value, dict) else value
             self.size += sum(child.size for child in children)
             self.depth = 1 + max((child.depth for child in children), default=0)
+
+
+class Blank(Item):
+    """A key with nothing after its colon. YAML calls that null, but its author did not say so."""
+
+    __slots__ = ()
 
 
 def wrap(data: Any, depth: int = 0) -> Item:
@@ -201,12 +209,14 @@ class _Builder:
                 raise self._error(event, f"*{event.anchor} needs an anchor that ends before it")
             anchored = self._anchors[event.anchor]
             self._count(event, anchored.size, len(path) + anchored.depth)
-            return Item(anchored.value, line)
+            return type(anchored)(anchored.value, line)
         self._count(event, 1, len(path) + (kind != "ScalarEvent"))
         if event.tag not in PLAIN_TAGS:
-            cause = f"the tag {event.tag.replace(CORE, '!!')} is ignored; write the value itself"
-            self._warn(str(self._error(event, cause)))
-        if kind == "ScalarEvent":
+            tag = event.tag.replace(CORE, "!!")
+            raise self._error(event, f"Decaf does not know the tag {tag}; write the value itself")
+        if kind == "ScalarEvent" and not (event.value or event.style or event.tag):
+            item: Item = Blank(None, line)
+        elif kind == "ScalarEvent":
             item = Item(self._scalar(event), line)
         elif kind == "SequenceStartEvent":
             children = enumerate(self._until("SequenceEndEvent"))
@@ -244,11 +254,10 @@ class _Builder:
             if not isinstance(key, str):
                 raise self._error(event, "a key must be plain text")
             here = (*path, f".{key}")
-            item = self._item(value := next(self._events), here)
-            if item.value is None and getattr(value, "value", None) == "" and not value.tag:
-                cause = "has no value, so it is null and removes what it would inherit"
-                fix = "delete the line, or write null"
-                self._warn(str(self._error(event, f"{_name(here)} {cause}; {fix}")))
+            item = self._item(next(self._events), here)
+            if isinstance(item, Blank):
+                fix = "fill it in, delete the line, or write null to remove what it inherits"
+                self._warn(str(self._error(event, f"{_name(here)} has no value; {fix}")))
             if key == "<<":
                 for block in item.value if isinstance(item.value, list) else [item]:
                     if not isinstance(block.value, dict):
@@ -258,7 +267,10 @@ class _Builder:
                 first = own[key].line
                 raise self._error(event, f"duplicate key {_name(here)}; line {first} has it too")
             else:
-                own[key] = Item(item.value, event.start_mark.line + 1)
+                own[key] = type(item)(item.value, event.start_mark.line + 1)
+        for key, item in inherited.items():
+            if isinstance(own.get(key), Blank) and isinstance(item.value, (dict, list)):
+                del own[key]  # An empty heading takes nothing away from what << has merged.
         return {**inherited, **own}
 
 

@@ -18,10 +18,24 @@ _TYPOGRAPHY = dict.fromkeys(map(ord, "\u00a0\u202f\u200c\u200d\u3000"))
 
 
 class Reader:
-    """Says where a document came from, and what to do about keys that nothing knows."""
+    """Says where a document came from, and what to do about keys that nothing knows.
 
-    def __init__(self, source: str = "", on_unknown: Warn | None = None) -> None:
+    A key with no value is an error, since leaving it out could widen a command or drop a limit.
+
+    skips_empty_headings: a block or a list with nothing under it is as if it were not there.
+    blank_is_null:        for another program's format, in which such a key is YAML's null.
+    """
+
+    def __init__(
+        self,
+        source: str = "",
+        on_unknown: Warn | None = None,
+        *,
+        skips_empty_headings: bool = False,
+        blank_is_null: bool = False,
+    ) -> None:
         self.source, self.on_unknown = source, on_unknown
+        self.skips_empty_headings, self.blank_is_null = skips_empty_headings, blank_is_null
 
     def where(self, item: Item) -> str:
         return f"{self.source}:{item.line}" if self.source and item.line else self.source

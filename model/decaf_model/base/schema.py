@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from decaf_model.base.document import Item
+from decaf_model.base.document import Blank, Item
 from decaf_model.base.errors import nearest
 from decaf_model.base.kinds import NOT_AVAILABLE, Kind, Reader
 from decaf_model.base.tree import Tree
@@ -52,11 +52,25 @@ class Field:
         self.implied = implied
 
     def read(self, item: Item, path: str, reader: Reader) -> Any:
+        if isinstance(item, Blank) and not (self.required or reader.blank_is_null):
+            raise reader.error(item, path, f"no value; give {self.kind.expects}, or delete the key")
         if item.value is None and not self.required:
             return None
         if self.reading and isinstance(item.value, str) and _means_absent(item.value):
             return None if isinstance(self.kind, Block) else NOT_AVAILABLE
         return self.kind.read(item, path, reader)
+
+    def is_empty_heading(self, item: Item) -> bool:
+        """Return whether this is a block or a list with nothing under it but more such headings."""
+        if isinstance(item, Blank):
+            return isinstance(self.kind, (Block, List, Map, Anything))
+        if not (isinstance(self.kind, Block) and isinstance(item.value, dict) and item.value):
+            return False
+        fields = self.kind.keys
+        return all(
+            key in fields and fields[key].is_empty_heading(child)
+            for key, child in item.value.items()
+        )
 
     def schema(self) -> Tree:
         schema = self.kind.schema()
@@ -95,8 +109,9 @@ class Block(Kind):
             raise self.mismatch(item, path, reader)
         values = {}
         for key, child in item.value.items():
-            if key in self.keys:
-                values[key] = self.keys[key].read(child, join(path, key), reader)
+            if field := self.keys.get(key):
+                if not (reader.skips_empty_headings and field.is_empty_heading(child)):
+                    values[key] = field.read(child, join(path, key), reader)
                 continue
             error = reader.error(child, join(path, key), self.unknown(key))
             if reader.on_unknown is None:
@@ -177,7 +192,8 @@ class Map(Kind):
             key = str(self.key.read(Item(text, child.line), path, reader))
             if key in values:
                 raise reader.error(child, join(path, key), "duplicate key")
-            values[key] = self.entry.read(child, join(path, key), reader)
+            if not (reader.skips_empty_headings and self.entry.is_empty_heading(child)):
+                values[key] = self.entry.read(child, join(path, key), reader)
         return values
 
     def schema(self) -> Tree:

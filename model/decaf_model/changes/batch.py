@@ -10,12 +10,11 @@ from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
-from decaf_model.base.tree import Tree, flatten, get
+from decaf_model.base.tree import Tree
 from decaf_model.base.values import Value
-from decaf_model.changes import fitting, ledger
-from decaf_model.changes.edit import Command, Draft, Edit, find_target
+from decaf_model.changes import fitting, ledger, visibility
+from decaf_model.changes.edit import Command, Draft, Edit, find_targets
 from decaf_model.node.fault import ALL, Target
-from decaf_model.node.gpu import Gpu
 from decaf_model.node.node import Node
 from decaf_model.spec import mig
 from decaf_model.spec.fields import MAX_GPUS
@@ -123,19 +122,16 @@ class Batch(Value):
         for change in self.changes:
             step = change.command.undo if change.absent else change.command.write
             try:
-                for text in change.targets:
-                    step(edit := Edit(draft, find_target(node.profile, text)), change.args)
-                    _warn_if_own_override_wins(edit)
-                    draft.written.setdefault(edit.target, set()).update(edit.written)
+                for target in find_targets(node.profile, change.targets):
+                    step(Edit(draft, target), change.args)
             except DecafError as error:
                 raise DecafError(error.cause, change.where) from None
-        node = fitting.without_hidden_faults(draft.finished(), warn)
+        before, node = node, draft.finished()
+        node.overrides.require_known_faults()
+        fitting.require_faults_fit(node)
         check_layouts(node)
-        for (target, message), condition in draft.checks.items():
-            edit = Edit(draft, target)
-            edit.warn_of(filter(condition, edit.gpus()), message)
-        for target in draft.written if node.overrides.faults or node.overrides.damage else ():
-            _warn_if_a_fault_wins(Edit(draft, target), node)
+        visibility.require_visible(before, node)
+        visibility.require_no_fault_wins(before, node, draft.asked)
         if draft.replaced:
             history = node.history.with_storms_ended(lambda x: bool({ALL, x.gpu} & draft.replaced))
             node = node._replace(history=history)
@@ -149,29 +145,6 @@ def check_layouts(node: Node) -> None:
         is_changed = index in own or node.overrides.all.keys() & _OF_MIG
         if is_changed and node.overridden(index).has(mig.LAYOUT):
             mig.check_layout(node.overridden(index).fields)
-
-
-def _wanted(edit: Edit, paths: Collection[str]) -> Tree:
-    given = flatten({path: get(edit.bucket, path) for path in paths})
-    return {path: value for path, value in given.items() if value is not None}
-
-
-def _differs(gpu: Gpu, wanted: Tree) -> bool:
-    return any(gpu.value(path) != value for path, value in wanted.items())
-
-
-def _warn_if_own_override_wins(edit: Edit) -> None:
-    if edit.target == ALL and (own := edit.overriding(*edit.written)):
-        wanted, fix = _wanted(edit, edit.written), "`reset --gpu INDEX` removes it"
-        differing = (gpu for each in own for gpu in each.gpus() if _differs(gpu, wanted))
-        edit.warn_of(differing, f"its own override wins over the one for all; {fix}")
-
-
-def _warn_if_a_fault_wins(edit: Edit, node: Node) -> None:
-    if wanted := _wanted(edit, edit.draft.written[edit.target]):
-        shown = (node.health(gpu.index).gpu for gpu in edit.gpus() if not _differs(gpu, wanted))
-        differing = (gpu for gpu in shown if _differs(gpu, wanted))
-        edit.warn_of(differing, "a named fault or its damage changes this too; see `status`")
 
 
 _CHANGES = List(ChangeKind(), MAX_CHANGES)

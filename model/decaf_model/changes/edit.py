@@ -11,15 +11,13 @@ from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
 from decaf_model.base.values import Value
-from decaf_model.changes import timing
+from decaf_model.changes import layers, timing
 from decaf_model.node.fault import ALL, FaultEntry, Target
 from decaf_model.node.gpu import Gpu, top_of
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import Overrides
 from decaf_model.node.profile import Profile
 from decaf_model.spec.fields import default_of
-
-Condition = Callable[[Gpu], object]
 
 
 def find_target(profile: Profile, text: str) -> Target:
@@ -31,6 +29,12 @@ def find_target(profile: Profile, text: str) -> Target:
             " all, or a UUID from `nvidia-smi -L`"
         )
     return profile.index_by_word[word]
+
+
+def find_targets(profile: Profile, texts: Iterable[str]) -> list[Target]:
+    """Return the targets that these words name, so that no GPU is reached twice."""
+    targets: list[Target] = [find_target(profile, text) for text in texts]
+    return [ALL] if ALL in targets else list(dict.fromkeys(targets))
 
 
 def find_indexes(profile: Profile, targets: Iterable[str]) -> list[int]:
@@ -45,7 +49,7 @@ class Draft:
     batch:    a checksum of the faults that are asked for together.
     asked:    the entries that this batch has asked for, new or not.
     replaced: the targets that were reset.
-    checks:   warnings that depend on the outcome, by target and message.
+    written:  the paths that this batch has written for each GPU by itself.
     """
 
     def __init__(
@@ -65,8 +69,7 @@ class Draft:
         self.faults = dict(self.before)
         self.asked: set[FaultEntry] = set()
         self.replaced: set[Target] = set()
-        self.written: dict[Target, set[str]] = {}
-        self.checks: dict[tuple[Target, str], Condition] = {}
+        self.written: dict[int, set[str]] = {}
         self._copied: set[Target] = set()
         self._in_profile: dict[str, list[Any]] = {}
 
@@ -90,6 +93,18 @@ class Draft:
             self._in_profile[path] = [gpu.value(path) for gpu in self.node.profile.gpus]
         return self._in_profile[path]
 
+    def unshare(self, block: str) -> None:
+        """Move a block of the overrides for all GPUs into each one's own. No reading changes."""
+        if block not in self.buckets.get(ALL, {}):
+            return
+        shared = self.bucket(ALL).pop(block)
+        for gpu in self.node.profile.gpus:
+            own = self.bucket(gpu.index)
+            if block in own:
+                own[block] = layers.combined(gpu.value(block), shared, own[block])
+            else:
+                own[block] = tree.clone(shared) if isinstance(shared, dict) else shared
+
     def finished(self) -> Node:
         devices = {index: own for index, own in self.buckets.items() if own and index != ALL}
         overrides = Overrides(self.buckets.get(ALL, {}), devices, self.damage, ())
@@ -110,19 +125,48 @@ class Edit:
         self.draft, self.target, self.warn = draft, target, warn or draft.warn
         self.profile = draft.node.profile
         self.indexes: Sequence[int] = self.profile.indexes if target == ALL else [target]
-        self.written: set[str] = set()
 
     @property
     def bucket(self) -> Tree:
         return self.draft.bucket(self.target)
 
     def put(self, path: str, value: Any) -> None:
+        """Give every targeted GPU a value. Within a batch, a GPU's own value wins in any order."""
+        self._write(path, value)
+        if self.target != ALL:
+            self.draft.written.setdefault(self.target, set()).add(path)
+        for one in self.overriding(path):
+            written = self.draft.written.get(one.indexes[0], ())
+            if any(layers.overlap(path, other) for other in written):
+                continue
+            if layers.removed_block(one.bucket, path):
+                one._write(path, value)  # Its null would hide the path too.
+            one.drop(path)
+
+    def _write(self, path: str, value: Any) -> None:
+        """Store a value. In a block that this bucket has removed, the other keys stay removed."""
+        while block := layers.removed_block(self.bucket, path):
+            removed: Tree = {}
+            for lower in self.beneath(block):
+                if isinstance(lower, dict):
+                    removed.update(dict.fromkeys(lower))
+            tree.put(self.bucket, block, removed)
         tree.put(self.bucket, path, value)
-        self.written.add(path)
 
     def drop(self, *paths: str) -> None:
-        for path in paths:
-            tree.drop(self.bucket, path)
+        """Delete paths from this bucket and, for `all`, from each GPU's own."""
+        for layer in (self, *self.overriding(*paths)):
+            for path in paths:
+                tree.drop(layer.bucket, path)
+
+    def revert(self, *paths: str) -> None:
+        """Give the targeted GPUs the profile's values again, whichever layer had changed them."""
+        if self.target != ALL:
+            shared = self.draft.buckets.get(ALL, {})
+            for path in paths:
+                if tree.get(shared, path, ...) is not ...:
+                    self.draft.unshare(top_of(path))
+        self.drop(*paths)
 
     def restore(self, path: str, value: Any) -> None:
         """Give one GPU's field a value, with an override only if the layers beneath need one."""
@@ -158,10 +202,6 @@ class Edit:
         if indexes := [str(gpu.index) for gpu in gpus]:
             self.warn(f"GPU {','.join(indexes)}: {message}")
 
-    def warn_where(self, condition: Condition, message: str) -> None:
-        """Of the GPUs as the whole batch leaves them, so that many changes cost one look."""
-        self.draft.checks[self.target, message] = condition
-
 
 class Command(Value):
     """`write` makes the change. `undo` reverts it, for `state: absent`.
@@ -173,10 +213,6 @@ class Command(Value):
     params: tuple[Field, ...]
     write: Callable[[Edit, Tree], None]
     undo: Callable[[Edit, Tree], None]
-
-
-def dropping(*paths: str) -> Callable[[Edit, Tree], None]:
-    return lambda edit, _: edit.drop(*paths)
 
 
 def alone(command: str, word: str, words: list[str]) -> bool:

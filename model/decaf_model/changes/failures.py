@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import Any
 
-from decaf_model.base.errors import DecafError, ignore
+from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import BOOL, COUNTER, Enum, Int
 from decaf_model.base.schema import Field, List
 from decaf_model.base.tree import Tree, flatten, get, merge
 from decaf_model.changes.edit import Command, Edit, alone
 from decaf_model.node.fault import ALL
-from decaf_model.node.gpu import Gpu
 from decaf_model.node.health import HEALTHY
 from decaf_model.spec import enums
 from decaf_model.spec.fields import LINK, MAX_LINKS, RATE, XID
@@ -19,27 +18,13 @@ from decaf_model.spec.fields import LINK, MAX_LINKS, RATE, XID
 SRAM_TYPES = dict(zip(("correctable", "parity", "secded"), enums.SRAM_COUNTERS))
 MISCONFIGURATIONS = list(enums.MISCONFIGURATION.codes)[1:]
 CONDITION = Enum.of(" ".join(("healthy", *enums.FABRIC_CONDITIONS, *MISCONFIGURATIONS)))
-ECC_IS_OFF = "ECC is off, so no counter shows this; `set ecc.mode_current=enabled` turns it on"
 
 
 def _heal(edit: Edit, path: str, is_fault: Callable[[Any], object], healthy: Tree | None) -> None:
-    """Remove this bucket's block. If a lower layer has the fault too, cover it with `healthy`."""
+    """Remove the targeted GPUs' block. If a lower layer has the fault too, cover it."""
     edit.drop(path)
     if any(block and is_fault(block) for block in edit.beneath(path)):
         edit.put(path, healthy)
-    own = edit.overriding(path)
-    for each in own:
-        if get(each.bucket, path, ...) == healthy:
-            each.drop(path)  # A cover with nothing left to cover.
-    gpus = (gpu for each in own for gpu in each.gpus())
-    edit.warn_of(
-        (gpu for gpu in gpus if gpu.value(path) and is_fault(gpu.value(path))),
-        "its own override still holds; heal it by index, or use `reset`",
-    )
-
-
-def _ecc_is_off(gpu: Gpu) -> bool:
-    return not gpu.is_enabled("ecc.mode_current")
 
 
 def _fail(edit: Edit, args: Tree) -> None:
@@ -53,8 +38,6 @@ def _fail(edit: Edit, args: Tree) -> None:
         failure["xid"] = {"code": args["xid"]}
     edit.put("failure", failure)
     _seal_failures(edit)
-    if args["mode"] == "ecc_uncorrectable":
-        edit.warn_where(_ecc_is_off, ECC_IS_OFF)
 
 
 def _recover(edit: Edit, _: Tree) -> None:
@@ -72,9 +55,15 @@ def remove_failures(edit: Edit, modes: Collection[str]) -> None:
     """Those of these modes, from whichever layer they come."""
     failed = [x for x in edit.each_gpu() if x.gpus()[0].text("failure.mode") in modes]
     if edit.target == ALL and get(edit.bucket, "failure.mode") in modes:
-        _heal_failure(Edit(edit.draft, ALL, ignore))
+        # The GPUs whose own failure has another mode keep it.
+        edit.draft.unshare("failure")
+        failed = [one for one in edit.each_gpu() if not _has_another_mode(one, modes)]
     for each in failed:
         _heal_failure(each)
+
+
+def _has_another_mode(one: Edit, modes: Collection[str]) -> bool:
+    return one.gpus()[0].text("failure.mode") not in (None, *modes)
 
 
 def _seal_failures(edit: Edit) -> None:
@@ -93,15 +82,25 @@ def _nvlink_error(edit: Edit, args: Tree) -> None:
     links = sorted(set(args.get("links") or []))
     edit.put("nvlink_error", {"rate": args["rate"], "links": links})
 
-    def misses(gpu: Gpu) -> bool:
-        active = edit.profile.active_links(gpu.index)
-        return not active or not active.keys() >= set(links)
 
-    edit.warn_where(misses, "errors land on active links only, and not all of those asked for are")
-
-
-def _heal_nvlink(edit: Edit, _: Tree) -> None:
-    _heal(edit, "nvlink_error", lambda injected: injected.get("rate"), None)
+def _heal_nvlink(edit: Edit, args: Tree) -> None:
+    """End the errors of the given links, or of all."""
+    healed = set(args.get("links") or ())
+    left = {}
+    for gpu in edit.gpus() if healed else ():
+        failing = gpu.value("nvlink_error.links") or edit.profile.active_links(gpu.index)
+        if gpu.value("nvlink_error.rate"):
+            left[gpu.index] = set(failing)
+    if all(links <= healed for links in left.values()):
+        _heal(edit, "nvlink_error", lambda injected: injected.get("rate"), None)
+        return
+    for index, links in left.items():
+        one = Edit(edit.draft, index)
+        if links <= healed:
+            _heal_nvlink(one, {})
+        elif links & healed:
+            rate = one.gpus()[0].value("nvlink_error.rate")
+            one.put("nvlink_error", {"rate": rate, "links": sorted(links - healed)})
 
 
 def cure_by_reset(edit: Edit) -> None:
@@ -126,10 +125,9 @@ def _sram_ecc(edit: Edit, args: Tree) -> None:
     if not args["count"] and not args.get("threshold_exceeded"):
         _heal_sram(edit, args)
         return
-    edit.put("ecc.sram", _sram_block(args))
-    edit.warn_where(_ecc_is_off, ECC_IS_OFF)
     if args.get("type") == "correctable" and args.get("source"):
-        edit.warn("correctable errors have no source, so it is ignored")
+        raise DecafError("sram-ecc: correctable errors have no source; leave that out")
+    edit.put("ecc.sram", _sram_block(args))
 
 
 def _heal_sram(edit: Edit, _: Tree) -> None:
@@ -150,7 +148,6 @@ def _fabric_health(edit: Edit, args: Tree) -> None:
     if alone("fabric-health", "healthy", args["conditions"]):
         _heal_fabric(edit, args)
         return
-    edit.drop("fabric.health")
     if None in edit.beneath("fabric"):
         lacking = (gpu for gpu in edit.gpus() if not gpu.has("fabric"))
         edit.warn_of(lacking, "the profile has no fabric, so this adds one")
@@ -166,7 +163,9 @@ def _heal_fabric(edit: Edit, _: Tree) -> None:
     def is_fault(health: Tree) -> bool:
         return any(value is True or value in MISCONFIGURATIONS for value in health.values())
 
-    edit.drop("fabric.health_summary", "fabric.health_mask")
+    edit.revert("fabric.health_summary", "fabric.health_mask")
+    if {"unhealthy", "limited_capacity"}.intersection(edit.beneath("fabric.health_summary")):
+        edit.put("fabric.health_summary", None)
     _heal(edit, "fabric.health", is_fault, _health_block([]))
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from decaf_model.base.errors import DecafError, Warn
-from decaf_model.base.tree import Tree, clone, drop, get
-from decaf_model.changes import ledger
+from decaf_model.base.tree import Tree, clone, drop, flatten, get
+from decaf_model.changes import ledger, timing, visibility
 from decaf_model.node.fault import ALL, FaultEntry
-from decaf_model.node.gpu import Gpu
+from decaf_model.node.gpu import Gpu, top_of
 from decaf_model.node.node import Driver, Node
 from decaf_model.node.profile import Profile
 from decaf_model.spec import mig
@@ -36,14 +36,44 @@ def _without(node: Node, reason_for: Callable[[FaultEntry], str | None], warn: W
     return node.with_overrides(node.overrides.with_faults(kept))
 
 
-def without_hidden_faults(node: Node, warn: Warn) -> Node:
-    """For a change of the overrides. ECC can be switched on again, and its faults wait for that."""
+def _why_hidden(node: Node, entry: FaultEntry) -> str | None:
+    """Return why the overrides hide a fault. ECC can be switched on again, and its faults wait."""
 
     def view(index: int) -> Gpu:
         gpu = node.overridden(index)
         return gpu.under({"ecc": {"mode_current": "enabled"}} if gpu.has("ecc") else {})
 
-    return _without(node, lambda entry: why_not(node, entry, view), warn)
+    return why_not(node, entry, view)
+
+
+def without_hidden_faults(node: Node, warn: Warn) -> Node:
+    """End the faults of stored overrides that the node cannot have."""
+    return _without(node, lambda entry: _why_hidden(node, entry), warn)
+
+
+def require_faults_fit(node: Node) -> None:
+    """Refuse overrides that take away what a fault needs, since that would cure it unasked."""
+    for entry in node.overrides.faults:
+        if reason := _why_hidden(node, entry):
+            raise DecafError(f"after this change {reason}; remove that fault first")
+
+
+def check_edit(before: Node, after: Node) -> None:
+    """Refuse an edit of overrides.yaml that adds what cannot happen as it is written."""
+    if not before.history.origin:
+        return  # With no state to compare with, it is not known that anybody has edited it.
+    strays = after.overrides.indexes - before.overrides.indexes - set(after.profile.indexes)
+    if strays:
+        raise DecafError(f"GPU {min(strays)} is not on this node of {len(after.profile.indexes)}")
+    for entry in after.overrides.faults:
+        if entry in before.overrides.faults:
+            continue
+        if reason := why_not(after, entry, after.overridden):
+            raise DecafError(reason)
+        if not timing.was_played(before, entry):
+            timing.require_in_time(entry)
+    require_faults_fit(after)
+    visibility.require_visible(before, after)
 
 
 def with_driver(node: Node, driver: Driver, warn: Warn) -> Node:
@@ -77,9 +107,12 @@ def _fitted(node: Node, old: Profile, target: int | str, warn: Warn) -> Tree:
     own = node.overrides.devices.get(target, {}) if isinstance(target, int) else node.overrides.all
     indexes = [target] if isinstance(target, int) else node.profile.indexes
     reasons, bucket = {}, clone(own)
-    had_links = any(old.active_links(index) for index in indexes if index in old.indexes)
-    if own.get("nvlink_error") and had_links and not any(map(node.profile.active_links, indexes)):
-        reasons["nvlink_error"] = "it has no active NVLink"
+    for path, value in flatten(own).items():
+        if value is None or _missing_on_all(node, old, indexes, path):
+            continue
+        if reason := _missing_on_all(node, node.profile, indexes, path):
+            is_one_setting = top_of(path) == "nvlink_error"
+            reasons[top_of(path) if is_one_setting else path] = reason.partition(";")[0]
     try:
         for index in indexes if get(own, mig.LAYOUT) else ():
             mig.declared(node.profile.gpus[index].under(node.overrides.all, own).fields)
@@ -89,6 +122,18 @@ def _fitted(node: Node, old: Profile, target: int | str, warn: Warn) -> Tree:
         warn(f"GPU {target}: {reason}; the override of {path} has ended")
         drop(bucket, path)
     return bucket
+
+
+def _missing_on_all(node: Node, profile: Profile, indexes: Iterable[int], path: str) -> str | None:
+    """Return the hardware that an override needs, if none of these GPUs has it in `profile`."""
+    reason = None
+    for index in indexes:
+        if index in profile.indexes:
+            gpu = node._replace(profile=profile).overridden(index)
+            reason = visibility.missing_hardware(profile, gpu, path)
+            if not reason:
+                return None
+    return reason
 
 
 def _shown_damage(node: Node, index: int, warn: Warn) -> dict[str, int]:

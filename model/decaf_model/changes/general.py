@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from operator import methodcaller
-
 from decaf_model.base.document import Item
 from decaf_model.base.errors import nearest
 from decaf_model.base.kinds import BOOL, Kind, Reader
 from decaf_model.base.schema import Block, Field, join
-from decaf_model.base.tree import Tree
+from decaf_model.base.tree import Tree, drop, get
+from decaf_model.changes import layers, settings, visibility
 from decaf_model.changes.edit import Command, Edit
 from decaf_model.node.fault import ALL
 from decaf_model.spec.fields import DEVICE_FIELDS, MASKED_BY
@@ -54,21 +53,52 @@ class Assignments(Kind):
 def _set(edit: Edit, args: Tree) -> None:
     for path, value in args["values"].items():
         edit.put(path, value)
-    for path in args["values"]:
-        if block := MASKED_BY.get(path):
-            message = f"{block} masks {path}; use temp, power or util, or set {block}=null"
-            edit.warn_where(methodcaller("has", block), message)
-        if any(f"{path}.".startswith(f"{unreported}.") for unreported in UNREPORTED):
+    for path, value in args["values"].items():
+        _unmask(edit, path, args["values"])
+        _drop_setting(edit, path, value)
+        if any(layers.overlap(path, unreported) for unreported in UNREPORTED):
             edit.warn(f"{path} is kept, but no NVML call reports it")
 
 
+def _unmask(edit: Edit, path: str, values: Tree) -> None:
+    """Switch off the dynamic metric that would be read instead, unless `values` are about it."""
+    block = MASKED_BY.get(path)
+    if not block or any(layers.overlap(block, other) for other in values):
+        return
+    if any(visibility.is_masked(gpu, path, values[path]) for gpu in edit.gpus()):
+        edit.put(block, None)
+
+
+def _drop_setting(edit: Edit, path: str, value: object) -> None:
+    """Undo what an NVML setter has laid over this field since it was last given this value."""
+    for index in edit.indexes:
+        own = edit.draft.node.settings_of(index)
+        if path in own.values and own.shown[path] != value == edit.draft.gpu(index).value(path):
+            kept = {other: number for other, number in own.values.items() if other != path}
+            edit.draft.node = settings.with_settings(edit.draft.node, index, kept, own.layout)
+
+
 def _unset(edit: Edit, args: Tree) -> None:
-    edit.drop(*args["values"])
+    for path in args["values"]:
+        edit.revert(path)
+        if path in MASKED_BY:
+            if edit.target != ALL and get(edit.draft.buckets.get(ALL), MASKED_BY[path], {}) is None:
+                edit.draft.unshare("dynamic_metrics")
+            _restore_dynamic(edit, MASKED_BY[path])
+
+
+def _restore_dynamic(edit: Edit, block: str) -> None:
+    """Switch a dynamic metric on again, once none of the readings that it masks is overridden."""
+    statics = [path for path, masking in MASKED_BY.items() if masking == block]
+    for layer in (edit, *edit.overriding(block)):
+        is_off = get(layer.bucket, block, {}) is None
+        if is_off and all(get(layer.bucket, path) is None for path in statics):
+            drop(layer.bucket, block)
 
 
 def _restore_settings(edit: Edit) -> None:
     """Persistence mode stays, as it follows the daemon."""
-    from decaf_model.changes import lifecycle, settings
+    from decaf_model.changes import lifecycle
 
     for index in edit.indexes:
         own = edit.draft.node.settings_of(index).values
@@ -85,11 +115,13 @@ def _reset(edit: Edit, args: Tree) -> None:
         for part in (draft.buckets, draft.damage, draft.faults):
             part.clear()
         return
+    for block in list(draft.buckets.get(ALL, ())):
+        draft.unshare(block)
     edit.bucket.clear()
     draft.damage.pop(edit.target, None)
     draft.faults.pop(edit.target, None)
-    if draft.buckets.get(ALL) or draft.faults.get(ALL):
-        edit.warn(f"GPU {edit.target}: the overrides for all GPUs still hold; `reset` clears those")
+    for entry in draft.faults.get(ALL, ()):
+        edit.warn(f"{entry.fault.name} is the node's fault, and stays; `fault remove` ends it")
 
 
 COMMANDS = (

@@ -12,10 +12,21 @@ from decaf_model.node.fault import ALL, FaultEntry, Target
 from decaf_model.node.health import HEALTHY, Failure
 from decaf_model.node.node import Node
 from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, Injection, Record
-from decaf_model.spec.fields import default_of
+from decaf_model.spec.enums import FABRIC_CONDITIONS
+from decaf_model.spec.fields import DEVICE_FIELDS, default_of
 
 MAX_VALUES_BYTES = 1000
 _PINNED = ("thermal", "power", "utilization")
+# Processes are load, and no client sees an unreported field.
+_NO_FAULTS = {"processes", *(field.path for field in DEVICE_FIELDS if not field.reported)}
+# What `throttle`, `sram-ecc` and `fabric-health` write, which heals when it is all clear.
+_CLEARED = (
+    "clocks_throttle_reasons.",
+    "ecc.sram.",
+    "nvlink_error.",
+    "fabric.health.incorrect_configuration",
+    *(f"fabric.health.{condition}" for condition in FABRIC_CONDITIONS),
+)
 
 
 def noted(node: Node, by: str, when: float | None = None, sent: Sequence[FaultEntry] = ()) -> Node:
@@ -72,11 +83,20 @@ def _in_force(node: Node) -> Iterator[Injection]:
 
 
 def _blocks(bucket: Tree) -> Iterator[tuple[str, object]]:
-    """Each block of overrides counts as a fault. Processes are load, and nulls only undo."""
+    """Each block of overrides counts as a fault, but for those that only undo one."""
     for block, values in bucket.items():
         follows_a_pin = block == "dynamic_metrics" and any(key in bucket for key in _PINNED)
-        if values is not None and not follows_a_pin and block != "processes":
+        if values is None or follows_a_pin or block in _NO_FAULTS:
+            continue
+        if not _is_all_clear(block, values):
             yield block, values
+
+
+def _is_all_clear(block: str, values: object) -> bool:
+    for path, value in flatten({block: values}).items():
+        if value is not None and not (path.startswith(_CLEARED) and value in (0, "none", [])):
+            return False
+    return True
 
 
 def _text(values: object) -> str | None:

@@ -8,8 +8,7 @@ from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
 from decaf_model.changes import failures, timing
 from decaf_model.changes.edit import Command, Draft, Edit
-from decaf_model.faults import entries, needs
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults import catalogue, codes, entries, needs
 from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Target
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.health import HEALTHY
@@ -22,13 +21,15 @@ _PLACES = [field.path for field in entries.PLACES]
 
 def why_not(node: Node, gpu: Gpu, entry: FaultEntry) -> str | None:
     reason = needs.why_not(node.profile, gpu, entry)
+    reason = reason or needs.why_unreal(node.profile, gpu, entry)
     return reason or needs.why_not_in_mode(node.driver.ib_mode, entry)
 
 
 def has_a_place(args: Tree) -> bool:
     """Whether a change needs no GPU to be named."""
-    fault = FAULTS.get(args.get("name", ""), BARE_XID)
-    return fault.whole_node or args.get("hca") is not None
+    if args.get("hca") is not None:
+        return True
+    return bool(args.get("name")) and catalogue.require(args["name"]).whole_node
 
 
 def _entry(edit: Edit, args: Tree, gpu: Target) -> FaultEntry:
@@ -68,7 +69,7 @@ def _episodes(faults: dict[Target, list[FaultEntry]], entry: FaultEntry) -> list
 
 
 def _add(edit: Edit, args: Tree) -> None:
-    fault = FAULTS[args["name"]]
+    fault = catalogue.require(args["name"])
     for key in _PLACES:
         if args.get(key) is not None and key not in fault.takes:
             raise DecafError(f"{fault.name} has no {key}; leave that out")
@@ -79,15 +80,11 @@ def _add(edit: Edit, args: Tree) -> None:
     indexes = edit.indexes[: 1 if fault.whole_node else None]
     if edit.target == ALL and args.get("hca") is not None:
         indexes = [edit.profile.gpu_beside(args["hca"])]
-    doubts: set[str | None] = set()
     for index in indexes:
         entry = _entry(edit, args, ALL if fault.whole_node else index)
-        if reason := why_not(edit.draft.node, gpu := edit.draft.as_set(index), entry):
+        if reason := why_not(edit.draft.node, edit.draft.as_set(index), entry):
             raise DecafError(reason)
-        doubts.update(doubt(edit.profile, gpu) for doubt in fault.doubts)
         _schedule(edit.draft, entry)
-    for doubt in sorted(filter(None, doubts)):
-        edit.warn(f"{fault.name}: {doubt}")
 
 
 def _schedule(draft: Draft, wanted: FaultEntry) -> None:
@@ -98,6 +95,9 @@ def _schedule(draft: Draft, wanted: FaultEntry) -> None:
     if not entry:
         if any(_is_of_this_batch(draft, x) for x in before):
             return  # The batch is under way, and this episode of it is over.
+        if timing.is_over(wanted) and timing.was_played(draft.node, wanted):
+            return
+        timing.require_in_time(wanted)
         old = next((x for x in known if _is_changed_by(draft, x, wanted)), None)
         entry = wanted._replace(episode=old.episode if old else entries.free_episode(known))
         if old:
@@ -133,7 +133,7 @@ def _is_changed_by(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
 
 def _remove(edit: Edit, args: Tree) -> None:
     """Every entry that has the given keys, started or not, and the `fail` that stands for it."""
-    fault = FAULTS.get(args.get("name", ""), BARE_XID) if args.get("name") else None
+    fault = catalogue.require(args["name"]) if args.get("name") else None
     keys = ("code", *_PLACES, "id", "campaign")
     wanted = {key: args[key] for key in keys if args.get(key) is not None}
     scope = Edit(edit.draft, ALL) if fault and fault.whole_node else edit
@@ -147,12 +147,18 @@ def _remove(edit: Edit, args: Tree) -> None:
 def _send(edit: Edit, args: Tree) -> None:
     for index in edit.indexes:
         entry = _entry(edit, args, index)
+        if reason := codes.why_not(edit.profile, edit.draft.as_set(index), entry.xid):
+            raise DecafError(reason)
         waiting = _episodes(edit.draft.faults, entry)
         # A campaign that is run again sends its Xids again.
         sent_before = not entry.campaign and (index, entry.id) in edit.draft.sent
-        if not (entry.id and (sent_before or waiting)):
-            twins = (x for x in waiting if x._replace(episode=None) == entry)
-            _keep(edit.draft, entry._replace(episode=entries.free_episode(twins)))
+        if entry.id and (sent_before or waiting):
+            continue
+        if timing.was_played(edit.draft.node, entry):
+            continue
+        timing.require_in_time(entry)
+        twins = (x for x in waiting if x._replace(episode=None) == entry)
+        _keep(edit.draft, entry._replace(episode=entries.free_episode(twins)))
 
 
 _COUNT = Field("count", entries.COUNT)

@@ -6,10 +6,8 @@ from collections.abc import Callable
 
 from decaf_model.base.kinds import PERCENT, U32, Enum, Float, Kind
 from decaf_model.base.schema import Field, List
-from decaf_model.base.tree import Tree, flatten
-from decaf_model.changes.edit import Command, Edit, alone, dropping
-from decaf_model.node.derived import power_draw
-from decaf_model.node.gpu import Gpu
+from decaf_model.base.tree import Tree
+from decaf_model.changes.edit import Command, Edit, alone
 from decaf_model.spec import enums
 from decaf_model.spec.fields import CELSIUS, MHZ
 
@@ -35,14 +33,16 @@ def _pin(
     then: Callable[..., None] = lambda *_: None,
     also_drops: str = "",
 ) -> Command:
-    """A command that writes `values(argument)` to `paths`, and then checks the outcome."""
+    """A command that writes `values(argument)` to `paths`, and then calls `then`."""
 
     def write(edit: Edit, args: Tree) -> None:
         for path, value in zip(paths.split(), values(args[param])):
             edit.put(path, value)
         then(edit, args[param])
 
-    undo = dropping(*paths.split(), *also_drops.split())
+    def undo(edit: Edit, _: Tree) -> None:
+        edit.revert(*paths.split(), *also_drops.split())
+
     return Command(name, (Field(param, kind, required=True),), write, undo)
 
 
@@ -50,30 +50,20 @@ def _milliwatts(watts: float) -> int:
     return round(watts * 1000)
 
 
-def _warn_if_capped(edit: Edit, celsius: int) -> None:
-    def capped(gpu: Gpu) -> bool:
-        return 0 < (gpu.number("thermal.shutdown_threshold_c") or 0) < celsius
-
-    edit.warn_where(
-        capped, "the reading stops at thermal.shutdown_threshold_c; raise that with `set`"
-    )
-
-
-def _warn_if_clamped(edit: Edit, watts: float) -> None:
-    def clamped(gpu: Gpu) -> bool:
-        pinned = {**flatten(gpu.fields), "dynamic_metrics.power.base_mw": _milliwatts(watts)}
-        return power_draw(pinned) != _milliwatts(watts)
-
-    edit.warn_where(
-        clamped,
-        "the reading keeps within power.min_limit_mw and max_limit_mw; move those with `set`",
-    )
-
-
 def _ensure_a_fan(edit: Edit, _: int) -> None:
-    counts = [gpu.number("fan.count") or 0 for gpu in edit.gpus()]
-    if not all(counts):
-        edit.put("fan.count", max(1, *counts))
+    fanless = [gpu.index for gpu in edit.gpus() if not gpu.number("fan.count")]
+    if len(fanless) == len(edit.indexes):
+        edit.put("fan.count", 1)
+        return
+    for index in fanless:
+        Edit(edit.draft, index).put("fan.count", 1)
+
+
+def _clear_own_reasons(edit: Edit, reasons: list[str]) -> None:
+    """Make `none` for all GPUs end the reasons that the same batch has given one of them."""
+    if "none" in reasons:
+        for one in edit.overriding("clocks_throttle_reasons"):
+            one.drop(*(f"clocks_throttle_reasons.{name}" for name in enums.THROTTLE_REASONS))
 
 
 def _reason_flags(reasons: list[str]) -> list[object]:
@@ -86,18 +76,15 @@ COMMANDS = (
         "temp",
         "celsius",
         CELSIUS,
-        "thermal.temperature_gpu_c dynamic_metrics.temperature.base_c"
-        " dynamic_metrics.temperature.ramp_c dynamic_metrics.temperature.variance_c",
-        lambda celsius: [celsius, celsius, 0, 0],
-        _warn_if_capped,
+        "thermal.temperature_gpu_c dynamic_metrics.temperature",
+        lambda celsius: [celsius, None],
     ),
     _pin(
         "power",
         "watts",
         Float(0, U32 // 1000),
-        "power.current_draw_mw dynamic_metrics.power.base_mw dynamic_metrics.power.variance_mw",
-        lambda watts: [_milliwatts(watts), _milliwatts(watts), 0],
-        _warn_if_clamped,
+        "power.current_draw_mw dynamic_metrics.power",
+        lambda watts: [_milliwatts(watts), None],
     ),
     _pin("fan", "percent", PERCENT, "fan.speed_percent", lambda n: [n], _ensure_a_fan, "fan.count"),
     _pin(
@@ -114,6 +101,7 @@ COMMANDS = (
         List(REASON, 32, loose=True),
         " ".join(f"clocks_throttle_reasons.{reason}" for reason in enums.THROTTLE_REASONS),
         _reason_flags,
+        _clear_own_reasons,
     ),
     _pin("pstate", "pstate", enums.PSTATE, "performance_state", lambda pstate: [pstate]),
 )

@@ -41,6 +41,7 @@ def refusal(health: GpuHealth) -> tuple[str, str] | None:
 
 def gpu_reset(node: Node, index: int) -> Node:
     """As the ctl does it, whoever holds the GPU."""
+    node.overrides.require_known_faults()
     if refused := refusal(node.health(index)):
         raise DecafError(f"cannot reset GPU {index}: {refused[1]}")
     step = Step(RESET, Actor.this_process(), index)

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 import functools
 import time
+import zlib
 from collections.abc import Mapping
 
-from decaf_model.base.durations import format_duration, parse_duration, parse_instant
+from decaf_model.base.durations import (
+    format_duration,
+    format_instant,
+    parse_duration,
+    parse_instant,
+)
+from decaf_model.base.errors import DecafError
 from decaf_model.changes import ledger
 from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Timer
 from decaf_model.node.node import Node
 
 # No timer runs, but a client may cure a fault that comes back. Somebody must be there to see it.
 WATCH_SECONDS = 3600.0
+# How late an Xid may be sent, and a fault that is shorter than this may start.
+LATE_SECONDS = 5.0
+MAX_PLAYED = 1000
 
 
 def request_of(entry: FaultEntry) -> str:
@@ -24,7 +34,50 @@ def new_timer(entry: FaultEntry, now: float) -> Timer:
     if entry.at:
         start += parse_instant(entry.at) - time.time()
     end = start + parse_duration(entry.lasts) if entry.lasts else None
-    return Timer(start, end, None if entry.pause else request_of(entry))
+    return _present_turn(entry, Timer(start, end, None if entry.pause else request_of(entry)), now)
+
+
+def _present_turn(entry: FaultEntry, timer: Timer, now: float) -> Timer:
+    """Move the timer of an intermittent fault, on its beat, to the first turn that is not over."""
+    if not entry.every or timer.end is None or timer.end > now:
+        return timer
+    period = parse_duration(entry.every)
+    shift = period * ((now - timer.end) // period + 1)
+    return timer._replace(start=timer.start + shift, end=timer.end + shift)
+
+
+def _last_moment(entry: FaultEntry, timer: Timer) -> float | None:
+    """Return when a turn is over, or None if it has no end."""
+    return timer.start if entry.fault is BARE_XID else timer.end
+
+
+def is_over(entry: FaultEntry) -> bool:
+    """Return whether an entry names a date, and all of its time has passed."""
+    if not entry.at:
+        return False
+    now = time.monotonic()
+    last = _last_moment(entry, new_timer(entry, now))
+    allowance = LATE_SECONDS if entry.fault is BARE_XID else 0
+    return last is not None and last + allowance <= now
+
+
+def require_in_time(entry: FaultEntry) -> None:
+    """Refuse a new entry whose time has passed, as it could only happen at another time."""
+    if is_over(entry):
+        what = f"Xid {entry.code}" if entry.fault is BARE_XID else entry.fault.name
+        raise DecafError(
+            f"the time of {what} from {entry.at} has passed, as this host's clock says"
+            f" {format_instant(time.time())}; give a later time, or leave out at"
+        )
+
+
+def _checksum(entry: FaultEntry) -> int:
+    return zlib.crc32(entry._replace(episode=None).label.encode())
+
+
+def was_played(node: Node, entry: FaultEntry) -> bool:
+    """Return whether this very entry has already started at the date that it names."""
+    return bool(entry.at) and _checksum(entry) in node.played
 
 
 def timer_of(node: Node, entry: FaultEntry, now: float) -> Timer:
@@ -63,22 +116,38 @@ def is_due(node: Node) -> bool:
 
 
 def advance(node: Node) -> Node:
-    """A fault that starts late is in force for one publish at least, so its Xid is never lost."""
+    """Start and end what is due.
+
+    A fault that starts a little late is in force for one publish at least, so its Xid is not lost.
+    One whose whole time passed while nobody ran the timers does not happen.
+    """
     now, kept, timers, sent = time.monotonic(), [], {}, []
+    played = list(node.played)
     for entry in node.overrides.faults:
         if not _needs_timer(entry) and entry.key not in node.timers:
             kept.append(_with_load(node, entry))
             continue
         timer = timer_of(node, entry, now)
+        if _was_missed(entry, timer, now):
+            if not entry.every:
+                continue
+            timer = _present_turn(entry, timer, now)
+        if entry.at and timer.start <= now:
+            played.append(_checksum(entry))
         if timer.start <= now and entry.fault is BARE_XID:
             sent.append(entry)
         elif later := _moved_on(entry, timer, now):
             kept.append(_with_load(node, later[0]))
             timers[later[0].key] = later[1]
-    node = _with_timers(node, timers)
+    node = _with_timers(node, timers)._replace(played=tuple(played[-MAX_PLAYED:]))
     if tuple(kept) == node.overrides.faults:
         return node
     return ledger.noted(node.with_overrides(node.overrides.with_faults(kept)), "timer", sent=sent)
+
+
+def _was_missed(entry: FaultEntry, timer: Timer, now: float) -> bool:
+    last = _last_moment(entry, timer)
+    return entry.is_waiting and last is not None and last + LATE_SECONDS <= now
 
 
 def _moved_on(entry: FaultEntry, timer: Timer, now: float) -> tuple[FaultEntry, Timer] | None:
@@ -91,11 +160,8 @@ def _moved_on(entry: FaultEntry, timer: Timer, now: float) -> tuple[FaultEntry, 
         return entry, timer
     if not entry.every:
         return None
-    # It keeps its beat. Turns that have passed while nobody kept the time are left out.
-    period, length = parse_duration(entry.every), timer.end - timer.start
-    start = timer.start + period * ((now - timer.end) // period + 1)
-    paused = entry.paused(format_duration(period - length))
-    return paused, timer._replace(start=start, end=start + length)
+    pause = parse_duration(entry.every) - (timer.end - timer.start)
+    return entry.paused(format_duration(pause)), _present_turn(entry, timer, now)
 
 
 def _with_load(node: Node, entry: FaultEntry) -> FaultEntry:
@@ -119,8 +185,7 @@ def carried_over(node: Node) -> Node:
         node = _with_timers(node, moved)
 
     def is_past(entry: FaultEntry) -> bool:
-        timer = timer_of(node, entry, now)
-        last = timer.start if entry.fault is BARE_XID else timer.end
+        last = _last_moment(entry, timer_of(node, entry, now))
         return last is not None and last <= now and not entry.every
 
     kept = (entry for entry in node.overrides.faults if not is_past(entry))

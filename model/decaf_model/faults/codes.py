@@ -8,8 +8,13 @@ from __future__ import annotations
 from decaf_model.base.values import Value
 from decaf_model.faults.application import CHANNEL
 from decaf_model.faults.catalogue import FAULTS
-from decaf_model.faults.nvlink import fifth_generation
-from decaf_model.node.fault import CULPRIT, EVERYONE, NOBODY, Xid
+from decaf_model.faults.firmware import runs_gsp
+from decaf_model.faults.memory import has_containment, has_ecc
+from decaf_model.faults.needs import unless
+from decaf_model.faults.nvlink import fifth_generation, has_links, is_blackwell
+from decaf_model.node.fault import CULPRIT, EVERYONE, NOBODY, Need, Xid
+from decaf_model.node.gpu import Gpu
+from decaf_model.node.profile import Profile
 
 
 class Meaning(Value):
@@ -84,3 +89,25 @@ KNOWN = _meanings()
 def meaning_of(code: int) -> Meaning:
     kills = CULPRIT if code in _OF_A_PROGRAM else NOBODY
     return KNOWN.get(code) or Meaning(Xid(code, CHANNEL, kills == CULPRIT), kills)
+
+
+def _has_fifth_generation_links(profile: Profile, gpu: Gpu) -> str | None:
+    return has_links(profile, gpu) or unless(is_blackwell(gpu), "that Xid came with Blackwell")
+
+
+# The codes that come from a part which not every GPU has.
+NEEDS: dict[int, tuple[Need, ...]] = {
+    74: (has_links,),
+    **dict.fromkeys((48, 92), (has_ecc,)),
+    **dict.fromkeys((94, 95), (has_containment, has_ecc)),
+    **dict.fromkeys((119, 120), (runs_gsp,)),
+    **dict.fromkeys(range(144, 151), (_has_fifth_generation_links,)),
+}
+
+
+def why_not(profile: Profile, gpu: Gpu, code: int) -> str | None:
+    """Return why this GPU cannot send the Xid."""
+    for need in NEEDS.get(code, ()):
+        if reason := need(profile, gpu):
+            return f"GPU {gpu.index}, {gpu.name}, cannot have Xid {code}: {reason}"
+    return None

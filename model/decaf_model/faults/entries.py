@@ -8,12 +8,21 @@ from collections.abc import Iterable
 from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.durations import DURATION, INSTANT, LENGTH, parse_duration
-from decaf_model.base.errors import Warn, ignore
+from decaf_model.base.errors import Warn, ignore, nearest, quote
 from decaf_model.base.kinds import BOOL, I64, Enum, Int, Kind, Reader, Text
 from decaf_model.base.schema import Block, Field, List, Map, each
 from decaf_model.base.tree import Tree, flatten
+from decaf_model.faults import catalogue
 from decaf_model.faults.catalogue import FAULTS
-from decaf_model.node.fault import ALL, BARE_XID, ENTRY_KEYS, REPLACEMENT, FaultEntry
+from decaf_model.node.fault import (
+    ALL,
+    BARE_XID,
+    ENTRY_KEYS,
+    REPLACEMENT,
+    Fault,
+    FaultEntry,
+    UnknownFaultError,
+)
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.spec import overrides
 from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, XID
@@ -22,6 +31,7 @@ from decaf_model.spec.infiniband.adapters import MAX_ADAPTERS
 MAX_ENTRIES, MAX_COUNT = 1000, 1_000_000
 NAME = Enum.of(" ".join(FAULTS))
 NAME.expects = "a name from `nvml-mock-ctl fault list`"
+_ENTRY_NAME = Enum.of(" ".join((*FAULTS, BARE_XID.name)))
 LABEL = Text(100, r".+", "one line of text, up to 100 bytes")
 CODE, COUNT = Int(1, XID.high), Int(1, MAX_COUNT)
 
@@ -76,12 +86,26 @@ class _Gpu(Kind):
         return {"anyOf": [INDEX.schema(), {"const": ALL}]}
 
 
+def _require_known_name(entry: Item, path: str, reader: Reader) -> None:
+    """Judge the name before the other keys, which may be as new as it is."""
+    name = entry.value.get("name") if isinstance(entry.value, dict) else None
+    if name is None or not isinstance(name.value, str):
+        return
+    try:
+        _ENTRY_NAME.parse(name.value.strip())
+    except ValueError:
+        hint = f"the nearest that this release has is {quote(nearest(name.value, FAULTS))}"
+        cause = f"{path}.name: unknown fault {quote(name.value)}; {hint}"
+        raise UnknownFaultError(cause, reader.where(name)) from None
+
+
 class _Entry(Block):
     def read(self, item: Item, path: str, reader: Reader) -> Tree:
+        _require_known_name(item, path, reader)
         given = super().read(item, path, reader)
         if (given["name"] == BARE_XID.name) != (given.get("code") is not None):
             raise reader.error(item, path, "the name xid needs a code, and no other takes one")
-        if given["name"] in FAULTS and FAULTS[given["name"]].whole_node:
+        if catalogue.require(given["name"]).whole_node:
             given["gpu"] = ALL
         elif given["gpu"] == ALL:
             raise reader.error(item, path, "this fault is of one GPU; write an entry for each")
@@ -92,7 +116,7 @@ class _Entry(Block):
 
 ENTRY = _Entry(
     Field("gpu", _Gpu(), required=True),
-    Field("name", Enum.of(" ".join((*FAULTS, BARE_XID.name))), required=True),
+    Field("name", _ENTRY_NAME, required=True),
     *PLACES,
     Field("code", CODE, "For the name `xid`"),
     Field("count", COUNT, "How often its Xid is sent; once if absent"),
@@ -112,8 +136,17 @@ OVERRIDES = overrides.document_with(List(ENTRY, MAX_ENTRIES), _DAMAGE)
 
 
 def entry_of(given: Tree) -> FaultEntry:
-    fault, cleared = FAULTS.get(given["name"], BARE_XID), tuple(given.get("cleared") or ())
-    return FaultEntry._make((given["gpu"], fault, *map(given.get, ENTRY_KEYS[2:-1]), cleared))
+    return _entry(catalogue.require(given["name"]), given)
+
+
+def stored_entry_of(record: Tree) -> FaultEntry:
+    """Read an entry of the state file, whose fault may be another release's."""
+    return _entry(catalogue.stored(record["name"]), record)
+
+
+def _entry(fault: Fault, keys: Tree) -> FaultEntry:
+    cleared = tuple(keys.get("cleared") or ())
+    return FaultEntry._make((keys["gpu"], fault, *map(keys.get, ENTRY_KEYS[2:-1]), cleared))
 
 
 def free_episode(others: Iterable[FaultEntry]) -> int | None:
@@ -132,7 +165,7 @@ def parse(data: bytes, source: str, warn: Warn = ignore) -> Overrides:
     item = document.parse(data, source, warn)
     if item.value is None:
         return NO_OVERRIDES
-    given = OVERRIDES.read(item, "", Reader(source))
+    given = OVERRIDES.read(item, "", Reader(source, skips_empty_headings=True))
     episodes: dict[tuple[object, ...], list[FaultEntry]] = {}
     for entry in map(entry_of, given.get("faults") or ()):
         others = episodes.setdefault(entry.identity, [])

@@ -9,7 +9,7 @@ from decaf_model.node.gpu import Gpu
 from decaf_model.node.profile import Profile
 
 
-def _runs_gsp(_: Profile, gpu: Gpu) -> str | None:
+def runs_gsp(_: Profile, gpu: Gpu) -> str | None:
     return unless(gpu.is_enabled("gsp_firmware.mode"), "it runs no GSP firmware")
 
 
@@ -26,7 +26,7 @@ FAULTS = (
         event=events.GPU_UNAVAILABLE,
         action="gpu_reset",
         kills=EVERYONE,
-        needs=(_runs_gsp,),
+        needs=(runs_gsp,),
         symptoms=Symptoms(reset_required=True),
         onset=Onset(Symptoms(stall_ms=1000 * _TIMEOUT), 3, _TIMEOUT),
     ),
@@ -40,7 +40,7 @@ FAULTS = (
         names_process=True,
         action="gpu_reset",
         kills=EVERYONE,
-        needs=(_runs_gsp,),
+        needs=(runs_gsp,),
         symptoms=Symptoms(reset_required=True),
     ),
     Fault(

@@ -22,11 +22,11 @@ from decaf_model.node.gpu import Gpu, top_of
 from decaf_model.node.profile import Profile
 
 
-def _ecc(_: Profile, gpu: Gpu) -> str | None:
+def has_ecc(_: Profile, gpu: Gpu) -> str | None:
     return unless(gpu.is_enabled("ecc.mode_current"), "its ECC is off")
 
 
-def _containment(_: Profile, gpu: Gpu) -> str | None:
+def has_containment(_: Profile, gpu: Gpu) -> str | None:
     return from_ampere("error containment", gpu)
 
 
@@ -86,7 +86,7 @@ FAULTS = (
         action="drain_and_reset",
         unless=(lambda gpu: gpu.is_before_ampere, _WITH_PAGE_RETIREMENT),
         kills=CULPRIT,
-        needs=(_ecc,),
+        needs=(has_ecc,),
         shows=_waits_for_repair,
         counts={**_DRAM_ERROR, **_rows(1, "high"), "retired_pages.double_bit_retirement.count": 1},
         modes=("ecc_uncorrectable",),
@@ -123,7 +123,7 @@ FAULTS = (
         text="Disabling ECC single-bit error interrupts in framebuffer at logical partition 0,"
         " due to high error rate",
         event=events.SINGLE_BIT_STORM,
-        needs=(_ecc,),
+        needs=(has_ecc,),
         counts=_errors("ecc.errors.{}.single_bit.device_memory", 1000),
     ),
     Fault(
@@ -135,7 +135,7 @@ FAULTS = (
         names_process=True,
         event=events.NON_FATAL_POISON,
         kills=CULPRIT,
-        needs=(_containment, _ecc),
+        needs=(has_containment, has_ecc),
         takes=INSTANCE_KEYS,
     ),
     Fault(
@@ -148,7 +148,7 @@ FAULTS = (
         event=events.FATAL_POISON,
         action="gpu_reset",
         kills=EVERYONE,
-        needs=(_containment, _ecc),
+        needs=(has_containment, has_ecc),
         symptoms=Symptoms(no_new_work=True),
         counts=_DRAM_ERROR,
         modes=("ecc_uncorrectable",),
@@ -163,7 +163,7 @@ FAULTS = (
         then=(Xid(172, "SM, Uncorrectable SRAM error"),),
         action="drain_and_reset",
         kills=CULPRIT,
-        needs=(_containment, _ecc),
+        needs=(has_containment, has_ecc),
         shows={"ecc.sram.threshold_exceeded": True},
         counts={
             **_errors("ecc.sram.{}.uncorrectable_parity", 5),

@@ -26,6 +26,14 @@ def why_not(profile: Profile, gpu: Gpu, entry: FaultEntry) -> str | None:
     return reason and f"GPU {gpu.index}, {gpu.name}, cannot have {entry.fault.name}: {reason}"
 
 
+def why_unreal(profile: Profile, gpu: Gpu, entry: FaultEntry) -> str | None:
+    """Return why no real GPU of this kind has the fault."""
+    for need in entry.fault.real_on:
+        if reason := need(profile, gpu):
+            return f"GPU {gpu.index}, {gpu.name}, cannot have {entry.fault.name}: {reason}"
+    return None
+
+
 def why_not_in_mode(ib_mode: str, entry: FaultEntry) -> str | None:
     reason = f"this node cannot have {entry.fault.name}: its --ib-mode is off"
     return unless("hca" not in entry.fault.takes or ib_mode != "off", reason)

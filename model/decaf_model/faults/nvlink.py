@@ -17,7 +17,7 @@ from decaf_model.node.gpu import Gpu
 from decaf_model.node.profile import Profile
 
 
-def _has_links(profile: Profile, gpu: Gpu) -> str | None:
+def has_links(profile: Profile, gpu: Gpu) -> str | None:
     return unless(profile.active_links(gpu.index), "it has no active NVLink")
 
 
@@ -34,12 +34,12 @@ def _registers(_: Profile, gpu: Gpu) -> str | None:
     return unless(gpu.has("fabric"), "it reports no fabric state")
 
 
-def _is_blackwell(gpu: Gpu) -> bool:
+def is_blackwell(gpu: Gpu) -> bool:
     return gpu.text("architecture") == "blackwell"
 
 
 def _has_sxids(_: Profile, gpu: Gpu) -> str | None:
-    return unless(not _is_blackwell(gpu), "no real Blackwell node logs an SXid")
+    return unless(not is_blackwell(gpu), "no real Blackwell node logs an SXid")
 
 
 def fifth_generation(heading: str, info: int, status: int) -> str:
@@ -58,9 +58,9 @@ FAULTS = (
         xid=74,
         text="NVLink: fatal error detected on link {link}(0x10000, 0x0, 0x0, 0x0, 0x0, 0x0, 0x0)",
         action="gpu_reset",
-        unless=(_is_blackwell, Report((_LINK_EVENT,), ("drain_and_reset", "gpu_reset"))),
+        unless=(is_blackwell, Report((_LINK_EVENT,), ("drain_and_reset", "gpu_reset"))),
         kills=EVERYONE,
-        needs=(_has_links,),
+        needs=(has_links,),
         symptoms=Symptoms(link_down=True),
         takes=("link",),
     ),
@@ -68,8 +68,8 @@ FAULTS = (
         "nvlink-degraded",
         "One NVLink stays active, with 10 errors a second.",
         cure=RESET,
-        unless=(_is_blackwell, Report((_BAD_PACKET,), ())),
-        needs=(_has_links,),
+        unless=(is_blackwell, Report((_BAD_PACKET,), ())),
+        needs=(has_links,),
         symptoms=Symptoms(link_errors_a_second=10),
         takes=("link",),
     ),
@@ -83,7 +83,7 @@ FAULTS = (
         ),
         kills=EVERYONE,
         needs=(_has_switches,),
-        doubts=(_has_sxids,),
+        real_on=(_has_sxids,),
         takes=("link",),
     ),
     Fault(

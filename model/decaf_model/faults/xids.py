@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from decaf_model.base.tree import Tree
-from decaf_model.faults import codes
+from decaf_model.faults import catalogue, codes
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.node.fault import BARE_XID, FaultEntry
 from decaf_model.node.gpu import Gpu
@@ -84,7 +84,8 @@ def lines(profile: Profile, gpu: Gpu, message: Message) -> list[str]:
     """The kernel records of one occurrence. statefile/recorder.py makes its `detail`."""
     detail, facts = message.detail, _facts(profile, gpu, message.detail)
     if isinstance(message.what, str):
-        return [record.format_map(facts) for record in FAULTS.get(message.what, BARE_XID).log]
+        # Its fault may be another release's, and long removed. That release wrote its records.
+        return [record.format_map(facts) for record in catalogue.stored(message.what).log]
     xid, _, others = codes.meaning_of(message.what)
     if fault := FAULTS.get(detail.get("fault", "")):
         place = detail.get("place", 0)

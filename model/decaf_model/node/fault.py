@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Final, Literal, Optional, Union
 
+from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
 from decaf_model.base.values import Value
 from decaf_model.node.gpu import Gpu
@@ -90,7 +91,8 @@ class Fault:
     action:        the recovery action that the driver asks for.
     unless:        the report in place of all that, on the GPUs that a function picks.
     kills:         whose processes end.
-    needs:         what it is refused without. With `doubts`, it only gets a warning.
+    needs:         what it is refused without, and ends without.
+    real_on:       what a new one is refused without, though an entry that is stored plays on.
     shows:         device fields by path, or a function from the GPU to those.
     counts:        added to the counters that the GPU has. All but volatile ones outlast the cure.
     takes:         the keys of an entry that say where on the GPU it is.
@@ -115,7 +117,7 @@ class Fault:
         unless: tuple[Callable[[Gpu], bool], Report] | None = None,
         kills: str = NOBODY,
         needs: tuple[Need, ...] = (),
-        doubts: tuple[Need, ...] = (),
+        real_on: tuple[Need, ...] = (),
         symptoms: Symptoms = NO_SYMPTOMS,
         onset: Onset | None = None,
         shows: Tree | Callable[[Gpu], Tree] | None = None,
@@ -129,7 +131,7 @@ class Fault:
         self.xid, self.log, self.on_open, self.kills = xid, log, on_open, kills
         self.needs, self.takes, self.modes, self.whole_node = needs, takes, modes, whole_node
         self.symptoms, self._shows, self.counts = symptoms, shows or {}, counts or {}
-        self.doubts, self.onset, self._unless = doubts, onset, unless
+        self.real_on, self.onset, self._unless = real_on, onset, unless
         self._outlasts_reload = is_recorded or action != "none"
         xids = (Xid(xid, text, names_process, event), *then) if xid else ()
         self._report = Report(xids, (action,) * (action != "none"))
@@ -170,6 +172,17 @@ BARE_XID = Fault(
     cure=RESET,
     takes=INSTANCE_KEYS,
 )
+
+
+class UnknownFault(Fault):
+    """Keeps the place of a fault that another release has stored. No step cures it."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "Unknown to this release.", cure=REPLACEMENT)
+
+
+class UnknownFaultError(DecafError):
+    """A name that this release has no definition for. What holds it must not be written over."""
 
 
 class FaultEntry(Value):

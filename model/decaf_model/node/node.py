@@ -48,6 +48,7 @@ class Node(Value):
     config_stamp:    a checksum of the config.yaml that was staged with the profile, if one was.
     overrides_stamp: the same for overrides.yaml, as it was last read or written.
     unsaved:         the overrides have changed since, but not yet their file.
+    played:          checksums of the latest entries that have started at the date they named.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Node(Value):
     overrides_stamp: str | None = None
     unsaved: bool = False
     life: LifeCycle = LifeCycle()
+    played: tuple[int, ...] = ()
 
     def with_overrides(self, overrides: Overrides) -> Node:
         return (

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from decaf_model.base.errors import quote
 from decaf_model.base.tree import Tree, put
 from decaf_model.base.values import Value
-from decaf_model.node.fault import ALL, FaultEntry
+from decaf_model.node.fault import ALL, FaultEntry, UnknownFault, UnknownFaultError
 
 _Part = TypeVar("_Part")
 
@@ -33,6 +34,20 @@ class Overrides(Value):
         """The faults of the node, or those that reach one GPU."""
         reaching = (x for x in self.faults if index is None or x.gpu in (index, ALL))
         return [entry for entry in reaching if not entry.is_waiting]
+
+    @property
+    def unknown_faults(self) -> list[FaultEntry]:
+        """The entries that another release has stored, and that this one has no definition for."""
+        return [entry for entry in self.faults if isinstance(entry.fault, UnknownFault)]
+
+    def require_known_faults(self) -> None:
+        """Raise if the node cannot be shown truly, because one of its faults is unknown."""
+        if self.unknown_faults:
+            entry = self.unknown_faults[0]
+            raise UnknownFaultError(
+                f"unknown fault {quote(entry.fault.name)} on GPU {entry.gpu}, which another release"
+                " of Decaf added; go back to that release, or delete the entry from overrides.yaml"
+            )
 
     @property
     def needs_reboot(self) -> bool:

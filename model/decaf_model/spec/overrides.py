@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from decaf_model.base.document import Item
+from decaf_model.base.document import Blank, Item
 from decaf_model.base.kinds import Kind, Reader, Version
 from decaf_model.base.schema import Block, Field, Map, join
 from decaf_model.base.tree import Tree
@@ -22,6 +22,8 @@ class Bucket(Block):
                 if not isinstance(found.value, dict) or key not in found.value:
                     break
                 found = found.value[key]
+                if isinstance(found, Blank):
+                    break
                 if not isinstance(found.value, dict):  # The field, or a null over its block.
                     raise reader.error(found, join(path, identity), IDENTITY_FIX)
         return super().read(item, path, reader)

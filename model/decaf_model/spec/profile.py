@@ -67,7 +67,8 @@ def _read(path: str, warn: Warn, *, lenient: bool) -> Tree:
     item = document.parse(files.read_bytes(path), path, warn)
     if item.value is None:
         raise DecafError("the profile is empty; the shortest one is `extends: h100`", path)
-    return PROFILE.read(item, "", Reader(path, warn if lenient else None))
+    reader = Reader(path, warn if lenient else None, skips_empty_headings=True)
+    return PROFILE.read(item, "", reader)
 
 
 @functools.cache

@@ -14,7 +14,7 @@ def placements(
 ) -> dict[str, Tree]:
     """The `fabric` keys of each listed node."""
     item = document.parse(data, source, warn)
-    reader = Reader(source, warn if lenient else None)
+    reader = Reader(source, warn if lenient else None, skips_empty_headings=True)
     topology = {} if item.value is None else TOPOLOGY.read(item, "", reader)
     if topology.get("topology"):
         if topology.get("domains"):

@@ -49,6 +49,8 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
     }
     if node.life != LifeCycle():
         kept["life"] = node.life._asdict()
+    if node.played:
+        kept["played"] = node.played
     if node.clock:
         timers = {entry.label: timer for entry, timer in node.timers.items()}
         kept["timers"] = {label: timer[:2] for label, timer in timers.items()}
@@ -83,6 +85,7 @@ def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
         kept["overrides_stamp"],
         kept.get("unsaved", False),
         _life(kept["life"]) if "life" in kept else LifeCycle(),
+        played=tuple(kept.get("played", ())),
     )
     end, limit = kept.get("heap", (0, 0))
     return node, (end, limit)
@@ -94,7 +97,7 @@ def _overrides(given: Tree) -> Overrides:
         return Overrides(given.get("all", {}), devices, {}, ())
     from decaf_model.faults import entries
 
-    faults = tuple(map(entries.entry_of, given.get("faults", ())))
+    faults = tuple(map(entries.stored_entry_of, given.get("faults", ())))
     return Overrides(
         given.get("all", {}), devices, entries.damage_of(given.get("damage", {})), faults
     )

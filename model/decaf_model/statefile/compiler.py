@@ -43,6 +43,7 @@ class Compiled(Value):
 
 def compile_node(node: Node, last: Compiled | None) -> Compiled:
     """It raises the events of the fresh records, and of what differs from the node's history."""
+    node.overrides.require_known_faults()
     recorder, count = Recorder(node.history), len(node.profile.indexes)
     for record in node.ledger.fresh:
         if record.event in (INJECTED, SENT) and record.what and ":" not in record.what.fault:

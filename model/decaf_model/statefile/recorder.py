@@ -51,9 +51,9 @@ class Recorder:
 
     def announce(self, node: Node, what: Injection, repeated: int = 0) -> None:
         """Raise the Xids of a named fault that has started or `repeated` its own, or bare ones."""
-        from decaf_model.faults.catalogue import FAULTS
+        from decaf_model.faults import catalogue
 
-        index, fault = 0 if what.gpu == ALL else what.gpu, FAULTS.get(what.fault, BARE_XID)
+        index, fault = 0 if what.gpu == ALL else what.gpu, catalogue.require(what.fault)
         count, detail = 1 if repeated else what.repeats or 1, _scene(node, index, what)
         if fault is BARE_XID:
             self.raise_xid(index, what.xid or 0, detail, count)

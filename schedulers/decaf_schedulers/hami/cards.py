@@ -57,7 +57,8 @@ def _complete(cards: list[Tree], kind: str, *, health: bool) -> list[Tree]:
 def declared(data: bytes, source: str) -> dict[str, list[Tree]]:
     """By vendor. Unlike in an annotation, a card is healthy unless it says otherwise."""
     item = document.parse(data, source, log.warning)
-    found = {} if item.value is None else _DECLARED.read(item, "", Reader(source)).get("cards")
+    reader = Reader(source, skips_empty_headings=True)
+    found = {} if item.value is None else _DECLARED.read(item, "", reader).get("cards")
     return {
         name: _complete(cards or [], name, health=True) for name, cards in (found or {}).items()
     }

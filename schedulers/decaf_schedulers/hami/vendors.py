@@ -94,7 +94,7 @@ def read(item: Item, source: str) -> Config:
         (chips := item.value.get("vnpus", Item(None))).value, list
     ):
         item = Item({**item.value, "vnpus": Item({"configs": chips}, chips.line)})
-    found = _CONFIG.read(item, "", Reader(source, on_unknown=lambda _: None))
+    found = _CONFIG.read(item, "", Reader(source, on_unknown=lambda _: None, blank_is_null=True))
     vendors = [
         Vendor(name, f"hami.io/node-{word}-register", found[name])
         for name, word in ((NVIDIA, "nvidia"), (HYGON, "dcu"))
