@@ -7,6 +7,7 @@ The history's two rings follow the JSON as they are, and the JSON has their size
 from __future__ import annotations
 
 import json
+from itertools import zip_longest
 
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
@@ -22,6 +23,9 @@ from decaf_model.spec import mig
 
 _MARKS = ("origin", "origin_wall_us", "last_id", "loaded_after", "last_dropped", "last_unsaid")
 _OF_A_PAST = ("action", "fault", "accounted", "accounting_cleared")
+# Older releases read these fields of a job by position, and no more. The others go by key.
+_JOB_BY_POSITION = ("running", "gpus", "fields", "doomed", "allocated")
+_JOB_BY_KEY = tuple(name for name in Job._fields if name not in _JOB_BY_POSITION)
 
 
 def encode(node: Node, heap: tuple[int, int]) -> bytes:
@@ -48,7 +52,7 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
         "heap": heap,
     }
     if node.life != LifeCycle():
-        kept["life"] = node.life._asdict()
+        kept["life"] = _of_life(node.life)
     if node.played:
         kept["played"] = node.played
     if node.clock:
@@ -103,6 +107,22 @@ def _overrides(given: Tree) -> Overrides:
     )
 
 
+def _of_life(life: LifeCycle) -> Tree:
+    jobs = [[getattr(job, name) for name in _JOB_BY_POSITION] for job in life.jobs]
+    details = [{name: getattr(job, name) for name in _JOB_BY_KEY} for job in life.jobs]
+    return {**life._asdict(), "jobs": jobs, "job_details": details}
+
+
+def _jobs(life: Tree) -> tuple[Job, ...]:
+    jobs = []
+    for values, details in zip_longest(life["jobs"], life.get("job_details", ()), fillvalue={}):
+        record = dict(zip(_JOB_BY_POSITION, values))
+        record.update(running=Running(*record["running"]), gpus=tuple(record["gpus"]))
+        record.update({name: details[name] for name in _JOB_BY_KEY if name in details})
+        jobs.append(Job(**record))
+    return tuple(jobs)
+
+
 def _life(kept: Tree) -> LifeCycle:
     return LifeCycle(
         tuple(kept["modules"]),
@@ -111,7 +131,7 @@ def _life(kept: Tree) -> LifeCycle:
         {unit: Running(*running) for unit, running in kept["services"].items()},
         tuple(kept["crashed"]),
         None if kept["registered"] is None else tuple(kept["registered"]),
-        tuple(Job(Running(*running), tuple(gpus), *rest) for running, gpus, *rest in kept["jobs"]),
+        _jobs(kept),
     )
 
 
