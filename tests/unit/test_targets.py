@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 
 import pytest
 from hypothesis import strategies as st
@@ -177,3 +178,24 @@ def test_healing_some_links_leaves_the_others(node):
 def test_a_gpu_that_is_named_twice_gets_one_xid(node):
     node.load(gpus=2).do("xid --gpu 0,all,0 13")
     assert [x["gpu"] for x in node.do("history")["faults"]] == [0, 1]
+
+
+def test_only_a_reset_that_names_a_gpu_and_changes_it_is_a_replacement(node):
+    node.load(gpus=3).do("fault add --gpu 0,1 inforom-corrupted")
+    node.do("reset --gpu 1,2")
+    node.do("reset")
+    history = node.do("history")
+    steps = [(step["step"], step["gpu"], step["time"]) for step in history["steps"]]
+    assert steps == [("replacement", 1, history["faults"][1]["end"])]
+
+
+@pytest.mark.parametrize("start", ["", "--after 1ms"])
+def test_a_loss_under_load_is_on_record_once_as_spreading(node, start):
+    node.do("process add --gpu 0 --pid 41")
+    node.do(f"fault add --gpu 0,1 fallen-off-bus {start}")
+    for _ in range(2):
+        node.do("xid --gpu 2 13")
+    lines = (node.folder / "journal.jsonl").read_text().splitlines()
+    records = [(x["event"], x["gpu"]) for x in map(json.loads, lines) if x["gpu"] != 2]
+    assert records == [("injected", 0), ("injected", 1), ("spread", 0)]
+    assert [x["end"] for x in node.do("history")["faults"] if x["gpu"] != 2] == [None, None]

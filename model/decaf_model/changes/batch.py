@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 import zlib
 from collections.abc import Collection
 
@@ -14,8 +15,9 @@ from decaf_model.base.tree import Tree
 from decaf_model.base.values import Value
 from decaf_model.changes import fitting, ledger, visibility
 from decaf_model.changes.edit import Command, Draft, Edit, find_targets
-from decaf_model.node.fault import ALL, Target
+from decaf_model.node.fault import ALL, REPLACEMENT, Target
 from decaf_model.node.node import Node
+from decaf_model.node.records import Actor, Step
 from decaf_model.spec import mig
 from decaf_model.spec.fields import MAX_GPUS
 
@@ -135,7 +137,25 @@ class Batch(Value):
         if draft.replaced:
             history = node.history.with_storms_ended(lambda x: bool({ALL, x.gpu} & draft.replaced))
             node = node._replace(history=history)
-        return ledger.noted(node, self.cause)
+        now = time.time()
+        return ledger.noted(_with_replacements(before, node, draft.replaced, now), self.cause, now)
+
+
+def _with_replacements(before: Node, after: Node, targets: Collection[Target], now: float) -> Node:
+    """Record a step for each GPU that `reset` has named and changed. One of all is no repair."""
+    if ALL in targets:
+        return after
+    for index in after.profile.indexes:
+        if index in targets and _bearing_on(before, index) != _bearing_on(after, index):
+            step = Step(REPLACEMENT, Actor.this_process(), index)
+            after = after._replace(ledger=after.ledger.with_step(step, now))
+    return after
+
+
+def _bearing_on(node: Node, index: int) -> tuple[object, ...]:
+    overrides = node.overrides
+    faults = [entry for entry in overrides.faults if entry.gpu == index]
+    return node.overridden(index).fields, overrides.damage.get(index), faults
 
 
 def check_layouts(node: Node) -> None:

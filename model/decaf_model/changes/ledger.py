@@ -11,7 +11,7 @@ from decaf_model.base.tree import Tree, flatten, get
 from decaf_model.node.fault import ALL, FaultEntry, Target
 from decaf_model.node.health import HEALTHY, Failure
 from decaf_model.node.node import Node
-from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, Injection, Record
+from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, SPREAD, Injection, Record
 from decaf_model.spec.enums import FABRIC_CONDITIONS
 from decaf_model.spec.fields import DEVICE_FIELDS, default_of
 
@@ -29,9 +29,16 @@ _CLEARED = (
 )
 
 
-def noted(node: Node, by: str, when: float | None = None, sent: Sequence[FaultEntry] = ()) -> Node:
+def noted(
+    node: Node,
+    by: str,
+    when: float | None = None,
+    sent: Sequence[FaultEntry] = (),
+    spread: Sequence[FaultEntry] = (),
+) -> Node:
+    """Record what has changed. `spread` are the entries that have just gained `under_load`."""
     before, after = node.ledger.in_force, tuple(_in_force(node))
-    if before == after and not sent:
+    if before == after and not sent and not spread:
         return node
     moment, new = format_instant(time.time() if when is None else when), set(after)
     records, old = [], list[Injection]()
@@ -45,6 +52,9 @@ def noted(node: Node, by: str, when: float | None = None, sent: Sequence[FaultEn
     cleared, known = [x for x in dict.fromkeys(old) if x not in new], set(old)
     records += [Record(moment, CLEARED, x, by) for x in cleared]
     records += [Record(moment, INJECTED, x, by) for x in after if x not in known]
+    for entry, injection in _named(node):
+        if entry.under_load and (entry in spread or injection not in known):
+            records.append(Record(moment, SPREAD, injection, by))
     records += [Record(moment, SENT, Injection.of(x), by) for x in sent if _is_here(node, x)]
     history = node.history
     if storms := {(x.gpu, x.fault) for x in cleared if x.repeats}:
@@ -57,17 +67,18 @@ def _is_here(node: Node, entry: FaultEntry) -> bool:
     return entry.gpu == ALL or entry.gpu in node.profile.indexes
 
 
-def _named(node: Node) -> Iterator[Injection]:
+def _named(node: Node) -> Iterator[tuple[FaultEntry, Injection]]:
     """An episode keeps the Xid that it began with, on whatever GPU or release that was."""
     begun = {x._replace(xid=None): x for x in node.ledger.in_force}
     for entry in (x for x in node.overrides.in_force() if _is_here(node, x)):
         plain = Injection.of(entry)._replace(xid=None)
         gpu = node.profile.gpus[0 if entry.gpu == ALL else entry.gpu]
-        yield begun.get(plain) or plain._replace(xid=entry.fault.xid_on(gpu) or None)
+        yield entry, begun.get(plain) or plain._replace(xid=entry.fault.xid_on(gpu) or None)
 
 
 def _in_force(node: Node) -> Iterator[Injection]:
-    yield from _named(node)
+    for _, injection in _named(node):
+        yield injection
     for block, values in _blocks(node.overrides.all):
         if shared := _of_block(ALL, block, values):
             yield from _where_it_reaches(node, shared, block)

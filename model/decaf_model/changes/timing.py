@@ -142,7 +142,10 @@ def advance(node: Node) -> Node:
     node = _with_timers(node, timers)._replace(played=tuple(played[-MAX_PLAYED:]))
     if tuple(kept) == node.overrides.faults:
         return node
-    return ledger.noted(node.with_overrides(node.overrides.with_faults(kept)), "timer", sent=sent)
+    had_spread = {entry.key for entry in node.overrides.faults if entry.under_load}
+    spread = [entry for entry in kept if entry.under_load and entry.key not in had_spread]
+    node = node.with_overrides(node.overrides.with_faults(kept))
+    return ledger.noted(node, "timer", sent=sent, spread=spread)
 
 
 def _was_missed(entry: FaultEntry, timer: Timer, now: float) -> bool:

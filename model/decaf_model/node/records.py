@@ -14,6 +14,7 @@ from decaf_model.node.fault import ALL, BARE_XID, INSTANCE_KEYS, FaultEntry, Tar
 
 INJECTED, CLEARED, SENT = "injected", "cleared", "sent"
 SPLIT = "split"  # An override for all GPUs goes on as one for each, since they now differ.
+SPREAD = "spread"  # A fault has made the node's other GPUs ask for a reboot.
 DROPPED = "dropped"  # Records are missing here.
 STEP = "step"
 

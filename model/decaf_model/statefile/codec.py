@@ -7,7 +7,6 @@ The history's two rings follow the JSON as they are, and the JSON has their size
 from __future__ import annotations
 
 import json
-from itertools import zip_longest
 
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
@@ -115,7 +114,8 @@ def _of_life(life: LifeCycle) -> Tree:
 
 def _jobs(life: Tree) -> tuple[Job, ...]:
     jobs = []
-    for values, details in zip_longest(life["jobs"], life.get("job_details", ()), fillvalue={}):
+    all_details = life.get("job_details") or [{}] * len(life["jobs"])
+    for values, details in zip(life["jobs"], all_details):
         record = dict(zip(_JOB_BY_POSITION, values))
         record.update(running=Running(*record["running"]), gpus=tuple(record["gpus"]))
         record.update({name: details[name] for name in _JOB_BY_KEY if name in details})
