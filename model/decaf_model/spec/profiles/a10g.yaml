@@ -9,7 +9,7 @@ device_defaults:
   vbios_version: 94.02.91.00.07
   inforom: {image_version: G133.0210.00.04, oem_object: "2.0"}
   pci: {device_id: 0x223710DE, subsystem_id: 0x152F10DE}
-  pcie: {max_link_gen: 4, current_link_width: 8}
+  pcie: {max_link_gen: 4, current_link_gen: 4}
   memory: {total_bytes: 24146608128, reserved_bytes: 460062720, memory_bus_width: 384}
   power:
     current_draw_mw: 11290

@@ -8,8 +8,7 @@ device_defaults:
   vbios_version: 95.04.29.00.07
   inforom: {image_version: G193.0202.00.01}
   pci: {device_id: 0x27B810DE, subsystem_id: 0x16EE10DE}
-  pcie: {max_link_gen: 3, device_max_link_gen: 4, current_link_gen: 1, current_link_width: 16}
-  performance_state: P8
+  pcie: {max_link_gen: 3, device_max_link_gen: 4, current_link_gen: 3}
   memory: {total_bytes: 24152899584, reserved_bytes: 491520000, memory_bus_width: 192}
   bar1_memory: {total_bytes: 34359738368, used_bytes: 1048576}
   power:
@@ -21,7 +20,7 @@ device_defaults:
   thermal: {temperature_gpu_c: 46, max_operating_c: 83, slowdown_threshold_c: 85, shutdown_threshold_c: 88}
   clocks:
     {graphics_current: 210, graphics_max: 2040, graphics_app: 2040, graphics_app_default: 2040,
-     memory_current: 405, memory_max: 6251, memory_app: 6251, memory_app_default: 6251,
+     memory_current: 6251, memory_max: 6251, memory_app: 6251, memory_app_default: 6251,
      sm_current: 210, sm_max: 2040, video_current: 765, video_max: 1770}
   supported_clocks:
     memory_clocks:

@@ -10,7 +10,7 @@ device_defaults:
   vbios_version: 95.02.66.00.15
   inforom: {image_version: G133.0242.00.03, oem_object: "2.1", ecc_object: "6.16"}
   pci: {device_id: 0x26B910DE, subsystem_id: 0x185110DE}
-  pcie: {max_link_gen: 4, current_link_gen: 4, current_link_width: 8}
+  pcie: {max_link_gen: 4, current_link_gen: 4}
   memory: {total_bytes: 48305799168, reserved_bytes: 638320640, memory_bus_width: 384}
   bar1_memory: {total_bytes: 68719476736, used_bytes: 0}
   power:

@@ -9,7 +9,7 @@ device_defaults:
   vbios_version: 98.02.9E.00.03
   inforom: {image_version: G153.0210.00.02, ecc_object: "7.16"}
   pci: {device_id: 0x2BB510DE, subsystem_id: 0x204E10DE}
-  pcie: {max_link_gen: 5, device_max_link_gen: 5, atomics_inbound: 0x3F}
+  pcie: {max_link_gen: 5, device_max_link_gen: 5, current_link_gen: 5, atomics_inbound: 0x3F}
   platform: {slot_number: 0, tray_index: 0, host_id: 1, peer_type: direct_connected, module_id: 1}
   memory: {total_bytes: 102641958912, reserved_bytes: 665583616, memory_bus_width: 512}
   bar1_memory: {total_bytes: 137438953472}
@@ -22,7 +22,7 @@ device_defaults:
   thermal: {temperature_gpu_c: 21, max_operating_c: 85, slowdown_threshold_c: 87, shutdown_threshold_c: 90}
   clocks:
     {graphics_current: 180, graphics_max: 2430, graphics_app: 2430, graphics_app_default: 2430,
-     memory_max: 12481, memory_app: 12481, memory_app_default: 12481,
+     memory_current: 12481, memory_max: 12481, memory_app: 12481, memory_app_default: 12481,
      sm_current: 180, sm_max: 2430, video_current: 600, video_max: 2107}
   clocks_throttle_reasons: {gpu_idle: false}
   supported_clocks:

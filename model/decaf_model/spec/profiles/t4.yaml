@@ -10,7 +10,7 @@ device_defaults:
   vbios_version: 90.04.96.00.02
   inforom: {image_version: G183.0200.00.02, oem_object: "1.1", ecc_object: "5.0"}
   pci: {device_id: 0x1EB810DE, subsystem_id: 0x12A210DE}
-  pcie: {max_link_gen: 3, current_link_gen: 3, current_link_width: 8}
+  pcie: {max_link_gen: 3, current_link_gen: 3}
   memory: {total_bytes: 16106127360, reserved_bytes: 469499904, memory_bus_width: 256}
   bar1_memory: {total_bytes: 268435456, used_bytes: 2097152}
   power:
@@ -32,7 +32,7 @@ device_defaults:
     graphics_app_default: 585
     sm_current: 1590
     sm_max: 1590
-    memory_current: 5000
+    memory_current: 5001
     memory_max: 5001
     memory_app: 5001
     memory_app_default: 5001

@@ -13,7 +13,6 @@ device_defaults:
   addressing_mode: null
   gsp_firmware: null
   pci: {device_id: 0x1DB510DE, subsystem_id: 0x124910DE}
-  pcie: {current_link_width: 16}
   memory: {total_bytes: 34359738368, reserved_bytes: 287047680, memory_bus_width: 4096}
   bar1_memory: {total_bytes: 34359738368}
   power:
