@@ -20,6 +20,11 @@ from decaf_model.spec.resolve import resolve
 OWN_KEYS = ("uuid", "serial", "minor_number", "pci.bus_id")
 # No capture has these. A built-in profile of the same card lends them.
 BORROWED = ("num_gpu_cores", "memory.memory_bus_width", "ecc.default_mode")
+# Left out, these would read as healthy, whatever the capture says.
+HEALTH_PREFIXES = (
+    *("ecc.", "remapped_rows.", "retired_pages.", "recovery_action", "clocks_throttle_reasons."),
+    *("fabric.state", "fabric.status", "fabric.health", "pcie.current_link_", "pcie.replay"),
+)
 NO_PLACE = 255
 IDLE_BYTES = 64 << 20  # A slice that uses more has a process.
 T_LIMITS = {
@@ -51,7 +56,7 @@ def to_profile(
         )
     builtins = [profile.load(name) for name in profile.builtin_names()]
     twins = {get(each, "device_defaults.pci.device_id"): each for each in builtins}
-    devices = [_Gpu(gpu, twins, warn).read(identifiers=identifiers) for gpu in gpus]
+    devices = [_Gpu(gpu, source, twins, warn).read(identifiers=identifiers) for gpu in gpus]
     for key in OWN_KEYS:
         given = [device[key] for device in devices if device.get(key) not in (None, NOT_AVAILABLE)]
         # The GPUs of one board, as in a GB200, do have one serial number.
@@ -142,8 +147,8 @@ def _placed(profiles: list[mig.Profile], entries: list[Tree], ids: list[int | No
 class _Gpu:
     """One GPU's values, by path."""
 
-    def __init__(self, element: Element, twins: dict[Any, Tree], warn: Warn) -> None:
-        self.element, self.twins, self.warn = element, twins, warn
+    def __init__(self, element: Element, source: str, twins: dict[Any, Tree], warn: Warn) -> None:
+        self.element, self.source, self.twins, self.warn = element, source, twins, warn
         self.values: Tree = {}
 
     def read(self, *, identifiers: bool) -> Tree:
@@ -169,7 +174,11 @@ class _Gpu:
         try:
             self.values[path] = _checked(DEVICE_ENTRY, path, convert(text))
         except (DecafError, ValueError):
-            self.warn(f"{path}: cannot use {quote(text)}; left out")
+            problem = f"{path}: cannot use {quote(text)}"
+            if path.startswith(HEALTH_PREFIXES):
+                fix = "correct that line, or delete it to get a healthy value"
+                raise DecafError(f"{problem}; {fix}", self.source) from None
+            self.warn(f"{problem}; left out")
 
     def _fill(self, path: str, value: object, how: str) -> None:
         if path not in self.values and value is not None:
@@ -316,8 +325,8 @@ class _Gpu:
             entries = _placed(profiles, entries, list(shares))
             mig.arrange(profiles, entries)
         except DecafError as error:
-            self.warn(f"mig.gpu_instances: {error.cause.partition(';')[0]}; left out")
-            return
+            problem = f"cannot keep its MIG instances: {error.cause.partition(';')[0]}"
+            raise DecafError(f"{problem}; capture the node without them", self.source) from None
         self.warn("mig.gpu_instances: a capture names no profiles; chose them by memory and SMs")
         self.values["mig.gpu_instances"] = entries
         chosen = [mig.find(profiles, entry["profile"]) for entry in entries]
