@@ -12,6 +12,7 @@ Decaf's. It writes what the node shows of its GPUs to nvidia-bug-report.log.gz.
   --safe-mode              Leave out nvidia-smi, which a broken GPU can hang
   --extra-system-data      Add the kernel's view of memory, interrupts and processes
   -h, --help               Show this help
+  -v, --version            Say whose script this is
 END
 }
 
@@ -20,17 +21,20 @@ fail() {
     exit 1
 }
 
-log=nvidia-bug-report.log safe='' extra=''
+log=nvidia-bug-report.log named='' safe='' extra=''
 while [ $# -gt 0 ]; do
     case $1 in
     -o | --output-file)
-        [ -n "${2-}" ] || fail "$1 needs a file's name"
+        case ${2-} in '' | -*) fail "$1 needs a file's name" ;; esac
+        [ -z "$named" ] || fail "$1 is given twice"
+        named=yes
         log=$2
         shift
         ;;
     --safe-mode) safe=yes ;;
     --extra-system-data) extra=yes ;;
     -h | --help) usage; exit ;;
+    -v | --version) echo "nvidia-bug-report.sh, Decaf's"; exit ;;
     *) fail "there is no option $1; see --help" ;;
     esac
     shift

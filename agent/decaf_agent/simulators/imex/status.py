@@ -13,6 +13,13 @@ from decaf_agent.simulators.lifecycle.commands import Commands
 from decaf_model.node.node import Node
 
 PROGRAM = "nvidia-imex-ctl"
+USAGE = f"""Usage: {PROGRAM} -q | -N [-j]
+Decaf's. It reports on this node's simulated IMEX daemon.
+
+  -q  Show the daemon's state
+  -N  Show the domain's nodes
+  -j  With -N, print JSON
+"""
 
 
 class ImexStatus(Commands):
@@ -45,7 +52,9 @@ def answer(call: Call, node: Node) -> Node:
     """The domain has this node alone, as it cannot know how the others are."""
     daemon, domain = ("READY", "UP") if node.modules else ("UNAVAILABLE", "DOWN")
     options = set(call.words[1:])
-    if options == {"-q"}:
+    if options & {"-h", "--help"}:
+        call.say(USAGE)
+    elif options == {"-q"}:
         call.say(f"{daemon}\n")
     elif options == {"-N"}:
         call.say(f"Nodes:\nNode #0 - {node.name} - {daemon}\n\nDomain State: {domain}\n")

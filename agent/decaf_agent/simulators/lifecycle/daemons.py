@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import getopt
+from typing import NamedTuple
+
 from decaf_agent.core.desk import Call
 from decaf_agent.simulators.lifecycle import kmod
 from decaf_agent.simulators.lifecycle.units import PROGRAMS, has_fabric_manager
+from decaf_model.base.errors import quote
 from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import FABRIC_MANAGER, PERSISTENCED
 from decaf_model.node.node import Node
@@ -17,14 +21,89 @@ MANAGER_PORT = 6666
 NO_DRIVER = "Failed to query NVIDIA devices. Please ensure that the NVIDIA driver is loaded."
 
 
+class Syntax(NamedTuple):
+    """A daemon's options, as getopt takes them, and its answers to --help and --version."""
+
+    short: str
+    long: tuple[str, ...]
+    usage: str
+    version_label: str
+
+
+SYNTAX = {
+    PERSISTENCED: Syntax(
+        short="hvVfu:g:",
+        long=(
+            *("help", "version", "verbose", "foreground", "user=", "group=", "nvidia-cfg-path="),
+            *("persistence-mode", "no-persistence-mode"),
+            *("uvm-persistence-mode", "no-uvm-persistence-mode"),
+        ),
+        usage="""Usage: nvidia-persistenced [options]
+Decaf's. It keeps the simulated GPUs in persistence mode while it runs.
+
+  -h, --help               Show this help
+  -v, --version            Show the version
+  -f, --foreground         Do not fork
+  --[no-]persistence-mode  Whether to turn the mode on; the default is to
+
+It also takes -V, -u USER, -g GROUP, --[no-]uvm-persistence-mode and
+--nvidia-cfg-path PATH, which have no effect on simulated GPUs.
+""",
+        version_label="nvidia-persistenced:  version",
+    ),
+    FABRIC_MANAGER: Syntax(
+        short="hvrc:g:d:",
+        long=("help", "version", "restart", "config=", "fm-sm-mgmt-port-guid=", "database="),
+        usage="""Usage: nv-fabricmanager [options]
+Decaf's. It brings the simulated GPUs into the NVLink fabric.
+
+  -h, --help     Show this help
+  -v, --version  Show the version
+
+It also takes -c FILE, -r, -g GUID and -d ENGINE, which have no effect on a
+simulated fabric.
+""",
+        version_label="Fabric Manager version is :",
+    ),
+}
+FOREGROUND = {"-f", "--foreground"}
+
+
+def _parse(unit: str, words: list[str]) -> list[str]:
+    """Return the options in their order, without their values."""
+    pairs, strays = getopt.gnu_getopt(words, SYNTAX[unit].short, SYNTAX[unit].long)
+    if strays:
+        raise getopt.GetoptError(f"{quote(strays[0])} is not an option")
+    options = [option for option, _ in pairs]
+    # The program has had to decide whether to fork, and knows only the two plain spellings.
+    if FOREGROUND.intersection(options) and FOREGROUND.isdisjoint(words):
+        raise getopt.GetoptError("give -f or --foreground as a word of its own")
+    return options
+
+
+def _wants_persistence(options: list[str]) -> bool:
+    """The last of the two options decides."""
+    for option in reversed(options):
+        if option in ("--persistence-mode", "--no-persistence-mode"):
+            return option == "--persistence-mode"
+    return True
+
+
 def start(call: Call, node: Node) -> Node:
-    program, *options = call.words
+    program, *words = call.words
     unit = UNIT_OF[program]
-    if call.running == node.life.services.get(unit):
+    if call.running and call.running == node.life.services.get(unit):
         return node  # It has outlived an agent.
-    if {"-v", "--version"} & set(options):
-        name = "Fabric Manager version is :" if unit == FABRIC_MANAGER else f"{program}:  version"
-        call.say(f"{name} {node.installed_version}\n")
+    try:
+        options = _parse(unit, words)
+    except getopt.GetoptError as error:
+        call.complain(f"{program}: {error}; see `{program} --help`")
+        return node
+    if "-h" in options or "--help" in options:
+        call.say(SYNTAX[unit].usage)
+        return node
+    if "-v" in options or "--version" in options:
+        call.say(f"{SYNTAX[unit].version_label} {node.installed_version}\n")
         return node
     if not call.may_change or not call.running:
         call.complain(f"{program}: it must be started by root")
@@ -36,8 +115,7 @@ def start(call: Call, node: Node) -> Node:
     if unit == FABRIC_MANAGER:
         call.say(CONFIGURED)
     node = call.note(node, "service-start", target=unit)
-    persistent = "--no-persistence-mode" not in options
-    return lifecycle.start(node, unit, call.running, persistent=persistent)
+    return lifecycle.start(node, unit, call.running, persistent=_wants_persistence(options))
 
 
 def _refusal(node: Node, unit: str) -> str | None:

@@ -37,10 +37,20 @@ class Kmod:
         return self.node
 
     def _parse(self, short: str, long: str) -> list[str]:
-        given, rest = getopt.gnu_getopt(self._call.words[1:], short, long.split())
+        """Return the arguments, or none if the line asks for the help or the version."""
+        names = [*long.split(), "help", "version"]
+        given, rest = getopt.gnu_getopt(self._call.words[1:], f"{short}hV", names)
         self._options = {option.lstrip("-"): value for option, value in given}
         self._spelt = [word for pair in given for word in pair if word]
+        if self._has("h", "help", "V", "version"):
+            question = "--help" if self._has("h", "help") else "--version"
+            self._call.packets.append(packet("k", [self._program, question]))
+            return []
         return rest
+
+    @property
+    def _is_dry_run(self) -> bool:
+        return self._has("n", "dry-run", "show", "D", "show-depends")
 
     def _has(self, *options: str) -> bool:
         return not self._options.keys().isdisjoint(options)
@@ -110,7 +120,7 @@ class Kmod:
         for each in missing:
             if shows_all or self._has("v", "verbose"):
                 self._call.say(f"insmod {modules.file_of(each)} \n")
-            if shows_all or self._has("n", "dry-run", "show"):
+            if self._is_dry_run:
                 continue
             if not self._call.may_change:
                 self._call.complain(f"{failure}: {NOT_PERMITTED}")
@@ -136,15 +146,15 @@ class Kmod:
             return
         below: str | None = module
         while below and not self._call.code and not self._use_count(below):
-            if self._has("v", "verbose"):
+            if self._has("v", "verbose", "D", "show-depends"):
                 self._call.say(f"rmmod {below}\n")
-            if not self._has("n", "dry-run", "show"):
+            if not self._is_dry_run:
                 self._unload(below)
             below = NEEDS[below]
 
     def _refuse(self, module: str, words: str) -> None:
         self._call.complain(f"{self._program}: {words}")
-        if self._call.may_change and not self._has("n", "dry-run", "show"):
+        if self._call.may_change and not self._is_dry_run:
             self.node = self._call.note(self.node, "module-unload", target=module, refused="in use")
 
     def _unload(self, module: str) -> None:
