@@ -109,7 +109,7 @@ static int ask(const char *first, char **rest, int *parent) {
         if (length + strlen(*rest) >= MESSAGE_SIZE) return fputs("too many arguments\n", stderr), 1;
         strcpy(message + length, *rest);
     }
-    int agent = connect_to_agent(folder, AGENT_SECONDS), code = NO_ANSWER;
+    int agent = connect_to_agent(folder, DRIVER_SOCKET, AGENT_SECONDS), code = NO_ANSWER;
     bool is_open = agent >= 0 && send(agent, message, length, MSG_NOSIGNAL) > 0;
     while (is_open && code == NO_ANSWER && (!is_daemon || wait_for(agent))) {
         ssize_t size = recv(agent, message, MESSAGE_SIZE, 0);
@@ -127,9 +127,15 @@ static int ask(const char *first, char **rest, int *parent) {
     return code;
 }
 
+static bool stays_in_foreground(char **words) {
+    for (; *words; words++)
+        if (!strcmp(*words, "-f") || !strcmp(*words, "--foreground")) return true;
+    return false;
+}
+
 static int serve(char **words) {
     sigset_t stops;
-    int parent = fork_daemon(), code;
+    int parent = stays_in_foreground(words) ? -1 : fork_daemon(), code;
     sigemptyset(&stops), sigaddset(&stops, SIGINT), sigaddset(&stops, SIGTERM);
     sigprocmask(SIG_BLOCK, &stops, NULL);
     signal(SIGINT, stop), signal(SIGTERM, stop), signal(SIGPIPE, SIG_IGN);

@@ -8,15 +8,18 @@
 
 #define MESSAGE_SIZE 65536
 
-/* Connect to the one in a config folder, or return -1. With 0 `seconds`, calls wait for ever. */
-static inline int connect_to_agent(const char *folder, int seconds) {
+#define DRIVER_SOCKET "driver.sock"
+#define SYNC_SOCKET "sync.sock" /* It answers once every surface shows the state. */
+
+/* Connect to one in a config folder, or return -1. With 0 `seconds`, calls wait for ever. */
+static inline int connect_to_agent(const char *folder, const char *name, int seconds) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct timeval limit = {seconds, 0};
     /* Through a descriptor, as an address has room for only 107 characters. */
     int place = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (place < 0) return -1;
     int agent = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/driver.sock", place);
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", place, name);
     setsockopt(agent, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     setsockopt(agent, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
     if (agent >= 0 && connect(agent, (struct sockaddr *)&address, sizeof address))

@@ -8,11 +8,12 @@
 /* The table of calls that nvidia-smi asks for, and the places of those that Decaf's makes. */
 #define PRIVATE_TABLE_ID                                                                           \
     {0xC4, 0xFE, 0x3E, 0x6C, 0xC9, 0x8F, 0x6C, 0x4E, 0xA3, 0x27, 0xEE, 0x69, 0x6E, 0x12, 0xF7, 0xC4}
+#define PRIVATE_ADDRESS 81
 #define PRIVATE_RESET 168
 #define PRIVATE_HOST_GENERATION 230
 #define PRIVATE_PART_NUMBER 231
 #define PRIVATE_SPARSE_MODE 249
-#define PRIVATE_ADDRESS 511 /* Decaf's own, past those that NVIDIA's program calls. */
+#define PRIVATE_RESET_FAILED 510 /* Decaf's own, past those that NVIDIA's program calls. */
 nvmlReturn_t nvmlInternalGetExportTable(const void **, const void *);
 
 typedef nvmlReturn_t number_getter(nvmlDevice_t, unsigned *);

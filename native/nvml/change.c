@@ -104,5 +104,7 @@ nvmlReturn_t decaf_finish(struct change *change, const struct view *view, nvmlRe
         decaf_complain("cannot write %s: %s", decaf_state_path(), strerror(errno));
         result = NVML_ERROR_UNKNOWN;
     }
-    return release(change, result);
+    release(change, result);
+    if (!result) decaf_wait_until_shown(); /* Only now, as the agent needs the lock. */
+    return result;
 }

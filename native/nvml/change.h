@@ -13,6 +13,7 @@ struct change {
 #pragma GCC visibility push(hidden)
 nvmlReturn_t decaf_begin(struct change *change, struct view *view, bool valid);
 nvmlReturn_t decaf_finish(struct change *change, const struct view *view, nvmlReturn_t result);
+void decaf_wait_until_shown(void);
 void decaf_wait_until_answering(nvmlDevice_t device);
 nvmlReturn_t decaf_reset_gpu(const struct view *view);
 #pragma GCC visibility pop

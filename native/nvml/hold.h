@@ -12,5 +12,6 @@ void decaf_hold_gpus(void);
 void decaf_let_go(void);
 bool decaf_is_held_by_others(unsigned index);
 int decaf_ask(const char *request, unsigned number);
+void decaf_report_failed_reset(const char *gpu_id, const char *cause);
 void decaf_sign(const struct view *view);
 #pragma GCC visibility pop

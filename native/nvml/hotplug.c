@@ -9,21 +9,54 @@
 #include "hold.h"
 
 #define AGENT_SECONDS 30
+#define SHOW_SECONDS 10
 #define SIGN(slot, value) (HAS_SLOT(slot) ? ((struct decaf_gpu *)view->gpu)->slot = (value) : 0)
 
-/* The agent's answer, which is one of NVML's codes, or NO_AGENT. */
-int decaf_ask(const char *request, unsigned number) {
-    char text[PATH_MAX];
+static int connect_beside_state(const char *socket_name, int seconds) {
+    char folder[PATH_MAX];
     const char *state = decaf_state_path();
-    snprintf(text, sizeof text, "%.*s.", (int)(strlen(state) - strlen(basename(state))), state);
-    int agent = connect_to_agent(text, AGENT_SECONDS);
+    snprintf(folder, sizeof folder, "%.*s.", (int)(strlen(state) - strlen(basename(state))), state);
+    return connect_to_agent(folder, socket_name, seconds);
+}
+
+/* Returns once sysfs, /metrics and the journal show a setter's change, if an agent runs. The change
+ * stands whatever the agent does, so the setter does not fail. */
+void decaf_wait_until_shown(void) {
+    char reply[512];
+    ssize_t size = 0;
+    int agent = connect_beside_state(SYNC_SOCKET, SHOW_SECONDS);
+    if (agent < 0) return;
+    if (send(agent, "show", 4, MSG_NOSIGNAL) == 4)
+        while ((size = recv(agent, reply, sizeof reply - 1, 0)) < 0 && errno == EINTR) continue;
+    close(agent);
+    reply[size > 0 ? size : 0] = 0;
+    if (*reply != 'x')
+        decaf_complain("the change is made, but node-agent has not shown it in sysfs and the kernel"
+                       " log: %s", *reply ? reply + 1 : "it does not answer");
+}
+
+/* Sends three words. Returns the agent's answer, which is one of NVML's codes, or NO_AGENT. */
+static int send_request(const char *verb, const char *first, const char *second) {
+    char text[PATH_MAX];
+    int agent = connect_beside_state(DRIVER_SOCKET, AGENT_SECONDS);
     if (agent < 0) return errno == EAGAIN ? NVML_ERROR_TIMEOUT : NO_AGENT;
-    ssize_t size = sprintf(text, "nvml%c%s%c%u", 0, request, 0, number) + 1;
+    ssize_t size = sprintf(text, "%s%c%.200s%c%.200s", verb, 0, first, 0, second) + 1;
     if (send(agent, text, size, MSG_NOSIGNAL) == size)
         while ((size = recv(agent, text, sizeof text - 1, 0)) < 0 && errno == EINTR) continue;
     close(agent);
     text[size > 0 ? size : 0] = 0;
     return *text == 'x' ? atoi(text + 1) : NVML_ERROR_TIMEOUT;
+}
+
+int decaf_ask(const char *request, unsigned number) {
+    char digits[16];
+    snprintf(digits, sizeof digits, "%u", number);
+    return send_request("nvml", request, digits);
+}
+
+/* For the journal. It also works after an Init that has failed. An empty id stands for all GPUs. */
+void decaf_report_failed_reset(const char *gpu_id, const char *cause) {
+    if (*decaf_state_path()) send_request("reset-failed", gpu_id, cause);
 }
 
 /* Say who has taken a step, for the journal. */

@@ -101,6 +101,14 @@ static nvmlReturn_t pcie_path(const char *from, const char *to, unsigned *out) {
     return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned words, unsigned long *out,
+                                         unsigned scope);
+
+/* For `topo -C`. A GPU's nearest CPUs and memory are on one NUMA node here. */
+static nvmlReturn_t nodes_of_near_cpus(nvmlDevice_t device, unsigned words, unsigned long *out) {
+    return nvmlDeviceGetMemoryAffinity(device, words, out, NVML_AFFINITY_SCOPE_NODE);
+}
+
 static nvmlReturn_t fabric_blocks_reset(unsigned *out) { ANSWER_NODE(out, PUT(out, false)) }
 
 /* All are reset, or none. `refusals` gets IN_USE for each that is held, and the call then gives
@@ -120,9 +128,31 @@ static nvmlReturn_t reset_each(struct view *view, unsigned count, const nvmlDevi
     return any ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;
 }
 
+/* It does not wait for a GPU that hangs, but gives TIMEOUT. */
+static nvmlReturn_t why_not_resettable(struct view *view, nvmlDevice_t device) {
+    nvmlReturn_t result = decaf_select_gpu(view, device);
+    if (result) return result;
+    return or_else(LATER(reset_result), NVML_SUCCESS);
+}
+
+static nvmlReturn_t predict_reset(nvmlDevice_t device) {
+    ANSWER_NODE(true, why_not_resettable(view, device))
+}
+
+/* It is told beforehand, as the caller of a GPU that hangs is usually killed. The agent notes
+ * a holder's refusal by itself. */
+static void report_if_failing(nvmlDevice_t device) {
+    char index[16];
+    nvmlReturn_t result = predict_reset(device);
+    if (!result || result == NVML_ERROR_IN_USE) return;
+    snprintf(index, sizeof index, "%u", (unsigned)(device - decaf_handles));
+    decaf_report_failed_reset(index, nvmlErrorString(result));
+}
+
 static nvmlReturn_t reset(unsigned count, const nvmlDevice_t *devices, unsigned *refusals) {
     bool valid = devices && refusals && count <= DECAF_MAX_GPUS;
     for (unsigned n = 0; valid && n < count && is_handle(devices[n]); n++) {
+        report_if_failing(devices[n]);
         decaf_wait_until_answering(devices[n]);
         /* Only the agent knows of the device files that are open. */
         int answer = decaf_ask("reset", devices[n] - decaf_handles);
@@ -138,17 +168,28 @@ nvmlReturn_t nvmlInternalGetExportTable(const void **out, const void *id) {
         unsigned place;
         const void *call;
     } known[] = {
-        {20, is_primary},       {23, pcie_path},
-        {72, can_monitor},      {81, nvmlDeviceGetHandleByIndex_v2},
-        {PRIVATE_RESET, reset},       {169, fabric_blocks_reset},
-        {182, agree},           {183, agree},
-        {184, agree},           {213, compute_processes},
-        {214, mps_processes},   {215, graphics_processes},
-        {226, atomics},         {230, host_link_generation},
-        {231, chip_number},     {240, degrees_to_limit},
-        {242, addressing_mode}, {243, sparse_mode},
-        {249, sparse_mode},     {145, process_samples},
+        {20, is_primary},
+        {23, pcie_path},
+        {72, can_monitor},
         {PRIVATE_ADDRESS, decaf_address_at},
+        {145, process_samples},
+        {PRIVATE_RESET, reset},
+        {169, fabric_blocks_reset},
+        {182, agree},
+        {183, agree},
+        {184, agree},
+        {213, compute_processes},
+        {214, mps_processes},
+        {215, graphics_processes},
+        {223, nodes_of_near_cpus},
+        {226, atomics},
+        {230, host_link_generation},
+        {231, chip_number},
+        {240, degrees_to_limit},
+        {242, addressing_mode},
+        {243, sparse_mode},
+        {249, sparse_mode},
+        {PRIVATE_RESET_FAILED, decaf_report_failed_reset},
     };
     static const void *table[ENTRIES];
     if (!out || !id || memcmp(id, TABLE_ID, sizeof TABLE_ID)) return NVML_ERROR_INVALID_ARGUMENT;

@@ -7,7 +7,7 @@ enum { HELP, ID, LINK, STATUS };
 static struct option options[] = {
     [HELP] = {"-h --help", FLAG, "Show this help"},
     [ID] = {"-i --id", VALUE, "Only these GPUs"},
-    [LINK] = {"-l --link", VALUE, "Only this link"},
+    [LINK] = {"-l --link", NUMBER, "Only this link"},
     [STATUS] = {"-s --status", FLAG, "Each link's speed, or that it is inactive"},
     {"-e --errorCounters -gLowPwrInfo --getLowPowerInfo", LACKING},
     {NULL},

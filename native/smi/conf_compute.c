@@ -29,7 +29,7 @@ static struct option options[] = {
     [MULTI_GPU] = {"-mgm --get-multigpu-mode", FLAG, "How several GPUs are protected"},
     [MEMORY] = {"-gm --get-mem-size-info", FLAG, "The protected and the unprotected memory"},
     [READY] = {"-grs --get-gpus-ready-state", FLAG, "Whether the GPUs accept work"},
-    [SET_READY] = {"-srs --set-gpus-ready-state", VALUE, "0 or 1"},
+    [SET_READY] = {"-srs --set-gpus-ready-state", NUMBER, "0 or 1"},
     [ROTATION] = {"-gkr --get-key-rotation-threshold-info", FLAG, "When keys are rotated"},
     [ALL] = {"-q --query-conf-compute -sm --set-unprotected-mem-size -skr"
              " --set-key-rotation-max-attacker-advantage",
@@ -91,8 +91,7 @@ static nvmlReturn_t print_ready(void) {
 }
 
 static nvmlReturn_t set_ready(void) {
-    unsigned ready;
-    if (!to_number(options[SET_READY].value, &ready)) return NVML_ERROR_INVALID_ARGUMENT;
+    unsigned ready = number_in(&options[SET_READY], ~0u);
     return CALL(nvmlSystemSetConfComputeGpusReadyState, ready) ?: print_ready();
 }
 
@@ -113,9 +112,15 @@ static void answer(unsigned first, unsigned last, nvmlReturn_t print(void), cons
 }
 
 void run_conf_compute(char **words) {
-    read_command(words, options, "conf-compute", "Show the state of confidential computing.");
+    const char *about = "Show the state of confidential computing.";
+    unsigned commands = 0;
+    read_command(words, options, "conf-compute", about);
+    for (unsigned n = CPU; n <= ROTATION; n++) commands += options[n].times;
+    if (commands > 1 || options[ID].times > 1)
+        refuse(EXIT_USAGE, "One, and only one, conf-compute command allowed at a time");
+    if (!commands) show_help(options, "conf-compute", about);
     start_nvml();
-    free(choose_gpus(NULL).each); /* A lost GPU fails these too. */
+    free(choose_gpus(options[ID].value).each); /* A lost GPU fails these too. */
     if (exit_code()) return;
     answer(CPU, GPUS, print_capabilities, "get Conf. Compute capabilities");
     answer(DEVTOOLS, MULTI_GPU, print_settings, "get Conf. Compute settings");

@@ -34,13 +34,16 @@ static struct column column_named(const struct field *list, const char *name) {
 struct query *parse_query(const char *option, const char *names, const char *format) {
     struct query *query = allocate(1, sizeof *query + strlen(names) * sizeof(struct column));
     *query = (struct query){list_of(option), true, true, 0};
+    bool lacks_csv = format;
     for (; format; format = after_comma(format)) {
         struct text word = before_comma(format);
         if (*word.text && !has_name("csv noheader nounits", word.text))
             refuse(EXIT_USAGE, "Format modifier is not recognized.");
+        lacks_csv &= !!strcmp(word.text, "csv");
         query->header &= !!strcmp(word.text, "noheader");
         query->units &= !!strcmp(word.text, "nounits");
     }
+    if (lacks_csv) refuse(EXIT_USAGE, "Format modifier --format=csv is mandatory.");
     for (; names; names = after_comma(names)) {
         struct text word = before_comma(names);
         if (*word.text) query->columns[query->count++] = column_named(query->list, word.text);

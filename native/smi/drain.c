@@ -1,13 +1,15 @@
 /* nvidia-smi drain */
 #include "smi.h"
 
+#define ADDRESS_SIZE 16
+
 enum { HELP, ADDRESS, MODIFY, QUERY, REMOVE, DISCOVER };
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static struct option options[] = {
     [HELP] = {"-h --help", FLAG, "Show this help"},
     [ADDRESS] = {"-p --pciid", VALUE, "The GPU's PCI address, such as 0000:53:00.0"},
-    [MODIFY] = {"-m --modify", VALUE, "1 hides it from new clients, and 0 shows it again"},
+    [MODIFY] = {"-m --modify", NUMBER, "1 hides it from new clients, and 0 shows it again"},
     [QUERY] = {"-q --query", FLAG, "Say whether it is draining"},
     [REMOVE] = {"-r --remove", FLAG, "Take a draining GPU that nothing holds off the bus"},
     [DISCOVER] = {"-d --discover", FLAG, "Find the GPUs that were removed"},
@@ -20,13 +22,23 @@ static void need(nvmlReturn_t result, const char *what) {
 
 static const char *spelt(unsigned is_draining) { return is_draining ? "draining" : "not draining"; }
 
+/* NVIDIA's has no room for a domain of eight digits, though its own reports print one. */
+static bool read_address(const char *text, nvmlPciInfo_t *pci) {
+    unsigned function;
+    int length = 0;
+    sscanf(text, "%x:%x:%x.%x%n", &pci->domain, &pci->bus, &pci->device, &function, &length);
+    return length && !text[length] && length < ADDRESS_SIZE && !function;
+}
+
 void run_drain(char **words) {
     nvmlPciInfo_t pci = {0};
-    unsigned function, state;
+    unsigned state = 0;
     char name[32];
     read_command(words, options, "drain", "Hide a GPU, remove it, and find it again.");
     const char *address = options[ADDRESS].value, *wanted = options[MODIFY].value;
-    if (address && sscanf(address, "%x:%x:%x.%x", &pci.domain, &pci.bus, &pci.device, &function) < 4)
+    if (wanted) state = number_in(&options[MODIFY], 1);
+    if (wanted || options[REMOVE].value || options[DISCOVER].value) refuse_two_values(options);
+    if (address && !read_address(address, &pci))
         refuse(EXIT_USAGE, "Failed to parse device specified at the command-line");
     if (!address && (wanted || options[QUERY].value || options[REMOVE].value))
         refuse(EXIT_USAGE, "Must specify -p with this option.");
@@ -34,7 +46,6 @@ void run_drain(char **words) {
     snprintf(name, sizeof name, "%08X:%02X:%02X.0", pci.domain, pci.bus, pci.device);
     start_nvml();
     if (wanted) {
-        state = to_number(wanted, &state) && state == 1;
         need(CALL(nvmlDeviceModifyDrainState, &pci, state), "modify the GPU drain state");
         printf("Successfully set GPU %s drain state to: %s.\n", name, spelt(state));
     }
@@ -47,7 +58,7 @@ void run_drain(char **words) {
         printf("GPU %s successfully removed.\n", name);
     }
     if (options[DISCOVER].value) {
-        need(CALL(nvmlDeviceDiscoverGpus, &(nvmlPciInfo_t){0}), "perform a PCI discover for GPUs");
+        need(CALL(nvmlDeviceDiscoverGpus, &pci), "perform a PCI discover for GPUs");
         puts("Discovery completed successfully.  Any discovered GPUs will now appear in the"
              " enumeration list and device count.");
     }

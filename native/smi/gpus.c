@@ -15,13 +15,19 @@ static nvmlReturn_t find(const char *id, unsigned total, nvmlDevice_t *handle) {
     return result == NVML_ERROR_NOT_FOUND ? CALL(nvmlDeviceGetHandleBySerial, id, handle) : result;
 }
 
-/* -L has the address alone. The rest have the id and, after an index, the address. */
-static void print_unreachable(const char *id, unsigned total, nvmlReturn_t result, bool is_list) {
-    char address[TEXT_SIZE] = "";
+/* The address of the GPU that an index stands for, or else an empty text. */
+static struct text address_of(const char *id, unsigned total) {
+    struct text address = {""};
     unsigned index;
     void *call;
     if (is_index(id, total, &index) && !private_call(PRIVATE_ADDRESS, &call))
-        ((address_finder *)call)(index, address, sizeof address);
+        ((address_finder *)call)(index, address.text, TEXT_SIZE);
+    return address;
+}
+
+/* -L has the address alone. The rest have the id and, after an index, the address. */
+static void print_unreachable(const char *id, const char *address, nvmlReturn_t result,
+                              bool is_list) {
     fputs("Unable to determine the device handle for ", stdout);
     if (is_list)
         printf("gpu %s", *address ? address : id);
@@ -31,25 +37,43 @@ static void print_unreachable(const char *id, unsigned total, nvmlReturn_t resul
            result == NVML_ERROR_GPU_IS_LOST ? ".  Reboot the system to recover this GPU" : "");
 }
 
-/* A GPU that cannot be reached gets a line, and the others are still shown. */
-static void add(const char *id, unsigned total, struct gpus *gpus, gpu_printer *list) {
-    struct gpu gpu;
-    nvmlReturn_t result = find(id, total, &gpu.handle);
-    /* An index needs no call on the GPU, which may be hung. */
-    if (!result && !is_index(id, total, &gpu.index))
+struct search {
+    gpu_printer *list;        /* Gets each GPU as it is found, so a lost one keeps its place. */
+    failure_reporter *report; /* Gets each id that gives no GPU. */
+    bool is_for_change;
+    unsigned total, unreachable;
+    struct gpus gpus;
+};
+
+__attribute__((noreturn)) static void find_none(void) {
+    refuse(NVML_ERROR_NOT_FOUND, "No devices were found");
+}
+
+/* A GPU that cannot be reached gets a line, and the others are still shown. An id that names no
+ * GPU is passed over by a query, as with NVIDIA's, but stops a change. */
+static void add(struct search *search, const char *id) {
+    struct gpu gpu = {0};
+    struct gpus *gpus = &search->gpus;
+    nvmlReturn_t result = find(id, search->total, &gpu.handle);
+    /* The GPU may be hung. An index needs no call on it, and a reset needs no index. */
+    if (!result && !is_index(id, search->total, &gpu.index) && !search->report)
         result = CALL(nvmlDeviceGetIndex, gpu.handle, &gpu.index);
     if (result == NVML_ERROR_NOT_FOUND || result == NVML_ERROR_INVALID_ARGUMENT) {
-        puts("No devices were found");
-        exit(NVML_ERROR_NOT_FOUND);
+        if (search->report) search->report(id, NVML_ERROR_NOT_FOUND);
+        if (search->is_for_change) find_none();
+        return;
     }
     if (note_failure(result)) {
-        print_unreachable(id, total, result, list);
+        struct text address = address_of(id, search->total);
+        print_unreachable(id, address.text, result, search->list);
+        if (search->report) search->report(*address.text ? address.text : id, result);
+        search->unreachable++;
         return;
     }
     for (unsigned n = 0; n < gpus->count; n++)
         if (gpus->each[n].handle == gpu.handle) return;
-    if (gpus->count < total) gpus->each[gpus->count++] = gpu;
-    if (list) list(gpu);
+    if (gpus->count < search->total) gpus->each[gpus->count++] = gpu;
+    if (search->list) search->list(gpu);
 }
 
 /* Without a word. With no ids, it asks about all. */
@@ -57,30 +81,46 @@ bool reaches_gpus(const char *ids) {
     unsigned total = 0;
     nvmlDevice_t handle;
     CALL(nvmlDeviceGetCount_v2, &total);
-    for (const char *rest = ids; rest; rest = after_comma(rest))
+    for (const char *rest = skip_commas(ids); rest; rest = after_comma(rest))
         if (find(before_comma(rest).text, total, &handle)) return false;
     for (unsigned index = 0; !ids && index < total; index++)
         if (CALL(nvmlDeviceGetHandleByIndex_v2, index, &handle)) return false;
     return true;
 }
 
-/* `list` gets each GPU as it is found, so that one which is lost keeps its place among them. */
-struct gpus list_gpus(const char *ids, gpu_printer *list) {
-    unsigned total = 0, index = 0;
+/* `ids` is a comma-separated list of indexes, UUIDs, serials and PCI addresses, or null for all. */
+static struct gpus search_gpus(const char *ids, struct search search) {
     char id[TEXT_SIZE];
-    note_failure(CALL(nvmlDeviceGetCount_v2, &total));
-    struct gpus gpus = {allocate(total, sizeof *gpus.each), 0};
-    for (const char *rest = ids; rest; rest = after_comma(rest))
-        add(before_comma(rest).text, total, &gpus, list);
-    while (!ids && (index < total || !index)) {
-        snprintf(id, sizeof id, "%u", index++);
-        add(id, total, &gpus, list);
+    if (ids && !skip_commas(ids)) {
+        fputs("Failed to parse device string on command line", stdout);
+        exit(EXIT_OTHER);
     }
+    note_failure(CALL(nvmlDeviceGetCount_v2, &search.total));
+    search.gpus.each = allocate(search.total, sizeof *search.gpus.each);
+    for (const char *rest = skip_commas(ids); rest; rest = after_comma(rest))
+        add(&search, before_comma(rest).text);
+    for (unsigned index = 0; !ids && (index < search.total || !index); index++) {
+        snprintf(id, sizeof id, "%u", index);
+        add(&search, id);
+    }
+    if (!search.gpus.count && !search.unreachable) find_none();
+    return search.gpus;
+}
+
+struct gpus list_gpus(const char *ids, gpu_printer *list) {
+    return search_gpus(ids, (struct search){.list = list});
+}
+
+struct gpus choose_gpus(const char *ids) { return list_gpus(ids, NULL); }
+
+/* It exits unless every id gives a GPU, as a change is for all of them or none. */
+struct gpus choose_gpus_to_reset(const char *ids, failure_reporter *report) {
+    struct gpus gpus = search_gpus(ids, (struct search){.report = report, .is_for_change = true});
+    if (exit_code()) exit(exit_code());
     return gpus;
 }
 
-/* `ids` is a comma-separated list of indexes, UUIDs, serials and PCI addresses, or null for all. */
-struct gpus choose_gpus(const char *ids) { return list_gpus(ids, NULL); }
+struct gpus choose_gpus_to_change(const char *ids) { return choose_gpus_to_reset(ids, NULL); }
 
 void print_gpu_line(struct gpu gpu) {
     printf("GPU %u: %s (UUID: %s)\n", gpu.index, cell("name", gpu.handle, "").text,

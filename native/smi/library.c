@@ -25,14 +25,15 @@ struct text nvml_version(void) {
     return version;
 }
 
-void start_nvml(void) {
+/* Returns what Init gives, and has said so if that is a failure. */
+nvmlReturn_t try_nvml(void) {
     library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     if (!library) {
         printf("NVIDIA-SMI couldn't find libnvidia-ml.so library in your system. %s\n", dlerror());
         exit(NVML_ERROR_LIBRARY_NOT_FOUND);
     }
     nvmlReturn_t result = CALL(nvmlInit_v2);
-    if (result == NVML_SUCCESS) return;
+    if (result == NVML_SUCCESS) return result;
     if (result == NVML_ERROR_DRIVER_NOT_LOADED)
         puts("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
              "Make sure that the latest NVIDIA driver is installed and running.\n");
@@ -40,8 +41,11 @@ void start_nvml(void) {
         printf("Failed to initialize NVML: %s\n", CAUSE(result));
     if (result == NVML_ERROR_LIB_RM_VERSION_MISMATCH && *nvml_version().text)
         printf("NVML library version: %s\n", nvml_version().text);
-    note_failure(result);
-    exit(exit_code());
+    return note_failure(result);
+}
+
+void start_nvml(void) {
+    if (try_nvml()) exit(exit_code());
 }
 
 void *allocate(size_t count, size_t size) {

@@ -1,8 +1,10 @@
 /* The main command line, and the choice of a sub-command. */
 #include "smi.h"
 
-#define SEE_HELP "Please run 'nvidia-smi -h' for help.\n"
 #define LOOP_SECONDS 5
+#define LOOP_MILLISECONDS 100
+#define BIT(option) (1ULL << (option))
+#define BAD_COMBINATION "Invalid combination of input arguments."
 
 static const struct {
     const char *name;
@@ -15,23 +17,25 @@ static const struct {
 };
 
 enum {
-    ID, FILENAME, LOOP, LOOP_MS, XML, DISPLAY, FORMAT, SCOPE, MODE, WARNINGS_FAIL,
+    ID, OLD_ID, FILENAME, LOOP, LOOP_MS, XML, DISPLAY, FORMAT, SCOPE, MODE, WARNINGS_FAIL, BUS,
     /* What to do: only one of these. */
     HELP, HELP_QUERY, VERSION, LIST, LIST_EXCLUDED, REPORT, QUERY, RESET, FIRST_SETTING,
 };
 
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static struct option options[] = {
-    [ID] = {"-i --id -g --gpu", VALUE, "Only these GPUs: indexes, UUIDs, serials or PCI addresses"},
+    [ID] = {"-i --id", VALUE, "Only these GPUs: indexes, UUIDs, serials or PCI addresses"},
+    [OLD_ID] = {"-g --gpu", VALUE, "The same, but not with a --query option"},
     [FILENAME] = {"-f --filename", VALUE, "Write to this file"},
     [LOOP] = {"-l --loop", MAYBE_VALUE, "Repeat every so many seconds, by default 5"},
-    [LOOP_MS] = {"-lms --loop-ms", VALUE, "Repeat every so many milliseconds"},
+    [LOOP_MS] = {"-lms --loop-ms", MAYBE_VALUE, "Repeat every so many milliseconds, by default 100"},
     [XML] = {"-x --xml-format", FLAG, "With -q, print XML"},
     [DISPLAY] = {"-d --display", VALUE, "With -q, only these sections, such as ECC,POWER"},
     [FORMAT] = {"--format", VALUE, "With a --query option: csv, and noheader or nounits"},
     [SCOPE] = {"-sc --scope", VALUE, "With -pl: 0 for the GPU, 1 for its module"},
     [MODE] = {"-m --mode", VALUE, "With -lgc: 0 or 1, which lock the same clocks here"},
     [WARNINGS_FAIL] = {"-eow --error-on-warning", FLAG, "Fail where a change would only warn"},
+    [BUS] = {"bus", FLAG, "With -r, from driver 580 on: the same reset here"},
     [HELP] = {"-h --help", FLAG, "Show this help"},
     [HELP_QUERY] = {"--help-query-gpu --help-query-compute-apps --help-query-accounted-apps"
                     " --help-query-retired-pages --help-query-remapped-rows"
@@ -44,7 +48,7 @@ static struct option options[] = {
     [QUERY] = {"--query-gpu --query-compute-apps --query-accounted-apps --query-retired-pages"
                " --query-remapped-rows --query-supported-clocks",
                VALUE, "Print these fields as CSV"},
-    [RESET] = {"-r --gpu-reset", MAYBE_VALUE, "Reset the GPUs"},
+    [RESET] = {"-r --gpu-reset", FLAG, "Reset the GPUs"},
     {"-pm --persistence-mode", VALUE, "0 or 1"},
     {"-c --compute-mode", VALUE, "0 DEFAULT, 2 PROHIBITED or 3 EXCLUSIVE_PROCESS"},
     {"-e --ecc-config", VALUE, "0 or 1, from the next reset on"},
@@ -98,93 +102,172 @@ static void print_excluded(void) {
         puts("No excluded devices found.");
 }
 
-/* The one option that says what to do, or null for the table. */
-static const struct option *chosen_action(void) {
-    const struct option *chosen = NULL;
-    for (const struct option *option = &options[HELP]; option->names; option++) {
-        if (option->value && chosen && chosen >= &options[RESET])
-            refuse(EXIT_USAGE, "Invalid combination of input arguments."
-                               " Only one device modification may be done at a time.\n");
-        if (option->value && chosen)
-            refuse(EXIT_USAGE, "ERROR: Option %s is not valid for this command. " SEE_HELP,
-                   option->as_given);
-        if (option->value) chosen = option;
+_Static_assert(COUNT(options) <= 64, "a set of options is the bits of one word");
+
+static bool is_given(unsigned option) { return options[option].times; }
+
+static const char *chosen_ids(void) { return options[ID].value ?: options[OLD_ID].value; }
+
+/* Returns the first word that is not one of the allowed options, or null. */
+static const char *first_misfit(struct mistakes mistakes, unsigned long long allowed) {
+    const char *word = mistakes.stray;
+    unsigned position = mistakes.stray_position;
+    for (unsigned n = 0; options[n].names; n++) {
+        if (!is_given(n) || allowed & BIT(n) || (word && position < options[n].position)) continue;
+        word = options[n].as_given;
+        position = options[n].position;
     }
-    return chosen;
+    return word;
 }
 
-static void check_company(const struct option *action) {
-    const char *needs_query = "Invalid combination of input arguments. Specify -q/--query and";
-    if (options[XML].value && action != &options[REPORT])
-        refuse(EXIT_USAGE, "%s -x/--xml-format to run an XML query.  " SEE_HELP, needs_query);
-    if (options[DISPLAY].value && action != &options[REPORT])
-        refuse(EXIT_USAGE, "%s -d/--display to run a filtered query.  " SEE_HELP, needs_query);
-    if (options[XML].value && options[DISPLAY].value)
-        refuse(EXIT_USAGE, "Invalid combination of input arguments: --display/-d flags can not be"
-                           " combined with -x/--xml-format flags.");
-    if (options[FORMAT].value && action != &options[QUERY])
-        refuse(EXIT_OTHER, "ERROR: Option %s is not recognized. Please run 'nvidia-smi -h'.\n",
-               options[FORMAT].as_given);
-    const char *loop = options[LOOP].as_given ?: options[LOOP_MS].as_given;
-    if (loop && action && action != &options[REPORT] && action != &options[QUERY])
-        refuse(EXIT_USAGE, "ERROR: Option %s is not valid for this command. " SEE_HELP, loop);
+/* Returns the first option that changes a GPU, or null. */
+static const struct option *chosen_change(void) {
+    for (const struct option *option = &options[RESET]; option->names; option++)
+        if (option->times) return option;
+    return NULL;
 }
 
 /* 0 for no loop. */
 static unsigned loop_ms(void) {
-    const char *seconds = options[LOOP].value, *given = seconds ?: options[LOOP_MS].value;
-    unsigned number = LOOP_SECONDS;
-    if (!given) return 0;
-    if ((*given || !seconds) && (!to_number(given, &number) || !number || number > 4000000))
+    const struct option *loop = &options[is_given(LOOP) ? LOOP : LOOP_MS];
+    unsigned number;
+    if (!loop->value) return 0;
+    if (!*loop->value) return is_given(LOOP) ? 1000 * LOOP_SECONDS : LOOP_MILLISECONDS;
+    if (!to_number(loop->value, &number) || !number || number > 4000000)
         refuse(EXIT_USAGE, "Provided [-l(ms) | --loop(-ms)=] value is incorrect."
                            " Loop frequency must be greater than 0.\n");
-    return seconds ? 1000 * number : number;
+    return is_given(LOOP) ? 1000 * number : number;
 }
 
-static void act_on_gpus(const struct option *action) {
-    const char *ids = options[ID].value;
+/* -h, --version, -L and -B, which take no other option but for -L's one -i. */
+static void run_alone(struct mistakes mistakes) {
+    unsigned long long allowed = BIT(LIST) | BIT(LIST_EXCLUDED);
+    if (is_given(LIST) && options[ID].times == 1 && !mistakes.without_value) allowed |= BIT(ID);
+    if (is_given(VERSION)) allowed = BIT(VERSION);
+    if (is_given(HELP)) allowed = BIT(HELP);
+    const char *misfit = first_misfit(mistakes, allowed);
+    if (misfit)
+        refuse(EXIT_USAGE, "ERROR: Option %s is not valid for this command. " SEE_HELP, misfit);
+    if (options[VERSION].times + options[LIST].times + options[LIST_EXCLUDED].times > 1)
+        refuse(EXIT_USAGE, "ERROR: Only one command can be run at a time. " SEE_HELP);
+    if (is_given(HELP)) return print_help();
+    start_nvml();
+    if (is_given(VERSION))
+        print_versions();
+    else if (is_given(LIST_EXCLUDED))
+        print_excluded();
+    else
+        free(list_gpus(chosen_ids(), print_listed).each);
+}
+
+/* Of the options that a change takes, none may be given twice. */
+static bool has_repeats(void) {
+    return options[ID].times + options[OLD_ID].times > 1 || options[SCOPE].times > 1 ||
+           options[MODE].times > 1 || options[WARNINGS_FAIL].times > 1;
+}
+
+static void check_qualifiers(void) {
+    const struct option *change = &options[FIRST_SETTING];
+    bool locks_clocks = false, limits_power = false;
+    for (; change->names; change++) {
+        locks_clocks |= change->times && has_name(change->names, "-lgc");
+        limits_power |= change->times && has_name(change->names, "-pl");
+    }
+    if (is_given(MODE) && !locks_clocks)
+        refuse(EXIT_USAGE, BAD_COMBINATION " '--mode' can only be used with '--lock-gpu-clocks'.\n");
+    if (is_given(SCOPE) && !limits_power)
+        refuse(EXIT_USAGE, BAD_COMBINATION " '--scope' can only be used with '--power-limits'.\n");
+}
+
+/* NVIDIA's also comes here for a query with two -i, and finds no change to make. */
+static void run_change(struct mistakes mistakes, const struct option *change) {
+    unsigned long long allowed = BIT(ID) | BIT(OLD_ID) | BIT(SCOPE) | BIT(MODE) | BIT(WARNINGS_FAIL);
+    unsigned changes = 0, mode;
+    for (unsigned n = RESET; options[n].names; n++) {
+        changes += options[n].times;
+        allowed |= BIT(n);
+    }
+    if (is_given(RESET)) allowed |= BIT(BUS);
+    if (changes > 1 || (change && has_repeats()))
+        refuse(EXIT_USAGE, BAD_COMBINATION " Only one device modification may be done at a time.\n");
+    const char *misfit = first_misfit(mistakes, allowed);
+    if (misfit) refuse(EXIT_OTHER, NOT_RECOGNIZED, misfit);
+    if (!change) refuse(EXIT_OTHER, "Input combination for device modification is not valid.\n");
+    if (is_given(MODE) && (!to_number(options[MODE].value, &mode) || mode > 1))
+        refuse(EXIT_USAGE, INVALID_VALUE, options[MODE].value, options[MODE].as_given);
+    if (change == &options[RESET])
+        reset_gpus(chosen_ids(), is_given(BUS));
+    else
+        apply_setting(change, &options[SCOPE], chosen_ids(), is_given(WARNINGS_FAIL));
+}
+
+static void check_query(struct mistakes mistakes, unsigned long long allowed) {
+    const char *misfit = first_misfit(mistakes, allowed | BIT(QUERY) | BIT(FORMAT));
+    if (misfit) refuse(EXIT_USAGE, NOT_RECOGNIZED, misfit);
+    if (options[QUERY].has_two_names)
+        refuse(EXIT_USAGE, "Only one --query-* switch can be used at a time.");
+}
+
+/* For -q and the table. */
+static void check_report(struct mistakes mistakes, unsigned long long allowed) {
+    const char *needs_query = BAD_COMBINATION " Specify -q/--query and";
+    const char *misfit =
+        first_misfit(mistakes, allowed | BIT(OLD_ID) | BIT(REPORT) | BIT(XML) | BIT(DISPLAY));
+    if (misfit)
+        refuse(EXIT_OTHER, "ERROR: Option %s is not recognized. Please run 'nvidia-smi -h'.\n", misfit);
+    if (is_given(XML) && !is_given(REPORT))
+        refuse(EXIT_USAGE, "%s -x/--xml-format to run an XML query.  " SEE_HELP, needs_query);
+    if (is_given(DISPLAY) && !is_given(REPORT))
+        refuse(EXIT_USAGE, "%s -d/--display to run a filtered query.  " SEE_HELP, needs_query);
+    if (is_given(XML) && is_given(DISPLAY))
+        refuse(EXIT_USAGE, "Invalid combination of input arguments: --display/-d flags can not be"
+                           " combined with -x/--xml-format flags.");
+}
+
+/* The table, -q and the --query options. */
+static void run_reading(struct mistakes mistakes) {
+    unsigned long long shared = BIT(ID) | BIT(FILENAME) | BIT(LOOP) | BIT(LOOP_MS);
+    struct query *query = NULL;
+    if (is_given(QUERY)) {
+        check_query(mistakes, shared);
+        query = parse_query(options[QUERY].as_given, options[QUERY].value, options[FORMAT].value);
+    } else {
+        check_report(mistakes, shared);
+    }
     unsigned pause = loop_ms();
     char *displays = parse_displays(options[DISPLAY].value);
-    struct query *query = NULL;
-    if (action == &options[QUERY])
-        query = parse_query(action->as_given, action->value, options[FORMAT].value);
     write_to(options[FILENAME].value);
     start_nvml();
     do {
         /* Each time, so that a loop sees a GPU go and come back. */
-        struct gpus gpus = list_gpus(ids, action == &options[LIST] ? print_listed : NULL);
-        if (!action)
-            print_table(gpus);
-        else if (query)
+        struct gpus gpus = choose_gpus(chosen_ids());
+        if (query)
             print_query(query, gpus);
-        else if (action == &options[REPORT])
-            print_report(gpus, options[XML].value, displays);
-        else if (action == &options[RESET] && !exit_code())
-            reset_gpus(gpus);
-        else if (action != &options[LIST] && !exit_code())
-            apply_setting(action->names, action->value, options[SCOPE].value, gpus,
-                          options[WARNINGS_FAIL].value);
+        else if (is_given(REPORT))
+            print_report(gpus, is_given(XML), displays);
+        else
+            print_table(gpus);
         free(gpus.each);
     } while (pause && pause_ms(pause));
-    free(query), free(displays);
+    free(query);
+    free(displays);
 }
 
+/* The order is NVIDIA's, and decides the message and the exit code of a line that mixes kinds. */
 static void run_main(char **words) {
-    const char *unknown = read_options(words, options, "");
-    if (unknown)
-        refuse(EXIT_OTHER, "ERROR: Option %s is not recognized. Please run 'nvidia-smi -h'.\n", unknown);
-    const struct option *action = chosen_action();
-    check_company(action);
-    if (action == &options[HELP])
-        print_help();
-    else if (action == &options[HELP_QUERY])
-        print_field_names(action->as_given + strlen("--help"));
-    else if (action == &options[VERSION])
-        start_nvml(), print_versions();
-    else if (action == &options[LIST_EXCLUDED])
-        start_nvml(), print_excluded();
+    struct mistakes mistakes = read_options(words, options, "");
+    if (is_given(HELP) || is_given(VERSION) || is_given(LIST) || is_given(LIST_EXCLUDED))
+        return run_alone(mistakes);
+    if (mistakes.without_value)
+        refuse(EXIT_OTHER, "ERROR: Option %s is missing its value. " SEE_HELP,
+               mistakes.without_value);
+    check_qualifiers();
+    if (chosen_change() || has_repeats())
+        run_change(mistakes, chosen_change());
+    else if (is_given(HELP_QUERY))
+        print_field_names(options[HELP_QUERY].as_given + strlen("--help"));
     else
-        act_on_gpus(action);
+        run_reading(mistakes);
 }
 
 int main(int count, char **words) {

@@ -47,6 +47,7 @@ typedef nvmlReturn_t visitor(struct place *);
 
 static const struct action *action;
 static unsigned visits;
+static unsigned long long instances_seen, computes_seen; /* A bit for each id that a walk has met. */
 
 struct action {
     enum depth depth;
@@ -85,7 +86,9 @@ static nvmlReturn_t walk(struct place *at, enum depth depth) {
         result = CALL(nvmlDeviceGetGpuInstances, at->gpu.handle, at->profile.id, found, &count);
         for (unsigned n = 0; !result && n < count; n++) {
             result = CALL(nvmlGpuInstanceGetInfo, at->instance = found[n], &at->info);
-            if (!result && is_listed(options[GI].value, at->info.id)) result = walk(at, depth + 1);
+            if (result || !is_listed(options[GI].value, at->info.id)) continue;
+            instances_seen |= 1ULL << at->info.id % 64;
+            result = walk(at, depth + 1);
         }
     } else if (depth == OF_INSTANCES) {
         for (size_t n = 0; !result && n < COUNT(COMPUTE_ORDER); n++)
@@ -96,8 +99,9 @@ static nvmlReturn_t walk(struct place *at, enum depth depth) {
                       found, &count);
         for (unsigned n = 0; !result && n < count; n++) {
             result = CALL(nvmlComputeInstanceGetInfo_v2, at->compute = found[n], &at->compute_info);
-            if (!result && is_listed(options[CI].value, at->compute_info.id))
-                result = walk(at, depth + 1);
+            if (result || !is_listed(options[CI].value, at->compute_info.id)) continue;
+            computes_seen |= 1ULL << at->compute_info.id % 64;
+            result = walk(at, depth + 1);
         }
     }
     return result;
@@ -224,7 +228,7 @@ static nvmlReturn_t create_compute(struct place *at, const struct wish *wish) {
 static nvmlReturn_t create_computes(struct place *at) {
     nvmlReturn_t result = NVML_SUCCESS;
     struct wish wish = {0};
-    for (const char *rest = options[CCI].value; !result && next_wish(&rest, &wish);)
+    for (const char *rest = skip_commas(options[CCI].value) ?: ""; !result && next_wish(&rest, &wish);)
         result = create_compute(at, &wish);
     return result;
 }
@@ -250,7 +254,7 @@ static nvmlReturn_t create_instance(struct place *at, const struct wish *wish) {
 static nvmlReturn_t create_instances(struct place *at) {
     nvmlReturn_t result = NVML_SUCCESS;
     struct wish wish = {0};
-    for (const char *rest = options[CGI].value; !result && next_wish(&rest, &wish);) {
+    for (const char *rest = skip_commas(options[CGI].value); !result && next_wish(&rest, &wish);) {
         if ((result = create_instance(at, &wish)
                           ?: CALL(nvmlGpuInstanceGetInfo, at->instance, &at->info))) {
             printf("Unable to create a GPU instance on GPU %2u using profile %s: %s\n",
@@ -318,14 +322,74 @@ static const struct action ACTIONS[] = {
     [DCI] = {OF_COMPUTES, destroy_compute, "destroy compute instances"},
 };
 
+static bool is_change(unsigned option) {
+    return option == CGI || option == DGI || option == CCI || option == DCI;
+}
+
+/* Returns the action, or 0. A change comes before a list, so that it is never passed over. */
+static unsigned chosen_action(void) {
+    unsigned chosen = 0;
+    for (unsigned n = DCI; n >= LGIP; n--)
+        if (options[n].value && (is_change(n) || !is_change(chosen))) chosen = n;
+    return chosen;
+}
+
+static void check_wishes(const struct option *option) {
+    struct wish wish;
+    bool is_valid = option->takes != VALUE || skip_commas(option->value);
+    for (const char *rest = skip_commas(option->value); next_wish(&rest, &wish);)
+        is_valid &= wish.is_valid && *wish.name;
+    if (!is_valid)
+        refuse(EXIT_USAGE, "Option \"%s\" is invalid for \"%s\".", option->value, option->as_given);
+}
+
+/* NVIDIA's would go ahead without the part of the line that does not fit. */
+static void check_change(unsigned chosen) {
+    const struct option *change = &options[chosen];
+    refuse_two_values(options);
+    for (unsigned n = LGIP; n <= DCI; n++) refuse_together(change, &options[n]);
+    refuse_together(change, &options[chosen == CGI ? GI : WITH_COMPUTE]);
+    if (chosen != DCI) refuse_together(change, &options[CI]);
+    check_wishes(change);
+}
+
+static nvmlReturn_t only_look(__attribute__((unused)) struct place *at) { return NVML_SUCCESS; }
+
+static void check_all_seen(const char *ids, unsigned long long seen, const char *kind) {
+    unsigned id;
+    for (const char *rest = skip_commas(ids); seen && rest; rest = after_comma(rest))
+        if (!to_number(before_comma(rest).text, &id) || id >= 64 || !(seen >> id & 1))
+            refuse(NVML_ERROR_NOT_FOUND, "No %s instance has the ID %s.", kind,
+                   before_comma(rest).text);
+}
+
+/* Refuses a change if only some of the ids of -gi or -ci name an instance. */
+static void check_instances_exist(struct gpus gpus) {
+    static const struct action look = {OF_COMPUTES, only_look};
+    action = &look;
+    for EACH(gpu, gpus)
+        if (has_mig_on(gpu->handle)) walk(&(struct place){.gpu = *gpu}, OF_GPUS);
+    check_all_seen(options[GI].value, instances_seen, "GPU");
+    check_all_seen(options[CI].value, computes_seen, "compute");
+    visits = 0;
+}
+
 void run_mig(char **words) {
-    read_command(words, options, "mig", "List, make and destroy MIG instances.");
-    unsigned chosen = LGIP;
-    while (chosen <= DCI && !options[chosen].value) chosen++;
-    if (chosen > DCI) refuse(EXIT_USAGE, "Nothing to do. Please run 'nvidia-smi mig -h' for help.");
-    action = &ACTIONS[chosen];
+    const char *about = "List, make and destroy MIG instances.";
+    read_command(words, options, "mig", about);
+    unsigned chosen = chosen_action();
+    if (!chosen && (options[GI].value || options[CI].value || options[WITH_COMPUTE].value))
+        refuse(EXIT_USAGE, "Nothing to do. Please run 'nvidia-smi mig -h' for help.");
+    if (!chosen) show_help(options, "mig", about);
+    if (is_change(chosen)) check_change(chosen);
+    /* As with NVIDIA's, a list is not narrowed to ids of its own kind. */
+    if (chosen == LGI) options[GI].value = NULL;
+    if (chosen == LCI) options[CI].value = NULL;
     start_nvml();
-    struct gpus gpus = choose_gpus(options[ID].value);
+    const char *ids = options[ID].value;
+    struct gpus gpus = is_change(chosen) ? choose_gpus_to_change(ids) : choose_gpus(ids);
+    if (is_change(chosen)) check_instances_exist(gpus);
+    action = &ACTIONS[chosen];
     nvmlReturn_t result = NVML_SUCCESS;
     bool any_is_on = false;
     for EACH(gpu, gpus) {
@@ -339,7 +403,7 @@ void run_mig(char **words) {
     else if (!any_is_on)
         puts("No MIG-enabled devices found.");
     else if (!visits)
-        printf("No %s instances found: %s\n", action->depth == OF_COMPUTES ? "compute" : "GPU",
+        printf("No %s instances found: %s\n", instances_seen ? "compute" : "GPU",
                CAUSE(note_failure(NVML_ERROR_NOT_FOUND)));
     free(gpus.each);
 }

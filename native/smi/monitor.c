@@ -58,8 +58,14 @@ enum line { HEADINGS, UNITS, VALUES };
 static const char *groups;
 
 static bool has_format(const char *word) {
-    return options[FORMAT].value && strstr(options[FORMAT].value, word);
+    for (const char *rest = options[FORMAT].value; rest; rest = after_comma(rest))
+        if (!strcmp(before_comma(rest).text, word)) return true;
+    return false;
 }
+
+/* Columns come in the order of their letters. A letter that is given again adds none. */
+static bool is_repeat(const char *group) { return strchr(groups, *group) != group; }
+
 static bool has_time(char letter) {
     return options[TIMES].value && strchr(options[TIMES].value, letter);
 }
@@ -98,9 +104,9 @@ static void start_line(enum line line, unsigned index) {
 
 static unsigned print_device(enum line line, struct gpu gpu) {
     start_line(line, gpu.index);
-    for (const char *group = "pucvmet"; *group; group++)
+    for (const char *group = groups; *group; group++)
         for (const struct column *column = COLUMNS; column < COLUMNS + COUNT(COLUMNS); column++) {
-            if (column->group != *group || !strchr(groups, *group)) continue;
+            if (column->group != *group || is_repeat(group)) continue;
             long long number = line == VALUES ? number_of(column->field, gpu.handle, -1) : 0;
             if (line != VALUES)
                 put(7, line == HEADINGS ? column->heading : column->unit);
@@ -130,10 +136,15 @@ static void print_process(struct gpu gpu, const struct subject *process) {
     start_line(VALUES, gpu.index);
     put_number(11, process ? process->parts[PID] : -1);
     put(6, types[process ? process->parts[PROCESS_TYPE] : 0]);
-    if (strchr(groups, 'u')) put_shares(&own);
-    if (strchr(groups, 'm'))
-        put_number(7, process ? (long long)whole_mib(process->parts[USED_MEMORY]) : -1),
+    for (const char *group = groups; *group; group++) {
+        if (is_repeat(group)) continue;
+        if (*group == 'u') {
+            put_shares(&own);
+        } else {
+            put_number(7, process ? (long long)whole_mib(process->parts[USED_MEMORY]) : -1);
             put_number(7, process ? 0 : -1);
+        }
+    }
     const char *name = process ? process->name : "-", *program = name;
     for (const char *letter = name; *letter && *letter != ' '; letter++)
         if (*letter == '/') program = letter + 1;
@@ -146,10 +157,15 @@ static unsigned print_processes(enum line line, struct gpu gpu) {
     if (line != VALUES) {
         start_line(line, 0);
         put(12, line == HEADINGS ? "pid" : "#"), put(7, line == HEADINGS ? "type" : "C/G");
-        for (size_t n = 0; strchr(groups, 'u') && n < COUNT(shares); n++)
-            put(7, line == HEADINGS ? shares[n] : "%");
-        if (strchr(groups, 'm'))
-            put(7, line == HEADINGS ? "fb" : "MB"), put(7, line == HEADINGS ? "ccpm" : "MB");
+        for (const char *group = groups; *group; group++) {
+            if (is_repeat(group)) continue;
+            if (*group == 'u') {
+                for (size_t n = 0; n < COUNT(shares); n++) put(7, line == HEADINGS ? shares[n] : "%");
+            } else {
+                put(7, line == HEADINGS ? "fb" : "MB");
+                put(7, line == HEADINGS ? "ccpm" : "MB");
+            }
+        }
         puts(line == HEADINGS ? "   command " : "   name ");
         return 1;
     }
@@ -169,14 +185,33 @@ static unsigned number_from(unsigned which, unsigned otherwise, unsigned most, c
     return number;
 }
 
-static void monitor(unsigned print(enum line, struct gpu), const char *known, const char *usual) {
+static bool is_made_of(const char *text, const char *letters) {
+    return *text && !text[strspn(text, letters)];
+}
+
+static void check_layout(const char *known_groups) {
+    const char *format = options[FORMAT].value, *failed = "Failed to process command line \n";
+    if (!is_made_of(groups, known_groups))
+        refuse(EXIT_OTHER, "Failed to find any metric to display\n%s", failed);
+    if (options[TIMES].value && !is_made_of(options[TIMES].value, "DT"))
+        refuse(EXIT_OTHER, "Error in parsing options\n%s", failed);
+    if (format && !skip_commas(format))
+        refuse(EXIT_OTHER, "Error parsing format options\n%s", failed);
+    for (const char *rest = skip_commas(format); rest; rest = after_comma(rest))
+        if (!has_name("csv nounit noheader", before_comma(rest).text))
+            refuse(EXIT_OTHER, "%s is not a recognized format option\n"
+                   "Error parsing format options\n%s", before_comma(rest).text, failed);
+}
+
+static void monitor(unsigned print(enum line, struct gpu), const char *known, const char *usual,
+                    unsigned longest_delay) {
+    char rule[TEXT_SIZE];
+    snprintf(rule, sizeof rule,
+             "Collection delay/interval should be between 1 second and %u seconds", longest_delay);
     unsigned left = number_from(SAMPLES, 0, ~0u, "The count of samples must be a number from 1");
-    unsigned delay = number_from(
-        DELAY, 1, 600, "Collection delay/interval should be between 1 second and 600 seconds");
+    unsigned delay = number_from(DELAY, 1, longest_delay, rule);
     groups = options[SELECT].value ?: usual;
-    if (!strpbrk(groups, known))
-        refuse(EXIT_OTHER,
-               "Failed to find any metric to display\nFailed to process command line \n");
+    check_layout(known);
     write_to(options[FILENAME].value);
     start_nvml();
     struct gpus gpus = choose_gpus(options[ID].value);
@@ -193,10 +228,11 @@ static void monitor(unsigned print(enum line, struct gpu), const char *known, co
 
 void run_dmon(char **words) {
     read_command(words, options, "dmon", "Follow the GPUs' readings.");
-    monitor(print_device, "pucvmet", "puc");
+    monitor(print_device, "pucvmet", "puc", 600);
 }
 
 void run_pmon(char **words) {
     read_command(words, options, "pmon", "Follow the GPUs' processes.");
-    monitor(print_processes, "um", "u");
+    if (options[FORMAT].value) refuse(EXIT_USAGE, "Option \"--format\" is not recognized.");
+    monitor(print_processes, "um", "u", 10);
 }

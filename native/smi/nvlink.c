@@ -21,7 +21,7 @@ enum {
 static struct option options[] = {
     [HELP] = {"-h --help", FLAG, "Show this help"},
     [ID] = {"-i --id", VALUE, "Only these GPUs"},
-    [LINK] = {"-l --link", VALUE, "Only this link"},
+    [LINK] = {"-l --link", NUMBER, "Only this link"},
     [BANDWIDTH_MODE] = {"-gBwMode --getBandwidthMode", FLAG, "The node's bandwidth mode"},
     [STATUS] = {"-s --status", FLAG, "Each link's speed, or that it is inactive"},
     [CAPABILITIES] = {"-c --capabilities", FLAG, "What each link can do"},
@@ -30,7 +30,7 @@ static struct option options[] = {
     [ERRORS] = {"-e --errorcounters", FLAG, "The error counts"},
     [LANES] = {"-ec --crcerrorcounters", FLAG, "The error counts of each lane"},
     [RESET] = {"-re --reseterrorcounters", FLAG, "Reset the error counts"},
-    [THROUGHPUT] = {"-gt --getthroughput", VALUE, "The KiB carried: d for data, r for raw"},
+    [THROUGHPUT] = {"-gt --getthroughput", VALUE, "The KiB carried: d for data, r for raw, or both"},
     [LOW_POWER] = {"-gLowPwrInfo --getLowPowerInfo", FLAG, "The power state and its threshold"},
     {"-sc --setcontrol -gc --getcontrol -g --getcounters -r --resetcounters -sLowPwrThres"
      " --setLowPowerThreshold -sBwMode --setBandwidthMode -cBridge --checkBridge -info --info"
@@ -84,10 +84,22 @@ static nvmlReturn_t put_errors(nvmlDevice_t gpu, unsigned link) {
                ?: put_count(gpu, link, first + 2, "CRC Errors", "") ?: (putchar('\n'), NVML_SUCCESS);
 }
 
-static nvmlReturn_t put_throughput(nvmlDevice_t gpu, unsigned link, bool is_raw) {
+static nvmlReturn_t put_traffic(nvmlDevice_t gpu, unsigned link, bool is_raw) {
     unsigned first = NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX + 2 * is_raw;
     return put_count(gpu, link, first, is_raw ? "Raw Tx" : "Data Tx", " KiB")
                ?: put_count(gpu, link, first + 1, is_raw ? "Raw Rx" : "Data Rx", " KiB");
+}
+
+/* The data comes first, whatever the order of the letters. */
+static nvmlReturn_t put_throughput(nvmlDevice_t gpu, unsigned link, const char *kinds) {
+    nvmlReturn_t result = strchr(kinds, 'd') ? put_traffic(gpu, link, false) : NVML_SUCCESS;
+    if (!result && strchr(kinds, 'r')) result = put_traffic(gpu, link, true);
+    return result;
+}
+
+static void check_throughput_kinds(void) {
+    const char *kinds = options[THROUGHPUT].value;
+    if (kinds && kinds[strspn(kinds, "dr")]) refuse(EXIT_USAGE, "Failed to get throughput counters");
 }
 
 static nvmlReturn_t put_low_power(nvmlDevice_t gpu, unsigned link) {
@@ -119,7 +131,7 @@ static nvmlReturn_t put_link(unsigned what, nvmlDevice_t gpu, unsigned link, boo
     if (what == CAPABILITIES) return put_capabilities(gpu, link);
     if (what == BUS_ID) return put_remote(gpu, link, false);
     if (what == ERRORS) return put_errors(gpu, link);
-    if (what == THROUGHPUT) return put_throughput(gpu, link, *options[THROUGHPUT].value == 'r');
+    if (what == THROUGHPUT) return put_throughput(gpu, link, options[THROUGHPUT].value);
     return what == LOW_POWER ? put_low_power(gpu, link) : NVML_ERROR_NOT_SUPPORTED;
 }
 
@@ -129,10 +141,10 @@ static nvmlReturn_t put_gpu(unsigned what, nvmlDevice_t gpu) {
     if (has_mig_on(gpu)) return puts("Nvlink queries are not supported for Devices in MIG mode"), 0;
     if (result == NVML_ERROR_NOT_SUPPORTED)
         return puts("Device does not have or support Nvlink"), 0;
-    if (options[LINK].value && (!to_number(options[LINK].value, &only) ||
-                                CALL(nvmlDeviceGetNvLinkState, gpu, only, &active) || !active)) {
-        printf("NVML: Unable to retrieve NVLink information for link %s - inActive\n",
-               options[LINK].value);
+    if (options[LINK].value) only = number_in(&options[LINK], ~0u);
+    if (options[LINK].value && what != RESET &&
+        (CALL(nvmlDeviceGetNvLinkState, gpu, only, &active) || !active)) {
+        printf("NVML: Unable to retrieve NVLink information for link %u - inActive\n", only);
         return NVML_SUCCESS;
     }
     for (unsigned link = only; !result && link < (options[LINK].value ? only + 1 : MOST_LINKS);
@@ -156,13 +168,28 @@ static void print_bandwidth_mode(void) {
         printf("GPU NVLINK bandwidth mode: %s\n", mode < COUNT(modes) ? modes[mode] : "Unknown");
 }
 
+/* It exits unless all of the line can be done. */
+static struct gpus choose_gpus_for_reset(void) {
+    unsigned active;
+    refuse_two_values(options);
+    refuse_together(&options[RESET], &options[BANDWIDTH_MODE]);
+    check_throughput_kinds();
+    struct gpus gpus = choose_gpus_to_change(options[ID].value);
+    if (!options[LINK].value) return gpus;
+    unsigned link = number_in(&options[LINK], ~0u);
+    for EACH(gpu, gpus)
+        if (!CALL(nvmlDeviceGetNvLinkState, gpu->handle, 0, &active) &&
+            CALL(nvmlDeviceGetNvLinkState, gpu->handle, link, &active))
+            refuse(EXIT_USAGE, "GPU %u has no link %u.", gpu->index, link);
+    return gpus;
+}
+
 void run_nvlink(char **words) {
     read_command(words, options, "nvlink", "Show the GPUs' NVLinks.");
     start_nvml();
-    if (options[BANDWIDTH_MODE].value) return print_bandwidth_mode();
-    const char *kind = options[THROUGHPUT].value;
-    struct gpus gpus = choose_gpus(options[ID].value);
-    if (exit_code() && options[RESET].value) gpus.count = 0; /* A change is for all or none. */
+    if (options[BANDWIDTH_MODE].value && !options[RESET].value) return print_bandwidth_mode();
+    struct gpus gpus =
+        options[RESET].value ? choose_gpus_for_reset() : choose_gpus(options[ID].value);
     for EACH(gpu, gpus) {
         /* NVIDIA's leaves such a GPU out, and so a count of the links falls short. */
         long long links;
@@ -170,9 +197,10 @@ void run_nvlink(char **words) {
             NVML_ERROR_RESET_REQUIRED)
             continue;
         print_gpu_line(*gpu);
-        if (kind && !has_name("d r", kind)) refuse(EXIT_USAGE, "Failed to get throughput counters");
-        for (unsigned what = STATUS; what <= LOW_POWER; what++)
+        for (unsigned what = STATUS; what <= LOW_POWER; what++) {
+            if (what == THROUGHPUT) check_throughput_kinds();
             if (options[what].value) note_failure(put_gpu(what, gpu->handle));
+        }
     }
     free(gpus.each);
 }

@@ -120,7 +120,7 @@ static bool is_shown(struct page page, const struct field *field) {
 char *parse_displays(const char *names) {
     if (!names) return NULL;
     char *words = allocate(strlen(names) + 1, 1);
-    for (; names; names = after_comma(names)) {
+    for (names = skip_commas(names); names; names = after_comma(names)) {
         struct text word = before_comma(names);
         bool is_known = false;
         for (char *letter = word.text; *letter; letter++) *letter = toupper((unsigned char)*letter);

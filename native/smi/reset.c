@@ -1,7 +1,25 @@
 /* -r: reset all of the chosen GPUs, or none. */
 #include "fields.h"
 
+#define FIRST_WITH_BUS_RESET 580
+
 typedef nvmlReturn_t resetter(unsigned count, const nvmlDevice_t *devices, unsigned *refusals);
+typedef void journal_writer(const char *id, const char *cause);
+
+/* A reset that fails this early never reaches the library, which must tell the journal. */
+static void report_failure(const char *id, nvmlReturn_t cause) {
+    void *call;
+    if (!private_call(PRIVATE_RESET_FAILED, &call)) ((journal_writer *)call)(id, CAUSE(cause));
+}
+
+static void start_or_report(const char *ids) {
+    nvmlReturn_t result = try_nvml();
+    if (!result) return;
+    if (!ids) report_failure("", result);
+    for (const char *rest = skip_commas(ids); rest; rest = after_comma(rest))
+        report_failure(before_comma(rest).text, result);
+    exit(exit_code());
+}
 
 static nvmlReturn_t reset(struct gpus gpus, unsigned *refusals) {
     void *call;
@@ -29,7 +47,7 @@ static void report_held(struct gpus gpus, const unsigned *refusals) {
            count > 1 ? "these devices" : "this device");
 }
 
-void reset_gpus(struct gpus gpus) {
+static void reset_and_tell(struct gpus gpus) {
     unsigned *refusals = allocate(gpus.count, sizeof *refusals);
     nvmlReturn_t result = note_failure(reset(gpus, refusals));
     bool is_held = false;
@@ -43,4 +61,14 @@ void reset_gpus(struct gpus gpus) {
     for EACH(gpu, gpus)
         printf("GPU %s was successfully reset.\n", cell("pci.bus_id", gpu->handle, "").text);
     puts("All done.");
+}
+
+/* A reset of the bus does the same here as the usual one. */
+void reset_gpus(const char *ids, bool is_bus_reset) {
+    start_or_report(ids);
+    if (is_bus_reset && driver_branch() < FIRST_WITH_BUS_RESET)
+        refuse(EXIT_OTHER, NOT_RECOGNIZED, "bus");
+    struct gpus gpus = choose_gpus_to_reset(ids, report_failure);
+    reset_and_tell(gpus);
+    free(gpus.each);
 }

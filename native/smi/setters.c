@@ -1,6 +1,4 @@
 /* The options that change a GPU, with NVIDIA's words for each outcome. */
-#include <strings.h>
-
 #include "fields.h"
 
 #define WARNING NVML_ERROR_NOT_SUPPORTED
@@ -15,10 +13,12 @@ typedef nvmlReturn_t plain_setter(nvmlDevice_t);
 
 struct request {
     const struct setter *setter;
-    const char *value, *scope, *address;
+    const char *value, *address;
+    unsigned scope;
+    double watts;
     nvmlDevice_t gpu;
     unsigned number; /* The place of the value among the setter's `words`. */
-    bool needs_reboot, is_pending;
+    bool needs_reboot, is_pending, was_skipped;
 };
 
 /* `apply` prints what has happened. After NOT_SUPPORTED the other GPUs still get their turn. */
@@ -91,20 +91,20 @@ static nvmlReturn_t clear_accounted(struct request *request) {
 }
 
 static nvmlReturn_t set_power_limit(struct request *request) {
-    unsigned scope = request->scope && !strcmp(request->scope, "1");
+    unsigned scope = request->scope;
+    double watts = request->watts;
     long long least, most, before;
-    char *end;
-    double watts = strtod(request->value, &end);
-    if (*end || end == request->value)
-        refuse(EXIT_USAGE,
-               "ERROR: Option %s is invalid for -pl. Please run 'nvidia-smi -h' for help.\n",
-               request->value);
+    if (scope > 1) {
+        puts("Failed to set power management limit. Invalid device type.");
+        return NVML_ERROR_INVALID_ARGUMENT;
+    }
     nvmlReturn_t result = field_value(request->gpu, NVML_FI_DEV_POWER_MIN_LIMIT, scope, &least)
                               ?: field_value(request->gpu, NVML_FI_DEV_POWER_MAX_LIMIT, scope, &most)
                               ?: field_value(request->gpu, NVML_FI_DEV_POWER_CURRENT_LIMIT, scope, &before);
     if (result == NVML_ERROR_NOT_SUPPORTED) {
         printf("Changing power management limit is not supported %sfor GPU: %s.\n",
                scope ? "in current scope " : "", request->address);
+        request->was_skipped = true;
         return scope ? NVML_SUCCESS : result;
     }
     if (result) {
@@ -140,11 +140,24 @@ static nvmlReturn_t clocks_failed(const struct request *request, nvmlReturn_t re
     return result;
 }
 
-static bool to_clock(const char *text, size_t length, unsigned *mhz) {
-    char word[32];
-    snprintf(word, sizeof word, "%.*s", (int)length, text);
-    *mhz = !strcasecmp(word, "tdp") ? NVML_CLOCK_LIMIT_ID_TDP : NVML_CLOCK_LIMIT_ID_UNLIMITED;
-    return !strcasecmp(word, "tdp") || !strcasecmp(word, "unlimited") || to_number(word, mhz);
+/* Only -lgc has names for clocks. */
+static bool to_clock(const struct setter *setter, const char *word, unsigned *mhz) {
+    char *end;
+    if (has_name(setter->option, "-lgc") && has_name("tdp unlimited", word)) {
+        *mhz = !strcmp(word, "tdp") ? NVML_CLOCK_LIMIT_ID_TDP : NVML_CLOCK_LIMIT_ID_UNLIMITED;
+        return true;
+    }
+    unsigned long long parsed = strtoull(word, &end, 10);
+    *mhz = parsed;
+    return end != word && !*end && !strchr(word, '-') && parsed == *mhz;
+}
+
+static struct text clock_name(unsigned mhz) {
+    struct text name;
+    snprintf(name.text, TEXT_SIZE, "%u", mhz);
+    if (mhz == NVML_CLOCK_LIMIT_ID_TDP) strcpy(name.text, "tdp");
+    if (mhz == NVML_CLOCK_LIMIT_ID_UNLIMITED) strcpy(name.text, "unlimited");
+    return name;
 }
 
 /* `What` names the two clocks, `failed` the outcome, and `invalid` says how to give them. */
@@ -154,13 +167,13 @@ static nvmlReturn_t set_clocks(struct request *request) {
     bool needs_two = has_name(setter->option, "-ac");
     unsigned one, two;
     char pair[TEXT_SIZE];
-    if (!to_clock(request->value, strcspn(request->value, ","), &one) ||
-        !to_clock(second, strlen(second), &two) || (needs_two && !comma)) {
+    if (!to_clock(setter, before_comma(request->value).text, &one) ||
+        !to_clock(setter, second, &two) || (needs_two && !comma)) {
         printf("Specified clocks \"%s\" are not valid. Please format input as %s\n", request->value,
                setter->invalid);
         return NVML_ERROR_INVALID_ARGUMENT;
     }
-    snprintf(pair, sizeof pair, setter->What, one, two);
+    snprintf(pair, sizeof pair, setter->What, clock_name(one).text, clock_name(two).text);
     nvmlReturn_t result = SET(pair_setter, one, two);
     if (result == NVML_ERROR_INVALID_ARGUMENT)
         return printf("Specified clock combination \"(%s)\" " BAD_CLOCKS, pair, request->address),
@@ -222,9 +235,7 @@ static nvmlReturn_t set_operation_mode(struct request *request) {
 }
 
 static nvmlReturn_t set_target_temperature(struct request *request) {
-    unsigned given;
-    if (!to_number(request->value, &given)) return failed(request, NVML_ERROR_INVALID_ARGUMENT);
-    int celsius = given;
+    int celsius = request->number;
     nvmlReturn_t result = CALL(nvmlDeviceSetTemperatureThreshold, request->gpu,
                                NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR, &celsius);
     if (result == NVML_ERROR_NOT_SUPPORTED)
@@ -257,19 +268,19 @@ static const struct setter SETTERS[] = {
     {"-pl", set_power_limit, .failed = "Failed to set power management limit"},
     {"-ac", set_clocks, "nvmlDeviceSetApplicationsClocks",
      .invalid = "memClk,smClk e.g. --applications-clocks=2000,300", .what = "applications clocks",
-     .What = "MEM %u, SM %u", .failed = "Applications"},
+     .What = "MEM %s, SM %s", .failed = "Applications"},
     {"-lgc", set_clocks, "nvmlDeviceSetGpuLockedClocks",
      .invalid = "'gpuClkMin,gpuClkMax' or 'gpuClkVal' e.g. '--lock-gpu-clocks=1500,1500',"
                 " '--lock-gpu-clocks=1500', or '--lock-gpu-clocks=tdp,unlimited'",
-     .what = "locked GPU clocks", .What = "gpuClkMin %u, gpuClkMax %u", .failed = "GPU"},
+     .what = "locked GPU clocks", .What = "gpuClkMin %s, gpuClkMax %s", .failed = "GPU"},
     {"-lmc", set_clocks, "nvmlDeviceSetMemoryLockedClocks",
      .invalid = "'memClkMin,memClkMax' or 'memClkVal' e.g. --lock-memory-clocks=5100,5100 or"
                 " --lock-memory-clocks=5100",
-     .what = "locked Memory clocks", .What = "memClkMin %u, memClkMax %u", .failed = "Memory"},
+     .what = "locked Memory clocks", .What = "memClkMin %s, memClkMax %s", .failed = "Memory"},
     {"-rac", reset_clocks, "nvmlDeviceResetApplicationsClocks", .what = "applications clocks"},
     {"-rgc", reset_clocks, "nvmlDeviceResetGpuLockedClocks", .what = "locked GPU clocks"},
     {"-rmc", reset_clocks, "nvmlDeviceResetMemoryLockedClocks", .what = "locked Memory clocks"},
-    {"-acp", only_warn},
+    {"-acp", only_warn, NULL, "UNRESTRICTED|RESTRICTED", "applications clocks permission"},
     {"--auto-boost-default", set_auto_boost, NULL, SWITCH, "auto boost mode",
      .What = "Enabling/disabling default auto boosted clocks",
      .failed = "Unable to set default auto boost"},
@@ -289,10 +300,34 @@ static bool find_word(const char *words, const char *value, unsigned *place) {
     for (*place = 0; words; ++*place, words = strchr(words, '|') ? strchr(words, '|') + 1 : NULL) {
         size_t length = strcspn(words, "|");
         if (is_number ? number == *place
-                      : length == strlen(value) && !strncasecmp(words, value, length))
+                      : length == strlen(value) && !strncmp(words, value, length))
             return true;
     }
     return false;
+}
+
+/* A unit may follow, as it does in what --query-gpu prints. */
+static bool to_watts(const char *text, double *watts) {
+    char *end;
+    *watts = strtod(text, &end);
+    return end != text && (!*end || !strcmp(end, "W") || !strcmp(end, " W"));
+}
+
+static void read_value(const struct option *option, struct request *request) {
+    const struct setter *setter = request->setter;
+    unsigned number;
+    bool is_valid = true;
+    if (setter->words)
+        is_valid = find_word(setter->words, option->value, &request->number);
+    else if (setter->apply == set_power_limit)
+        is_valid = to_watts(option->value, &request->watts);
+    else if (setter->apply == set_target_temperature)
+        is_valid = to_number(option->value, &request->number);
+    if (is_valid) return;
+    if (setter->words && to_number(option->value, &number))
+        refuse(EXIT_USAGE, "Invalid %s: %u\nTerminating early due to previous errors.",
+               setter->invalid, number);
+    refuse(EXIT_USAGE, INVALID_VALUE, option->value, option->as_given);
 }
 
 /* Whether a real driver would forget it once its last client has gone. */
@@ -303,30 +338,41 @@ static bool is_fleeting(const struct request *request) {
            !number_of("persistence_mode", request->gpu, true);
 }
 
-void apply_setting(const char *names, const char *value, const char *scope, struct gpus gpus,
+/* Returns what the GPU's turn amounts to: a warning counts only if `warnings_fail`. */
+static nvmlReturn_t apply_to(nvmlDevice_t gpu, struct request *request, bool warnings_fail) {
+    struct text address = cell("pci.bus_id", gpu, "");
+    request->gpu = gpu;
+    request->address = address.text;
+    request->was_skipped = false;
+    nvmlReturn_t result = request->setter->apply(request);
+    if (!result && !request->is_pending && !request->was_skipped && is_fleeting(request)) {
+        printf("\nWarning: persistence mode is disabled on device %s. See the Known Issues section"
+               " of the nvidia-smi(1) man page for more information. Run with [--help | -h] switch"
+               " to get more information on how to enable persistence mode.\n",
+               address.text);
+        if (warnings_fail) result = NVML_ERROR_UNKNOWN;
+    }
+    request->address = NULL;
+    if (result != WARNING || warnings_fail) return result;
+    puts("Treating as warning and moving on.");
+    return NVML_SUCCESS;
+}
+
+void apply_setting(const struct option *option, const struct option *scope, const char *ids,
                    bool warnings_fail) {
     const struct setter *setter = SETTERS;
-    while (!has_name(names, setter->option)) setter++;
-    struct request request = {setter, value, scope};
-    if (setter->words && !find_word(setter->words, value, &request.number))
-        refuse(EXIT_USAGE, "Invalid %s: %s\nTerminating early due to previous errors.",
-               setter->invalid, value);
-    for EACH(gpu, gpus) {
-        struct text address = cell("pci.bus_id", gpu->handle, "");
-        request.gpu = gpu->handle, request.address = address.text;
-        nvmlReturn_t result = setter->apply(&request);
-        if (!result && !request.is_pending && is_fleeting(&request))
-            printf(
-                "\nWarning: persistence mode is disabled on device %s. See the Known Issues section"
-                " of the nvidia-smi(1) man page for more information. Run with [--help | -h] switch"
-                " to get more information on how to enable persistence mode.\n",
-                request.address);
-        if (result == WARNING && !warnings_fail) {
-            puts("Treating as warning and moving on.");
-        } else if (note_failure(result)) {
-            puts("Terminating early due to previous errors.");
-            return;
-        }
-    }
-    puts(request.needs_reboot ? "All done.\nReboot required." : "All done.");
+    while (!has_name(option->names, setter->option)) setter++;
+    struct request request = {setter, option->value};
+    if (scope->value && !to_number(scope->value, &request.scope))
+        refuse(EXIT_USAGE, INVALID_VALUE, scope->value, scope->as_given);
+    read_value(option, &request);
+    start_nvml();
+    struct gpus gpus = choose_gpus_to_change(ids);
+    for EACH(gpu, gpus)
+        if (note_failure(apply_to(gpu->handle, &request, warnings_fail))) break;
+    free(gpus.each);
+    if (exit_code())
+        puts("Terminating early due to previous errors.");
+    else
+        puts(request.needs_reboot ? "All done.\nReboot required." : "All done.");
 }

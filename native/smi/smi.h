@@ -12,6 +12,9 @@
 #define NO_INSTANCE 0xFFFFFFFFu
 #define DATE_FORMAT "%a %b %e %H:%M:%S %Y"
 #define MOST_LINKS 36
+#define SEE_HELP "Please run 'nvidia-smi -h' for help.\n"
+#define INVALID_VALUE "ERROR: Option %s is invalid for %s. " SEE_HELP
+#define NOT_RECOGNIZED "ERROR: Option %s is not recognized. " SEE_HELP
 #define PRINTF(place) __attribute__((format(printf, place, place + 1)))
 
 /* NVIDIA's exit codes are NVML's own numbers, and this for the rest. */
@@ -37,6 +40,7 @@ struct text {
 /* library.c */
 #define CALL(name, ...) ((__typeof__(name) *)function_named(#name))(__VA_ARGS__)
 #define CAUSE(result) CALL(nvmlErrorString, result)
+nvmlReturn_t try_nvml(void);
 void start_nvml(void);
 struct text nvml_version(void);
 void *function_named(const char *name);
@@ -48,21 +52,36 @@ nvmlReturn_t field_value(nvmlDevice_t gpu, unsigned id, unsigned scope, long lon
 nvmlReturn_t private_call(unsigned place, void **function);
 
 /* options.c. A list of options ends with one that has no names. */
-enum takes { FLAG, VALUE, MAYBE_VALUE, LACKING };
+enum takes { FLAG, VALUE, NUMBER, MAYBE_VALUE, LACKING }; /* NUMBER is for sub-commands. */
 
 struct option {
     const char *names; /* Between spaces. */
     enum takes takes;
     const char *help;
-    const char *value; /* Empty for a flag that was given, and null for whatever was not. */
-    const char *as_given;
+    const char *value;    /* The last one. Empty for a flag, and null if it was not given. */
+    const char *as_given; /* The word that first gave it. */
+    unsigned position;    /* Of that word in the line. */
+    unsigned times;
+    bool has_two_names, has_two_values; /* It was given again, in another way. */
+};
+
+/* What is wrong with a line whatever it asks for. The words are null if there is no such mistake. */
+struct mistakes {
+    const char *stray, *without_value;
+    unsigned stray_position;
 };
 
 bool has_name(const char *names, const char *name);
-const char *read_options(char **words, struct option *options, const char *command);
+struct mistakes read_options(char **words, struct option *options, const char *command);
 void read_command(char **words, struct option *options, const char *command, const char *about);
+__attribute__((noreturn)) void show_help(const struct option *options, const char *command,
+                                         const char *about);
+void refuse_two_values(const struct option *options);
+void refuse_together(const struct option *one, const struct option *other);
 void print_options(const struct option *options);
 bool to_number(const char *text, unsigned *number);
+unsigned number_in(const struct option *option, unsigned most);
+const char *skip_commas(const char *list);
 struct text before_comma(const char *list);
 const char *after_comma(const char *list);
 bool is_listed(const char *list, unsigned number);
@@ -75,6 +94,9 @@ typedef void gpu_printer(struct gpu gpu);
 bool reaches_gpus(const char *ids);
 struct gpus list_gpus(const char *ids, gpu_printer *list);
 struct gpus choose_gpus(const char *ids);
+struct gpus choose_gpus_to_change(const char *ids);
+typedef void failure_reporter(const char *id, nvmlReturn_t cause);
+struct gpus choose_gpus_to_reset(const char *ids, failure_reporter *report);
 void print_gpu_line(struct gpu gpu);
 bool has_mig_on(nvmlDevice_t gpu);
 
@@ -86,8 +108,8 @@ void print_report(struct gpus gpus, bool as_xml, const char *displays);
 struct query *parse_query(const char *option, const char *names, const char *format);
 void print_query(struct query *query, struct gpus gpus);
 void print_field_names(const char *option);
-void reset_gpus(struct gpus gpus);
-void apply_setting(const char *option, const char *value, const char *scope, struct gpus gpus,
+void reset_gpus(const char *ids, bool is_bus_reset);
+void apply_setting(const struct option *option, const struct option *scope, const char *ids,
                    bool warnings_fail);
 
 /* The sub-commands. Each gets the words after its name. */

@@ -15,8 +15,8 @@ static struct option options[] = {
     [PCI_MATRIX] = {"-mp --matrix_pci", FLAG, "The same without NVLink"},
     [PEERS] = {"-p2p --p2pstatus", VALUE,
                "Whether GPUs can r read, w write, n NVLink, a atomics, p PCIe"},
-    [CPU] = {"-c --cpu", VALUE, "The GPUs near this CPU"},
-    [NEAREST] = {"-n --nearest_gpus", VALUE, "The GPUs within a distance from 0, one board, to 5"},
+    [CPU] = {"-c --cpu", NUMBER, "The GPUs near this CPU"},
+    [NEAREST] = {"-n --nearest_gpus", NUMBER, "The GPUs within a distance from 0, one board, to 5"},
     [PATH] = {"-p --gpu_path", FLAG, "The PCIe path between two GPUs"},
     [NEAR_CPU] = {"-C --get-numa-id-of-nearby-cpu", FLAG, "The NUMA node of the nearest CPUs"},
     [NEAR_MEMORY] = {"-M --get-numa-id-of-nearby-mem", FLAG, "The NUMA node of the nearest memory"},
@@ -153,20 +153,17 @@ static void print_peers(struct gpus gpus, const char *letters) {
          "  U    = Unknown");
 }
 
-static unsigned number_from(const struct option *option, unsigned most) {
-    unsigned number;
-    if (!to_number(option->value, &number) || number > most)
-        refuse(EXIT_USAGE, "Invalid value \"%s\" for option %s.", option->value, option->as_given);
-    return number;
-}
-
 static void print_near_cpu(struct gpus gpus, unsigned cpu) {
     unsigned long mask[MASK_WORDS];
-    const char *comma = "";
-    printf("The GPUs that have an affinity with CPU %u are:\n", cpu);
-    for EACH(gpu, gpus)
-        if (!CALL(nvmlDeviceGetCpuAffinity, gpu->handle, MASK_WORDS, mask) && has_bit(mask, cpu))
-            printf("%s%u", comma, gpu->index), comma = ", ";
+    bool any = false;
+    for EACH(gpu, gpus) {
+        if (CALL(nvmlDeviceGetCpuAffinity, gpu->handle, MASK_WORDS, mask) || !has_bit(mask, cpu))
+            continue;
+        if (!any) printf("The GPUs that have an affinity with CPU %u are:\n", cpu);
+        printf(any ? ", %u" : "%u", gpu->index);
+        any = true;
+    }
+    if (!any) printf("No GPUs were found to have an affinity with CPU %u.", cpu);
     puts("\n");
 }
 
@@ -186,26 +183,50 @@ static void print_nearest(struct gpus gpus, struct gpu from, unsigned most) {
     puts("\n");
 }
 
-static void answer_about(struct gpus gpus, struct gpus chosen) {
-    const struct gpu *first = chosen.each;
-    if (options[PATH].value && chosen.count != 2)
-        refuse(EXIT_USAGE, "Path command line flag must be used in conjection with the -i argument"
-                           " which must be two GPU identifiers.\n");
-    if (!options[PATH].value && chosen.count != 1)
-        refuse(EXIT_USAGE, "Option -i must name one GPU.");
-    if (options[PATH].value) {
-        printf("Device %u is connected to device %u by way of %s.\n\n", first->index,
-               first[1].index, WAYS[distance(first->handle, first[1].handle)]);
-    } else if (options[OWN_NODE].value) {
-        print_own_node(first->handle);
-    } else if (options[NEAREST].value) {
-        print_nearest(gpus, *first, number_from(&options[NEAREST], COUNT(WAYS) - 1));
-    } else {
-        printf("NUMA IDs of closest %s: ", options[NEAR_CPU].value ? "CPU" : "memory");
-        print_near_memory(first->handle), putchar('\n');
-    }
+/* `what` starts the message for a line whose -i does not name one GPU. */
+static struct gpu the_one_gpu(const char *what) {
+    struct gpus chosen = options[ID].value ? choose_gpus(options[ID].value) : (struct gpus){0};
+    if (chosen.count != 1)
+        refuse(EXIT_USAGE, "%s must be used in conjunction with the -i argument which must be a"
+                           " single identifier.\n", what);
+    struct gpu gpu = *chosen.each;
+    free(chosen.each);
+    return gpu;
 }
 
+static void print_path(void) {
+    const char *ids = options[ID].value;
+    struct gpus ends = ids && reaches_gpus(ids) ? choose_gpus(ids) : (struct gpus){0};
+    if (ends.count != 2)
+        refuse(EXIT_USAGE, "Path command line flag must be used in conjection with the -i argument"
+                           " which must be two GPU identifiers.\n");
+    struct gpu from = ends.each[0], to = ends.each[1];
+    printf("Device %u is connected to device %u by way of %s.\n\n", from.index, to.index,
+           WAYS[distance(from.handle, to.handle)]);
+    free(ends.each);
+}
+
+static void print_near_node(struct gpu gpu, const char *kind) {
+    printf("NUMA IDs of closest %s: ", kind);
+    print_near_memory(gpu.handle);
+    putchar('\n');
+}
+
+static void print_nearest_to_chosen(struct gpus gpus) {
+    struct gpu from = the_one_gpu("Nearest GPUs argument");
+    unsigned most = number_in(&options[NEAREST], ~0u);
+    if (most >= COUNT(WAYS)) refuse(EXIT_OTHER, "Failed to display the nearest GPUs\n");
+    print_nearest(gpus, from, most);
+}
+
+static void check_id_is_used(void) {
+    for (unsigned n = NEAREST; n <= OWN_NODE; n++)
+        if (options[n].value) return;
+    if (options[ID].value)
+        refuse(EXIT_OTHER, "The -i command line argument must be used in conjunction with -n or -p.\n");
+}
+
+/* Every option that is given is answered, in NVIDIA's order. */
 void run_topo(char **words) {
     read_command(words, options, "topo", "Show how the GPUs are connected.");
     start_nvml();
@@ -215,18 +236,16 @@ void run_topo(char **words) {
         refuse(EXIT_OTHER, "Failed to display p2p capability matrix for the specified p2p Index\n");
     struct gpus gpus = choose_gpus(NULL);
     if (exit_code()) exit(exit_code());
-    if (is_matrix) {
-        print_matrix(gpus, options[MATRIX].value);
-    } else if (options[PEERS].value) {
-        print_peers(gpus, options[PEERS].value);
-    } else if (options[CPU].value) {
-        print_near_cpu(gpus, number_from(&options[CPU], ~0u));
-    } else {
-        const char *ids = options[ID].value;
-        bool is_usable = ids && (!options[PATH].value || reaches_gpus(ids));
-        struct gpus chosen = is_usable ? choose_gpus(ids) : (struct gpus){0};
-        answer_about(gpus, chosen);
-        free(chosen.each);
-    }
+    if (options[NEAREST].value) print_nearest_to_chosen(gpus);
+    if (options[PATH].value) print_path();
+    if (options[CPU].value) print_near_cpu(gpus, number_in(&options[CPU], ~0u));
+    if (options[PEERS].value) print_peers(gpus, options[PEERS].value);
+    check_id_is_used();
+    if (options[NEAR_CPU].value) print_near_node(the_one_gpu("NUMA ID of nearest CPU"), "CPU");
+    if (options[NEAR_MEMORY].value)
+        print_near_node(the_one_gpu("NUMA ID of nearest memory"), "memory");
+    if (options[OWN_NODE].value) print_own_node(the_one_gpu("GPU NUMA ID command").handle);
+    if (options[MATRIX].value) print_matrix(gpus, true);
+    if (options[PCI_MATRIX].value) print_matrix(gpus, false);
     free(gpus.each);
 }

@@ -6,7 +6,7 @@ import pytest
 
 from decaf_model.node.node import Driver
 from decaf_model.store import Store
-from support.clients import Smi
+from support.clients import SMI_SUITES, Smi
 from support.faults import ADAPTER_FAULTS, GPU_FAULTS
 from support.smi_lines import CHANGES, MIG, MISTAKES, MONITORS, QUERIES, VERSIONED
 
@@ -57,19 +57,26 @@ def test_health_checks_and_setters(both, node, fault):
 
 @pytest.mark.parametrize("lost", [0, 1])
 def test_a_lost_gpu(both, node, lost):
-    """550 has no address for its line. In a report it stops there, where later versions go on."""
+    """In a report 550 stops at its line, where later versions go on."""
     node.do(f"fault add --gpu {lost} {LOST}")
     address = node.do("status")["gpus"][lost]["bus_id"]
-    last = f"Unable to determine the device handle for GPU{lost}: Unknown Error\n"
+    last = f"Unable to determine the device handle for GPU{address}: Unknown Error\n"
     for line in (*VERSIONED, *QUERIES, *CHANGES):
         (code, out, err), theirs = both(line)
-        out = out.replace(f"GPU{lost}: {address}:", f"GPU{lost}:")
-        out = out.replace(f"gpu {address}:", f"gpu {lost}:")
+        out = out.replace(f"GPU{lost}: {address}:", f"GPU{address}:")
         assert (code, err) == (theirs[0], theirs[2]), line
         if theirs[1] == last and line not in CHANGES:
             assert out.startswith(last), line
         else:
             assert out == theirs[1] or (line in VERSIONED and not code), line
+
+
+@pytest.mark.parametrize("version", SMI_SUITES)
+def test_a_corrupt_inforom_is_named_by_its_address(node, version):
+    node.load(gpus=2).do("fault add --gpu 1 inforom-corrupted")
+    warning = "WARNING: infoROM is corrupted at gpu 0000:64:00.0\n"
+    for done in (node.smi(), Smi(node, version).attempt("")):
+        assert (done.returncode, done.stdout[-len(warning) :]) == (14, warning)
 
 
 @pytest.mark.parametrize("lines", [MISTAKES, MONITORS, MIG], ids=["mistakes", "monitors", "mig"])
