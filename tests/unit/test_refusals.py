@@ -7,7 +7,7 @@ import pytest
 from decaf_model.base.durations import format_instant
 from decaf_model.changes import timing
 from decaf_model.faults import catalogue, entries
-from decaf_model.node.fault import REPLACEMENT, Fault
+from decaf_model.node.fault import REPLACEMENT, Fault, FaultEntry
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 ECC_OFF = "set --gpu 0 ecc.mode_current=disabled"
@@ -185,3 +185,17 @@ def test_such_a_fault_can_be_removed_on_purpose(rolled_back, way):
     rolled_back.do("reset --gpu 1")
     (episode,) = rolled_back.do("history")["faults"]
     assert (episode["fault"], episode["ended_by"]) == ("cracked-die", way)
+
+
+def test_so_is_a_key_that_another_release_gave_an_entry(node, monkeypatch):
+    document = FaultEntry.document
+    with monkeypatch.context() as release:
+        release.setattr(FaultEntry, "document", lambda entry: {**document(entry), "severity": 2})
+        node.do("fault add --gpu 1 overheat")
+    assert "unknown key 'severity' of the fault 'overheat'" in refusal(node, "temp --gpu 0 50")
+
+
+def test_a_fabric_and_a_fan_that_a_command_adds_do_show(node):
+    node.load("t4", gpus=1).do("fabric-health --gpu 0 route_unhealthy")
+    node.do("fan --gpu 0 60")
+    assert node.query("fan.speed,fabric.health.summary") == "60, Unhealthy"

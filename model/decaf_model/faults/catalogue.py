@@ -27,6 +27,8 @@ def require(name: str) -> Fault:
 
 
 @functools.cache
-def stored(name: str) -> Fault:
+def stored(name: str, unknown_key: str | None = None) -> Fault:
     """Return the fault that a state file names, or an UnknownFault, so that the file opens."""
-    return require(name) if is_known(name) else UnknownFault(name)
+    if not is_known(name):
+        return UnknownFault(name)
+    return UnknownFault(name, unknown_key) if unknown_key else require(name)

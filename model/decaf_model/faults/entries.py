@@ -141,7 +141,8 @@ def entry_of(given: Tree) -> FaultEntry:
 
 def stored_entry_of(record: Tree) -> FaultEntry:
     """Read an entry of the state file, whose fault may be another release's."""
-    return _entry(catalogue.stored(record["name"]), record)
+    unknown_key = min(record.keys() - ENTRY_KEYS, default=None)
+    return _entry(catalogue.stored(record["name"], unknown_key), record)
 
 
 def _entry(fault: Fault, keys: Tree) -> FaultEntry:

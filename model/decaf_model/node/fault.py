@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Final, Literal, Optional, Union
 
-from decaf_model.base.errors import DecafError
+from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree
 from decaf_model.base.values import Value
 from decaf_model.node.gpu import Gpu
@@ -175,10 +175,14 @@ BARE_XID = Fault(
 
 
 class UnknownFault(Fault):
-    """Keeps the place of a fault that another release has stored. No step cures it."""
+    """Keeps the place of a fault that another release has stored. No step cures it.
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name, "Unknown to this release.", cure=REPLACEMENT)
+    `key` is for a fault that this release has, but whose entry has a key that it does not.
+    """
+
+    def __init__(self, name: str, key: str | None = None) -> None:
+        what = f"key {quote(key)} of the fault" if key else "fault"
+        super().__init__(name, f"unknown {what} {quote(name)}", cure=REPLACEMENT)
 
 
 class UnknownFaultError(DecafError):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from decaf_model.base.errors import quote
 from decaf_model.base.tree import Tree, put
 from decaf_model.base.values import Value
 from decaf_model.node.fault import ALL, FaultEntry, UnknownFault, UnknownFaultError
@@ -45,8 +44,8 @@ class Overrides(Value):
         if self.unknown_faults:
             entry = self.unknown_faults[0]
             raise UnknownFaultError(
-                f"unknown fault {quote(entry.fault.name)} on GPU {entry.gpu}, which another release"
-                " of Decaf added; go back to that release, or delete the entry from overrides.yaml"
+                f"{entry.fault.about} on GPU {entry.gpu}, which another release of Decaf added;"
+                " go back to that release, or delete the entry from overrides.yaml"
             )
 
     @property
