@@ -50,7 +50,7 @@ def test_containerd_restarts_only_on_a_change(fleet, shell):
     ("spoil", "message"),
     [
         (f"echo [plugins >>{CONFIG}", "not valid TOML"),
-        (f"echo [plugins.nonsense] >>{CONFIG}", "left as it was: `containerd --config"),
+        (f"echo [plugins.nonsense] >>{CONFIG}", "config dump` failed"),
         (
             f"mkdir /etc/containerd/conf.d; sed -i '1a imports = [\"/etc/containerd/conf.d/*.toml\"]' {CONFIG};"
             " cp /root/config.toml /etc/containerd/conf.d/99-late.toml",
@@ -62,11 +62,17 @@ def test_containerd_restarts_only_on_a_change(fleet, shell):
             "its old config is back, and it runs again",
         ),
         (
+            "mkdir /run/systemd/system/containerd.service.d; cd /run/systemd/system/containerd.service.d;"
+            " printf '[Service]\\nExecStart=\\nExecStart=/usr/bin/containerd --config /root/config.toml' >own.conf;"
+            " systemctl daemon-reload",
+            "reads /root/config.toml",
+        ),
+        (
             f"mount -t tmpfs -o size=4k tmpfs /etc/containerd; cp /root/config.toml {CONFIG}",
             "No space left on device",
         ),
     ],
-    ids=["not-toml", "refused", "overridden", "no-restart", "full-disk"],
+    ids=["not-toml", "refused", "overridden", "no-restart", "other-file", "full-disk"],
 )
 def test_a_failure_is_named_and_leaves_the_host_working(fleet, shell, spoil, message):
     fleet.play("site", decaf_containerd=False)

@@ -10,8 +10,9 @@ import yaml
 
 from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, Patient, Verdict
 from decaf_agent.simulators import cdi
-from decaf_agent.simulators.containerd import config, toolkit
+from decaf_agent.simulators.containerd import config, dumps, toolkit
 from decaf_agent.simulators.containerd.commands import Commands
+from decaf_agent.simulators.containerd.edits import Edits
 from decaf_model.base import files
 
 KIND = "nvidia.com/gpu"
@@ -65,11 +66,19 @@ def runtime(patient: Patient) -> Iterator[Verdict]:
     elif os.geteuid():
         yield Verdict(SKIPPED, "only root can read containerd's config")
     else:
-        path, unit = chosen["container_runtime_config"], chosen["container_runtime_systemd_unit"]
-        dump = commands.run("containerd", "--config", path, "config", "dump")
-        if (handler := config.default_handler(dump)) != config.HANDLER:
-            yield Verdict(FAIL, f"containerd's default handler is {handler}", patient.resync)
-        elif patient.has_systemd and commands.unit_state(unit) != "active":
-            yield Verdict(FAIL, f"{unit} is not running", f"run `systemctl start {unit}`")
-        else:
-            yield Verdict(OK, f"containerd's default handler is {handler}")
+        yield _containerd(patient, commands)
+
+
+def _containerd(patient: Patient, commands: Commands) -> Verdict:
+    unit = patient.status["settings"]["container_runtime_systemd_unit"]
+    record = Edits(patient.root).record
+    if not record:
+        return Verdict(FAIL, "containerd has no nvidia handler of Decaf's", patient.resync)
+    paths = config.Paths(*record["paths"])
+    goal = config.Goal(dumps.of_the_site(commands, paths), nri_socket="")
+    for name in goal.differences(dumps.in_effect(commands, paths)):
+        if config.NRI not in name:
+            return Verdict(FAIL, f"containerd's config has the wrong {name}", patient.resync)
+    if patient.has_systemd and commands.unit_state(unit) != "active":
+        return Verdict(FAIL, f"{unit} is not running", f"run `systemctl start {unit}`")
+    return Verdict(OK, f"containerd's default handler is {config.HANDLER}")

@@ -12,6 +12,7 @@ from decaf_model.base.errors import DecafError
 
 FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 QUICK_SECONDS, RESTART_SECONDS = 10, 120
+WITH_A_BLANK_FILE = ("unshare", "--mount", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"')
 
 
 class Commands:
@@ -24,14 +25,22 @@ class Commands:
         paths = (f"{folder}/{name}" for folder in FOLDERS)
         return next((path for path in paths if os.path.isfile(self._root.path(path))), None)
 
-    def run(self, name: str, *words: str, seconds: float = QUICK_SECONDS) -> str:
-        chroot = ["chroot", self._root.folder] if self._root.folder else []
+    def has_file(self, path: str) -> bool:
+        return os.path.exists(self._root.path(path))
+
+    def run(
+        self, name: str, *words: str, seconds: float = QUICK_SECONDS, blank: str | None = None
+    ) -> str:
+        """Return the command's output. The file `blank` looks empty to it, and to it alone."""
+        prefix = ["chroot", self._root.folder] if self._root.folder else []
+        if blank and self.has_file(blank):
+            prefix = [*WITH_A_BLANK_FILE, self._root.path(blank), *prefix]
         # Older versions of systemctl otherwise do nothing in a chroot, and say that all is well.
         environment = {"PATH": ":".join(FOLDERS), "SYSTEMD_IGNORE_CHROOT": "1"}
         said = " ".join((name, *words))
         try:
             done = subprocess.run(
-                [*chroot, self.find(name) or name, *words],
+                [*prefix, self.find(name) or name, *words],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -59,6 +68,12 @@ class Commands:
         if values.get("ActiveState") in ("active", "activating", "reloading"):
             return "active"
         return "starting" if values.get("Job") else "stopped"
+
+    def config_of_unit(self, unit: str) -> str | None:
+        """Return the config file that the unit names on containerd's command line."""
+        shown = self.run("systemctl", "show", "--property=ExecStart", "--", unit)
+        flag = re.search(r"argv\[\]=\S*containerd (?:[^;]* )?--?c(?:onfig)?[ =](/\S+)", shown)
+        return flag[1] if flag else None
 
 
 @functools.lru_cache(maxsize=1)

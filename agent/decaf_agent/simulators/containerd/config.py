@@ -1,11 +1,12 @@
-"""Work out containerd's new files from its present ones. Nothing here changes the host."""
+"""Work out containerd's new files from what it says its config is. Nothing here changes the host.
+
+How imports are matched, merged and migrated differs from release to release, so none of that is
+copied here. `containerd config dump` gives the site's config, and then judges the new files.
+"""
 
 from __future__ import annotations
 
-import fnmatch
-import glob
 import os
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import tomlkit
@@ -15,27 +16,106 @@ from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.simulators.containerd import toolkit
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree, get, merge
+from decaf_model.base.tree import Tree, flatten, get, merge
 
 OLD_CRI, NEW_CRI = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"
 NRI = "io.containerd.nri.v1.nri"
 HANDLER = "nvidia"
-RUNC = {"runtime_type": "io.containerd.runc.v2"}
+RUNC_SHIM = "io.containerd.runc.v2"
 HEADING = "# Written by Decaf's node-agent, which removes it when it stops.\n"
 BOM = "\ufeff"
-FIRST_WITH_CDI, FIRST_TO_MERGE = (1, 7), (2, 1)
-MAX_FILES = 256
+FIRST_WITH_CDI = (1, 7)
 
 
 class Plan(NamedTuple):
     main: str
     drop_in: str
-    runc: str
 
 
 class Paths(NamedTuple):
     main: str
     drop_in: str
+
+
+class Goal:
+    """What containerd must dump once it has Decaf's file. `site` is its dump without that file."""
+
+    def __init__(self, site: Tree, nri_socket: str) -> None:
+        if {OLD_CRI, NEW_CRI} & set(site.get("disabled_plugins") or ()):
+            raise DecafError("disabled_plugins in containerd's config has the CRI; take it out")
+        self.site = site
+        self._cri = NEW_CRI if NEW_CRI in site.get("plugins", {}) else OLD_CRI
+        table = site.get("plugins", {}).get(self._cri)
+        if not table:
+            raise DecafError("this containerd was built without the CRI")
+        default = _default_runtime(table)
+        self.runc = _low_level_runtime(table, default)
+        handler = merge(default, {"options": {"BinaryName": toolkit.LAUNCHER}})
+        cri: Tree = {
+            "containerd": {"default_runtime_name": HANDLER, "runtimes": {HANDLER: handler}}
+        }
+        if "enable_cdi" in table:  # The newest containerd has no such switch.
+            cri["enable_cdi"] = True
+        self._changes = {self._cri: cri}
+        if nri_socket:
+            self._changes[NRI] = {"disable": False, "socket_path": nri_socket}
+        self._wanted = merge(site["plugins"], self._changes)
+
+    def differences(self, dump: Tree) -> list[str]:
+        """Return the plugins' settings in which a dump is not what it must be."""
+        wanted, actual = flatten(self._wanted), flatten(dump["plugins"])
+        names = wanted.keys() | actual.keys()
+        return sorted(name for name in names if wanted.get(name) != actual.get(name))
+
+    def has_handler(self, dump: Tree) -> bool:
+        """Return whether a dump has Decaf's handler at all."""
+        path = f"containerd.runtimes.{HANDLER}.options.BinaryName"
+        return bool(get(dump["plugins"].get(self._cri), path) == toolkit.LAUNCHER)
+
+    def drop_in(self, version: int) -> str:
+        """Return a file with Decaf's changes alone, for a main file of that config version."""
+        tables = dict(self._changes)
+        if version == 2:
+            tables[OLD_CRI] = tables.pop(self._cri)
+        return _drop_in(version, tables)
+
+    def whole_drop_in(self, version: int, dump: Tree) -> str:
+        """Return a file with the whole table of each plugin that the short file has disturbed.
+
+        Before containerd 2.1, an imported table replaces a plugin's.
+        """
+        tables = {}
+        for name, table in self._wanted.items():
+            if name in self._changes or dump["plugins"].get(name) != table:
+                tables[name] = table
+        return _drop_in(version, tables)
+
+
+def _drop_in(version: int, tables: Tree) -> str:
+    return HEADING + tomlkit.dumps({"version": version, "plugins": tables})
+
+
+def _default_runtime(cri: Tree) -> Tree:
+    """Return the table of the runtime that pods get now, which the new handler takes over."""
+    name = get(cri, "containerd.default_runtime_name")
+    runtime = (get(cri, "containerd.runtimes") or {}).get(name)
+    if runtime is None:
+        raise DecafError(f"containerd's default runtime, {name}, has no table; add one")
+    shim = runtime.get("runtime_type") or RUNC_SHIM
+    if "runc" not in shim:
+        raise DecafError(
+            f"containerd's default runtime, {name}, is of type {shim}, in which NVIDIA's runtime"
+            f" cannot run; make one of type {RUNC_SHIM} the default, or ask for GPUs by CDI name"
+        )
+    return {**runtime, "runtime_type": shim}
+
+
+def _low_level_runtime(cri: Tree, default: Tree) -> str:
+    """Return the program that NVIDIA's runtime is to call, or nothing for the usual one."""
+    program: str = get(default, "options.BinaryName", "")
+    if os.path.basename(program).startswith(toolkit.RUNTIME):  # The site has set it up already.
+        program = get(cri, "containerd.runtimes.runc.options.BinaryName", "")
+    return "" if os.path.basename(program).startswith(toolkit.RUNTIME) else program
 
 
 def read(root: HostRoot, path: str) -> str | None:
@@ -55,98 +135,50 @@ def parse(text: str, path: str) -> tomlkit.TOMLDocument:
         raise DecafError(f"not valid TOML: {error}; correct it", path) from None
 
 
-def plan(
-    root: HostRoot, paths: Paths, original: str | None, release: tuple[int, ...], nri: str
-) -> Plan:
-    """`original` is the main file without Decaf's import, and `release` is containerd's version."""
-    if release < FIRST_WITH_CDI:
-        found = ".".join(map(str, release))
-        raise DecafError(f"CDI needs containerd 1.7, and this host has {found}; upgrade it")
-    document = parse(original or "", paths.main)
-    if not document:
-        document["version"] = 2 if release < (2, 0) else 3
-    main = document.unwrap()
-    version = main.get("version")
-    if not isinstance(version, int) or version < 2:
-        raise DecafError(
-            "needs `version = 2` or later; config version 1 cannot be extended", paths.main
-        )
-    if {OLD_CRI, NEW_CRI} & set(_texts(main, "disabled_plugins", paths.main)):
-        raise DecafError("disabled_plugins has the CRI; take it out", paths.main)
-    # From 2.2 on the default config lists conf.d, but only the imports of a file are followed.
-    if not any(fnmatch.fnmatch(paths.drop_in, x) for x in _imports(main, paths.main)):
-        document.setdefault("imports", []).append(paths.drop_in)
+class MainFile:
+    """The site's main file, or None if it has none. `release` is containerd's version."""
 
-    merges = release >= FIRST_TO_MERGE
-    plugins: Tree = {}
-    for layer in _layers(root, paths, main):
-        plugins = merge(plugins, layer) if merges else {**plugins, **layer}
-    own, runc = _own_tables(plugins, OLD_CRI if version == 2 else NEW_CRI, nri)
-    if not merges:  # An imported table replaces a plugin's whole table, so carry that along.
-        own = {name: merge(plugins.get(name, {}), table) for name, table in own.items()}
-    drop_in = HEADING + tomlkit.dumps({"version": version, "plugins": own})
-    return Plan(_dump(document, original or ""), drop_in, runc)
+    def __init__(self, text: str | None, paths: Paths, release: tuple[int, ...]) -> None:
+        if release < FIRST_WITH_CDI:
+            number = ".".join(map(str, release))
+            raise DecafError(f"CDI needs containerd 1.7, and this host has {number}; upgrade it")
+        original = text or ""
+        document = parse(original, paths.main)
+        if not document:
+            document["version"] = 2 if release < (2, 0) else 3
+        version = document.unwrap().get("version")
+        if not isinstance(version, int) or version < 2:
+            raise DecafError(
+                "needs `version = 2` or later; config version 1 cannot be extended", paths.main
+            )
+        self.version = version
+        self.as_it_is = _like(original, document)
+        if paths.drop_in not in _imports(document, paths.main):
+            document.setdefault("imports", []).append(paths.drop_in)
+        self.with_import = _like(original, document)
 
 
-def _own_tables(plugins: Tree, cri: str, nri: str) -> tuple[Tree, str]:
-    runc = merge(RUNC, get(plugins.get(cri), "containerd.runtimes.runc", {}))
-    handler = merge(runc, {"options": {"BinaryName": toolkit.LAUNCHER}})
-    # Naming one runtime drops the built-in runc, so that is named too.
-    runtimes = {"default_runtime_name": HANDLER, "runtimes": {"runc": runc, HANDLER: handler}}
-    tables: Tree = {cri: {"enable_cdi": True, "containerd": runtimes}}
-    if nri:
-        tables[NRI] = {"disable": False, "socket_path": nri}
-    return tables, get(runc, "options.BinaryName", "")
-
-
-def _layers(root: HostRoot, paths: Paths, main: Tree) -> Iterator[Tree]:
-    """The `plugins` table of each file but Decaf's, in the order that containerd loads them."""
-    queue, seen = [(paths.main, main)], set(paths)
-    while queue:
-        path, table = queue.pop(0)
-        plugins = table.get("plugins", {})
-        if not isinstance(plugins, dict) or not all(isinstance(x, dict) for x in plugins.values()):
-            raise DecafError("plugins: expected a table for each plugin", path)
-        yield plugins
-        for pattern in _imports(table, path):
-            for found in sorted(glob.glob(glob.escape(root.folder) + pattern)):
-                if (name := found.removeprefix(root.folder)) not in seen:
-                    seen.add(name)
-                    queue.append((name, parse(read(root, name) or "", name).unwrap()))
-            if len(seen) > MAX_FILES:
-                raise DecafError(f"imports more than the limit of {MAX_FILES} files", paths.main)
-
-
-def _texts(table: Tree, key: str, path: str) -> list[str]:
-    values = table.get(key, [])
+def _imports(document: tomlkit.TOMLDocument, path: str) -> list[str]:
+    values = document.unwrap().get("imports", [])
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-        raise DecafError(f"{key}: expected a list of text", path)
+        raise DecafError("imports: expected a list of text", path)
     return values
 
 
-def _imports(table: Tree, path: str) -> list[str]:
-    folder = os.path.dirname(path)
-    return [os.path.normpath(os.path.join(folder, x)) for x in _texts(table, "imports", path)]
-
-
-def _dump(document: tomlkit.TOMLDocument, like: str) -> str:
+def _like(original: str, document: tomlkit.TOMLDocument) -> str:
+    """Return the document's text, with the original's line ends and byte order mark."""
     text = tomlkit.dumps(document)
-    if "\r\n" in like:
+    if "\r\n" in original:
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-    return BOM * like.startswith(BOM) + text
+    return BOM + text if original.startswith(BOM) else text
 
 
 def without_import(text: str, paths: Paths) -> str:
     """For a main file that someone has edited since Decaf did."""
     document = parse(text, paths.main)
-    if paths.drop_in not in _texts(document.unwrap(), "imports", paths.main):
+    if paths.drop_in not in _imports(document, paths.main):
         return text
     document.setdefault("imports", []).remove(paths.drop_in)
     if not document["imports"]:
         del document["imports"]
-    return _dump(document, text)
-
-
-def default_handler(dump: str) -> object:
-    plugins = parse(dump, "containerd config dump").unwrap().get("plugins", {})
-    return get(plugins.get(NEW_CRI) or plugins.get(OLD_CRI), "containerd.default_runtime_name")
+    return _like(text, document)

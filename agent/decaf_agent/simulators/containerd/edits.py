@@ -36,10 +36,6 @@ class Edits:
         before: str | None = record["before"]
         return before if text in (record["after"], before) else config.without_import(text, paths)
 
-    def has(self, paths: config.Paths, plan: config.Plan) -> bool:
-        texts = [config.read(self._root, path) for path in paths]
-        return texts == [plan.main, plan.drop_in] and bool(self.record)
-
     def write(self, paths: config.Paths, plan: config.Plan, restart: Tree) -> None:
         folders, folder = self.record.get("folders", []), os.path.dirname(paths.drop_in)
         while not os.path.exists(self._root.path(folder)):

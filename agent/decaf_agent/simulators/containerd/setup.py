@@ -7,10 +7,11 @@ agent is up, or down, so it runs in the background when starting and is only que
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 
 from decaf_agent.core.simulator import Context
-from decaf_agent.simulators.containerd import config, toolkit
+from decaf_agent.simulators.containerd import config, dumps, toolkit
 from decaf_agent.simulators.containerd.commands import RESTART_SECONDS, Commands
 from decaf_agent.simulators.containerd.edits import Edits
 from decaf_model.base.errors import DecafError, explain
@@ -18,6 +19,7 @@ from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
 
 DROP_IN_NAME = "50-mokka.toml"
+MOST_NAMED = 3
 
 
 class Setup:
@@ -34,27 +36,71 @@ class Setup:
         self.restarting = False
         self.failure: str | None = None
 
-    def converge(self) -> bool:
-        """Says whether the host has containerd. A plan that failed is not tried twice."""
-        if not (release := self._commands.release()):
-            return False
+    def converge(self) -> None:
+        """Bring the config up to date. What has failed is not tried again until a file changes."""
+        release = self._commands.release()
+        if not release:
+            raise DecafError(
+                "no containerd on the host's PATH; install it, or leave --container-runtime unset"
+            )
         paths, edits = self._paths, self._edits
         if edits.record.get("paths", list(paths)) != list(paths):
             self.revert()
-        plan = config.plan(self._root, paths, edits.original(paths), release, self._nri)
-        toolkit.install(self._root, plan.runc)
-        in_force = edits.has(paths, plan) and edits.record["running"]
-        if not in_force and not (self.failure and self._tried == (plan, release)):
-            self._tried, self.failure = (plan, release), None
-            self._try(plan)
-        return True
+        self._check_the_unit_s_config()
+        main = config.MainFile(edits.original(paths), paths, release)
+        goal = config.Goal(dumps.of_the_site(self._commands, paths), self._nri)
+        toolkit.install(self._root, goal.runc)
+        is_running = edits.record.get("running") and edits.record["restart"] == self._how
+        if is_running and not goal.differences(dumps.in_effect(self._commands, paths)):
+            self.failure = None
+            return
+        attempt = goal.site["plugins"], main.as_it_is, release, self._other_drop_ins()
+        if not self.failure or attempt != self._tried:
+            self._tried, self.failure = attempt, None
+            self._try(main, goal)
 
-    def _try(self, plan: config.Plan) -> None:
+    def _check_the_unit_s_config(self) -> None:
+        if self._how["how"] != "systemd":
+            return
+        path = self._commands.config_of_unit(self._unit)
+        if path and self._root.path(path) != self._root.path(self._paths.main):
+            raise DecafError(
+                f"unit {self._unit} reads {path}, not {self._paths.main};"
+                " give that with --container-runtime-config"
+            )
+
+    def _other_drop_ins(self) -> dict[str, int]:
+        """Return when each of the site's files beside Decaf's was changed."""
+        folder = self._root.path(os.path.dirname(self._paths.drop_in))
+        times = {}
+        for name in os.listdir(folder) if os.path.isdir(folder) else ():
+            if name != DROP_IN_NAME:
+                times[name] = os.lstat(f"{folder}/{name}").st_mtime_ns
+        return times
+
+    def _write(self, main: config.MainFile, goal: config.Goal) -> None:
+        """Write the smallest change with which containerd dumps the goal, or raise."""
+        main_text, drop_in = main.as_it_is, goal.drop_in(main.version)
+        dump = self._dump_with(main_text, drop_in)
+        if not goal.has_handler(dump):
+            main_text = main.with_import
+            dump = self._dump_with(main_text, drop_in)
+        if goal.differences(dump):
+            dump = self._dump_with(main_text, goal.whole_drop_in(main.version, dump))
+        differences = goal.differences(dump)
+        if differences:
+            raise DecafError(
+                f"containerd would get {', '.join(differences[:MOST_NAMED])} wrong; if a file"
+                f" imported after {DROP_IN_NAME} overrides it, rename that"
+            )
+
+    def _dump_with(self, main_text: str, drop_in: str) -> Tree:
+        self._edits.write(self._paths, config.Plan(main_text, drop_in), self._how)
+        return dumps.in_effect(self._commands, self._paths)
+
+    def _try(self, main: config.MainFile, goal: config.Goal) -> None:
         try:
-            self._edits.write(self._paths, plan, self._how)
-            dump = self._commands.run("containerd", "--config", self._paths.main, "config", "dump")
-            if config.default_handler(dump) != config.HANDLER:
-                raise DecafError(f"a file imported after {DROP_IN_NAME} overrides it; rename that")
+            self._write(main, goal)
             state = self._state(self._how)
         except DecafError as error:
             self._edits.undo()

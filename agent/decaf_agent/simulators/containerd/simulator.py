@@ -30,8 +30,7 @@ class ContainerRuntime(Simulator):
 
     def apply(self, now: Pass) -> None:
         if now.thorough and not self._setup.restarting:
-            absent = "no containerd on the host's PATH, so the runtime is left alone"
-            self.warnings.report(self.name, None if self._setup.converge() else absent)
+            self._setup.converge()
         self.pending = "containerd is restarting" if self._setup.restarting else None
         if self._setup.failure:
             raise DecafError(self._setup.failure)
