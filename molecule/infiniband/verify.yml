@@ -30,6 +30,7 @@
     - name: Build an image
       ansible.builtin.script: >-
         ../shared/files/make-image.sh /usr/sbin/ibstat /usr/sbin/ibstatus /usr/bin/cat /usr/bin/ls /usr/bin/sed
+        /usr/bin/lspci
       when: inventory_hostname == 'gpu-2'
 
     - name: Expect its own host, and a container there, to say so  # noqa: risky-shell-pipe
@@ -45,6 +46,9 @@
         inside ibstatus mlx5_0 | grep '400 Gb/sec (4X NDR)'
         inside sh -c 'test -e /sys/class/net/lo/address && ! test -e /sys/class/net/eth0'
         inside sh -c '! echo x >/sys/class/infiniband/x'
+        with_sys() { podman run --rm --network=none --pids-limit=0 -v "/sys:$1:ro" localhost/tiny:1 lspci -n -O "sysfs.path=$1/bus/pci"; }
+        test "$(with_sys /sys)" = "$(lspci -n)"
+        test "$(with_sys /host/sys)" = "$(lspci -n)"
       changed_when: false
       when: inventory_hostname == 'gpu-2'
 

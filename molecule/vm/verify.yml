@@ -70,6 +70,23 @@
         test ! -e /sys/module/dummy
       changed_when: true
 
+    - name: Expect root to be refused on a GPU what the kernel refuses on a real device  # noqa: risky-shell-pipe
+      ansible.builtin.shell: |
+        set -eux
+        refused() { if sh -c "$2" 2>/tmp/error; then return 1; fi; grep "$1" /tmp/error; }
+        both() {
+          (cd /sys/bus/pci/devices/0000:00:00.0 && refused "$1" "$2")
+          (cd /sys/bus/pci/devices/0000:53:00.0 && refused 'Read-only file system' "$2")
+        }
+        both 'Permission denied' 'echo 1 >rest'
+        both 'Permission denied' 'echo 1 >vendor'
+        for step in 'rm vendor' 'mv vendor old' 'mkdir new' 'ln -s vendor link'; do
+          both 'Operation not permitted' "$step"
+        done
+        echo 1 >/sys/bus/pci/drivers_autoprobe
+        udevadm trigger --dry-run --type=all
+      changed_when: false
+
     - name: Expect the doctor to notice a kernel that drops the Xids
       ansible.builtin.shell: |
         set -eux

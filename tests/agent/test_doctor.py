@@ -1,5 +1,6 @@
 """`doctor` on a real agent. tests/lab has the loader's cache, the mounts and containerd."""
 
+import fcntl
 import json
 import os
 import re
@@ -33,6 +34,29 @@ def test_a_node_with_no_agent(node):
     assert [x["check"] for x in findings(node, "ok")] == ["state", "library", "faults"]
     node.overrides.write_text("all: {performance_state: P5}")
     assert "do not see the edit" in findings(node, "fail")[0]["text"]
+
+
+def test_a_site_s_own_command_in_the_place_of_decaf_s(agent):
+    (agent.root / "usr/local/bin").mkdir(parents=True)
+    (agent.root / "usr/local/bin/rmmod").touch()
+    agent.start("--expose=modules")
+    assert "has the site's own rmmod" in findings(agent.node, "fail")[0]["text"]
+
+
+def test_an_agent_that_never_gets_ready(agent, tmp_path):
+    with (tmp_path / "lock").open("w") as lock:
+        agent.start("--staging-lock-path", lock.name)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        agent.process.send_signal(signal.SIGHUP)
+        eventually(lambda: agent.status["pending"])
+        assert findings(agent.node, "fail")[0]["text"].startswith("not ready")
+
+
+def test_a_kernel_log_that_takes_no_xid(agent):
+    agent.kernel_log.unlink()
+    agent.spawn()
+    eventually(lambda: agent.status.get("warnings") or agent.status.get("errors"))
+    assert "Xids are not announced" in findings(agent.node, "fail")[0]["text"]
 
 
 def rival(agent):
@@ -72,5 +96,7 @@ def test_each_harm_is_named_and_a_command_that_it_suggests_mends_it(agent, said)
 
     if command := re.match(r"run `(.*?)`", eventually(named)[0]["mend"]):
         environment = {**agent.node.environment, "PATH": f"{BIN}:{os.defpath}"}
+        if said != "is frozen":  # Other advice is for an agent that runs.
+            agent.process.send_signal(signal.SIGCONT)
         run("sh", "-c", command[1], env=environment)
         eventually(lambda: not named())

@@ -1,10 +1,12 @@
 """InfiniBand under real agents: start-up, the relay, and what it refuses."""
 
 import contextlib
+import json
 import os
 import random
 import signal
 import socket
+import sys
 
 import pytest
 
@@ -13,7 +15,7 @@ from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 from decaf_model.spec.infiniband import fabric as members
 from support.infiniband import SECRET, Fabric
-from support.tools import eventually, require, run
+from support.tools import REPO, eventually, need, require, run
 
 BOTH = ["n0", "n1"]
 
@@ -94,9 +96,68 @@ def test_a_peer_with_another_secret_is_refused_until_it_has_the_right_one(fabric
     first, second = fabric.start(0), fabric.start(1)
     eventually(lambda: "another secret" in first.log.read_text())
     assert (fabric.seen_from(0), fabric.seen_from(1)) == (["n0"], ["n1"])
+    eventually(lambda: "it has another secret" in absences(fabric))
+    assert "it has another secret" in check(fabric)["msg"]
     second.write(SECRET, secret)
     eventually(lambda: fabric.seen_from(0) == BOTH)
     assert "secret-of" not in first.log.read_text() + second.log.read_text()
+
+
+def absences(fabric, number=0):
+    """What `doctor` holds against a node's fabric."""
+    outcome = fabric.agents[number].node.attempt("--json doctor")
+    findings = json.loads(outcome.out)["findings"]
+    texts = [x["text"] for x in findings if (x["check"], x["level"]) == ("fabric", "fail")]
+    assert outcome.code == 1 or not texts
+    return " ".join(texts)
+
+
+def check(fabric, *running):
+    """Module infiniband_check's result on the first node."""
+    options = {"root": str(fabric.agents[0].root), "running": running, "timeout": 0}
+    module = sys.executable, "-m", "plugins.modules.infiniband_check"
+    arguments = json.dumps({"ANSIBLE_MODULE_ARGS": options})
+    return json.loads(run(*module, input=arguments, cwd=REPO, check=False).stdout)
+
+
+def test_a_peer_that_is_down_is_named_and_fails_a_rollout_that_has_started_it(fabric):
+    fabric.start(0)
+    cause = f"127.0.0.1:{fabric.ports[1]} cannot be reached (Connection refused)"
+    eventually(lambda: f"n1 is not on the fabric: {cause}" in absences(fabric))
+    assert cause in check(fabric, "n0", "n1")["msg"]
+    assert cause in str(check(fabric, "n0")["warnings"])
+    fabric.start(1)
+    eventually(lambda: not absences(fabric))
+    assert check(fabric, "n0", "n1")["joined"] == ["n1"]
+
+
+def test_a_name_that_does_not_resolve_is_named(fabric):
+    fabric.nodes[1]["address"] = "n1.invalid"
+    fabric.peers.write_text(document.dump({"nodes": fabric.nodes}))
+    offline = "unshare", "-rn", "sh", "-c", f'{need("ip")} link set lo up && exec "$0" "$@"'
+    fabric.start(0, prefix=offline)
+    eventually(lambda: "its address n1.invalid does not resolve here" in absences(fabric))
+    assert "n1.invalid does not resolve" in check(fabric)["msg"]
+
+
+def test_a_way_that_is_blocked_in_one_direction_is_named_at_both_ends(fabric):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        fabric.start(0)
+        fabric.peers = fabric.peers.with_name("other.yaml")
+        fabric.nodes[0]["port"] = silent.getsockname()[1]
+        fabric.peers.write_text(document.dump({"nodes": fabric.nodes}))
+        fabric.start(1)
+        one_way = f"does not reach this node, which listens on 127.0.0.1:{fabric.ports[0]}"
+        eventually(lambda: one_way in absences(fabric))
+        eventually(lambda: "no answer" in fabric.agents[1].log.read_text())
+        assert "the port is blocked" in absences(fabric, 1)
+
+
+def test_a_node_without_a_relay_is_not_missed(fabric):
+    fabric.nodes[1]["relay"] = False
+    fabric.peers.write_text(document.dump({"nodes": fabric.nodes}))
+    fabric.start(0)
+    assert (absences(fabric), check(fabric, "n0", "n1")["joined"]) == ("", [])
 
 
 def test_the_relay_survives_garbage_replays_and_idle_connections(fabric):

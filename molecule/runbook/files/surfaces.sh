@@ -19,6 +19,20 @@ says 'F.... nvidia-persiste' fuser -v /dev/nvidia1
 says 'nvidia-pe.* CHR .*/dev/nvidia1$' lsof /dev/nvidia1
 fails fuser -s /dev/nvidia-uvm
 
+# A unit that fails for no injected fault is a broken install.
+nvml-mock-ctl doctor
+systemctl kill --signal=KILL nvidia-fabricmanager
+await systemctl is-failed nvidia-fabricmanager
+fails nvml-mock-ctl doctor
+says 'fail +units +nvidia-fabricmanager has failed' as_a_user nvml-mock-ctl doctor
+systemctl restart nvidia-fabricmanager
+nvml-mock-ctl fault add fabric-manager-down
+await systemctl is-failed nvidia-fabricmanager
+says 'warn +units +nvidia-fabricmanager is down' nvml-mock-ctl doctor
+nvml-mock-ctl doctor
+nvml-mock-ctl fault remove --gpu all fabric-manager-down
+await systemctl is-active nvidia-fabricmanager
+
 # Modules. Three others use nvidia, the two daemons hold it, and so does each persistent GPU.
 says "^nvidia +[0-9]+ +$((5 + count)) nvidia_peermem,nvidia_uvm,nvidia_modeset$" as_a_user lsmod
 test "$(modinfo -F version nvidia)" = "$(cat /sys/module/nvidia/version)"
@@ -69,6 +83,7 @@ write $GPU /sys/bus/pci/drivers/nvidia/bind
 test "$(query gpu_recovery_action 1)" = None
 says 'No such device' write 0000:ee:00.0 /sys/bus/pci/drivers/nvidia/unbind
 says 'Invalid argument' write please $DEVICE/remove
+says 'Read-only file system' write 1 $DEVICE/rest
 nvidia-smi drain -p $GPU -m 1
 has_gpus $((count - 1))
 nvidia-smi drain -p $GPU -r

@@ -10,13 +10,14 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 
-from decaf_agent.service.diagnosis import containers, host, node
+from decaf_agent.service.diagnosis import containers, host, infiniband, node, units
 from decaf_agent.service.diagnosis.base import FAIL, Finding, Patient, Verdict
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.store import Store
 
 CHECKS: dict[str, Callable[[Patient], Iterator[Verdict]]] = {
     "service": node.service,
+    "units": units.units,
     "release": host.release,
     "state": node.state,
     "library": host.library,
@@ -24,6 +25,7 @@ CHECKS: dict[str, Callable[[Patient], Iterator[Verdict]]] = {
     "log": host.kernel_log,
     "cdi": containers.cdi_spec,
     "runtime": containers.runtime,
+    "fabric": infiniband.fabric,
     "faults": node.faults,
 }
 

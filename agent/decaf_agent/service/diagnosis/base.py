@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from typing import NamedTuple
 
 import psutil
@@ -16,6 +17,8 @@ from decaf_model.base.tree import Tree
 from decaf_model.store import DRIVER_ROOT, Store
 
 OK, SKIPPED, WARN, FAIL = "ok", "skipped", "warn", "fail"
+PATIENCE_SECONDS = 3
+INIT_DELAY = "fabric-manager"  # It is pending for as long as the user has asked.
 SITE = "run the playbook decaf.gpu.site"
 
 
@@ -45,6 +48,13 @@ class Patient:
         run_files = RunFiles(self.root)
         self.status: Tree = run_files.status if self.has_host else {}
         self.agent = _agent(locks.holder(run_files.lock) or self.status.get("pid"))
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.agent and self._is_starting() and time.monotonic() < deadline:
+            time.sleep(0.05)
+            self.status = run_files.status
+
+    def _is_starting(self) -> bool:
+        return not self.status or bool(set(self.status.get("pending", ())) - {INIT_DELAY})
 
     def why_not(self, simulator: str) -> Verdict | None:
         """Why there is nothing of this simulator's to check."""

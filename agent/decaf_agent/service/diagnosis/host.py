@@ -11,14 +11,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from decaf_agent.core import mounts
+from decaf_agent.core.staging import COMMANDS_FOLDER
 from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, WARN, Patient, Verdict
 from decaf_agent.simulators import driver, exposure
 from decaf_agent.simulators.kernel_log import sinks
+from decaf_agent.simulators.lifecycle import controls
 from decaf_model.base import files, native, programs
 from decaf_model.store import DRIVER_ROOT
 
 CLIENT_SECONDS = 20
 MOST_FILES = 10
+COMMANDS = ("nvidia-smi", "nvidia-bug-report.sh", "nvml-mock-ctl", "node-agent")
 
 
 def release(patient: Patient) -> Iterator[Verdict]:
@@ -35,6 +38,10 @@ def release(patient: Patient) -> Iterator[Verdict]:
             found.append(Verdict(FAIL, f"{path} has lost its mode, {mode:o}", SITE))
         elif hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
             found.append(Verdict(FAIL, f"{path} has been changed", SITE))
+    for name in COMMANDS:
+        path = patient.root.path(f"{COMMANDS_FOLDER}/{name}")
+        if not os.access(path, os.X_OK):
+            found.append(Verdict(FAIL, f"{path} is missing, or cannot be run", SITE))
     yield from found[:MOST_FILES] or [Verdict(OK, f"{folder} is whole")]
 
 
@@ -89,7 +96,19 @@ def _as_a_client(patient: Patient, staged: str) -> Verdict:
         return Verdict(OK, f"a client loads it and finds {answer} GPUs")
     if cause := done.stderr.strip().rpartition("\n")[2]:
         return Verdict(FAIL, cause, "fix the state first" if loaded else patient.resync)
-    return Verdict(WARN, f"a client gets: {answer}", "`nvml-mock-ctl reset` heals the node")
+    if _has_a_cause_for_errors(patient):
+        return Verdict(WARN, f"a client gets: {answer}", "`nvml-mock-ctl reset` heals the node")
+    text = f"a client gets: {answer or f'exit status {done.returncode}'}, for no injected fault"
+    return Verdict(FAIL, text, "check MOCK_NVML_CONFIG here, or restart node-agent")
+
+
+def _has_a_cause_for_errors(patient: Patient) -> bool:
+    """Return whether a fault, a staged upgrade or an unloaded driver is what the user asked for."""
+    node = patient.store.published()
+    if not node:
+        return False
+    is_upgrading = node.installed_version != node.driver_version
+    return bool(node.ledger.in_force) or is_upgrading or not node.modules
 
 
 def mounted(patient: Patient) -> Iterator[Verdict]:
@@ -113,6 +132,11 @@ def mounted(patient: Patient) -> Iterator[Verdict]:
         for path, count in covered.items()
         if count > 1
     ]
+    if not patient.why_not("pci-control"):
+        served = mounts.own_mounts("fuse")
+        for path in controls.POINTS:
+            if root.entry(path) not in served and os.path.exists(root.entry(path)):
+                found.append(Verdict(FAIL, f"{path} is not served", patient.resync))
     if "dev" in surfaces and os.path.exists(root.path(f"{DRIVER_ROOT}/dev/nvidiactl")):
         names = os.listdir(root.path(f"{DRIVER_ROOT}/dev"))
         absent = sorted(x for x in names if not os.path.exists(root.path(f"/dev/{x}")))

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
 
 import psutil
 
-from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, WARN, Patient, Verdict
+from decaf_agent.service.diagnosis.base import (
+    FAIL,
+    INIT_DELAY,
+    OK,
+    SITE,
+    SKIPPED,
+    WARN,
+    Patient,
+    Verdict,
+)
 from decaf_model.base import locks
 from decaf_model.base.errors import DecafError
 from decaf_model.statefile import file
@@ -18,6 +28,10 @@ from decaf_model.store import Store
 UNIT = "node-agent.service"
 LEAST_FREE_BYTES = 1 << 20
 REBUILD = "run `echo [] | nvml-mock-ctl apply -`, which changes nothing but publishes again"
+# The agent carries on after these warnings, but a part of the node that is switched on is missing.
+BREAKING = re.compile(
+    r"(^|; )(kernel-log|pci-control|kmod|selinux|links|fabric|\S+/lib(cuda|nvidia-ml)\.so): "
+)
 
 
 def service(patient: Patient) -> Iterator[Verdict]:
@@ -48,10 +62,15 @@ def _complaints(patient: Patient) -> Iterator[Verdict]:
         yield Verdict(FAIL, f"{name}: {text}", "fix that; the agent tries again within 5 s")
     if text := status.get("refused", {}).get("profile"):
         yield Verdict(FAIL, f"profile: {text}", "correct the file; the agent follows it")
-    for text in dict.fromkeys(status.get("pending", {}).values()):
-        yield Verdict(WARN, f"not ready: {text}", "wait, and run this again")
+    pending = {text: name for name, text in status.get("pending", {}).items()}
+    for text, name in pending.items():
+        level = WARN if name == INIT_DELAY else FAIL
+        yield Verdict(level, f"not ready: {text}", "wait, and run this again")
     for text in status.get("warnings", ()):
-        yield Verdict(WARN, text, "the rest of the node works; fix that if you need this part")
+        if BREAKING.search(text):
+            yield Verdict(FAIL, text, "fix that, or switch this part off in node_agent_disable")
+        else:
+            yield Verdict(WARN, text, "the rest of the node works; fix that if you need this part")
 
 
 def state(patient: Patient) -> Iterator[Verdict]:

@@ -17,6 +17,7 @@ from decaf_agent.simulators.containerd.commands import Commands as Host
 from decaf_agent.simulators.lifecycle.commands import FOLDER, Commands
 from decaf_agent.simulators.render import render
 from decaf_model.base import files
+from decaf_model.base.errors import DecafError
 from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import FABRIC_MANAGER, PERSISTENCED
 from decaf_model.node.node import Driver, Node
@@ -36,6 +37,17 @@ HEADING = b"# Written by Decaf's node-agent."
 def has_fabric_manager(profile: Profile) -> bool:
     """In a rack of Grace systems it runs in the switch trays."""
     return bool(profile.switches) and not profile.number("nvlink.c2c_enabled")
+
+
+def units_of(profile: Profile) -> list[str]:
+    """Return the units that a node of this kind has."""
+    return [PERSISTENCED, FABRIC_MANAGER] if has_fabric_manager(profile) else [PERSISTENCED]
+
+
+def can_start(node: Node, unit: str) -> bool:
+    """Return whether no fault, and no upgrade that is half done, keeps the unit from running."""
+    is_upgrading = node.installed_version != node.driver_version
+    return not is_upgrading and not lifecycle.is_ended_by_a_fault(node, unit)
 
 
 def _pid_file(unit: str) -> str:
@@ -61,15 +73,21 @@ class Services(Commands):
         self._written_units: dict[str, File] | None = None
         self._awaited: set[str] = set()  # Started, but not yet heard from.
         self._left_off: set[str] = set()
+        self._held_back: set[str] = set()  # Not started, as that would cure a fault.
+        self._failed: set[str] = set()  # Started by the agent, in vain.
 
     def facts(self, driver: Driver, profile: Profile) -> Driver:
-        units = [PERSISTENCED, *[FABRIC_MANAGER] * has_fabric_manager(profile)]
+        units = units_of(profile)
         self._units = [unit for unit in units if self._has_units and not _is_the_site_s(unit)]
         return driver._replace(has_manager_unit=FABRIC_MANAGER in self._units)
 
     def settled(self, node: Node) -> Node:
         while self._left_off:
             node = lifecycle.stop(node, self._left_off.pop())
+        while self._held_back:
+            unit = self._held_back.pop()
+            if unit not in node.life.crashed:
+                node = lifecycle.crash(node, unit)
         if self._has_units and FABRIC_MANAGER not in self._units:
             node = node._replace(life=node.life._replace(registered=None))
         return node
@@ -82,8 +100,9 @@ class Services(Commands):
             is_boot = self._written_units is None and not self.context.crashed
             new = self._install(wanted)
             self._written_units = wanted
-            self._start(self._units if is_boot else new)
+            self._start(now.node, self._units if is_boot else new)
         self._follow(now.node)
+        self._report_failures(now.node)
 
     def applied(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = self.links() if self._has_units else {}
@@ -145,14 +164,26 @@ class Services(Commands):
         shown = self._systemctl("show", "-p", "UnitFileState,ActiveState,Job", f"{unit}.service")
         return dict(line.partition("=")[::2] for line in shown.splitlines())
 
-    def _start(self, units: list[str]) -> None:
+    def _start(self, node: Node, units: list[str]) -> None:
         """They wait for this agent to be up, so it cannot wait for them here."""
         for unit in units:
-            if self._state(unit)["UnitFileState"].startswith("enabled"):
+            if not self._state(unit)["UnitFileState"].startswith("enabled"):
+                self._left_off.add(unit)
+            elif lifecycle.is_ended_by_a_fault(node, unit):
+                self._held_back.add(unit)
+            else:
                 self._systemctl("--no-block", "start", f"{unit}.service")
                 self._awaited.add(unit)
-            else:
-                self._left_off.add(unit)
+
+    def _report_failures(self, node: Node) -> None:
+        """Raise for as long as a unit that the agent has started stays failed for no fault."""
+        for unit in sorted(self._failed):
+            if can_start(node, unit) and self._state(unit)["ActiveState"] == "failed":
+                raise DecafError(
+                    f"{unit} did not start; `journalctl -u {unit}` says why, and"
+                    f" `systemctl restart {unit}` tries again"
+                )
+            self._failed.remove(unit)
 
     def _follow(self, node: Node) -> None:
         """One that a fault has ended starts again when the fault is taken away."""
@@ -163,8 +194,10 @@ class Services(Commands):
         for unit in sorted(self._awaited):
             if (state := self._state(unit))["ActiveState"] != "activating" and not state["Job"]:
                 self._awaited.remove(unit)
+                if state["ActiveState"] == "failed":
+                    self._failed.add(unit)
                 self._left_off |= {unit} & may_run.difference(node.life.services)
-        waiting = ", ".join(sorted(self._awaited | self._left_off))
+        waiting = ", ".join(sorted(self._awaited | self._left_off | self._held_back))
         self.pending = f"starting {waiting}" if waiting else None
         if waiting:
             timer = threading.Timer(LOOK_SECONDS, self.context.wake)
