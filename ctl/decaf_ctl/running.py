@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from decaf_ctl.node import NodeFolder
 from decaf_model import store
+from decaf_model.base import process_tree
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
@@ -30,6 +31,10 @@ def run(folder: NodeFolder, targets: str, given: Tree, command: tuple[str, ...])
         raise DecafError("process: it needs /proc")
     if not _asked_the_agent(os.path.dirname(folder.store.state), targets, given):
         folder.take(lambda node: jobs.start(node, running, targets.split(","), given))
+    try:
+        process_tree.take_tag(process_tree.tag_for(running))
+    except ValueError:
+        raise DecafError("process: it needs `ulimit -H -x unlimited`, to follow workers") from None
     node = folder.current()
     minors = [
         node.profile.gpus[n].minor_number for n in find_indexes(node.profile, targets.split(","))

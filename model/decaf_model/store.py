@@ -144,9 +144,15 @@ class Store:
             return node
 
     def restart(self, node: Node, write: Writes | None = None) -> Node:
-        """Publish the node as a driver reload leaves it. An empty overrides.yaml goes."""
+        """Publish the node as a reboot leaves it. An empty overrides.yaml goes.
+
+        Jobs that are still running stay on their GPUs, where faults and resets find them.
+        """
         writes = {self.overrides_path: None, **(write or {})}
-        return self.publish(recovery.restarted(node), writes, save=True)
+        restarted = recovery.restarted(node)
+        jobs = tuple(job for job in node.life.jobs if not job.allocated)
+        life = restarted.life._replace(jobs=jobs)
+        return self.publish(restarted._replace(life=life), writes, save=True)
 
     def _saved(self, node: Node, write: Writes) -> tuple[Node, Writes]:
         text = emitter.emit(node.overrides.document()).encode()

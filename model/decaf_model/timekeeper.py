@@ -14,11 +14,14 @@ import sys
 import time
 
 from decaf_model.base.errors import DecafError, ignore
+from decaf_model.base.running import wait_until
 from decaf_model.changes import timing
+from decaf_model.node.lifecycle import Job
 from decaf_model.node.node import Node
 from decaf_model.store import Store, is_due
 
 POLL_SECONDS = 0.05
+EXIT_SECONDS = 1.0
 _FLOCK = struct.Struct("hhqqi4x")
 
 
@@ -34,10 +37,31 @@ def seconds_to_next(node: Node) -> float | None:
 
 
 def kill_the_doomed(node: Node) -> None:
+    """Kill every process of the jobs that a fault has struck, and wait for them to end."""
     for job in node.life.jobs:
         if job.doomed:
+            _kill(job)
+
+
+def _kill(job: Job) -> None:
+    """The oldest goes first, so that no script sees its workers die and carries on."""
+    from decaf_model.base.process_tree import ProcessTree
+    from decaf_model.changes import jobs
+
+    if not jobs.is_of_this_boot(job):
+        return
+    tried, killed = {os.getpid()}, []
+    while True:  # A worker may have forked since the last look.
+        members = ProcessTree().members(job.running, job.tag)
+        untried = [process for process in members if process.pid not in tried]
+        if not untried:
+            break
+        for process in untried:
+            tried.add(process.pid)
             with contextlib.suppress(PermissionError):  # It has become another user's since.
-                job.running.kill()
+                process.kill()
+                killed.append(process)
+    wait_until(lambda: not any(process.is_alive for process in killed), EXIT_SECONDS)
 
 
 def claim(store: Store) -> int:
@@ -102,6 +126,9 @@ def _seconds_left(store: Store) -> float | None:
 
 
 def main() -> None:
+    from decaf_model.base import process_tree
+
+    process_tree.take_tag(process_tree.NO_TAG)  # The ctl that has started it may be a job's.
     config, overrides_path, claimed = sys.argv[1:]
     store, descriptor = Store(config, overrides_path, ignore), int(claimed)
     while True:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
+from collections.abc import Callable
 
 from decaf_model.base.values import Value
 
@@ -18,14 +20,8 @@ class Running(Value):
     @classmethod
     def of(cls, pid: int) -> Running | None:
         """None once it has ended, though its parent may have yet to notice."""
-        try:
-            with open(f"/proc/{pid}/stat", errors="replace") as file:
-                head, _, rest = file.read().rpartition(")")
-        except (FileNotFoundError, ProcessLookupError):
-            return None
-        state, threads, started = (rest.split()[place] for place in (0, 17, 19))
-        is_over = state in "ZX" and threads in ("0", "1")
-        return None if is_over else cls(pid, int(started), head.partition("(")[2])
+        stat = stat_of(pid)
+        return stat.running if stat else None
 
     @property
     def is_alive(self) -> bool:
@@ -38,3 +34,32 @@ class Running(Value):
         with contextlib.suppress(ProcessLookupError):
             if self.is_alive:
                 os.kill(self.pid, signal.SIGKILL)
+
+
+class Stat(Value):
+    """`ignored_signals` has bit N - 1 set for signal N."""
+
+    running: Running
+    parent: int
+    ignored_signals: int
+
+
+def stat_of(pid: int) -> Stat | None:
+    """Read /proc/PID/stat, or return None if the process has ended."""
+    try:
+        with open(f"/proc/{pid}/stat", errors="replace") as file:
+            head, _, rest = file.read().rpartition(")")
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    fields = rest.split()
+    state, parent, threads, started, ignored = (fields[place] for place in (0, 1, 17, 19, 30))
+    if state in "ZX" and threads in ("0", "1"):
+        return None
+    return Stat(Running(pid, int(started), head.partition("(")[2]), int(parent), int(ignored))
+
+
+def wait_until(has_ended: Callable[[], bool], seconds: float) -> None:
+    """Wait, but not for ever, for the end of processes that are no children of this one."""
+    deadline = time.monotonic() + seconds
+    while not has_ended() and time.monotonic() < deadline:
+        time.sleep(0.001)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Reader
+from decaf_model.base.process_tree import NO_TAG, ProcessTree, tag_for
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.changes import processes
 from decaf_model.changes.edit import find_indexes
+from decaf_model.changes.timing import boot_id
 from decaf_model.node.gpu import Process
 from decaf_model.node.lifecycle import UVM, Job
 from decaf_model.node.node import Node
@@ -28,7 +30,7 @@ def start(node: Node, running: Running, targets: list[str], given: Tree) -> Node
         reason = unusable(node, index) or processes.refusal(node, gpu, gpu.processes, process)
         if reason:
             raise DecafError(f"process: GPU {index} {reason}")
-    job = Job(running, tuple(indexes), process.fields)
+    job = Job(running, tuple(indexes), process.fields, tag=tag_for(running), boot=boot_id())
     # CUDA loads that module for itself.
     modules = tuple(dict.fromkeys((*node.modules, UVM)))
     return node._replace(life=node.life._replace(jobs=(*node.life.jobs, job), modules=modules))
@@ -51,12 +53,29 @@ def unusable(node: Node, index: int) -> str | None:
 
 def advance(node: Node) -> Node:
     """Drop those that have ended, and doom those that a new fault kills."""
+    living = filter(None, map(_carried_on, node.life.jobs))
+    node = node._replace(life=node.life._replace(jobs=tuple(living)))
     pids: set[int] = set()
     for record in node.ledger.fresh:
         if record.event in (INJECTED, SENT) and record.what:
             from decaf_model.faults.victims import victims
 
             pids |= victims(node, record.what)
-    living = (job for job in node.life.jobs if job.running.is_alive)
-    jobs = tuple(job._replace(doomed=job.doomed or job.running.pid in pids) for job in living)
-    return node._replace(life=node.life._replace(jobs=jobs))
+    jobs = (job._replace(doomed=job.doomed or job.running.pid in pids) for job in node.life.jobs)
+    return node._replace(life=node.life._replace(jobs=tuple(jobs)))
+
+
+def is_of_this_boot(job: Job) -> bool:
+    return not job.boot or job.boot == boot_id()
+
+
+def _carried_on(job: Job) -> Job | None:
+    """Return the job under its oldest worker if its process has ended, or None if all have."""
+    if not is_of_this_boot(job):
+        return None
+    if job.running.is_alive:
+        return job
+    workers = [] if job.tag == NO_TAG else ProcessTree().members(job.running, job.tag)
+    if not workers:
+        return None
+    return job._replace(running=workers[0], fields={**job.fields, "pid": workers[0].pid})

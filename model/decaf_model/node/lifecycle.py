@@ -20,7 +20,10 @@ PERSISTENCED, FABRIC_MANAGER = "nvidia-persistenced", "nvidia-fabricmanager"
 class Job(Value):
     """A real process on GPUs. `fields` are those of a declared one. A fault makes it `doomed`.
 
-    One that is `allocated` stands for a container or a scheduler's job, and moves the readings.
+    allocated:   it stands for a container or a scheduler's job, and moves the readings.
+    tag:         what the workers of a `process run` job carry. See base/process_tree.py.
+    boot:        the boot in which it started, as pids and start times repeat in the next.
+    is_launcher: it only waits for ranks elsewhere, so no fault names or kills it.
     """
 
     running: Running
@@ -28,6 +31,9 @@ class Job(Value):
     fields: Tree
     doomed: bool = False
     allocated: bool = False
+    tag: int = 0
+    boot: str = ""
+    is_launcher: bool = False
 
 
 class LifeCycle(Value):
