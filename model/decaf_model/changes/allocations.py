@@ -27,6 +27,7 @@ class Allocation(Value):
     instance: tuple[int, ...]
     utilization: int
     memory_mib: int | None
+    is_launcher: bool = False
 
     def is_shown_by(self, job: Job) -> bool:
         instance = tuple(job.fields[key] for key in INSTANCE_IDS if key in job.fields)
@@ -35,7 +36,13 @@ class Allocation(Value):
 
 def follow(node: Node, found: Sequence[Allocation]) -> tuple[Node, list[str]]:
     """With exactly these allocations, and why any of them is left out."""
-    kept = (x for x in node.life.jobs if not x.allocated or any(y.is_shown_by(x) for y in found))
+
+    def stays(job: Job) -> bool:
+        """One that a fault has struck stays until it has been killed."""
+        is_found = any(allocation.is_shown_by(job) for allocation in found)
+        return is_found or job.doomed or not job.allocated
+
+    kept = filter(stays, node.life.jobs)
     node, problems = node._replace(life=node.life._replace(jobs=tuple(kept))), []
     for each in found:
         own = (job for job in node.life.jobs if job.running.pid == each.running.pid)
@@ -44,10 +51,11 @@ def follow(node: Node, found: Sequence[Allocation]) -> tuple[Node, list[str]]:
         if each.gpu not in node.profile.indexes or not each.running.is_alive:
             continue
         try:
-            job = Job(each.running, (each.gpu,), _fields(node, each), allocated=True)
+            fields = _fields(node, each)
         except DecafError as error:
             problems.append(f"pid {each.running.pid} is not shown: GPU {each.gpu} {error.cause}")
             continue
+        job = Job(each.running, (each.gpu,), fields, allocated=True, is_launcher=each.is_launcher)
         modules = tuple(dict.fromkeys((*node.modules, UVM)))
         node = node._replace(life=node.life._replace(jobs=(*node.life.jobs, job), modules=modules))
     return node, problems
@@ -57,9 +65,11 @@ def _fields(node: Node, allocation: Allocation) -> Tree:
     gpu, memory = node.as_set(allocation.gpu), allocation.memory_mib
     fields: Tree = {"pid": allocation.running.pid, "name": allocation.name, "type": "C"}
     fields.update(zip(INSTANCE_IDS, allocation.instance))
+    free = processes.free_bytes(node, gpu, gpu.processes, Process.of(fields))
     if memory is None:
-        free = processes.free_bytes(node, gpu, gpu.processes, Process.of(fields))
         memory = int(max(0, free or 0) * MEMORY_SHARE) >> 20
+    elif free is not None:  # Left out, it would outlive its GPU's faults.
+        memory = min(memory, max(0, free) >> 20)
     # A MIG device can keep only its own part of the GPU busy.
     busy, total = allocation.utilization, gpu.number("memory.total_bytes")
     if total and (part := load.named_device(Process.of(fields), node.mig_devices(gpu))):

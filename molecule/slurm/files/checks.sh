@@ -13,6 +13,25 @@ scancel "$job"
 await busy 0
 await says '^idle' state
 
+# A fault kills the rank that has its GPU. The batch script lives to see that, and requeues.
+cat >/run/train.sh <<'SCRIPT'
+#!/bin/bash
+srun --ntasks=2 --kill-on-bad-exit sleep 600 || scontrol requeue "$SLURM_JOB_ID"
+SCRIPT
+users() { nvidia-smi -i "$1" --query-compute-apps=pid,name --format=csv,noheader; }
+job=$(sbatch --parsable --requeue --ntasks=2 --gres=gpu:2 --output=/run/train.out /run/train.sh)
+ranks() { [ "$(users 0,1 | sort -u | grep -c sleep)" = 2 ]; }
+await ranks
+rank=$(users 1 | cut -d, -f1)
+says '^SLURM_LOCALID=1$' tr '\0' '\n' <"/proc/$rank/environ"
+nvml-mock-ctl fault add --gpu 1 mmu-fault
+await says 'Restarts=1' scontrol show job "$job"
+says 'task 1: Killed' cat /run/train.out
+scancel "$job"
+rm /run/train.sh /run/train.out
+nvml-mock-ctl reset
+await says '^idle' state
+
 nvml-mock-ctl fault add --gpu 2 hang
 await says '^drained GPU health: GPU 2 hung' state
 nvml-mock-ctl reset

@@ -7,30 +7,23 @@ import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from decaf_agent.core.hostroot import HostRoot
-from decaf_agent.core.staging import Device
 from decaf_agent.simulators import devices, mig_caps
+from decaf_agent.simulators.allocations import ranks
+from decaf_agent.simulators.allocations.ranks import UTILIZATION, Member, Place, Role
 from decaf_model.base import files
-from decaf_model.base.errors import quote
+from decaf_model.base.errors import Warn, quote
+from decaf_model.base.process_tree import ProcessTree
 from decaf_model.base.running import Running
 from decaf_model.changes.allocations import Allocation
 from decaf_model.node.node import Node
 from decaf_model.store import DRIVER_ROOT
 
-UTILIZATION, MEMORY = "DECAF_GPU_UTILIZATION", "DECAF_GPU_MEMORY_MIB"
+MEMORY = "DECAF_GPU_MEMORY_MIB"
 USUAL_UTILIZATION = 90
+SLURMD_SCRIPTS = ("prolog_slurmd", "epilog_slurmd")  # They get a job's variables, but not its GPUs.
 Variables = Mapping[str, str]
-
-
-class Place(NamedTuple):
-    """A GPU or a MIG device: what schedulers call it, and the files that a container gets."""
-
-    gpu: int
-    instance: tuple[int, ...]
-    names: frozenset[str]
-    files: Mapping[str, Device]
 
 
 class Search:
@@ -39,25 +32,30 @@ class Search:
         self._host_dev = os.stat(root.path("/dev") if root.is_live else "/dev").st_dev
 
     def run(self) -> tuple[list[Allocation], list[str]]:
-        """The oldest process of each job stands for it on each GPU. Then come the problems."""
-        members: dict[str, list[tuple[Running, Variables, list[Place]]]] = {}
+        """Return one process for each job on each GPU, and the problems."""
+        jobs: dict[str, list[Member]] = {}
+        placed: set[int] = set()
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):  # It has ended, or is another user's.
                 variables = _variables(pid)
                 job, places = self._given(pid, variables)
+                if job:
+                    placed.add(int(pid))
                 running = Running.of(int(pid)) if places else None
                 # Until runc has started the container's program, the variables are its own.
                 if running and not running.name.startswith("runc:"):
-                    members.setdefault(job, []).append((running, variables, places))
+                    jobs.setdefault(job, []).append(Member(running, variables, places))
+        if not jobs:
+            return [], []
+        tree = ProcessTree()
         declared = {job.running.pid for job in self._node.life.jobs if not job.allocated}
-        found, problems = list[Allocation](), list[str]()
-        for each in members.values():
-            if declared.isdisjoint(running.pid for running, _, _ in each):
-                try:
-                    found += _allocations(each)
-                except ValueError as error:
-                    problems.append(str(error))
-        return sorted(found, key=lambda x: (x.running.started, x.running.pid, x.gpu)), problems
+        allocations, problems = list[Allocation](), list[str]()
+        for members in jobs.values():
+            _add_descendants(members, tree, placed)
+            if declared.isdisjoint(member.running.pid for member in members):
+                allocations += _allocations(members, tree, problems.append)
+        allocations.sort(key=lambda x: (x.running.started, x.running.pid, x.gpu))
+        return allocations, [*dict.fromkeys(problems)]
 
     def _given(self, pid: str, variables: Variables) -> tuple[str, list[Place]]:
         """The job that a process belongs to, and what it has."""
@@ -67,6 +65,8 @@ class Search:
         if job := variables.get("NOMAD_ALLOC_ID"):
             named = variables.get("NVIDIA_VISIBLE_DEVICES", "")
             return f"nomad {job} {variables.get('NOMAD_TASK_NAME')}", self._named(named)
+        if variables.get("SLURM_SCRIPT_CONTEXT") in SLURMD_SCRIPTS:
+            return "", []
         if job := variables.get("SLURM_JOB_ID"):
             # Only these count from the node's first GPU, but they cannot name a MIG device.
             named = variables.get("SLURM_STEP_GPUS") or variables.get("SLURM_JOB_GPUS", "")
@@ -113,32 +113,44 @@ def _has(pid: str, place: Place) -> bool:
         return False
 
 
-def _allocations(members: list[tuple[Running, Variables, list[Place]]]) -> Iterator[Allocation]:
-    seen: set[object] = set()
-    for running, variables, places in sorted(members, key=lambda x: (x[0].started, x[0].pid)):
-        new = [place for place in places if place[:2] not in seen]
-        seen.update(place[:2] for place in new)
-        if new and variables.get(UTILIZATION) != "none":
-            busy = _number(running, variables, UTILIZATION, 100)
-            load = USUAL_UTILIZATION if busy is None else busy
-            memory, name = _number(running, variables, MEMORY, 2**32 - 1), _name(running)
-            yield from (Allocation(running, name, x.gpu, x.instance, load, memory) for x in new)
+def _add_descendants(members: list[Member], tree: ProcessTree, placed: set[int]) -> None:
+    """Add those that show no job's variables, as after `env -i` or a change of their title."""
+    waiting = list(members)
+    while waiting:
+        parent = waiting.pop()
+        for child in tree.children(parent.running):
+            if child.pid not in placed:
+                members.append(parent._replace(running=child))
+                waiting.append(members[-1])
 
 
-def _number(running: Running, variables: Variables, name: str, most: int) -> int | None:
-    if not (text := variables.get(name)):
+def _allocations(members: list[Member], tree: ProcessTree, warn: Warn) -> Iterator[Allocation]:
+    for place, user in ranks.users_of_places(members, tree):
+        if user.member.is_hidden:
+            continue
+        running = user.member.running
+        utilization = _number(user.member, UTILIZATION, 100, warn)
+        yield Allocation(
+            running,
+            _name(running),
+            place.gpu,
+            place.instance,
+            USUAL_UTILIZATION if utilization is None else utilization,
+            _number(user.member, MEMORY, 2**32 - 1, warn),
+            is_launcher=user.role == Role.LAUNCHER,
+        )
+
+
+def _number(member: Member, name: str, most: int, warn: Warn) -> int | None:
+    """A job with a bad value is still shown, as it would otherwise outlive its GPU's faults."""
+    if not (text := member.variables.get(name)):
         return None
     if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) > most:
-        raise ValueError(
-            f"pid {running.pid} is not shown: {name} is {quote(text)}, not 0 to {most}"
-        )
+        pid = member.running.pid
+        warn(f"pid {pid} has the default load: {name} is {quote(text)}, not 0 to {most}")
+        return None
     return int(text)
 
 
 def _name(running: Running) -> str:
-    """As NVML gives it: the first word of the command line."""
-    words = b""
-    with contextlib.suppress(OSError):
-        words = files.read_bytes(f"/proc/{running.pid}/cmdline")
-    word = words.partition(b"\0")[0] or running.name.encode()
-    return re.sub(rb"[^ -~]", b"?", word)[-255:].decode()
+    return re.sub(rb"[^ -~]", b"?", ranks.first_word(running))[-255:].decode()

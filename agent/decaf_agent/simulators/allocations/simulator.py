@@ -7,8 +7,9 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_model.node.node import Node
+from decaf_model.store import is_due
 
 if TYPE_CHECKING:
     from decaf_model.changes.allocations import Allocation
@@ -21,7 +22,12 @@ class Allocations(Simulator):
 
     name = "allocations"
     _found: tuple[Sequence[Allocation], Sequence[str]] | None = None
+    _followed: object = None  # What the last pass took up.
     _looker: threading.Thread | None = None
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._searching = threading.Lock()
 
     @property
     def is_on(self) -> bool:
@@ -30,11 +36,23 @@ class Allocations(Simulator):
     def settled(self, node: Node) -> Node:
         from decaf_model.changes import allocations
 
+        if is_due(node):  # A timed fault must strike the processes that run now.
+            self._search(node)
         if not (found := self._found):
             return node
+        self._followed = found
         node, problems = allocations.follow(node, found[0])
         self.warnings.report(self.name, "; ".join((*found[1], *problems)))
         return node
+
+    def switched_off(self, node: Node) -> Node:
+        jobs = tuple(job for job in node.life.jobs if not job.allocated)
+        return node._replace(life=node.life._replace(jobs=jobs))
+
+    def look_for_news(self) -> bool:
+        if node := self.context.desk.node:
+            self._search(node)
+        return self._found != self._followed
 
     def apply(self, now: Pass) -> None:
         if not self._looker or not self._looker.is_alive():
@@ -42,11 +60,16 @@ class Allocations(Simulator):
             self._looker.start()
 
     def _look(self) -> None:
-        from decaf_agent.simulators.allocations.search import Search
-
         while node := self.context.desk.node:
-            found = Search(self.root, node, self.settings.imex_caps_major).run()
-            if found != self._found:
-                self._found = found
+            if self._search(node):
                 self.context.wake()
             time.sleep(LOOK_SECONDS)
+
+    def _search(self, node: Node) -> bool:
+        """Look now, and return whether anything differs from the last look."""
+        from decaf_agent.simulators.allocations.search import Search
+
+        with self._searching:
+            earlier = self._found
+            self._found = Search(self.root, node, self.settings.imex_caps_major).run()
+            return self._found != earlier
