@@ -18,6 +18,7 @@ from ._host import RUN_FOLDER, Failure, Host, read_text
 
 UNIT = "node-agent.service"
 UNIT_PATH = f"/etc/systemd/system/{UNIT}"
+HAND_OVER_SECONDS = 10
 
 
 def is_running(host: Host) -> bool:
@@ -39,6 +40,20 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
             return False
         time.sleep(0.02)
     return True
+
+
+def hand_over(pid: int, has_ended: Callable[[], bool]) -> None:
+    """End an agent with no teardown, so that the next takes the node over with its faults.
+
+    SIGTERM would stand for a reboot. An agent that does not handle SIGUSR1 dies of it, which
+    leaves the node as it is too.
+    """
+    for number in (signal.SIGUSR1, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+        if wait_until(has_ended, HAND_OVER_SECONDS):
+            return
+    raise Failure(f"node-agent, pid {pid}, does not end")
 
 
 def last_complaint(log: str) -> str:
@@ -70,14 +85,23 @@ class Systemd:
         return os.path.exists(f"/etc/systemd/system/multi-user.target.wants/{UNIT}")
 
     def enable(self) -> None:
-        """A restart or a refresh has to follow."""
+        """A refresh has to follow."""
         code, _out, error = self._module.run_command(["systemctl", "enable", "--no-reload", UNIT])
         if code:
             raise Failure(f"cannot enable {UNIT}: {error.strip()}")
 
-    def restart(self, environment: dict[str, str]) -> bool:
+    def _main_pid(self) -> int:
+        words = ["systemctl", "show", "--property=MainPID", "--value", UNIT]
+        return int(self._module.run_command(words)[1].strip() or 0)
+
+    def hand_over(self) -> None:
+        """systemd starts the next agent half a second later, with the files as they are then."""
         self.refresh()
-        return self._systemctl("restart", UNIT)
+        if pid := self._main_pid():
+            hand_over(pid, lambda: self._main_pid() != pid)
+
+    def start(self, environment: dict[str, str]) -> bool:
+        return self._systemctl("start", UNIT)
 
     def stop(self) -> None:
         if os.path.exists(UNIT_PATH):
@@ -100,8 +124,11 @@ class Process:
     def enable(self) -> None:
         """Nothing starts a node in a folder at boot."""
 
-    def restart(self, environment: dict[str, str]) -> bool:
-        self.stop()
+    def hand_over(self) -> None:
+        if is_running(self._host) and (pid := self._host.agent_status.get("pid")):
+            hand_over(pid, lambda: not is_running(self._host))
+
+    def start(self, environment: dict[str, str]) -> bool:
         os.makedirs(os.path.dirname(self._log), exist_ok=True)
         with open(self._log, "wb") as log:
             agent = subprocess.Popen(

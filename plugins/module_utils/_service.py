@@ -43,6 +43,7 @@ SECRET = f"{CONFIG_FOLDER}/ib-secret"
 ENVIRONMENT = f"{CONFIG_FOLDER}/agent.env"
 SETTINGS = f"{CONFIG_FOLDER}/settings.json"
 MAIN_ROLE = "node_agent"
+NO_KERNEL_LOG = "kernel-log: Xids are not announced"
 
 
 def environment_file(environment: dict[str, str]) -> str:
@@ -99,6 +100,9 @@ def wait_for_agent(module: AnsibleModule, host: Host, manager: Manager, timeout:
         cause = "; ".join(problems or status.get("pending", {}).values())
         raise Failure(f"node-agent is not ready: {cause or last_complaint(manager.log())}")
     for warning in status["warnings"]:
+        if warning.startswith(NO_KERNEL_LOG):  # Whatever reads the log would pass a broken node.
+            fix = "mend that, or set node_agent_kernel_log to a file, or to '' to do without"
+            raise Failure(f"{warning}; {fix}")
         module.warn(warning)
 
 
@@ -121,20 +125,23 @@ def install(module: AnsibleModule, host: Host, files: FileChanges, wanted: Resul
     )
     try:
         files.put(host.path(SETTINGS), stored, 0o600)
-        for name in DOCUMENTS if wanted["files"] else ():
-            files.put(host.path(f"{CONFIG_FOLDER}/{name}"), wanted["files"].get(name))
-        if wanted["files"]:
-            files.put_secret(host.path(SECRET), wanted["ib_secret"] or None)
         files.put(host.path(ENVIRONMENT), environment_file(environment), 0o600)
         if host.is_whole:
             files.put(UNIT_PATH, unit)
         if was_disabled := not manager.enabled:
             files.show(UNIT, "disabled\n", "enabled\n")
+        if was_disabled and not module.check_mode:
+            manager.enable()
+        # Before the documents, so that a profile ends no fault unless the new agent starts.
+        if restart and not module.check_mode:
+            manager.hand_over()
+        for name in DOCUMENTS if wanted["files"] else ():
+            files.put(host.path(f"{CONFIG_FOLDER}/{name}"), wanted["files"].get(name))
+        if wanted["files"]:
+            files.put_secret(host.path(SECRET), wanted["ib_secret"] or None)
         if module.check_mode:
             return restart
-        if was_disabled:
-            manager.enable()
-        if restart and not manager.restart(environment):
+        if restart and not manager.start(environment):
             raise Failure(f"node-agent did not start: {last_complaint(manager.log())}")
         if (was_disabled or UNIT_PATH in files) and not restart:
             manager.refresh()
@@ -159,9 +166,11 @@ def roll_back(
     if old is None:
         manager.stop()
     files.undo()
-    manager.refresh()
     if old is not None and restarted:
-        manager.restart(read_environment(old))
+        manager.hand_over()
+        manager.start(read_environment(old))
+    else:
+        manager.refresh()
 
 
 def clear_up(module: AnsibleModule, host: Host) -> None:

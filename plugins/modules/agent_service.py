@@ -9,8 +9,8 @@ module: agent_service
 short_description: Private. Run the agent and wait until it is ready
 description: >-
   Writes the agent's files and unit. A new profile is taken up live, and only new settings or a
-  new release restart the agent. If the agent does not get ready, the files and the release from
-  before are put back. Use it through role C(node_agent).
+  new release restart the agent. Faults stay in force either way. If the agent does not get ready,
+  the files and the release from before are put back. Use it through role C(node_agent).
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
@@ -46,7 +46,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 restarted:
-  description: Whether the agent was started or restarted, which clears the overrides.
+  description: Whether the agent was started or restarted.
   returned: success
   type: bool
   sample: false

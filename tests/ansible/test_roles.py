@@ -44,7 +44,7 @@ def test_a_new_profile_is_live_and_only_new_settings_restart(fleet, tmp_path):
     assert not fleet.changes("site")
     assert fleet.agent_pid == pid
     assert fleet.changes("site", node_agent_log_level="debug") == {"one"}
-    assert fleet.query("pstate") == "P0"
+    assert (fleet.agent_pid != pid, fleet.query("pstate")) == (True, "P5")
 
 
 def test_a_damaged_release_is_named_and_repaired_with_the_faults_kept(fleet):
@@ -97,12 +97,25 @@ def stop(status):
 
 def test_an_agent_that_cannot_start_is_rolled_back(fleet):
     fleet.play("site")
+    ctl = fleet.folder / "one/usr/local/bin/nvml-mock-ctl"
+    run(ctl, "fault", "add", "--gpu=0", "nvlink-down")  # A T4 could not have it.
+    history = run(ctl, "--json", "history").stdout
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         message = fleet.refusal("site", node_agent_health_addr=address, node_agent_profile="t4")
     assert "Address already in use" in message
     assert "H100" in fleet.query("name")
     assert not fleet.changes("site")
+    assert _journal(run(ctl, "--json", "history").stdout) == _journal(history)
+
+
+def test_a_host_whose_kernel_log_takes_no_xid_is_refused(fleet, tmp_path):
+    message = fleet.refusal("site", node_agent_kernel_log=str(tmp_path / "absent/kmsg"))
+    assert "Xids are not announced" in message
+
+
+def _journal(history):
+    return json.loads(history)["faults"], json.loads(history)["steps"]
 
 
 @pytest.mark.parametrize(

@@ -53,11 +53,12 @@ def test_an_upgrade_that_fails_leaves_the_release_before_working(fleet, prebuilt
         assert message in fleet.refusal("site", nvml_mock_payload=release(name, edits))
     assert (fleet.agent_pid, os.listdir(home / "releases")) == (pid, [first])
 
+    fleet.play("inject", decaf_gpu=0, decaf_fault="pcie-degraded")
     late = release("late", {"lib/decaf_agent/service/daemon.py": broken})
     assert f"broken; the host is back on release {first}" in fleet.refusal(
         "site", nvml_mock_payload=late
     )
-    assert "H100" in fleet.query("name")
+    assert fleet.query("name,pcie.link.width.current") == "NVIDIA H100 80GB HBM3, 8"
     assert not fleet.changes("site")
 
 

@@ -1,5 +1,6 @@
 """The unit, on a real systemd host."""
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,6 +40,40 @@ def test_reload_keeps_faults_and_restart_clears_them(fleet, shell):
     assert shell("sudo systemctl stop node-agent; nvidia-smi >/dev/null 2>&1; echo $?") == "9"
     assert fleet.changes("site") == {"gpu-1"}
     assert shell("nvidia-smi >/dev/null; echo $?") == "0"
+
+
+def test_a_rollout_that_restarts_the_agent_or_fails_is_no_reboot(fleet, shell):
+    def node():
+        history = json.loads(shell("nvml-mock-ctl --json history"))
+        status = json.loads(shell("nvml-mock-ctl --json status"))
+        settings = "nvidia-smi -i 2 --query-gpu=power.limit,persistence_mode --format=csv,noheader"
+        job = "nvidia-smi -i 3 --query-compute-apps=name --format=csv,noheader"
+        kept = shell(f"{settings}; {job}; lsmod | grep -o ^nvidia_drm; dmesg | grep -c Xid")
+        return history["faults"], history["steps"], status["overrides"], kept
+
+    shell("sudo systemd-run --unit=job --collect nvml-mock-ctl process run --gpu 3 -- sleep 600")
+    shell("sudo nvidia-smi -i 2 -pl 300; sudo modprobe nvidia_drm")
+    shell("sudo nvml-mock-ctl fault add --gpu 1 overheat --for 1h")
+    eventually(lambda: "sleep" in node()[3])
+    before, pid = node(), shell("systemctl show -P MainPID node-agent")
+    assert "300.00 W, Enabled\nsleep\nnvidia_drm" in before[3]
+    fleet.play("site", node_agent_log_level="debug")
+    assert (shell("systemctl show -P MainPID node-agent") != pid, node()) == (True, before)
+    assert "Address already in use" in fleet.refusal("site", node_agent_health_addr="127.0.0.1:22")
+    assert node() == before
+    fleet.play("site", node_agent_disable=["services"], node_agent_ib_mode="sysfs")
+    eventually(lambda: not shell("pidof nvidia-persistenced nv-fabricmanager"))
+    assert node() == before
+    assert "nvidia_peermem" in shell("lsmod")
+    shell("sudo systemctl restart node-agent")
+    assert shell("nvidia-smi >/dev/null; echo $?; sudo systemctl stop job") == "0"
+
+
+def test_a_unit_has_followed_a_fault_when_the_ctl_returns(fleet, shell):
+    state = "systemctl is-active nvidia-fabricmanager"
+    change = "nvml-mock-ctl fault $verb fabric-manager-down >/dev/null"
+    script = f"for verb in add remove add remove add remove; do {change}; {state}; done"
+    assert shell(f"sudo sh -c '{script}'").split() == ["failed", "active"] * 3
 
 
 def test_the_watchdog_restarts_a_stuck_agent_and_the_fault_holds(fleet, shell):

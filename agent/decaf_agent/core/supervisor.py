@@ -12,7 +12,8 @@ from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.changes import fitting, settings
-from decaf_model.node.fault import RESTART
+from decaf_model.node.fault import RESTART, UnknownFaultError
+from decaf_model.node.lifecycle import PEERMEM
 from decaf_model.node.node import Driver, Node
 from decaf_model.node.records import Actor, Step
 from decaf_model.statefile import file, layout
@@ -23,6 +24,18 @@ LOCK_TIMEOUT = 2.0
 
 def _noted(node: Node, step: Step) -> Node:
     return node._replace(ledger=node.ledger.with_step(step))
+
+
+def _refitted(node: Node, earlier: Driver) -> Node:
+    """Return the node with what new settings would have changed at a boot, and no more."""
+    life = node.life
+    if earlier.has_manager_unit and not node.driver.has_manager_unit:
+        life = life._replace(registered=None)
+    needs_peermem = PEERMEM in node.driver.booted.modules
+    if life.modules and needs_peermem != (PEERMEM in earlier.booted.modules):
+        others = tuple(module for module in life.modules if module != PEERMEM)
+        life = life._replace(modules=(*others, PEERMEM) if needs_peermem else others)
+    return node._replace(life=life)
 
 
 class Supervisor:
@@ -79,6 +92,7 @@ class Supervisor:
             }
             node = self._as_wanted(published or self.node, wanted, driver)
             if reload_mark is not None:
+                self._refuse_unknown_faults(node)
                 old = self._root.entry(OLD_OVERRIDES)
                 node = _noted(node, Step(RESTART, Actor.this_process())) if published else node
                 node = self.store.restart(node, {**write, old: None, **reload_mark})
@@ -101,7 +115,9 @@ class Supervisor:
         if version and driver.staged != node.driver.staged:
             installed = driver.staged or node.profile.driver_version
             node = _noted(node, Step("driver-install", Actor.this_process(), target=installed))
+        earlier = node.driver
         node = fitting.with_driver(node, driver._replace(follow_dev=self._root.is_live), self._warn)
+        node = _refitted(node, earlier)
         if is_new or self.warnings[said:]:
             self.ended = self.warnings[said:]
         del self.warnings[said:]
@@ -120,9 +136,19 @@ class Supervisor:
             paths = self._root.entry(OLD_OVERRIDES), self.store.config, self._topology
             if node := self.store.published():
                 node = node._replace(driver=node.driver._replace(loaded=False))
+                self._refuse_unknown_faults(node)
                 self.store.restart(self._with_overrides(node), dict.fromkeys(paths))
             for path in paths:
                 files.remove(path)
+
+    def _refuse_unknown_faults(self, node: Node) -> None:
+        """A restart writes over overrides.yaml, which would lose them and the damage there."""
+        try:
+            self.store.read_overrides(node)
+        except UnknownFaultError:
+            raise
+        except (DecafError, OSError):
+            return  # A restart clears overrides, whether they are valid or not.
 
     def _with_overrides(self, node: Node) -> Node:
         try:

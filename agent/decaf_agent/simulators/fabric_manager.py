@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import threading
 
 from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_agent.core.staging import Entries, File
+from decaf_model.base.errors import ignore
 from decaf_model.node.node import Driver
 from decaf_model.node.profile import Profile
+from decaf_model.store import DRIVER_ROOT, Store
 
 
 class FabricManager(Simulator):
@@ -18,12 +19,19 @@ class FabricManager(Simulator):
         super().__init__(context)
         self._marker = f"{self.settings.fabricmanager_state_dir}/fabricmanager.ready"
         self.owns = (self._marker,)
-        was_up = context.crashed and os.path.exists(self.root.entry(self._marker))
+        was_up = context.crashed and self._was_up()
         self._is_up = self._published_up = was_up or not self.settings.fabricmanager_init_delay
         if not self._is_up:
             timer = threading.Timer(self.settings.fabricmanager_init_delay, self._come_up)
             timer.daemon = True
             timer.start()
+
+    def _was_up(self) -> bool:
+        """Return whether the delay was over for the agent before this."""
+        if not self.settings.fabricmanager_init_delay:
+            return True
+        node = Store.in_folder(self.root.path(f"{DRIVER_ROOT}/config"), ignore).published()
+        return bool(node and node.driver.fabric_ready)
 
     def _come_up(self) -> None:
         self._is_up = True

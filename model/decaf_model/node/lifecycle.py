@@ -62,6 +62,19 @@ class LifeCycle(Value):
         kept = self.registered and tuple(n for n in self.registered if n != index)
         return self._replace(registered=kept)
 
+    def with_services_of(self, earlier: LifeCycle) -> LifeCycle:
+        registered = None if FABRIC_MANAGER in earlier.services else self.registered
+        return self._replace(
+            services=earlier.services, crashed=earlier.crashed, registered=registered
+        )
+
+    def without_unit(self, unit: str) -> LifeCycle:
+        """Forget a daemon whose unit has gone. The node then acts as if it always ran."""
+        return self._replace(
+            services={name: running for name, running in self.services.items() if name != unit},
+            crashed=tuple(name for name in self.crashed if name != unit),
+        )
+
     def processes_on(self, index: int) -> list[Tree]:
         return [job.fields for job in self.jobs if index in job.gpus]
 

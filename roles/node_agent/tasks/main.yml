@@ -4,3 +4,14 @@
 
 - name: Run the service
   ansible.builtin.import_tasks: service.yml
+
+- name: Wait until the InfiniBand fabric is whole
+  tags: [node_agent]
+  decaf.gpu.infiniband_check:
+    root: "{{ node_agent_root }}"
+    running: >-
+      {{ ansible_play_batch
+         | zip(ansible_play_batch | map('extract', hostvars) | map(attribute='node_agent_node_name', default=''))
+         | map('select') | map('list') | map('last') | list }}
+    timeout: "{{ node_agent_ready_timeout }}"
+  when: node_agent_state == 'present' and node_agent_shared_secret | length > 0
