@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
+from decaf_ctl import surfaces
 from decaf_model import store, timekeeper
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.tree import Tree
@@ -14,7 +15,9 @@ from decaf_model.changes import recovery, settings
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import find_indexes
 from decaf_model.journal import Episode
+from decaf_model.node.fault import RESET
 from decaf_model.node.node import Node
+from decaf_model.node.records import Actor, Step
 
 DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
 
@@ -35,7 +38,7 @@ class NodeFolder:
         self._warn, self._lenient = warn, lenient
 
     def change(self, batch: Batch, *, dry_run: bool = False) -> Tree:
-        """Apply a batch. Clients see it by the time this returns."""
+        """Apply a batch. Every surface shows it by the time this returns."""
 
         def step(node: Node) -> Node:
             xids = self.store.journal.sent(node.ledger) if batch.has_ids else ()
@@ -43,6 +46,7 @@ class NodeFolder:
 
         old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)
         changed = discarded or new.overrides != old.overrides
+        changed = changed or settings.current(new).settings != old.settings
         if any(change.args.get("settings") for change in batch.changes):
             from decaf_ctl import summary
 
@@ -54,14 +58,33 @@ class NodeFolder:
         """Reset all of these GPUs, or none."""
         from decaf_ctl import summary
 
-        old, new = self._on_each(targets, recovery.gpu_reset, dry_run=dry_run)
+        refusals: dict[int, str] = {}
+
+        def step(node: Node) -> Node:
+            indexes = find_indexes(node.profile, targets)
+            for index in indexes:
+                if refusal := recovery.refusal(node.health(index)):
+                    _, refusals[index] = refusal
+            for index, reason in refusals.items():
+                refused = Step(RESET, Actor.this_process(), index, refused=reason)
+                node = node._replace(ledger=node.ledger.with_step(refused))
+            if not refusals:
+                for index in indexes:
+                    node = recovery.gpu_reset(node, index)
+            return node
+
+        old, new, _ = self._update(step, dry_run=dry_run)
+        if refusals:  # Raised only now, so that the journal has the failed attempt.
+            index = min(refusals)
+            raise DecafError(f"cannot reset GPU {index}: {refusals[index]}")
         changed = summary.with_settings(old) != summary.with_settings(new)
         return _outcome(old, new, summary.with_settings, changed=changed)
 
     def restart(self) -> None:
-        """Cure what a reboot cures. It is for nodes with no agent, whose restart does this."""
-        with self.store.locked():
-            timekeeper.ensure(self.store, self.store.restart(self.current()))
+        """Cure what a reboot cures, as a restart of the agent does."""
+        with self._writing():
+            restarted = self.store.restart(self.current(), keep_services=True)
+            timekeeper.ensure(self.store, restarted)
 
     def partition(self, targets: list[str], entries: list[Tree] | None, *, dry_run: bool) -> Tree:
         """Give GPUs a MIG layout, or with None turn MIG off: all of them, or none."""
@@ -107,7 +130,7 @@ class NodeFolder:
         """The node before and after, and whether a broken file was discarded, as `afresh` lets."""
         if not os.path.exists(self.store.config):
             self._with_profile(None)  # Say that there is no node before leaving a lock file there.
-        held = contextlib.nullcontext(self.store.published()) if dry_run else self._locked()
+        held = contextlib.nullcontext(self.store.published()) if dry_run else self._writing()
         with held as found:
             published = found
             old, discarded = self._with_profile(published), False
@@ -121,7 +144,7 @@ class NodeFolder:
                 old, discarded = settings.current(old), True
             if dry_run:
                 return old, step(old), discarded
-            if published and self.store.is_behind(old):
+            if published and self.store.is_behind(old) and not old.overrides.unknown_faults:
                 old = published = self.store.publish(old)
             new = step(old)
             save = discarded or new.overrides != old.overrides
@@ -129,6 +152,32 @@ class NodeFolder:
                 published = self.store.publish(new, save=save)
             timekeeper.ensure(self.store, published or new)
         return old, new, discarded
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[Node | None]:
+        """Hold the writers' lock, and afterwards wait until the change has had all its effects."""
+        has_an_agent = surfaces.expect_an_agent(self.store)
+        with self._locked() as published:
+            yield published
+        try:
+            surfaces.wait_until_shown(self.store, had_an_agent=has_an_agent)
+        finally:
+            has_ended_jobs = self._end_struck_jobs()
+        if has_ended_jobs:
+            surfaces.wait_until_shown(self.store, had_an_agent=has_an_agent)
+
+    def _end_struck_jobs(self) -> bool:
+        """Kill and unlist the jobs that no agent has, and return whether there were any."""
+        node = self.store.last_seen
+        if not node or not any(job.doomed for job in node.life.jobs):
+            return False
+        timekeeper.kill_the_doomed(self.store.published() or node)
+        with self.store.locked():
+            node = self.store.published()
+            if not node or not store.has_ended_jobs(node):
+                return False
+            self.store.publish(node)
+        return True
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[Node | None]:
@@ -141,12 +190,10 @@ class NodeFolder:
                     yield published
                     return
                 if time.monotonic() >= deadline:
-                    self._warn(
-                        f"node-agent has not rebuilt {self.store.state}, so NVML settings and"
-                        " the driver's modules and services start afresh"
+                    raise DecafError(
+                        f"node-agent has not rebuilt {self.store.state}, so nothing was changed;"
+                        " see `systemctl status node-agent`"
                     )
-                    yield None
-                    return
             time.sleep(timekeeper.POLL_SECONDS)
 
     def _with_profile(self, published: Node | None) -> Node:

@@ -11,6 +11,7 @@ from decaf_ctl.session import Session, as_json, lenient, with_option
 from decaf_model.base import document
 from decaf_model.base.tree import Tree, get
 from decaf_model.spec.infiniband.adapters import MODES
+from decaf_model.store import USUAL_SURFACES
 
 gpus_option = with_option(
     "--gpus", metavar="N", help="How many GPUs, 1 to 72. Default: $GPU_COUNT, else the profile's."
@@ -84,7 +85,7 @@ def validate(session: Session, names: tuple[str, ...]) -> None:
 @with_option(
     "--expose",
     metavar="SURFACES",
-    default="dev,procfs,pci,infiniband",
+    default=USUAL_SURFACES,
     show_default=True,
     help="What to show at the kernel's paths, in a private namespace; modules too, or none.",
 )
@@ -113,12 +114,12 @@ def execute(
     from decaf_ctl import throwaway
 
     session: Session = context.obj
+    is_default = context.get_parameter_source("expose") == click.core.ParameterSource.DEFAULT
+    surfaces = "" if is_default else expose or "none"
     with contextlib.ExitStack() as stack:
         made = _resolve(session, name, gpus)
         node = throwaway.throwaway_node(*made, session.warn, ib_mode, cuda=cuda)
         root, environment = stack.enter_context(node)
-        if ib_mode != "off":
-            environment = stack.enter_context(throwaway.with_infiniband(root, environment))
         session.flush_warnings()
-        code = throwaway.run(throwaway.in_private_view(root, expose, command), environment)
+        code = throwaway.run_in_private_view(root, surfaces, ib_mode, command, environment)
     context.exit(code)

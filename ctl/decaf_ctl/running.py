@@ -59,6 +59,12 @@ def _asked_the_agent(folder: str, targets: str, given: Tree) -> bool:
         finally:
             os.close(place)
         agent.send(os.fsencode(f"process\0{targets}\0{json.dumps(given)}\0"))
-        if (answer := agent.recv(4096)) != b"x0":
+        try:
+            answer = agent.recv(4096)
+        except socket.timeout:
+            raise DecafError(
+                f"process: node-agent gave no answer in {AGENT_SECONDS} s"
+            ) from None
+        if answer != b"x0":
             raise DecafError(os.fsdecode(answer[1:]).strip() or "node-agent has ended")
     return True

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from decaf_model import store
 from decaf_model.base import document, files, native, programs
-from decaf_model.base.errors import DecafError, Warn
+from decaf_model.base.errors import Warn
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
 from decaf_model.node.node import Driver
@@ -21,6 +21,8 @@ from decaf_model.spec.formats import GPU_COUNT
 from decaf_model.spec.host import Host
 from decaf_model.spec.profile import load
 from decaf_model.spec.resolve import resolve
+
+FOLLOWER_SECONDS = 10
 
 
 def resolved(name: str, gpus: str | None, warn: Warn, *, lenient: bool = False) -> tuple[str, Tree]:
@@ -72,18 +74,6 @@ def _release(here: store.Store) -> None:
             here.publish((here.published() or node).with_overrides(NO_OVERRIDES), save=True)
 
 
-@contextlib.contextmanager
-def with_infiniband(root: str, environment: dict[str, str]) -> Iterator[dict[str, str]]:
-    """Run the agent's InfiniBand simulator meanwhile, and put its launchers on the PATH."""
-    command = [*programs.python("decaf_agent.simulators.infiniband.standalone"), root]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True) as simulator:
-        if not simulator.stdout or not simulator.stdout.readline():
-            raise DecafError("the InfiniBand simulator did not start")
-        launchers = f"{root}/host{os.path.dirname(store.DRIVER_ROOT)}/ib/bin"
-        yield {**environment, "PATH": f"{launchers}:{environment['PATH']}"}
-
-
 def run(command: Sequence[str], environment: dict[str, str]) -> int:
     """Run a command to its end, and return its exit code as a shell would."""
     child = subprocess.Popen(command, env=environment, close_fds=False)
@@ -107,9 +97,27 @@ def _in_foreground() -> bool:
         return False
 
 
-def in_private_view(root: str, surfaces: str, command: Sequence[str]) -> list[str]:
-    """The agent's simulators make the kernel paths, in a process that then becomes the command."""
-    return [*programs.python("decaf_agent.service.private_view"), root, surfaces, *command]
+def run_in_private_view(
+    root: str, surfaces: str, ib_mode: str, command: Sequence[str], environment: dict[str, str]
+) -> int:
+    """The agent's simulators make the kernel paths, in a process that then becomes the command.
+
+    That leaves a follower behind, which must have ended before the folder goes.
+    """
+    import socket
+
+    lifeline, far_end = socket.socketpair()
+    with lifeline:
+        with far_end:
+            far_end.set_inheritable(True)
+            view = programs.python("decaf_agent.service.private_view")
+            words = [*view, root, surfaces, ib_mode, str(far_end.fileno()), *command]
+            code = run(words, environment)
+        lifeline.shutdown(socket.SHUT_WR)
+        lifeline.settimeout(FOLLOWER_SECONDS)
+        with contextlib.suppress(socket.timeout):
+            lifeline.recv(1)
+    return code
 
 
 def _launcher() -> str:

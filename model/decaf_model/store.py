@@ -23,6 +23,7 @@ DRIVER_ROOT = "/var/lib/nvml-mock/driver"
 CONFIG_NAME = "config.yaml"
 OVERRIDES_NAME = "overrides.yaml"
 SOCKET_NAME = "driver.sock"  # The agent's, beside the state file.
+USUAL_SURFACES = "dev,procfs,pci,infiniband"  # What `exec` shows at the kernel's paths.
 LOCK_TIMEOUT = 10.0
 REWRITE_SECONDS = 0.1
 Writes = Mapping[str, "bytes | None"]  # Files to write or, for None, to delete.
@@ -39,6 +40,8 @@ class Store:
             os.path.join(folder, "journal.jsonl" if usual else f"{name}.journal")
         )
         self.lock = f"{overrides_path}.lock"
+        self.sync_socket = os.path.join(folder, "sync.sock" if usual else f"{name}.sock")
+        self.supervised_mark = f"{self.sync_socket}.supervised"
         self._last: Compiled | None = None
         self._written: tuple[bytes, Compiled] | None = None
 
@@ -58,6 +61,11 @@ class Store:
         except file.DamagedError as error:
             self._last = None
             self.warn(f"{error}; the next publish rebuilds it")
+        return self._last.node if self._last else None
+
+    @property
+    def last_seen(self) -> Node | None:
+        """The node as this store has last read or published it."""
         return self._last.node if self._last else None
 
     def compile_afresh(self) -> None:
@@ -99,11 +107,7 @@ class Store:
         node = before._replace(overrides=overrides, overrides_stamp=_stamp(text), unsaved=False)
         try:
             batch.check_layouts(node)
-            # With no state to compare with, it is not known that anybody has edited them.
-            for entry in overrides.faults if before.history.origin else ():
-                reason = fitting.why_not(node, entry, node.overridden)
-                if reason and entry not in before.overrides.faults:
-                    raise DecafError(reason)
+            fitting.check_edit(before, node)
         except DecafError as error:
             raise DecafError(error.cause, self.overrides_path) from None
         return ledger.noted(fitting.without_hidden_faults(node, self.warn), "edit")
@@ -143,15 +147,20 @@ class Store:
             self.warn(f"the overrides are not saved yet: {describe(error)}")
             return node
 
-    def restart(self, node: Node, write: Writes | None = None) -> Node:
+    def restart(
+        self, node: Node, write: Writes | None = None, *, keep_services: bool = False
+    ) -> Node:
         """Publish the node as a reboot leaves it. An empty overrides.yaml goes.
 
-        Jobs that are still running stay on their GPUs, where faults and resets find them.
+        Jobs that are still running stay on their GPUs, where faults and resets find them. With
+        `keep_services`, the daemons that are running count as started by the reboot.
         """
         writes = {self.overrides_path: None, **(write or {})}
         restarted = recovery.restarted(node)
         jobs = tuple(job for job in node.life.jobs if not job.allocated)
         life = restarted.life._replace(jobs=jobs)
+        if keep_services:
+            life = life.with_services_of(node.life)
         return self.publish(restarted._replace(life=life), writes, save=True)
 
     def _saved(self, node: Node, write: Writes) -> tuple[Node, Writes]:
@@ -204,7 +213,11 @@ class Store:
 
 def is_due(node: Node) -> bool:
     """Whether a timer has run out, or a real process has ended."""
-    return timing.is_due(node) or not all(job.running.is_alive for job in node.life.jobs)
+    return timing.is_due(node) or has_ended_jobs(node)
+
+
+def has_ended_jobs(node: Node) -> bool:
+    return not all(job.running.is_alive for job in node.life.jobs)
 
 
 def _stamp(text: bytes) -> str:

@@ -14,7 +14,7 @@ import sys
 import time
 
 from decaf_model.base.errors import DecafError, ignore
-from decaf_model.base.running import wait_until
+from decaf_model.base.running import Running, wait_until
 from decaf_model.changes import timing
 from decaf_model.node.lifecycle import Job
 from decaf_model.node.node import Node
@@ -50,17 +50,19 @@ def _kill(job: Job) -> None:
 
     if not jobs.is_of_this_boot(job):
         return
-    tried, killed = {os.getpid()}, []
+    tried = {os.getpid()}
+    killed: list[Running] = []
     while True:  # A worker may have forked since the last look.
         members = ProcessTree().members(job.running, job.tag)
         untried = [process for process in members if process.pid not in tried]
-        if not untried:
-            break
+        killed_before = len(killed)
         for process in untried:
             tried.add(process.pid)
             with contextlib.suppress(PermissionError):  # It has become another user's since.
                 process.kill()
                 killed.append(process)
+        if len(killed) == killed_before:
+            break
     wait_until(lambda: not any(process.is_alive for process in killed), EXIT_SECONDS)
 
 

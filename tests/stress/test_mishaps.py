@@ -144,6 +144,7 @@ def test_a_change_that_comes_before_the_agent_loses_nothing_with_the_state_file(
         eventually(lambda: node.state.exists() and sh("modprobe nvidia")[0] == 0)
     assert sh("nvidia-smi -i 0 -pl 300 && modprobe nvidia_drm")[0] == 0
     agent.freeze()
+    (node.folder / "sync.sock").unlink()  # As if the agent had answered just before it froze.
     MISHAPS.get(mishap, MISHAPS["deleted"])(node.state, dice)
     os.utime(lock := f"{node.overrides}.lock", (0, 0))
     change = sh.begin("nvml-mock-ctl fault add --gpu 1 ib-port-down")
@@ -155,14 +156,14 @@ def test_a_change_that_comes_before_the_agent_loses_nothing_with_the_state_file(
     assert "ib-port-down" in node.overrides.read_text()
 
 
-def test_a_change_does_without_a_frozen_agent_and_says_what_is_lost(agent, monkeypatch):
+def test_a_change_fails_sooner_than_lose_what_only_a_frozen_agent_remembers(agent, monkeypatch):
     node = agent.start().node
     agent.freeze()
+    (node.folder / "sync.sock").unlink()
     node.state.unlink()
     monkeypatch.setattr(store, "LOCK_TIMEOUT", 0.2)
-    (warning,) = node.do("temp --gpu 0 80")["warnings"]
-    assert "node-agent has not rebuilt" in warning
-    assert node.query("temperature.gpu") == "80"
+    assert "node-agent has not rebuilt" in node.attempt("temp --gpu 0 80").err
+    assert not node.state.exists()
     agent.process.send_signal(signal.SIGCONT)
 
 

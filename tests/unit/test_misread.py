@@ -34,9 +34,11 @@ def test_any_other_flag_given_twice_is_refused(node):
 
 
 def test_the_agent_s_flags_too(agent):
-    agent.start("--disable=cdi", "--disable=pci", "--log-level=debug", "--log-level=info")
+    agent.start("--disable=cdi", "--disable=pci")
     assert {"cdi", "pci", "procfs"} & set(agent.status["simulators"]) == {"procfs"}
-    assert "--log-level is given more than once" in agent.log.read_text()
+    agent.stop()
+    said = agent.refusal("--log-level=debug", "--log-level=info")
+    assert "--log-level is given more than once" in said
 
 
 def shown(tmp_path, text):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from decaf_agent.core.inputs import Wanted
-from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.simulator import DEVICE_WARNING, Context, Pass, Simulator
 from decaf_agent.core.supervisor import Supervisor
 from decaf_model import timekeeper
 from decaf_model.base import files, locks
@@ -16,10 +16,12 @@ from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.node.node import Driver, Node
 from decaf_model.node.profile import Profile
-from decaf_model.store import Writes
+from decaf_model.store import Writes, has_ended_jobs
 
 STATE = "state"
 LOCK_WAIT = 1.0
+UNITS = "services"  # The simulator that systemd follows in its own time.
+RUNTIME = "container-runtime"  # It shows nothing of the node, so its errors hide no change.
 
 
 class Reconciler:
@@ -35,6 +37,7 @@ class Reconciler:
         self.driver_loaded = context.crashed
         self.passes = 0
         self._thorough = True
+        self._has_killed_jobs = False
 
     @property
     def pending(self) -> dict[str, str | None]:
@@ -49,7 +52,28 @@ class Reconciler:
     @property
     def warnings(self) -> list[str]:
         own = (str(x.warnings) for x in self.simulators if x.warnings.current)
-        return [*self.supervisor.warnings, *own]
+        lacks_devices = DEVICE_WARNING.current and "dev" in self._settings.expose
+        return [*self.supervisor.warnings, *own, *([str(DEVICE_WARNING)] if lacks_devices else [])]
+
+    @property
+    def is_settling(self) -> bool:
+        """Whether another pass is on its way, without which the last change is not fully shown."""
+        if self.waiting:
+            return True
+        return not self.unshown and bool(self._has_killed_jobs or self.pending.get(UNITS))
+
+    @property
+    def unshown(self) -> str | None:
+        """Why some surface may not show the node, after the last pass."""
+        errors = self.errors.current
+        return "; ".join(f"{name}: {errors[name]}" for name in errors if name != RUNTIME) or None
+
+    @property
+    def omissions(self) -> str:
+        return "; ".join(filter(None, (simulator.omission for simulator in self.simulators)))
+
+    def look_for_news(self) -> bool:
+        return any(simulator.look_for_news() for simulator in self.simulators)
 
     def reconcile(self, wanted: Wanted, reload_mark: Writes | None, *, thorough: bool) -> None:
         """Stage collects every error, and apply runs only when there was none."""
@@ -90,11 +114,14 @@ class Reconciler:
         if self.staged:
             outcomes.update({x.name: _attempt(partial(x.apply, now)) for x in self.simulators})
         timekeeper.kill_the_doomed(node)  # Only now, as the kernel log names them.
+        self._has_killed_jobs = has_ended_jobs(node)
+        if self._has_killed_jobs:
+            self._desk.wake()
         return {STATE: None, **outcomes}
 
     def _settled(self, node: Node) -> Node:
-        for simulator in self.simulators:
-            node = simulator.settled(node)
+        for simulator in self._all:
+            node = simulator.settled(node) if simulator.is_on else simulator.switched_off(node)
         return self._desk.carry_out(node)
 
     def tear_down(self) -> list[str]:

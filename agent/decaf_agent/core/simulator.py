@@ -19,7 +19,10 @@ from decaf_model.store import DRIVER_ROOT
 
 
 class Context(NamedTuple):
-    """`crashed` is about the agent before this."""
+    """`crashed`: the agent before this ended with no teardown, in a crash or for a rollout.
+
+    It may have had other settings, and may have been of another release.
+    """
 
     settings: Settings
     root: HostRoot
@@ -74,6 +77,7 @@ class Simulator:
     owns_outside: tuple[str, ...] = ()
     follows_the_node_alone = False  # Then a pass that leaves the node as it was costs it nothing.
     _staged_for: Node | None = None
+    omission = ""  # What its last pass had to show and could not, though that is no error.
 
     def __init__(self, context: Context) -> None:
         self.context, self.settings, self.root = context, context.settings, context.root
@@ -97,6 +101,14 @@ class Simulator:
     def settled(self, node: Node) -> Node:
         """With what has happened on this surface, before the node is published."""
         return node
+
+    def switched_off(self, node: Node) -> Node:
+        """Return the node without what this simulator added under an earlier agent."""
+        return node
+
+    def look_for_news(self) -> bool:
+        """Look at what it otherwise polls, before a change. Return whether a pass is needed."""
+        return False
 
     def staged(self, now: Pass) -> staging.Entries:
         """What belongs under `owns`."""

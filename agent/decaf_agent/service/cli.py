@@ -21,12 +21,11 @@ class BadConfigError(DecafError):
 
 
 def _one_value(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
-    """Given more than once, a flag that takes a list takes them all. Any other warns."""
+    """Given more than once, a flag that takes a list takes them all. Any other must agree."""
     if given and settings.FLAGS[option.name or ""].is_list:
         return ",".join(given)
     if len(set(given)) > 1:
-        message = f"{option.opts[0]} is given more than once; only the last counts"
-        click.echo(f"{PROGRAM}: warning: {message}", err=True)
+        raise BadConfigError(f"{option.opts[0]} is given more than once; give one value")
     return given[-1] if given else None
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import os
 import signal
 import threading
@@ -15,14 +17,14 @@ from decaf_agent.core.inputs import Inputs, Wanted
 from decaf_agent.core.reconciler import STATE, Reconciler
 from decaf_agent.core.settings import Settings
 from decaf_agent.core.simulator import Context
-from decaf_agent.service import probes
+from decaf_agent.service import probes, sync_socket
 from decaf_agent.service.runfiles import RunFiles
-from decaf_agent.service.wakeups import STOP_SIGNALS, Wakeups
+from decaf_agent.service.wakeups import HAND_OVER, STOP_SIGNALS, Wakeups
 from decaf_agent.simulators import catalogue
 from decaf_model import __version__, timekeeper
 from decaf_model.base import logs
 from decaf_model.base.errors import DecafError, explain
-from decaf_model.base.logs import log
+from decaf_model.base.logs import Problems, log
 from decaf_model.base.tree import Tree
 from decaf_model.store import DRIVER_ROOT, is_due
 
@@ -66,15 +68,21 @@ class Service:
             sdnotify.SystemdNotifier(debug=True) if os.environ.get("NOTIFY_SOCKET") else None
         )
         self._said = ""
+        self._writers = sync_socket.SyncSocket(
+            self._reconciler.supervisor.store, is_supervised=bool(self._notifier)
+        )
+        self._socket_problems = Problems(logging.WARNING)
 
     def run(self) -> None:
         with self._files.sole_agent():
             if self._settings.health_addr:
                 probes.Server(self._settings.health_addr, self._reconciler).start()
-            after = " after a crash, keeping the overrides" if self._crashed else ""
+            after = " after a crash or a rollout, keeping the faults" if self._crashed else ""
             log.info("node-agent %s starts%s", __version__, after)
-            self._follow()
-            self._stop()
+            if HAND_OVER in self._follow():
+                log.info("handing over to the next agent, with the node as it is")
+            else:
+                self._stop()
 
     def _read(self, last_good: Wanted | None) -> Wanted:
         try:
@@ -91,13 +99,15 @@ class Service:
             log.info("the profile or the topology has changed")
         return wanted
 
-    def _follow(self) -> None:
+    def _follow(self) -> set[int]:
+        """Run passes as they fall due, and return the signals that have ended that."""
         resync = self._settings.resync_interval or float("inf")
         watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
         supervisor = self._reconciler.supervisor
         store = supervisor.store
         due, thorough, resync_at = True, True, time.monotonic() + resync
         backoff = RETRY_SECONDS
+        self._listen()
         while True:
             if due or thorough:
                 self._reconcile(thorough=thorough)
@@ -119,9 +129,10 @@ class Service:
                 pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
             if STATE in self._reconciler.errors.current or supervisor.owes:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
-            signals, touched = self._wakeups.sleep(pause)
-            if signals & STOP_SIGNALS:
-                return
+            signals, touched = self._wakeups.sleep(pause, self._writers.descriptors)
+            if signals & {*STOP_SIGNALS, HAND_OVER}:
+                return signals
+            touched |= self._writers.accept(self._reconciler.look_for_news)
             thorough = signal.SIGHUP in signals or time.monotonic() >= resync_at
             if thorough:
                 resync_at = time.monotonic() + resync
@@ -138,7 +149,18 @@ class Service:
         if not self._reconciler.driver_loaded:
             mark = self._files.as_file({**self._status(), "driver_loaded": True})
         self._reconciler.reconcile(self._wanted, mark, thorough=thorough)
+        self._listen()
         self._report()
+        if not self._reconciler.is_settling:
+            self._writers.answer(self._reconciler.unshown, self._reconciler.omissions)
+
+    def _listen(self) -> None:
+        try:
+            self._writers.listen()
+        except OSError as error:
+            self._socket_problems.report("sync", f"writers cannot wait for it: {explain(error)}")
+        else:
+            self._socket_problems.report("sync", None)
 
     def _status(self) -> Tree:
         reconciler = self._reconciler
@@ -195,6 +217,8 @@ def clear_up(settings: Settings) -> None:
 def _tear_down(settings: Settings, run_files: RunFiles, reconciler: Reconciler) -> None:
     # First, so that a stop which is cut short is not taken for a crash.
     run_files.clear()
+    with contextlib.suppress(OSError):  # On a read-only disk, nobody writes or waits.
+        sync_socket.remove(reconciler.supervisor.store)
     problems: list[str] = []
     worker = threading.Thread(target=lambda: problems.extend(reconciler.tear_down()), daemon=True)
     worker.start()

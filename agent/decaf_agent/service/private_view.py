@@ -1,20 +1,23 @@
-"""FOLDER SURFACES COMMAND...: run a command that sees a throwaway node at the kernel's paths.
+"""FOLDER SURFACES IB_MODE LIFELINE COMMAND...: run a command that sees a throwaway node.
 
 `nvml-mock-ctl exec` starts this in a process of its own. The mounts are in a private namespace, so
-they end with the command.
+they end with the command. A second process keeps them true, until the descriptor LIFELINE ends.
+Empty SURFACES stand for the usual ones, as far as the kernel allows them.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import signal
 import sys
 
-from decaf_agent.core import mounts, settings
+from decaf_agent.core import mounts, settings, staging
 from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.core.staging import Device, Link
+from decaf_agent.service.follower import Follower
 from decaf_agent.simulators import exposure
 from decaf_agent.simulators.devices import all_devices
 from decaf_agent.simulators.infiniband import simulator as infiniband
@@ -22,8 +25,11 @@ from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules
 from decaf_agent.simulators.pci import Pci
 from decaf_agent.simulators.procfs import Procfs
-from decaf_model.base.errors import DecafError, explain, quote
-from decaf_model.store import Store
+from decaf_model.base import files
+from decaf_model.base.errors import DecafError, explain, ignore, quote
+from decaf_model.base.logs import Problems
+from decaf_model.node.node import Node
+from decaf_model.store import USUAL_SURFACES, Store
 
 NEW_MOUNTS, NEW_USER = 0x0002_0000, 0x1000_0000
 PTMX = Device(5, 2)
@@ -63,50 +69,158 @@ def _may_make_devices(path: str) -> bool:
     return True
 
 
-def _cover_dev(devices: dict[str, Device], others: mounts.Wanted, folder: str) -> None:
-    """A bound /dev/ptmx cannot find its pts folder, so that one needs care."""
-    if _may_make_devices(f"{folder}/trial"):
-        mounts.cover_folder("/dev", {**others, **devices, "ptmx": PTMX}, f"{folder}/work")
-        return
-    stand_ins = dict.fromkeys(devices, mounts.Bind("/dev/null"))
-    wanted: mounts.Wanted = {**others, **stand_ins, "ptmx": Link("pts/ptmx")}
-    mounts.cover_folder("/dev", wanted, f"{folder}/work")
-    if not os.access("/dev/ptmx", os.W_OK):
-        mounts.mount("devpts", "/dev/pts", "devpts", 0, "newinstance,ptmxmode=666")
+class DevFolder:
+    """/dev, with the node's device files among the host's own."""
+
+    def __init__(self, folder: str) -> None:
+        self._workplace = f"{folder}/work"
+        self._may_make_devices = _may_make_devices(f"{folder}/trial")
+        self._shown: mounts.Wanted | None = None
+
+    def show(self, entries: dict[str, Device | Link]) -> None:
+        wanted = {name: self._stand_in(entry) for name, entry in entries.items()}
+        if self._shown is not None:
+            self._update(self._shown, wanted)
+            self._shown = wanted
+        elif wanted:
+            self._cover(wanted)
+            self._shown = wanted
+
+    def _stand_in(self, entry: Device | Link) -> Device | Link | mounts.Bind:
+        is_possible = self._may_make_devices or isinstance(entry, Link)
+        return entry if is_possible else mounts.Bind("/dev/null")
+
+    def _cover(self, wanted: mounts.Wanted) -> None:
+        """A bound /dev/ptmx cannot find its pts folder, so that one needs care."""
+        ptmx = PTMX if self._may_make_devices else Link("pts/ptmx")
+        mounts.cover_folder("/dev", {**_others_in("/dev"), **wanted, "ptmx": ptmx}, self._workplace)
+        if not self._may_make_devices and not os.access("/dev/ptmx", os.W_OK):
+            mounts.mount("devpts", "/dev/pts", "devpts", 0, "newinstance,ptmxmode=666")
+
+    def _update(self, shown: mounts.Wanted, wanted: mounts.Wanted) -> None:
+        for name in shown.keys() - wanted.keys():
+            if isinstance(shown[name], mounts.Bind):
+                mounts.unmount(f"/dev/{name}")
+            files.remove(f"/dev/{name}")
+        for name in wanted.keys() - shown.keys():
+            entry, path = wanted[name], f"/dev/{name}"
+            if isinstance(entry, mounts.Bind):
+                mounts.make_mount_point(path, entry.source)
+                mounts.bind(entry.source, path)
+            else:
+                entry.put(path)
 
 
-def _show(folder: str, chosen: settings.Settings) -> None:
-    if not chosen.expose:
+class KernelPaths:
+    """What a node has in /proc, /sys and /dev, at those paths in this mount namespace."""
+
+    def __init__(self, folder: str, context: Context) -> None:
+        self._root, self._surfaces = context.root, context.settings.expose
+        self._simulators = [kind(context) for kind in (Procfs, MigCaps, Pci, Modules)]
+        self._view = exposure.PrivateView(self._root, self._surfaces, folder)
+        self._dev = DevFolder(folder)
+
+    def show(self, now: Pass) -> None:
+        for simulator in self._simulators:
+            simulator.stage(now)
+        self._view.show(now.staged)
+        devices = all_devices(now) if "dev" in self._surfaces else {}
+        entries: dict[str, Device | Link] = {
+            os.path.basename(path): device for path, device in devices.items()
+        }
+        adapters = self._root.path(infiniband.DEVICES)
+        if "infiniband" in self._surfaces and os.path.isdir(adapters):
+            entries["infiniband"] = Link(adapters)
+        self._dev.show(entries)
+
+
+def _serve(folder: str, chosen: settings.Settings, ready: int, lifeline: int) -> None:
+    """Show the node, write to `ready`, and then follow its changes."""
+    store = Store.in_folder(f"{folder}/config", ignore)
+    follower, root = Follower(store), HostRoot(chosen.host_root)
+    context = Context(chosen, root, Desk(follower.woken.set))
+    paths = KernelPaths(folder, context) if chosen.expose else None
+    adapters = None
+    if chosen.ib_mode != "off":
+        from decaf_agent.simulators.infiniband.launchers import TOOL_FOLDERS
+        from decaf_agent.simulators.infiniband.node import InfinibandNode
+
+        adapters = InfinibandNode(context, Problems())
+        adapters.tool_folders = [*map(os.path.abspath, os.get_exec_path()), *TOOL_FOLDERS]
+
+    def show(node: Node) -> None:
+        now = Pass(node, thorough=False)
+        if adapters:
+            staging.converge(root, infiniband.Infiniband.owns, adapters.staged(now))
+        if paths:
+            paths.show(now)
+
+    show(_published(folder))
+    os.write(ready, b"\n")
+    follower.follow(show, lifeline)
+    if adapters:
+        adapters.close()
+
+
+def _start_follower(folder: str, chosen: settings.Settings, lifeline: int) -> None:
+    """Return once the node shows. The follower is no child of the command, which might wait."""
+    waiting, ready = os.pipe()
+    if child := os.fork():
+        os.close(ready)
+        os.waitpid(child, 0)
+        if not os.read(waiting, 1):
+            sys.exit(1)  # It has said why.
         return
-    _unshare()
-    root = HostRoot(chosen.host_root)
-    if not (node := Store.in_folder(f"{folder}/config", _say).published()):
+    os.setsid()
+    if not os.fork():
+        # So that a pipe ends when the command closes it.
+        nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nothing, 0)
+        os.dup2(nothing, 1)
+        try:
+            _serve(folder, chosen, ready, lifeline)
+        except (DecafError, OSError) as error:
+            _say(explain(error))
+    os._exit(0)
+
+
+def _published(folder: str) -> Node:
+    node = Store.in_folder(f"{folder}/config", _say).published()
+    if not node:
         raise DecafError(f"no node in {folder}")
-    now = Pass(node, thorough=True)
-    for simulator in (Procfs, MigCaps, Pci, Modules):
-        simulator(Context(chosen, root, Desk())).stage(now)
-    exposure.PrivateView(root, chosen.expose, folder).show(now.staged)
-    shown = all_devices(now) if "dev" in chosen.expose else {}
-    others = _others_in("/dev")
-    if has_adapters := "infiniband" in chosen.expose and os.path.isdir(
-        root.path(infiniband.DEVICES)
-    ):
-        others["infiniband"] = Link(root.path(infiniband.DEVICES))
-    if shown or has_adapters:
-        _cover_dev({os.path.basename(path): x for path, x in shown.items()}, others, folder)
+    return node
+
+
+def _prepare(folder: str, surfaces: str, ib_mode: str, lifeline: int) -> None:
+    exposed = surfaces or USUAL_SURFACES
+    flags = {"host_root": f"{folder}/host", "expose": exposed, "ib_mode": ib_mode}
+    chosen = settings.read(flags, {})
+    if chosen.expose:
+        try:
+            _unshare()
+        except OSError as error:
+            cause = explain(error)
+            if surfaces:
+                raise DecafError(f"cannot show the kernel paths: {cause}", "--expose") from None
+            _say(f"warning: kernel paths are not shown, as --expose none would ask: {cause}")
+            chosen = dataclasses.replace(chosen, expose=frozenset())
+    if chosen.expose or chosen.ib_mode != "off":
+        _start_follower(folder, chosen, lifeline)
+    os.close(lifeline)
 
 
 def main() -> None:
-    folder, surfaces, *command = sys.argv[1:]
+    folder, surfaces, ib_mode, lifeline, *command = sys.argv[1:]
     # As it was before Python changed its locale variables.
     with open("/proc/self/environ", "rb") as file:
         environment = dict(pair.split(b"=", 1) for pair in file.read().split(b"\0") if b"=" in pair)
     try:
-        _show(folder, settings.read({"host_root": f"{folder}/host", "expose": surfaces}, {}))
+        _prepare(folder, surfaces, ib_mode, int(lifeline))
     except DecafError as error:
         sys.exit(f"nvml-mock-ctl: {error}")
-    except OSError as error:
-        _say(f"warning: kernel paths are not shown, as --expose none would ask: {explain(error)}")
+    if ib_mode != "off":
+        launchers = os.fsencode(f"{folder}/host{infiniband.LAUNCHERS}")
+        environment[b"PATH"] = launchers + b":" + environment[b"PATH"]
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:

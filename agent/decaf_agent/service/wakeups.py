@@ -6,8 +6,7 @@ import contextlib
 import os
 import select
 import signal
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from inotify_simple import INotify, flags
 
@@ -18,13 +17,14 @@ CHANGES = flags.CLOSE_WRITE | flags.MOVED_TO | flags.MOVED_FROM | flags.DELETE
 SETTLE_SECONDS = 0.01
 NO_SIGNAL = 0
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+HAND_OVER = signal.SIGUSR1  # End with no teardown. plugins/module_utils/_managers.py sends it.
 
 
 class Wakeups:
     def __init__(self) -> None:
         self._signals, self._sink = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(self._sink, warn_on_full_buffer=False)
-        for number in (*STOP_SIGNALS, signal.SIGHUP):
+        for number in (*STOP_SIGNALS, signal.SIGHUP, HAND_OVER):
             signal.signal(number, lambda *_: None)
         self._names: dict[int, set[str]] = {}
         try:
@@ -50,9 +50,12 @@ class Wakeups:
                         self._names.setdefault(watch, {"..data"}).add(name)
         return not known.issuperset(self._names)
 
-    def sleep(self, seconds: float) -> tuple[set[int], bool]:
-        """The signals that came, and whether a watched file may have changed."""
-        sources = [self._signals, *([self._inotify.fileno()] if self._inotify else [])]
+    def sleep(self, seconds: float, sockets: Sequence[int] = ()) -> tuple[set[int], bool]:
+        """Return the signals that came, and whether a watched file may have changed.
+
+        A caller at one of the `sockets` ends the sleep too.
+        """
+        sources = [self._signals, *sockets, *([self._inotify.fileno()] if self._inotify else [])]
         ready, _, _ = select.select(sources, [], [], max(0, seconds))
         signals = set(os.read(self._signals, 4096) if self._signals in ready else b"")
         if not self._inotify:
@@ -60,7 +63,7 @@ class Wakeups:
         events = self._inotify.read(timeout=0)
         touched = any(not x.name or x.name in self._names.get(x.wd, ()) for x in events)
         if touched:
-            time.sleep(SETTLE_SECONDS)
+            select.select(sockets, [], [], SETTLE_SECONDS)
             self.forget()
         return signals, touched or NO_SIGNAL in signals
 

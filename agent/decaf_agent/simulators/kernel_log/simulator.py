@@ -40,7 +40,9 @@ class KernelLog(Simulator):
         desk = self.context.desk
         others, desk.records = desk.records, []
         if not self.settings.kernel_log:
+            self.revoke()  # The agent before this may have served one.
             return
+        self.omission = ""
         history, path = now.node.history, self.root.entry(PROGRESS)
         saved = json.loads(files.read_optional(path) or b"{}")
         before = Progress(history.origin, history.loaded_after, [], {})
@@ -55,7 +57,10 @@ class KernelLog(Simulator):
         ]
         lost_storms = before.left.keys() - {str(message.sequence) for message in messages}
         if history.last_unsaid > before.said or lost_storms:
-            log.warning("Xids came faster than they were announced, so the kernel log lacks some")
+            self.omission = (
+                "Xids came faster than they were logged, so the kernel log lacks some"
+            )
+            log.warning("%s", self.omission)
         lines, after = _next_lines(now, messages, before)
         stalling = {x.gpu.index for x in now.healths if x.symptoms.stall_ms}
         desk.stalled = {index: desk.stalled[index] for index in stalling & desk.stalled.keys()}
@@ -84,7 +89,9 @@ class KernelLog(Simulator):
                 prefix = self.settings.kernel_log_prefix
                 sinks.write(self.settings.kernel_log, records, prefix=prefix)
         except (DecafError, OSError) as error:
-            self.warnings.report(self.name, f"Xids are not announced: {explain(error)}")
+            problem = f"Xids are not announced: {explain(error)}"
+            self.warnings.report(self.name, problem)
+            self.omission = problem if records else self.omission
         else:
             self.warnings.report(self.name, None)
 

@@ -12,8 +12,9 @@ from decaf_agent.core.desk import Call, Handler, packet
 from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_agent.simulators.imex import status
 from decaf_agent.simulators.lifecycle import holders
-from decaf_agent.simulators.lifecycle.units import PROGRAMS
+from decaf_agent.simulators.lifecycle.units import HEADING, PROGRAMS, UNITS
 from decaf_model.base import files
+from decaf_model.base.running import Running, wait_until
 from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import FABRIC_MANAGER
 from decaf_model.node.node import Node
@@ -21,6 +22,7 @@ from decaf_model.store import DRIVER_ROOT, SOCKET_NAME
 
 MOST_BYTES, MOST_CALLS, REQUEST_SECONDS = 65536, 64, 2.0
 INVALID_ARGUMENT = 2
+EXIT_SECONDS = 2.0
 
 
 class DriverSocket(Simulator):
@@ -34,29 +36,57 @@ class DriverSocket(Simulator):
         self._room = threading.Semaphore(MOST_CALLS)
         # The daemons that are connected, each with the files that it was last told to hold.
         self._daemons: dict[socket.socket, tuple[Call, list[str] | None]] = {}
+        self._withdrawn = self._withdrawn_units()
+
+    def _withdrawn_units(self) -> set[str]:
+        """Return the units that an earlier agent has installed and that this one will remove."""
+        if self.root.folder or (self.settings.expose and "services" not in self.settings.disable):
+            return set()
+        texts = {unit: files.read_optional(f"{UNITS}/{unit}.service") for unit in PROGRAMS}
+        return {unit for unit, text in texts.items() if text and text.startswith(HEADING)}
 
     def settled(self, node: Node) -> Node:
         for unit, running in node.life.services.items():
             if lifecycle.is_ended_by_a_fault(node, unit):
                 node = lifecycle.crash(node, unit)
             elif not running.is_alive:
-                node = lifecycle.stop(node, unit)
+                node = self._forgotten(node, unit) or lifecycle.stop(node, unit)
         return node
+
+    def _forgotten(self, node: Node, unit: str | None) -> Node | None:
+        """Return the node without a daemon that ends with its unit, which is no operator's step."""
+        if unit not in self._withdrawn:
+            return None
+        self._withdrawn.remove(unit)
+        return node._replace(life=node.life.without_unit(unit))
+
+    def _stop(self, call: Call, node: Node) -> Node:
+        from decaf_agent.simulators.lifecycle import daemons
+
+        return self._forgotten(node, daemons.unit_of(call, node)) or daemons.stop(call, node)
 
     def stage(self, now: Pass) -> None:
         if not self._listener or not os.path.lexists(self._path):
             self._listen()
 
     def apply(self, now: Pass) -> None:
+        ending: list[Running] = []
         for connection, (call, held) in list(self._daemons.items()):
             from decaf_agent.simulators.lifecycle import daemons
 
             if not (unit := daemons.unit_of(call, now.node)):
                 _send(connection, [b"eIt has lost the driver, and ends.\n", b"x1"])
                 self._daemons.pop(connection, None)
+                if call.running:
+                    ending.append(call.running)
             elif (wanted := daemons.files_of(now.node, unit)) != held:
                 _send(connection, [packet("h", (self.root.folder + path for path in wanted))])
                 self._daemons[connection] = call, wanted
+        wait_until(lambda: all(map(self._has_gone, ending)), EXIT_SECONDS)
+
+    def _has_gone(self, daemon: Running) -> bool:
+        """On a host, systemd knows that a unit has failed once it has reaped the daemon."""
+        return not (daemon.is_alive if self.root.folder else os.path.exists(f"/proc/{daemon.pid}"))
 
     def revoke(self) -> None:
         for connection in list(self._daemons):
@@ -131,11 +161,11 @@ class DriverSocket(Simulator):
             connection.recv(1)
         if self._daemons.pop(connection, None):
             call.done.clear()
-            self.context.desk.ask(call, daemons.stop)
+            self.context.desk.ask(call, self._stop)
 
     def _do(self, call: Call, node: Node) -> Node:
         """The handlers are imported here, as most agents never get a request."""
-        from decaf_agent.simulators.lifecycle import clients, daemons, kmod
+        from decaf_agent.simulators.lifecycle import clients, daemons, failed_resets, kmod
 
         desk, verb = self.context.desk, next(iter(call.words), "")
         is_news = call.words[1:2] in (["init"], ["open"], ["stall"])
@@ -149,8 +179,9 @@ class DriverSocket(Simulator):
             ),
             **dict.fromkeys(PROGRAMS.values(), daemons.start),
             status.PROGRAM: status.answer,
-            "stop": daemons.stop,
+            "stop": self._stop,
             "nvml": lambda call, node: clients.of_nvml(call, node, desk),
+            failed_resets.REQUEST: failed_resets.record,
             "process": clients.run_process,
             "refresh": lambda _, node: node,
         }
