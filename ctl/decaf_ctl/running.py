@@ -62,9 +62,7 @@ def _asked_the_agent(folder: str, targets: str, given: Tree) -> bool:
         try:
             answer = agent.recv(4096)
         except socket.timeout:
-            raise DecafError(
-                f"process: node-agent gave no answer in {AGENT_SECONDS} s"
-            ) from None
+            raise DecafError(f"process: node-agent gave no answer in {AGENT_SECONDS} s") from None
         if answer != b"x0":
             raise DecafError(os.fsdecode(answer[1:]).strip() or "node-agent has ended")
     return True

@@ -57,9 +57,7 @@ class KernelLog(Simulator):
         ]
         lost_storms = before.left.keys() - {str(message.sequence) for message in messages}
         if history.last_unsaid > before.said or lost_storms:
-            self.omission = (
-                "Xids came faster than they were logged, so the kernel log lacks some"
-            )
+            self.omission = "Xids came faster than they were logged, so the kernel log lacks some"
             log.warning("%s", self.omission)
         lines, after = _next_lines(now, messages, before)
         stalling = {x.gpu.index for x in now.healths if x.symptoms.stall_ms}
