@@ -64,7 +64,7 @@ import time
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._ctl import NOT_INSTALLED
+from ..module_utils import _ctl
 from ..module_utils._files import FileChanges, missing_folders, remove_empty
 from ..module_utils._host import (
     CONFIG_FOLDER,
@@ -96,10 +96,20 @@ class Part:
         return not self.module.run_command(["systemctl", *words])[0]
 
     def launcher(self, words: list[str]) -> tuple[str, int]:
-        """It names the release, so that an upgrade changes it and restarts what runs it."""
+        """It names the release and the GPU count, so that a new one restarts what runs it.
+
+        A program that ran on would take the GPUs that a new profile lacks for lost.
+        """
         program = [] if words[0].startswith("/") else [self.host.command("decaf-scheduler")]
         command = shlex.join([*program, *map(str, words)])
-        return f'#!/bin/sh\n# {MARK} Release {self.host.release}.\nexec {command} "$@"\n', 0o755
+        comment = f"{MARK} Release {self.host.release}, for {self.gpu_count()} GPUs."
+        return f'#!/bin/sh\n# {comment}\nexec {command} "$@"\n', 0o755
+
+    def gpu_count(self) -> int:
+        """Return how many GPUs the node's profile has, whatever faults they have."""
+        if not _ctl.is_up(self.host):
+            return 0
+        return len(_ctl.call(self.module, self.host, "status")["gpus"])
 
     def wanted(self) -> dict[str, tuple[str, int]]:
         given = self.module.params
@@ -166,7 +176,7 @@ class Part:
     def install(self) -> bool:
         given, had_service = self.module.params, os.path.exists(self.unit_path)
         if not self.host.release and not self.module.check_mode:
-            raise Failure(NOT_INSTALLED)
+            raise Failure(_ctl.NOT_INSTALLED)
         stopped = bool(given["service"]) and not self.systemctl("is-active", self.unit)
         try:
             self.write(self.wanted(), given["restart"])

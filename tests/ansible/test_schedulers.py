@@ -32,6 +32,10 @@ def test_files_are_written_checked_and_put_back(fleet, tmp_path):
     )
     assert metadata() == before
     assert run(root / "opt/nomad/data/plugins/nomad-device-nvidia").stdout == "theirs\n"
+    results = fleet.play("site", nomad_gpu_plugin=own.name, node_agent_gpu_count=1)
+    assert [x["changed"] for x in results if x["task"] == "Converge the plugin and its config"] == [
+        True
+    ]
     assert "takes UUIDs" in fleet.refusal("site", nomad_gpu_ignored_gpu_ids=['a"${b}'])
     assert fleet.changes("site", decaf_slurm=False, decaf_nomad=False) == {"one"}
     assert (gres.read_bytes(), (root / "opt/nomad").exists()) == (b"the site's own\r\n", False)
