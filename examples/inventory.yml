@@ -19,7 +19,7 @@ all:
       hosts:
         train-1.example.com:
           decaf_faults:
-            - {kind: failure, gpu: 3, mode: fallen_off_bus, xid: 79}
+            - {name: fallen-off-bus, gpu: 3}
         train-2.example.com:
           decaf_faults:
             - {kind: metrics, gpu: all, temperature: 90, throttle: [thermal]}

@@ -1,7 +1,7 @@
 ---
 # Break three GPUs, and escalate as a remediation would. Only nvidia-smi judges their health.
 - name: Walk three GPUs up the recovery ladder
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
   gather_facts: false
   become: true
   vars:

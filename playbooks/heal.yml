@@ -1,11 +1,14 @@
 ---
 - name: Heal GPUs
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  strategy: "{{ lookup('decaf.gpu.linear_strategy') }}"
   gather_facts: false
   become: true
   tasks:
     - name: Check the variables
+      tags: [always]
       decaf.gpu.variables:
+        playbook: heal
       run_once: true  # noqa: run-once[task]
 
     - name: Remove the overrides of decaf_gpu, or of the whole node

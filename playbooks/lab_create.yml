@@ -1,10 +1,15 @@
 ---
 # For Molecule's `create` step. docs/guides/own-role.md has the variables.
 - name: Start a lab
-  hosts: localhost
+  hosts: "{{ lookup('decaf.gpu.play_hosts', 'localhost') }}"
   gather_facts: false
   vars_files: [vars/lab.yml]
   tasks:
+    - name: Check the variables
+      tags: [always]
+      decaf.gpu.variables:
+        playbook: lab_create
+
     - name: Boot the hosts, which takes some minutes the first time
       ansible.builtin.command:
         argv: "{{ decaf_lab_command + ['up', decaf_lab_own_name] + decaf_lab_flags }}"

@@ -1,10 +1,15 @@
 ---
 # For Molecule's `destroy` step. docs/guides/own-role.md has the variables.
 - name: Remove a lab
-  hosts: localhost
+  hosts: "{{ lookup('decaf.gpu.play_hosts', 'localhost') }}"
   gather_facts: false
   vars_files: [vars/lab.yml]
   tasks:
+    - name: Check the variables
+      tags: [always]
+      decaf.gpu.variables:
+        playbook: lab_destroy
+
     - name: Stop the hosts
       ansible.builtin.command:
         argv: "{{ decaf_lab_command + ['down', decaf_lab_own_name] }}"

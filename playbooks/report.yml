@@ -1,11 +1,14 @@
 ---
 # Writes report.json and report.html in decaf_report_dir on the controller.
 - name: Gather the ground truth
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  strategy: "{{ lookup('decaf.gpu.linear_strategy') }}"
   gather_facts: false
   tasks:
     - name: Check the variables
+      tags: [always]
       decaf.gpu.variables:
+        playbook: report
       run_once: true  # noqa: run-once[task]
 
     - name: Read each node's journal
@@ -19,7 +22,7 @@
 
     - name: Write the report
       decaf.gpu.report:
-        hosts: "{{ dict(ansible_play_hosts | zip(answers)) }}"
+        hosts: "{{ answers | decaf.gpu.host_results(ansible_play_hosts_all, ansible_play_hosts) }}"
         dest: "{{ decaf_report_dir | default('decaf-report') }}"
         title: "{{ decaf_report_title | default(decaf_report_campaign | default('Decaf report')) }}"
       run_once: true  # noqa: run-once[task]

@@ -2,11 +2,14 @@
 # Compares the journals with the alerts of decaf_prometheus, or of the file decaf_alerts.
 # docs/scoring.md has the other variables.
 - name: Score a drill
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  strategy: "{{ lookup('decaf.gpu.linear_strategy') }}"
   gather_facts: false
   tasks:
     - name: Check the variables
+      tags: [always]
       decaf.gpu.variables:
+        playbook: score
       run_once: true  # noqa: run-once[task]
 
     - name: Read each node's journal and clock
@@ -18,7 +21,7 @@
 
     - name: Score it
       decaf.gpu.score:
-        hosts: "{{ dict(ansible_play_hosts | zip(answers)) }}"
+        hosts: "{{ answers | decaf.gpu.host_results(ansible_play_hosts_all, ansible_play_hosts) }}"
         dest: "{{ decaf_report_dir | default('decaf-report') }}"
         title: "{{ decaf_report_title | default(decaf_report_campaign | default('Decaf drill')) }}"
         campaign: "{{ decaf_report_campaign | default(omit) }}"

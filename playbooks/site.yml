@@ -2,7 +2,8 @@
 # decaf_containerd, decaf_imex, decaf_nomad, decaf_hami, decaf_node_health and decaf_slurm each add a
 # role when true, and remove it when false.
 - name: Turn hosts into GPU nodes
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  strategy: "{{ lookup('decaf.gpu.linear_strategy') }}"
   serial: "{{ decaf_serial | default(0) }}"
   gather_facts: false
   become: true
@@ -10,6 +11,7 @@
     - name: Check the variables
       tags: [always]
       decaf.gpu.variables:
+        playbook: site
       run_once: true  # noqa: run-once[task]
 
     # The checks come first, so that bad input stops a host before anything on it changes.
@@ -96,3 +98,19 @@
           - [node_health, "{{ decaf_node_health | default(none) }}"]
           - [slurm_gres, "{{ decaf_slurm | default(none) }}"]
         decaf_part_state: "{{ 'present' if decaf_part.1 | bool else 'absent' }}"
+
+# A play of its own: under decaf_serial, the first hosts are done before their peers are up.
+- name: Check the InfiniBand fabric
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Wait until the fabric is whole
+      tags: [node_agent]
+      decaf.gpu.infiniband_check:
+        root: "{{ node_agent_root | default(decaf_root | default('/')) }}"
+        running: >-
+          {{ ansible_play_hosts_all | map('extract', hostvars)
+             | map(attribute='node_agent_rendered.settings.NODE_NAME', default='') | select | list }}
+        timeout: "{{ node_agent_ready_timeout | default(60) }}"
+      when: node_agent_rendered.settings.MOCK_IB_PING_FABRIC | default(false) | bool

@@ -1,10 +1,13 @@
 ---
 - name: Show the fleet
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  strategy: "{{ lookup('decaf.gpu.linear_strategy') }}"
   gather_facts: false
   tasks:
     - name: Check the variables
+      tags: [always]
       decaf.gpu.variables:
+        playbook: status
       run_once: true  # noqa: run-once[task]
 
     - name: Ask each node
@@ -15,7 +18,7 @@
 
     - name: Print the table
       ansible.builtin.debug:
-        msg: "{{ dict(ansible_play_hosts | zip(answers)) | decaf.gpu.fleet_table }}"
+        msg: "{{ answers | decaf.gpu.host_results(ansible_play_hosts_all, ansible_play_hosts) | decaf.gpu.fleet_table }}"
       run_once: true  # noqa: run-once[task]
       vars:
         answers: "{{ ansible_play_hosts | map('extract', hostvars, 'decaf_node') }}"

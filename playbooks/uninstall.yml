@@ -1,11 +1,14 @@
 ---
 - name: Remove Decaf from hosts
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  strategy: "{{ lookup('decaf.gpu.linear_strategy') }}"
   gather_facts: false
   become: true
   tasks:
     - name: Check the variables
+      tags: [always]
       decaf.gpu.variables:
+        playbook: uninstall
       run_once: true  # noqa: run-once[task]
 
     - name: Remove the schedulers' parts

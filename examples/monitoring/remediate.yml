@@ -1,7 +1,8 @@
 ---
 # Resets each GPU that Prometheus, at remediate_prometheus, finds unreadable.
 - name: Reset the GPUs that alerts name
-  hosts: "{{ decaf_hosts | default('all') }}"
+  hosts: "{{ lookup('decaf.gpu.play_hosts') }}"
+  strategy: "{{ lookup('decaf.gpu.linear_strategy') }}"  # So that Prometheus is asked once.
   gather_facts: false
   become: true
   vars:

@@ -47,6 +47,9 @@ class ActionModule(Action):
         if str(args["flags"].get("ib-mode", "off")).lower() != "off":
             own["ib-peers"] = host.path(f"{CONFIG_FOLDER}/ib-fabric.yaml")
             own["ib-secret-file"] = host.path(f"{CONFIG_FOLDER}/ib-secret")
+        for flag in args["flags"]:
+            if flag.lstrip("-").replace("_", "-") in own:
+                raise Failure(f"node_agent_flags: the role sets {flag} itself; leave it out")
         settings = {
             "NODE_NAME": args["node_name"],
             **environment_of({**usual, **args["flags"], **own}),

@@ -12,7 +12,7 @@ version_added: 0.2.0
 options:
   _input:
     description: >-
-      Any of C(decaf_faults), C(decaf_fault), C(decaf_gpu), C(decaf_mode) and C(decaf_xid), by name.
+      The variables by name, such as C(decaf_faults), C(decaf_fault), C(decaf_gpu) and C(decaf_for).
     type: dict
     required: true
 """

@@ -60,6 +60,7 @@ OPTIONS: dict[str, dict[str, Result]] = {
 }
 # The ctl's commands that are not named as their modules are.
 _COMMANDS = {"failure": "fail", "override": "set"}
+_XIDS_OF_A_LOST_GPU = ("0", "79")
 # An option of `metrics`: the ctl's command, and its one parameter.
 METRICS = {
     "temperature": ("temp", "celsius"),
@@ -103,6 +104,14 @@ def _entry_changes(where: str, entry: Result, state: str) -> list[Result]:
     for key in entry:
         if key not in known:
             raise Failure(f"{where}.{key}: unknown key; kind {kind} takes {', '.join(known)}")
+        if entry[key] is None:
+            raise Failure(f"{where}.{key} has no value; give it one, or leave it out")
+    is_lost_by_default = kind == "failure" and not entry.keys() & {"kind", "mode"}
+    if is_lost_by_default and str(entry.get("xid") or 0) not in _XIDS_OF_A_LOST_GPU:
+        raise Failure(
+            f"{where}: this would lose the GPU; add mode: lost if you mean that, or send only"
+            f" the Xid with {{kind: xid, gpu: {entry.get('gpu')}, code: {entry['xid']}}}"
+        )
     return changes_for(kind, entry, entry.get("gpu"), entry.get("state") or state)
 
 

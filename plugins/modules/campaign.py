@@ -29,7 +29,8 @@ options:
   sent:
     description: >-
       The controller's clock now, in seconds since 1970. A host whose own is more than a minute off
-      moves the start to make up for that, and warns.
+      moves the start to make up for that, and warns. With this option, a host that gets its
+      schedule after O(start) plays all of it from then on.
     type: float
 seealso:
   - module: decaf.gpu.faults
@@ -54,10 +55,16 @@ after:
   returned: when Decaf is installed
   type: dict
   sample: {version: 1, faults: [{name: overheat, gpu: 2}]}
+starts_in:
+  description: Seconds until the time from which the schedule counts on this host.
+  returned: with O(start) and O(sent)
+  type: float
+  sample: 1.8
+  version_added: 0.3.0
 """
 
 import time
-from datetime import datetime, timedelta
+from datetime import datetime, timezone
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -65,30 +72,58 @@ from ..module_utils import _ctl
 from ..module_utils._host import STATE_OPTION, Failure, Host, Result, run_module
 
 MOST_SKEW_SECONDS = 60
+MOST_LATE_SECONDS = 1
+CTL_SECONDS = 0.2  # About how long the ctl takes to start.
 
 
-def own_start(module: AnsibleModule) -> str | None:
-    start: str | None = module.params["start"]
-    skew = time.time() - module.params["sent"] if module.params["sent"] else 0
-    if not start or abs(skew) <= MOST_SKEW_SECONDS:
-        return start
-    module.warn(f"this host's clock is {skew:+.0f} s from the controller's, so its journal is too")
+def seconds_to_start(module: AnsibleModule) -> float:
+    """Return how long this host has until the start, which is negative if it is late."""
+    start = module.params["start"]
     try:
-        moved = datetime.fromisoformat(start.replace("Z", "+00:00")) + timedelta(seconds=skew)
+        instant = datetime.fromisoformat(start.replace("Z", "+00:00")).timestamp()
     except ValueError:
         raise Failure(f"start: {start!r} is no time such as 2027-01-31T09:30:00Z") from None
-    return moved.isoformat()
+    skew = time.time() - module.params["sent"]
+    if abs(skew) > MOST_SKEW_SECONDS:
+        module.warn(
+            f"this host's clock is {skew:+.0f} s from the controller's, so its journal is too"
+        )
+        instant += skew
+    return instant - time.time()
+
+
+def replace(module: AnsibleModule, host: Host, schedule: list[Result], start: str | None) -> Result:
+    """Remove what is left of the campaign, and add the schedule, in one change."""
+    name = module.params["name"]
+    changes = [{"command": "fault", "gpu": "all", "state": "absent", "campaign": name}]
+    changes += [{**change, "campaign": name, "at": start} for change in schedule]
+    return _ctl.apply(module, host, changes)
+
+
+def play(module: AnsibleModule, host: Host) -> Result:
+    schedule, start = module.params["schedule"], module.params["start"]
+    if not start or not module.params["sent"]:
+        return replace(module, host, schedule, start)
+    seconds = seconds_to_start(module)
+    if seconds < CTL_SECONDS:
+        # Counting from the start would cut the first faults short, or leave them in the past.
+        if seconds < -MOST_LATE_SECONDS:
+            module.warn(f"this host plays its schedule {-seconds:.0f} s late; raise decaf_lead")
+        return {**replace(module, host, schedule, None), "starts_in": 0}
+    start = datetime.fromtimestamp(time.time() + seconds, timezone.utc).isoformat()
+    return {**replace(module, host, schedule, start), "starts_in": round(seconds, 3)}
+
+
+def call_off(module: AnsibleModule, host: Host) -> Result:
+    if _ctl.is_up(host):
+        return replace(module, host, [], None)
+    if _ctl.is_installed(host):
+        raise Failure("the node is not up, and would go on with its schedule; start node-agent")
+    return {"changed": False}
 
 
 def converge(module: AnsibleModule, host: Host) -> Result:
-    own = {"campaign": module.params["name"]}
-    changes = [{"command": "fault", "gpu": "all", "state": "absent", **own}]
-    if module.params["state"] == "present":
-        own["at"] = own_start(module)
-        changes += [{**change, **own} for change in module.params["schedule"]]
-    elif not _ctl.is_up(host):
-        return {"changed": False}
-    return _ctl.apply(module, host, changes)
+    return play(module, host) if module.params["state"] == "present" else call_off(module, host)
 
 
 def main() -> None:

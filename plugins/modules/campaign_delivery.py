@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: campaign_delivery
-short_description: Private. Warn of what a campaign could not deliver
+short_description: Private. Judge whether a campaign has reached every host
 description: >-
   It runs on the controller and changes nothing. Use it through the playbook C(decaf.gpu.campaign).
 author: The Decaf contributors (!UNKNOWN)
@@ -19,10 +19,15 @@ options:
   plan:
     description: What M(decaf.gpu.campaign_plan) returned. Leave it out when calling a campaign off.
     type: dict
+  strict:
+    description: Whether a host that did not answer is fatal. If not, there is a warning.
+    type: bool
+    default: true
+    version_added: 0.3.0
 """
 
 EXAMPLES = r"""
-- name: Warn of hosts that were not reached
+- name: Find the hosts that were not reached
   decaf.gpu.campaign_delivery:
     results: "{{ {inventory_hostname: handed_out} }}"
 """
@@ -34,7 +39,17 @@ undelivered:
   type: dict
   sample: {gpu-2: 3}
 msg:
-  description: The warning, or empty text.
+  description: What went wrong, or empty text.
   returned: success
   type: str
+fatal:
+  description: Whether the playbook must fail.
+  returned: success
+  type: bool
+  sample: false
+end:
+  description: When every host's last timed fault has ended, in seconds since 1970.
+  returned: with a plan
+  type: float
+  sample: 1798000290.5
 """

@@ -27,6 +27,11 @@ options:
     description: Seconds from now to the start, in which the hosts get their schedules.
     type: float
     default: 0
+  strict:
+    description: Fail if the plan needs a host that did not answer, or that has no node up.
+    type: bool
+    default: true
+    version_added: 0.3.0
 """
 
 EXAMPLES = r"""
@@ -60,6 +65,11 @@ end:
   returned: with hosts
   type: float
   sample: 1798000290.5
+seconds:
+  description: From the start to that end.
+  returned: with hosts
+  type: float
+  sample: 285
 table:
   description: The plan, a fault to a line.
   returned: with hosts, in check mode

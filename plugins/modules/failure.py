@@ -10,7 +10,8 @@ short_description: Make a GPU fail, or recover it
 description: >-
   Loses a GPU or gives it uncorrectable ECC errors, and sends an Xid to the clients that wait
   for events. The same failure again is no new event. Another Xid is, and so is the same one
-  after a recovery.
+  after a recovery. The named faults of M(decaf.gpu.fault), such as V(fallen-off-bus), are closer to
+  what hardware does.
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
@@ -33,10 +34,10 @@ seealso:
 """
 
 EXAMPLES = r"""
-- name: Lose GPU 3 with Xid 79
+- name: Lose GPU 3 at each process's tenth reading
   decaf.gpu.failure:
     gpu: 3
-    xid: 79
+    after_calls: 10
 
 - name: Recover it
   decaf.gpu.failure:

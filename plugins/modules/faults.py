@@ -18,7 +18,8 @@ options:
       Each entry has C(kind), which is V(fault), V(xid), V(failure), V(metrics), V(nvlink_error),
       V(sram_ecc), V(fabric_health), V(process) or V(override), and the options of the module of
       that name, C(gpu) and C(state) among them. The default kind is V(fault) for an entry with a
-      C(name), and else V(failure).
+      C(name), and else V(failure). An entry with an C(xid) other than 79 needs a C(kind) or a
+      C(mode).
     type: list
     elements: dict
     required: true
@@ -43,7 +44,7 @@ EXAMPLES = r"""
   decaf.gpu.faults:
     exclusive: true
     faults:
-      - {kind: failure, gpu: 3, mode: lost, xid: 79}
+      - {name: fallen-off-bus, gpu: 3}
       - {name: nvlink-down, gpu: 0, link: 4}
       - {kind: metrics, gpu: all, temperature: 88}
 """

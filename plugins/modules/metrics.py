@@ -15,10 +15,10 @@ version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.change]
 options:
   temperature:
-    description: Degrees Celsius, 0 to 200. The reading stops at the shutdown threshold.
+    description: Degrees Celsius, 0 to 200.
     type: int
   power:
-    description: Watts. The reading keeps within the power limits.
+    description: Watts.
     type: float
   fan:
     description: Percent. A GPU with no fan gets one.

@@ -32,6 +32,14 @@ survey:
   returned: success
   type: dict
   sample: {gpus: 8, campaigns: []}
+under_way:
+  description: >-
+    For each campaign that has faults left on the node, their C(ids), and the C(seconds) until
+    the last timed one ends.
+  returned: success
+  type: dict
+  sample: {drill: {ids: [step-0.0@1a2b3c4d], seconds: 42.5}}
+  version_added: 0.3.0
 """
 
 
@@ -41,9 +49,27 @@ from ..module_utils import _ctl
 from ..module_utils._host import Host, Result, run_module
 
 
+def campaigns_in(status: Result) -> Result:
+    """Return what is left of each campaign, from the ctl's status."""
+    campaigns: Result = {}
+    for fault in status["overrides"].get("faults", ()):
+        if "campaign" in fault:
+            campaign = campaigns.setdefault(fault["campaign"], {"ids": [], "seconds": 0})
+            campaign["ids"].append(fault.get("id", ""))
+    for timer in status["timers"]:
+        if "campaign" in timer:
+            campaign = campaigns[timer["campaign"]]
+            seconds = timer["ends_in"] or timer["starts_in"] or 0
+            campaign["seconds"] = max(campaign["seconds"], seconds)
+    return campaigns
+
+
 def survey(module: AnsibleModule, host: Host) -> Result:
-    found = _ctl.call(module, host, "fault", "survey") if _ctl.is_up(host) else None
-    return {"changed": False, "survey": found}
+    node = _ctl.call(module, host, "fault", "survey") if _ctl.is_up(host) else None
+    under_way = {}
+    if node and node["campaigns"]:
+        under_way = campaigns_in(_ctl.call(module, host, "status"))
+    return {"changed": False, "survey": node, "under_way": under_way}
 
 
 def main() -> None:

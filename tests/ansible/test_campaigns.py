@@ -1,6 +1,7 @@
 """The playbooks `campaign` and `report`, on nodes in folders."""
 
 import json
+import time
 
 import pytest
 
@@ -38,57 +39,85 @@ def test_a_campaign_that_one_host_cannot_have_changes_none(fleet):
     assert "on two, GPU 0, Tesla T4, cannot have" in fleet.refusal(
         "campaign", decaf_campaign=campaign
     )
+    unscoped = {"steps": [{"fault": "hang", "groups": None}]}
+    assert "steps[0].groups has no value" in fleet.refusal("campaign", decaf_campaign=unscoped)
     assert "flapping-link" in fleet.refusal("campaign")
     assert timers(fleet, "one") == []
 
 
 def test_check_start_rerun_and_call_off(fleet):
     step = {"fault": "overheat", "hosts": "all", "gpus": 2, "after": "1h", "for": "1m"}
-    given = {"decaf_campaign": {"name": ODD, "steps": [step]}}
+    given = {"decaf_campaign": {"name": ODD, "steps": [step]}, "decaf_campaign_strict": False}
     plan = printed(fleet.play("campaign", "--check", **given))
     assert (plan.count("overheat"), timers(fleet, "one")) == (2, [])
     assert "No answer, or no node up: bare, gone" in plan
     assert fleet.changes("campaign", **given) == {"one", "two"}
     gpus = ",".join(str(x["gpu"]) for x in timers(fleet, "two"))
     assert f"two   {gpus}  overheat" in plan
-    assert fleet.changes("campaign", **given) == set()
+    results = fleet.play("campaign", **given)
+    assert not any(result.get("changed") for result in results)
+    assert results[-1]["end"] > time.time() + 3000  # What decaf_wait would wait for.
+    step["for"] = "2m"
+    assert "one, two still has faults of" in fleet.refusal("campaign", **given)
+    assert {timer["for"] for timer in timers(fleet, "two")} == {"1m"}
     assert fleet.changes("campaign", **given, decaf_campaign_state="absent") == {"one", "two"}
     assert timers(fleet, "one") == []
 
 
-def test_faults_that_are_not_delivered_are_a_warning_or_a_failure(fleet):
+def test_a_campaign_that_cannot_be_delivered_whole_is_not_started(fleet):
     step = {"fault": "hang", "hosts": "all", "after": "1h", "for": "1s", "repeat": 2, "every": "1m"}
     given = {"decaf_campaign": {"name": "away", "steps": [step]}}
+    said = fleet.refusal("campaign", **given)
+    assert "not started: no answer, or no node up, on bare, gone" in said
+    assert timers(fleet, "one") == []
+    assert fleet.changes("campaign", **given, decaf_campaign_strict=False) == {"one", "two"}
     said = "4 planned faults were not delivered: no answer, or no node up, on bare, gone"
-    assert fleet.refusal("campaign", **given, decaf_campaign_strict=True) == said
-    assert (len(timers(fleet, "one")), len(timers(fleet, "two"))) == (2, 2)
-    fleet.play("campaign", **given, decaf_campaign_state="absent")
-    assert "not called off everywhere: no answer, or no node up, on gone" in fleet.done.stderr
-    assert fleet.changes("campaign", **given) == {"one", "two"}
     assert f"[WARNING]: {said}" in " ".join(fleet.done.stderr.split())
-    fleet.play("heal", "--limit=one,two")
-    fleet.play("campaign", "--limit=one,two", "--check", **given, decaf_campaign_strict=True)
-    assert "WARNING" not in fleet.done.stderr
+    said = fleet.refusal("campaign", **given, decaf_campaign_state="absent")
+    assert "not called off everywhere: no answer, or no node up, on gone" in said
+    assert timers(fleet, "one") == []
 
 
-def test_a_host_that_goes_away_after_the_survey_counts_too(fleet):
-    plan = {"undelivered": {}, "schedules": {"a": [{}, {}, {}], "b": [{}]}}
-    results = {"a": {"unreachable": True}, "b": {"changed": True}}
-    task = {"decaf.gpu.campaign_delivery": {"plan": plan, "results": results}, "run_once": True}
-    assert fleet.tasks(task)[0]["undelivered"] == {"a": 3}
+def test_a_campaign_is_taken_back_if_a_host_goes_away_after_the_survey(fleet):
+    campaign = {"steps": [{"fault": "hang", "hosts": "all", "after": "1h"}]}
+    flaky = {
+        **fleet.hosts["two"],
+        **fleet.hosts["gone"],
+        "ansible_connection": "{{ 'ssh' if decaf_plan is defined else 'local' }}",
+    }
+    both = Fleet(fleet.folder, {"one": fleet.hosts["one"], "two": flaky}, **fleet.variables)
+    said = both.refusal("campaign", decaf_campaign=campaign)
+    assert said.startswith("1 planned fault was not delivered: no answer, or no node up, on two")
+    assert timers(fleet, "one") == []
+
+
+def test_a_plan_with_no_fault_is_refused(fleet):
+    rates = {"mix": "llama3", "period": "1s", "within": "1s"}
+    assert "no fault to inject" in fleet.refusal(
+        "campaign", "-lone", decaf_campaign={"rates": rates}
+    )
+
+
+def test_a_host_that_gets_its_schedule_late_plays_all_of_it(fleet):
+    schedule = [{"command": "fault", "name": "hang", "gpu": [0], "after": "1h", "for": "1s"}]
+    options = {"name": "late", "start": "2001-09-09T01:46:40Z", "schedule": schedule}
+    options["sent"] = "{{ now().timestamp() }}"
+    fleet.tasks({"decaf.gpu.campaign": options, "when": "inventory_hostname == 'one'"})
+    assert 3000 < timers(fleet, "one")[0]["starts_in"] <= 3600
+    Node(fleet.folder / "one/var/lib/nvml-mock/driver/config").do("reset")
 
 
 def test_a_host_makes_up_for_its_clock(fleet):
     schedule = [{"command": "fault", "name": "hang", "gpu": [0], "after": "1h"}]
-    options = {"name": "old", "start": "2001-09-09T01:46:40Z", "sent": 1e9, "schedule": schedule}
+    options = {"name": "old", "start": "2001-09-09T02:46:40Z", "sent": 1e9, "schedule": schedule}
     fleet.tasks({"decaf.gpu.campaign": options, "when": "inventory_hostname == 'one'"})
-    assert 3000 < timers(fleet, "one")[0]["starts_in"] <= 3600
+    assert 6600 < timers(fleet, "one")[0]["starts_in"] <= 7200
     fleet.play("heal", "--limit=one")
 
 
 def test_the_report_has_the_campaign_and_the_gaps(fleet):
     campaign = {"name": ODD, "steps": [{"xid": 13, "count": 3, "hosts": "all"}]}
-    fleet.play("campaign", decaf_campaign=campaign, decaf_wait=True, decaf_lead=0)
+    fleet.play("campaign", "-lone,two", decaf_campaign=campaign, decaf_wait=True, decaf_lead=0)
     fleet.play("report", decaf_report_dir=str(fleet.folder / "out"), decaf_report_campaign=ODD)
     report = json.loads((fleet.folder / "out/report.json").read_text())
     assert sorted((x["host"], x["xid"], x["count"], x["campaign"]) for x in report["faults"]) == [

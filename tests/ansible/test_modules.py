@@ -153,9 +153,13 @@ def test_a_module_fails_with_the_ctl_s_message_and_changes_nothing(installed, no
         "set --gpu 0 name=x": task("override", {"gpu": 0, "values": {"name": "x"}}),
     }
     typo = task("faults", {"faults": [{"gpu": 0, "xdi": 79}]})
-    *results, last = installed.tasks(
-        *({**x, "ignore_errors": True} for x in (*mistakes.values(), typo))
+    bare_xid = task("faults", {"faults": [{"gpu": 0, "xid": 13}]})
+    endless = task("faults", {"faults": [{"gpu": 0, "name": "hang", "for": None}]})
+    *results, unasked, empty, last = installed.tasks(
+        *({**x, "ignore_errors": True} for x in (*mistakes.values(), bare_xid, endless, typo))
     )
+    assert "this would lose the GPU" in unasked["msg"]
+    assert "faults[0].for has no value" in empty["msg"]
     assert [f"nvml-mock-ctl: {x['msg']}\n" for x in results] == [
         node.attempt(x).err for x in mistakes
     ]
@@ -214,13 +218,16 @@ def test_inject_does_what_its_variables_say_or_names_the_mistake(installed, node
     assert "write decaf_fault" in installed.refusal("inject", decaf_gpu=0, decaf_falt="overheat")
     assert "write a list such as" in installed.refusal("inject", decaf_faults="overheat")
     one = {"name": "power-brake", "gpu": 1}
-    installed.play("inject", decaf_gpu=0, decaf_fault="overheat", decaf_faults=one, decaf_host="x")
-    assert "the nearest is decaf_hosts" in installed.done.stderr
+    installed.play("inject", decaf_gpu=0, decaf_fault="overheat", decaf_faults=one)
     assert sorted(in_force()) == [(0, "overheat"), (1, "power-brake")]
     assert node.smi("-L").returncode == 0
     installed.play("inject", decaf_gpu=2, decaf_xid=13, decaf_faults="[{name: overheat, gpu: 3}]")
-    assert "decaf_mode defaults to lost" in installed.done.stderr
     assert (3, "overheat") in in_force()
+    assert node.smi("-L").returncode == 0
+    assert [x["gpu"] for x in node.do("history")["faults"] if x.get("xid") == 13][-1] == 2
+    installed.play("inject", decaf_gpu=4, decaf_fault="nvlink-down", decaf_link=2, decaf_for="1h")
+    (timer,) = node.do("status")["timers"]
+    assert (timer["gpu"], timer["link"], 3000 < timer["ends_in"] <= 3600) == (4, 2, True)
 
 
 def test_heal_restores_settings_only_if_asked(installed, node):

@@ -36,7 +36,8 @@ def plays(fleet, count):
     times = {"ping": [], "inject": [], "site, converged": []}
     for xid in range(1, 4 if count > 8 else 8):
         times["ping"].append(seconds(partial(fleet.play, ping)))
-        times["inject"].append(seconds(partial(fleet.play, "inject", decaf_gpu=0, decaf_xid=xid)))
+        inject = partial(fleet.play, "inject", decaf_gpu=0, decaf_mode="lost", decaf_xid=xid)
+        times["inject"].append(seconds(inject))
         if xid <= 3:
             times["site, converged"].append(seconds(partial(fleet.play, "site")))
     medians = {**{name: median(each) for name, each in times.items()}, "site, fresh": fresh}

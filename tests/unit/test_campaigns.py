@@ -54,10 +54,38 @@ def test_a_step_s_fault_can_come_back():
 
 def test_a_host_that_is_away_keeps_its_place():
     text, fleet = "steps: [{fault: overheat, hosts: 10}]", fleet_of(40)
-    expected = plan(text).schedules()
-    away, _ = expected.popitem()
+    *expected, last = plan(text).faults
+    away = last.host
     made = plan(text, Fleet({**fleet.surveys, away: None}, fleet.groups))
-    assert (made.schedules(), made.left_out[planner.AWAY]) == (expected, 1)
+    assert (made.faults, made.left_out[planner.AWAY]) == (expected, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "hosts"),
+    [
+        ("steps: [{fault: hang, hosts: all, cliques: 0}]", {"gpu-3"}),
+        ("steps: [{fault: hang, same: clique}]", {"gpu-3"}),
+        ("{cliques: 0, rates: {mix: llama3, period: 1d, within: 1m}}", {"gpu-3"}),
+        ("every_fault: {for: 1s, every: 2s}", {"gpu-3"}),
+        ("every_fault: {for: 1s, every: 2s, groups: even}", set()),
+        ("steps: [{fault: hang}]", set()),
+    ],
+)
+def test_a_host_that_is_away_and_cannot_keep_its_place_is_named(text, hosts):
+    fleet = fleet_of(40)
+    assert plan(text, Fleet({**fleet.surveys, "gpu-3": None}, fleet.groups)).passed_over == hosts
+
+
+def test_any_edit_that_changes_the_plan_changes_its_digest():
+    edits = [
+        ("7", "8"),
+        ("for: 5s", "for: 6s"),
+        ("spread: 1m", "spread: 2m"),
+        ("gpus: 2", "gpus: 3"),
+    ]
+    digests = {plan(MIXED.replace(*edit)).digest() for edit in edits}
+    assert len(digests | {plan(MIXED).digest()}) == 5
+    assert plan(f"# A comment{MIXED}").digest() == plan(MIXED).digest()
 
 
 @pytest.mark.parametrize(
@@ -122,6 +150,8 @@ def test_the_examples_plan():
         ("steps: [{fault: hang, for: 5s, repeat: 2, every: 5s}]", "must end before"),
         ("steps: [{fault: hang, gpus: 2, for: 1s, repeat: 999, every: 5s}]", "room for 1000"),
         ("steps: [{fault: hang}, {fault: gsp-timeout}]", r"steps.1.: on gpu-3, no GSP"),
+        ("every_fault: {only: ib-errors, groups: even, for: 1s, every: 2s}", "supports ib-errors"),
+        ("steps: [{xid: 119}]", r"steps.0.: on gpu-3, no GSP"),
         ("rates: {mix: {hang: 1}, period: 1d, within: 1m}", "per_1000_node_days: missing"),
         ("rates: {mix: llama3, period: 3000d, within: 1m, fleet: 100000}", "limit is 200,000"),
     ],
@@ -129,5 +159,6 @@ def test_the_examples_plan():
 def test_a_mistake_is_named(text, cause):
     fleet = fleet_of(40)
     fleet.surveys["gpu-3"]["unfit"] = {"gsp-timeout": "no GSP"}
+    fleet.surveys["gpu-3"]["unfit_xids"] = {"119": "no GSP"}
     with pytest.raises(DecafError, match=cause):
         plan(text, fleet)

@@ -59,6 +59,14 @@ class Fleet(NamedTuple):
             raise DecafError("no host of the play is in those groups and cliques")
         return hosts
 
+    def silent_in(self, *scopes: Tree) -> set[str]:
+        """Return the hosts with no survey that are in the `groups` of all these blocks."""
+        hosts = {host for host, survey in self.surveys.items() if not survey}
+        for scope in scopes:
+            if "groups" in scope:
+                hosts &= set().union(*map(self.members, scope["groups"]))
+        return hosts
+
     def check_fit(self, hosts: Iterable[str], faults: Iterable[str]) -> None:
         """Hosts are checked whether chosen or not, so that the outcome holds for any seed."""
         for fault in faults:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections import Counter
 from typing import NamedTuple
 
@@ -30,6 +32,7 @@ class Plan:
         self.affected: set[str] = set()
         self.left_out: Counter[str] = Counter()
         self.undelivered: Counter[str] = Counter()  # By host, for those that did not answer.
+        self.passed_over: set[str] = set()  # Those that might have had faults, had they answered.
 
     def admits(self, host: str) -> bool:
         """Count a host as affected, if the cap lets it be."""
@@ -47,17 +50,34 @@ class Plan:
         ends = (x.start + parse_duration(x.change.get("for", "0")) for x in self.faults)
         return round(max(ends, default=0), 3)
 
+    def digest(self) -> str:
+        """Return a word that tells this plan from any other."""
+        text = json.dumps(self._in_order(), sort_keys=True)
+        return hashlib.blake2b(text.encode(), digest_size=4).hexdigest()
+
     def schedules(self) -> dict[str, list[Tree]]:
-        found: dict[str, list[Tree]] = {}
+        """Return each host's changes. Their ids end with the digest, which `digest_in` reads."""
+        digest = self.digest()
+        schedules: dict[str, list[Tree]] = {}
         for start, host, change in self._in_order():
-            found.setdefault(host, []).append({**change, "after": format_duration(start)})
-        return found
+            scheduled = {
+                **change,
+                "id": f"{change['id']}@{digest}",
+                "after": format_duration(start),
+            }
+            schedules.setdefault(host, []).append(scheduled)
+        return schedules
 
     def lines(self) -> list[str]:
         return table([_row(*planned) for planned in self._in_order()])
 
     def _in_order(self) -> list[Planned]:
         return sorted(self.faults, key=lambda x: (x.start, x.host, x.change["id"]))
+
+
+def digest_in(fault_id: str) -> str:
+    """Return the digest of the plan that made a fault, or empty text if its id has none."""
+    return fault_id.partition("@")[2]
 
 
 def _row(start: float, host: str, change: Tree) -> Tree:

@@ -44,7 +44,22 @@ def plan(campaign: Tree, fleet: Fleet) -> Plan:
         with _at("every_fault"):
             _add_every_fault(made, campaign["every_fault"], hosts, dice.of("every_fault"))
     _check_room(made, campaign["name"])
+    made.passed_over = _passed_over(campaign, fleet)
     return made
+
+
+def _passed_over(campaign: Tree, fleet: Fleet) -> set[str]:
+    """Return the hosts that cannot keep their place, as only their survey would say what it is."""
+    blocks = [*campaign.get("steps", ())]
+    if "rates" in campaign:
+        blocks.append(campaign["rates"])
+    hosts = set()
+    for block in blocks:
+        if "cliques" in campaign or "cliques" in block or block.get("same") == "clique":
+            hosts |= fleet.silent_in(campaign, block)
+    if "every_fault" in campaign:
+        hosts |= fleet.silent_in(campaign, campaign["every_fault"])
+    return hosts
 
 
 def _check_room(made: Plan, name: str) -> None:
@@ -79,6 +94,9 @@ def _check_step(fleet: Fleet, step: Tree, hosts: set[str]) -> None:
             continue
         if count_of(step.get("gpus", 1), survey["gpus"]) > survey["gpus"]:
             raise DecafError(f"gpus: {host} has only {survey['gpus']}; ask for fewer, or a share")
+        reason = survey.get("unfit_xids", {}).get(str(step.get("xid")))
+        if reason:
+            raise DecafError(f"on {host}, {reason}; leave such hosts out with groups")
         if "link" in step and step["link"] not in survey["links"]:
             raise DecafError(f"link: {step['link']} is not active on every GPU of {host}")
 
@@ -123,6 +141,10 @@ def _add_every_fault(made: Plan, each: Tree, everyone: set[str], dice: Dice) -> 
     if not names or not surveys:
         raise DecafError("none of its hosts answered" if names else "it leaves out every fault")
     fit = {name: [host for host, x in surveys.items() if name not in x["unfit"]] for name in names}
+    for name in sorted(names & set(each.get("only", ()))):
+        if not fit[name]:
+            reason = surveys[min(surveys)]["unfit"][name]
+            raise DecafError(f"only: no host supports {name}; on {min(surveys)}, {reason}")
     after, every = (parse_duration(each.get(key, "0")) for key in ("after", "every"))
     turns: Counter[str] = Counter()
     for name in sorted(dice.shuffled(names), key=lambda name: len(fit[name])):

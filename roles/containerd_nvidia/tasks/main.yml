@@ -1,4 +1,10 @@
 ---
+- name: Check the names of the role's variables
+  tags: [containerd_nvidia]
+  decaf.gpu.variables:
+    role: containerd_nvidia
+  when: containerd_nvidia_state == 'present'
+
 - name: Supply the files
   ansible.builtin.import_tasks: files.yml
   when: containerd_nvidia_state == 'present'

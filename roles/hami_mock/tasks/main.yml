@@ -1,4 +1,10 @@
 ---
+- name: Check the names of the role's variables
+  tags: [hami_mock]
+  decaf.gpu.variables:
+    role: hami_mock
+  when: hami_mock_state == 'present'
+
 - name: Converge the device plugin
   tags: [hami_mock]
   decaf.gpu.scheduler_part:

@@ -1,4 +1,10 @@
 ---
+- name: Check the names of the role's variables
+  tags: [imex]
+  decaf.gpu.variables:
+    role: imex
+  when: imex_state == 'present'
+
 - name: Supply the files
   ansible.builtin.import_tasks: files.yml
   when: imex_state == 'present'

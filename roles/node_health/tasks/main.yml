@@ -1,4 +1,10 @@
 ---
+- name: Check the names of the role's variables
+  tags: [node_health]
+  decaf.gpu.variables:
+    role: node_health
+  when: node_health_state == 'present'
+
 - name: Converge the reporter
   tags: [node_health]
   decaf.gpu.scheduler_part:

@@ -1,4 +1,10 @@
 ---
+- name: Check the names of the role's variables
+  tags: [nomad_gpu]
+  decaf.gpu.variables:
+    role: nomad_gpu
+  when: nomad_gpu_state == 'present'
+
 - name: Expect ids and a period that Nomad will take
   tags: [nomad_gpu]
   ansible.builtin.assert:

@@ -1,4 +1,10 @@
 ---
+- name: Check the names of the role's variables
+  tags: [slurm_gres]
+  decaf.gpu.variables:
+    role: slurm_gres
+  when: slurm_gres_state == 'present'
+
 - name: Ask the node for its GPUs
   tags: [slurm_gres]
   decaf.gpu.node_info:
