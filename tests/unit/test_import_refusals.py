@@ -1,4 +1,4 @@
-"""An import fails where leaving a value out would give another node than the one captured."""
+"""An import keeps the ill health that a capture shows, or fails."""
 
 import pytest
 
@@ -28,3 +28,13 @@ def test_what_cannot_be_kept_is_named(tmp_path, body, named):
     error = outcome.err.splitlines()[-1]
     assert named in error
     assert "node.xml" in error
+
+
+@pytest.mark.parametrize("line", ["-q", "-q -x"])
+def test_a_gpu_that_the_fabric_has_refused_is_imported_as_one(node, tmp_path, line):
+    node.load(gpus=1).do("fault add --gpu 0 fabric-refused")
+    capture = tmp_path / "capture"
+    capture.write_text(node.smi(*line.split()).stdout)
+    node.config.write_text(ctl("profile", "import", capture).out)
+    node.do("reset")
+    assert node.query("fabric.state,fabric.status") == "Completed, Insufficient Resources"

@@ -295,6 +295,7 @@ class _Gpu:
         usual = {
             "multi_gpu_board": False,
             "recovery_action": "none",
+            "fabric.status": "success",
             "pci.base_class": 3,
             "pci.sub_class": 2,
             "remapped_rows.correctable_inactive": 0,

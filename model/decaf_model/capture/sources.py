@@ -270,6 +270,7 @@ SOURCES: dict[str, tuple[str, Convert]] = {
     },
     **_under("clocks.", "clock_policy/", str, "auto_boost auto_boost_default"),
     "fabric.state": ("fabric/state", lambda text: "auto" if text == "Completed" else text),
+    "fabric.status": ("fabric/status", str),
     "fabric.clique_id": ("fabric/cliqueId", whole),
     "fabric.health_summary": ("fabric/health/summary", str),
     "fabric.health.degraded_bandwidth": ("fabric/health/bandwidth", lambda text: text != "Full"),
