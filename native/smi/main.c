@@ -160,10 +160,14 @@ static void run_alone(struct mistakes mistakes) {
         free(list_gpus(chosen_ids(), print_listed).each);
 }
 
-/* Of the options that a change takes, none may be given twice. */
-static bool has_repeats(void) {
-    return options[ID].times + options[OLD_ID].times > 1 || options[SCOPE].times > 1 ||
-           options[MODE].times > 1 || options[WARNINGS_FAIL].times > 1;
+/* How often an option that goes with a change is given again. NVIDIA's counts each as a change. */
+static unsigned count_repeats(void) {
+    const unsigned times[] = {options[ID].times + options[OLD_ID].times, options[SCOPE].times,
+                              options[MODE].times, options[WARNINGS_FAIL].times};
+    unsigned repeats = 0;
+    for (size_t n = 0; n < COUNT(times); n++)
+        if (times[n]) repeats += times[n] - 1;
+    return repeats;
 }
 
 static void check_qualifiers(void) {
@@ -188,7 +192,7 @@ static void run_change(struct mistakes mistakes, const struct option *change) {
         allowed |= BIT(n);
     }
     if (is_given(RESET)) allowed |= BIT(BUS);
-    if (changes > 1 || (change && has_repeats()))
+    if (changes + count_repeats() > 1)
         refuse(EXIT_USAGE, BAD_COMBINATION " Only one device modification may be done at a time.\n");
     const char *misfit = first_misfit(mistakes, allowed);
     if (misfit) refuse(EXIT_OTHER, NOT_RECOGNIZED, misfit);
@@ -262,7 +266,7 @@ static void run_main(char **words) {
         refuse(EXIT_OTHER, "ERROR: Option %s is missing its value. " SEE_HELP,
                mistakes.without_value);
     check_qualifiers();
-    if (chosen_change() || has_repeats())
+    if (chosen_change() || count_repeats())
         run_change(mistakes, chosen_change());
     else if (is_given(HELP_QUERY))
         print_field_names(options[HELP_QUERY].as_given + strlen("--help"));

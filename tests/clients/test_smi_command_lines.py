@@ -22,7 +22,7 @@ LINES_OF_THREE_OR_FOUR = size(30, 3000)
 # A line is a start and some of these parts, in any order and with repeats.
 PARTS = {
     "": (
-        *("-i 0", "-i 1,", "--id=0,,1", "-i", "-i ''", "3", "--bogus", "-x", "-d ECC,", "-eow"),
+        *("-i 0", "-i 1,", "--id=0,,1", "-i ''", "3", "--bogus", "-x", "-d ECC,", "-eow"),
         *("-sc 0", "-m 0", "-B", "--version", "-q", "--query-gpu=index --format=csv", "-r", "-r=1"),
         *("--query-compute-apps=pid --format=csv", "-pm 1", "-pl 300W", "-lgc tdp"),
     ),
@@ -51,7 +51,19 @@ PARTS = {
     "mig -i 0": ("-lgi", "-lci", "-dci", "-dgi", "-cgi 19,", "-cci", "-C", "-gi 13", "-gi 9", "3"),
 }
 WRITTEN = (
-    *("-r 3", "-r -i 0 -i 1", "-r -i '0, 1'", "-r -i 0x1", "-r -f log", "-r -l", "-r ''", "-L -L"),
+    *(
+        "-r 3",
+        "-r -i",
+        "-q -i -x",
+        "-i --bogus",
+        "-r -i 0 -i 1",
+        "-r -i '0, 1'",
+        "-r -i 0x1",
+        "-r -f log",
+        "-r -l",
+        "-r ''",
+        "-L -L",
+    ),
     *(
         "-L -f log",
         "-h -r",
