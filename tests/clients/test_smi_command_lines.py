@@ -19,82 +19,63 @@ from support.tools import run
 
 HEADER_BYTES = 4096  # Of the state file. Each publish changes them.
 LINES_OF_THREE_OR_FOUR = size(30, 3000)
+
+
+def split(text):
+    """Return the items between bars and line ends."""
+    return [item.strip() for item in re.split(r"[|\n]", text.strip())]
+
+
 # A line is a start and some of these parts, in any order and with repeats.
 PARTS = {
-    "": (
-        *("-i 0", "-i 1,", "--id=0,,1", "-i ''", "3", "--bogus", "-x", "-d ECC,", "-eow"),
-        *("-sc 0", "-m 0", "-B", "--version", "-q", "--query-gpu=index --format=csv", "-r", "-r=1"),
-        *("--query-compute-apps=pid --format=csv", "-pm 1", "-pl 300W", "-lgc tdp"),
-    ),
-    "nvlink": ("-s", "-e", "-re", "-gt rd", "-gt x", "-i 0", "-i 1", "-l 1", "-l 1x", "-l", "3"),
-    "drain": (
-        *("-p 0000:53:00.0", "-p 0000:64:00.0", "-p 00000000:53:00.0", "-p 0000:53:00.1"),
-        *("-m 1", "-m 0", "-m 1x", "-q", "3"),
-    ),
-    "topo": (
-        "-m",
-        "-mp",
-        "-p2p r",
-        "-c 0",
-        "-c x",
-        "-n 5",
-        "-p",
-        "-C",
-        "-gnid",
-        "-M",
-        "-i 0",
-        "-i 0,1",
-    ),
-    "dmon -c 1": ("-s cp", "-s px", "-o x", "--format csv,", "--format nounits", "-i 1", "-i 0,9"),
-    "pmon -c 1": ("-s mu", "-s u", "-i 1", "-i 9"),
-    "conf-compute -f": ("-f", "-d", "-srs x", "-i 0", "-i 9", "3"),
-    "mig -i 0": ("-lgi", "-lci", "-dci", "-dgi", "-cgi 19,", "-cci", "-C", "-gi 13", "-gi 9", "3"),
+    "": split("""
+        -i 0 | -i 1, | --id=0,,1 | -i '' | 3 | --bogus | -x | -d ECC, | -eow | -sc 0
+        -m 0 | -B | --version | -q | --query-gpu=index --format=csv | -r | -r=1
+        --query-compute-apps=pid --format=csv | -pm 1 | -pl 300W | -lgc tdp
+    """),
+    "nvlink": split("""
+        -s | -e | -re | -gt rd | -gt x | -i 0 | -i 1 | -l 1 | -l 1x | -l | 3
+    """),
+    "drain": split("""
+        -p 0000:53:00.0 | -p 0000:64:00.0 | -p 00000000:53:00.0 | -p 0000:53:00.1 | -m 1
+        -m 0 | -m 1x | -q | 3
+    """),
+    "topo": split("""
+        -m | -mp | -p2p r | -c 0 | -c x | -n 5 | -p | -C | -gnid | -M | -i 0 | -i 0,1
+    """),
+    "dmon -c 1": split("""
+        -s cp | -s px | -o x | --format csv, | --format nounits | -i 1 | -i 0,9
+    """),
+    "pmon -c 1": split("""
+        -s mu | -s u | -i 1 | -i 9
+    """),
+    "conf-compute -f": split("""
+        -f | -d | -srs x | -i 0 | -i 9 | 3
+    """),
+    "mig -i 0": split("""
+        -lgi | -lci | -dci | -dgi | -cgi 19, | -cci | -C | -gi 13 | -gi 9 | 3
+    """),
 }
-WRITTEN = (
-    *(
-        "-r 3",
-        "-r -i",
-        "-q -i -x",
-        "-i --bogus",
-        "-r -i 0 -i 1",
-        "-r -i '0, 1'",
-        "-r -i 0x1",
-        "-r -f log",
-        "-r -l",
-        "-r ''",
-        "-L -L",
-    ),
-    *(
-        "-L -f log",
-        "-h -r",
-        "-pm enabled",
-        "-c default",
-        "-pm 1x",
-        "-pm ''",
-        "-pm +1",
-        "-pm -i 0",
-        "-acp x",
-    ),
-    *("-pl '300.00 W'", "-pl 300 -sc 1", "-pl 300 -sc 2", "-pl 300 -sc x", "-lgc 1500 -m x"),
-    *("-lmc tdp", "-ac tdp,tdp", "-ac '2619, 1980'", "-gtt 50x", "-g 0 -g 1 -r", "topo -c 99999"),
-    *("--query-gpu=index --format=csv -i 0,9", "--query-gpu=index --format=csv -g 0"),
-    *(
-        "--query-gpu=index --format=noheader",
-        "--query-gpu --format=csv",
-        "topo -n 9 -i 0",
-        "pmon -c 1 -o x",
-    ),
-)
+WRITTEN = split("""
+    -r 3 | -r -i | -q -i -x | -i --bogus | -r -i 0 -i 1 | -r -i '0, 1' | -r -i 0x1
+    -r -f log | -r -l | -r '' | -L -L | -L -f log | -h -r | -pm enabled | -c default
+    -pm 1x | -pm '' | -pm +1 | -pm -i 0 | -acp x | -pl '300.00 W' | -pl 300 -sc 1
+    -pl 300 -sc 2 | -pl 300 -sc x | -lgc 1500 -m x | -lmc tdp | -ac tdp,tdp
+    -ac '2619, 1980' | -gtt 50x | -g 0 -g 1 -r | topo -c 99999
+    --query-gpu=index --format=csv -i 0,9 | --query-gpu=index --format=csv -g 0
+    --query-gpu=index --format=noheader | --query-gpu --format=csv | topo -n 9 -i 0
+    pmon -c 1 -o x
+""")
 # NVIDIA's exits with 0, having done less than the line says, or something else.
-PARTLY_IGNORED = (
-    *("-r -i 0,9", "-r -i 0 -g 1", "-pl 300,400", "-pl 300x", "-lgc -1", "-lgc 1500 -m 9"),
-    *("drain -p 0000:53:00.0 -m 2", "drain -p 0000:53:00.0 -m ''", "nvlink -re -l 99"),
-    *("drain -p 0000:53:00.0,0000:64:00.0 -m 1", "nvlink -re -i 0 -i 1", "nvlink -re -gBwMode"),
-)
-PARTLY_IGNORED_WITH_MIG = (
-    *("-dci -lgi", "-dci -gi 13,99", "-dci -ci x", "-dci -gi 12 -gi 13", "-dci -i 0,9"),
-    *("-cgi 19:x", "-cgi ''", "-cgi 19 -gi 1", "-cgi 19 -cgi 14", "-dgi -gi 4 -ci 0"),
-)
+PARTLY_IGNORED = split("""
+    -r -i 0,9 | -r -i 0 -g 1 | -pl 300,400 | -pl 300x | -lgc -1 | -lgc 1500 -m 9
+    drain -p 0000:53:00.0 -m 2 | drain -p 0000:53:00.0 -m '' | nvlink -re -l 99
+    drain -p 0000:53:00.0,0000:64:00.0 -m 1 | nvlink -re -i 0 -i 1 | nvlink -re -gBwMode
+""")
+PARTLY_IGNORED_WITH_MIG = split("""
+    -dci -lgi | -dci -gi 13,99 | -dci -ci x | -dci -gi 12 -gi 13 | -dci -i 0,9 | -cgi 19:x
+    -cgi '' | -cgi 19 -gi 1 | -cgi 19 -cgi 14 | -dgi -gi 4 -ci 0
+""")
 STRICTER = re.compile(
     "has more than one value|cannot be used with|instance has the ID|Nothing to do"
 )

@@ -22,8 +22,16 @@ OWN_KEYS = ("uuid", "serial", "minor_number", "pci.bus_id")
 BORROWED = ("num_gpu_cores", "memory.memory_bus_width", "ecc.default_mode")
 # Left out, these would read as healthy, whatever the capture says.
 HEALTH_PREFIXES = (
-    *("ecc.", "remapped_rows.", "retired_pages.", "recovery_action", "clocks_throttle_reasons."),
-    *("fabric.state", "fabric.status", "fabric.health", "pcie.current_link_", "pcie.replay"),
+    "ecc.",
+    "remapped_rows.",
+    "retired_pages.",
+    "recovery_action",
+    "clocks_throttle_reasons.",
+    "fabric.state",
+    "fabric.status",
+    "fabric.health",
+    "pcie.current_link_",
+    "pcie.replay",
 )
 NO_PLACE = 255
 IDLE_BYTES = 64 << 20  # A slice that uses more has a process.

@@ -34,9 +34,17 @@ SYNTAX = {
     PERSISTENCED: Syntax(
         short="hvVfu:g:",
         long=(
-            *("help", "version", "verbose", "foreground", "user=", "group=", "nvidia-cfg-path="),
-            *("persistence-mode", "no-persistence-mode"),
-            *("uvm-persistence-mode", "no-uvm-persistence-mode"),
+            "help",
+            "version",
+            "verbose",
+            "foreground",
+            "user=",
+            "group=",
+            "nvidia-cfg-path=",
+            "persistence-mode",
+            "no-persistence-mode",
+            "uvm-persistence-mode",
+            "no-uvm-persistence-mode",
         ),
         usage="""Usage: nvidia-persistenced [options]
 Decaf's. It keeps the simulated GPUs in persistence mode while it runs.
