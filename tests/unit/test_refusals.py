@@ -1,5 +1,7 @@
 """A change that cannot happen as it was asked for fails, and leaves every file as it was."""
 
+import shutil
+import signal
 import time
 
 import pytest
@@ -8,6 +10,7 @@ from decaf_model.base.durations import format_instant
 from decaf_model.changes import timing
 from decaf_model.faults import catalogue, entries
 from decaf_model.node.fault import REPLACEMENT, Fault, FaultEntry
+from support.tools import eventually
 
 LONG_AGO = "2020-01-01T00:00:00Z"
 ECC_OFF = "set --gpu 0 ecc.mode_current=disabled"
@@ -154,9 +157,8 @@ def test_a_stored_entry_from_the_past_opens_and_does_not_happen(node):
     assert journalled(node) == ["xid"]
 
 
-@pytest.fixture
-def rolled_back(node, monkeypatch):
-    """A node on which a release that has one more fault has added it."""
+def add_a_newer_fault(node, monkeypatch):
+    """Add it as a release would that has one more fault than this one."""
     newer = Fault("cracked-die", "Of a newer release.", cure=REPLACEMENT, xid=200)
     with monkeypatch.context() as release:
         release.setitem(catalogue.FAULTS, newer.name, newer)
@@ -164,6 +166,11 @@ def rolled_back(node, monkeypatch):
         catalogue.stored.cache_clear()
         node.do("fault add --gpu 1 cracked-die")
     catalogue.stored.cache_clear()
+
+
+@pytest.fixture
+def rolled_back(node, monkeypatch):
+    add_a_newer_fault(node, monkeypatch)
     return node
 
 
@@ -199,3 +206,35 @@ def test_a_fabric_and_a_fan_that_a_command_adds_do_show(node):
     node.load("t4", gpus=1).do("fabric-health --gpu 0 route_unhealthy")
     node.do("fan --gpu 0 60")
     assert node.query("fan.speed,fabric.health.summary") == "60, Unhealthy"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"faults: [{{gpu: 0, name: hang, at: {LONG_AGO}, for: 1m}}]", "has passed"),
+        (f"faults: [{{gpu: 0, name: xid, code: 13, at: {LONG_AGO}}}]", "has passed"),
+        ("all: {nvlink_error: {rate: 5}}", "no active NVLink"),
+        ("devices: {9: {thermal: {temperature_gpu_c: 80}}}", "GPU 9 is not on this node"),
+    ],
+)
+def test_an_edit_of_the_overrides_is_held_to_the_same_rules(node, text, said):
+    node.load("t4").overrides.write_text(text)
+    assert said in refusal(node, "pstate --gpu 1 2")
+    assert journalled(node) == []
+
+
+@pytest.mark.parametrize("has_state", [True, False])
+def test_the_agent_names_an_unknown_fault_and_keeps_it(agent, monkeypatch, has_state):
+    node = agent.start().node
+    agent.stop(signal.SIGKILL)
+    add_a_newer_fault(node, monkeypatch)
+    # What a stop leaves: no mark of a running agent, so that the next start is a reboot.
+    shutil.rmtree(agent.root / "run", ignore_errors=True)
+    if not has_state:
+        node.state.unlink()
+    stored = node.overrides.read_text(), (node.folder / "journal.jsonl").read_text()
+    agent.spawn()
+    eventually(lambda: "unknown fault 'cracked-die'" in agent.log.read_text())
+    assert not agent.status.get("ready")
+    agent.stop()
+    assert (node.overrides.read_text(), (node.folder / "journal.jsonl").read_text()) == stored
