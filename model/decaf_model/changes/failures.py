@@ -53,17 +53,13 @@ def _heal_failure(edit: Edit) -> None:
 
 def remove_failures(edit: Edit, modes: Collection[str]) -> None:
     """Those of these modes, from whichever layer they come."""
-    failed = [x for x in edit.each_gpu() if x.gpus()[0].text("failure.mode") in modes]
-    if edit.target == ALL and get(edit.bucket, "failure.mode") in modes:
-        # The GPUs whose own failure has another mode keep it.
-        edit.draft.unshare("failure")
-        failed = [one for one in edit.each_gpu() if not _has_another_mode(one, modes)]
-    for each in failed:
-        _heal_failure(each)
-
-
-def _has_another_mode(one: Edit, modes: Collection[str]) -> bool:
-    return one.gpus()[0].text("failure.mode") not in (None, *modes)
+    is_shared = edit.target == ALL and get(edit.bucket, "failure.mode") in modes
+    if is_shared:
+        edit.draft.unshare("failure")  # A GPU whose own failure has another mode keeps it.
+    for one in edit.each_gpu():
+        mode = one.gpus()[0].text("failure.mode")
+        if mode in modes or (is_shared and mode is None):
+            _heal_failure(one)
 
 
 def _seal_failures(edit: Edit) -> None:

@@ -82,13 +82,13 @@ def _unset(edit: Edit, args: Tree) -> None:
     for path in args["values"]:
         edit.revert(path)
         if path in MASKED_BY:
-            if edit.target != ALL and get(edit.draft.buckets.get(ALL), MASKED_BY[path], {}) is None:
-                edit.draft.unshare("dynamic_metrics")
             _restore_dynamic(edit, MASKED_BY[path])
 
 
 def _restore_dynamic(edit: Edit, block: str) -> None:
     """Switch a dynamic metric on again, once none of the readings that it masks is overridden."""
+    if edit.target != ALL and get(edit.draft.buckets.get(ALL), block, {}) is None:
+        edit.draft.unshare("dynamic_metrics")
     statics = [path for path, masking in MASKED_BY.items() if masking == block]
     for layer in (edit, *edit.overriding(block)):
         is_off = get(layer.bucket, block, {}) is None
