@@ -195,7 +195,7 @@ def test_profile_list_and_show():
     ("script", "code", "out"),
     [
         (
-            "nvml-mock-ctl temp --gpu 1 77 >&2; nvidia-smi --query-gpu=temperature.gpu --format=noheader",
+            "nvml-mock-ctl temp --gpu 1 77 >&2; nvidia-smi --query-gpu=temperature.gpu --format=csv,noheader",
             0,
             "33\n77\n",
         ),
