@@ -53,7 +53,8 @@ class Namespace:
 @pytest.fixture
 def host(agent):
     require(os.geteuid() == 0 and os.path.exists("/dev/fuse"), "needs root and FUSE")
-    script = f"""mkdir {agent.root}; cd {agent.root}; mkdir sys proc
+    # Shared, as under systemd. The namespace starts private, so nothing reaches this machine.
+    script = f"""mount --make-rshared /; mkdir {agent.root}; cd {agent.root}; mkdir sys proc
         mount -t sysfs -o ro sysfs sys; mount -t proc -o ro proc proc"""
     with Namespace(script) as namespace:
         yield namespace
@@ -125,6 +126,12 @@ def test_nor_can_it_under_exec():
     command = BIN / "nvml-mock-ctl", "exec", "--profile=h100", "--gpus=2", *EXPOSE
     # Should a cover be missing, the script ends at its `ls`, before it writes anything.
     assert run(*command, "--", "sh", "-c", attempts("/")).stdout == ""
+
+
+def test_nothing_is_mounted_over_the_pristine_sysfs(agent, host):
+    """Else the kernel would refuse rootless containers a sysfs of their own."""
+    agent.start(*EXPOSE, prefix=host.prefix)
+    assert host(f"grep -c ' {agent.root}/run/decaf/pristine/sys' /proc/mounts") == "1"
 
 
 def test_the_control_files_act_for_the_host_and_not_for_a_container(agent, host):

@@ -205,6 +205,8 @@ class RealKernelPaths(Simulator):
                 flags = os.statvfs(self.root.path(top)).f_flag & mounts.READ_ONLY
                 flags |= mounts.NO_SUID | mounts.NO_DEV | mounts.NO_EXEC
                 mounts.mount(mounts.SOURCE, point, kind, flags)
+            # Else a mount over one of its binds, as over `rescan`, would come back to it.
+            mounts.mount("none", point, None, mounts.PRIVATE)
 
 
 class PrivateView:
