@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 import click
@@ -14,51 +15,80 @@ from decaf_model.base.kinds import Reader
 from decaf_model.base.tables import table
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import INSTANCE_KEYS
+from decaf_model.node.profile import Profile
+
+STEP_COLUMNS = ("time", "step", "gpu", "target", "command", "pid", "uid", "refused")
 
 
 @click.command(cls=Command)
-@with_option("--since", metavar="DURATION", help="Leave out faults that ended longer ago.")
+@with_option(
+    "--since",
+    metavar="WHEN",
+    help="Leave out faults that ended longer ago than a duration, or before an instant.",
+)
 @with_option("--campaign", metavar="NAME", help="Only the faults of this campaign.")
 @on_node
 @click.pass_obj
 def history(session: Session, since: str | None, campaign: str | None) -> None:
     """Show what was injected and cleared on this node, and what was done to its driver."""
-    cutoff = ""
-    if since is not None:
-        since = durations.DURATION.read(Item(since), "--since", Reader())
-        cutoff = durations.format_instant(max(0, time.time() - durations.parse_duration(since)))
-    node, episodes, is_complete = (folder := session.node()).history()
-    taken = folder.store.journal.steps(node.ledger if node else None)
-    steps = [{"time": x.time, **x.step.document()} for x in taken if x.step and x.time >= cutoff]
-    faults = [
-        episode.document()
-        for episode in episodes
-        if (episode.end or "~") >= cutoff and campaign in (None, episode.what.campaign)
-    ]
+    cutoff = "" if since is None else _cutoff(since)
+    folder = session.node()
+    node = folder.store.published()
+    if not node and not os.path.exists(folder.store.journal.path):
+        node = folder.current()
+    recorded = folder.store.journal.history(node.ledger if node else None, session.warn, cutoff)
+    episodes = [item for item in recorded.episodes if campaign in (None, item.what.campaign)]
+    faults = [episode.document() for episode in episodes]
+    steps = [{"time": item.time, **item.step.document()} for item in recorded.steps if item.step]
+
+    is_complete = recorded.missing_until is None
+    if recorded.missing_until and campaign and episodes:
+        is_complete = all((item.start or "") > recorded.missing_until for item in episodes)
     if not is_complete:
         session.warn(
-            "the journal lacks some records, as it or the disk was full, or it was damaged"
+            f"the journal lacks some records up to {recorded.missing_until},"
+            " as it or the disk was full, or it was damaged"
         )
-    found = {
+    answer = {
         "node": node.name if node else None,
-        "gpus": [*map(summary.identity, node.profile.gpus)] if node else [],
+        "gpus": [summary.identity(gpu) for gpu in node.profile.gpus] if node else [],
+        "devices": _devices(node.profile) if node else [],
         "complete": is_complete,
+        "missing_until": recorded.missing_until,
         "faults": faults,
         "steps": steps,
     }
+    session.show(answer, lambda: _as_text(faults, steps))
 
-    def as_text() -> str:
-        keys = ("time", "step", "gpu", "target", "command", "pid", "uid", "refused")
-        taken = table([{key: step.get(key) for key in keys} for step in steps])
-        return "\n".join(
-            [*(table([*map(_row, faults)]) or ["no faults"]), *[""] * bool(taken), *taken]
-        )
 
-    session.show(found, as_text)
+def _cutoff(since: str) -> str:
+    if ":" in since:
+        return str(durations.INSTANT.read(Item(since), "--since", Reader()))
+    seconds = durations.parse_duration(durations.DURATION.read(Item(since), "--since", Reader()))
+    return durations.format_instant(max(0, time.time() - seconds))
+
+
+def _devices(profile: Profile) -> list[Tree]:
+    """Return, for each GPU, the numbers of its device file and of the adapter beside it."""
+    return [
+        {
+            "index": gpu.index,
+            "minor_number": gpu.minor_number,
+            "hca": profile.adapters_beside(gpu.index).start if profile.adapter_count else None,
+        }
+        for gpu in profile.gpus
+    ]
+
+
+def _as_text(faults: list[Tree], steps: list[Tree]) -> str:
+    lines = table([_row(fault) for fault in faults]) or ["no faults"]
+    if steps:
+        lines += ["", *table([{key: step.get(key) for key in STEP_COLUMNS} for step in steps])]
+    return "\n".join(lines)
 
 
 def _row(episode: Tree) -> Tree:
-    extras = ("link", "hca", *INSTANCE_KEYS, "count", "id", "episode")
+    extras = ("link", "hca", *INSTANCE_KEYS, "count", "id", "episode", "spread")
     details = (f"{key} {episode[key]}" for key in extras if key in episode)
     keys = ("start", "end", "gpu", "fault", "xid", "ended_by")
     return {**{key: episode.get(key) for key in keys}, "details": ", ".join(details)}

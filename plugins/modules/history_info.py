@@ -15,7 +15,8 @@ version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node]
 options:
   since:
-    description: Leave out faults that ended longer ago than this, such as V(1h).
+    description: >-
+      Leave out faults that ended longer ago than a time such as V(1h), or before an instant.
     type: str
   campaign:
     description: Only the faults of this campaign.
@@ -36,7 +37,7 @@ RETURN = r"""
 faults:
   description: >-
     Oldest first. Each has C(gpu), C(fault), C(start), C(end) and C(ended_by), and may have C(xid),
-    C(count), C(link), C(id), C(campaign) and C(values).
+    C(count), C(link), C(id), C(campaign), C(spread) and C(values).
   returned: success
   type: list
   sample: [{gpu: 2, fault: overheat, start: "2027-01-31T09:30:00.000Z", end: null, ended_by: null}]
@@ -58,10 +59,20 @@ time:
   type: float
   sample: 1801387800.5
 complete:
-  description: False if the journal was full and has dropped its oldest records.
+  description: False if the journal lacks records of the time or the campaign that was asked for.
   returned: success
   type: bool
   sample: true
+missing_until:
+  description: The time up to which records may be missing, or null.
+  returned: success
+  type: str
+  sample: "2027-01-30T22:10:00.000Z"
+devices:
+  description: For each GPU, its C(index), its C(minor_number) and the C(hca) beside it.
+  returned: success
+  type: list
+  sample: [{index: 0, minor_number: 0, hca: 0}]
 """
 
 import time

@@ -2,7 +2,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench import faults, fleet, infiniband, library, programs, schedulers, score, smi
+from bench import faults, fleet, infiniband, journal, library, programs, schedulers, score, smi
 
 PARTS = {
     "library": library.measure,
@@ -13,6 +13,7 @@ PARTS = {
     "kernel-log": programs.kernel_log,
     "api": faults.api,
     "campaign": faults.campaign,
+    "journal": journal.measure,
     "score": score.measure,
     "infiniband": infiniband.measure,
     "fleet": fleet.measure,

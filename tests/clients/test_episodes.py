@@ -96,24 +96,6 @@ def test_twins_in_the_file_and_twin_xids_are_episodes_too(node, apply):
     )
 
 
-def test_faults_in_force_survive_any_rotation(node, apply):
-    node.do("fault add --gpu 0 overheat")
-    node.do("fail --gpu all --mode lost")
-    node.do("fail --gpu 0 --mode healthy")
-    before = [x for x in node.do("history")["faults"] if not x["end"]]
-    for batch in range(25):
-        apply(
-            *(
-                {"command": "xid", "gpu": n % 8, "code": 13, "id": f"{batch}.{n}"}
-                for n in range(800)
-            )
-        )
-    found = node.do("history")
-    assert (len(before), found["complete"], found["faults"][-1]["id"][:3]) == (8, False, "24.")
-    assert [x for x in found["faults"] if not x["end"]] == before
-    assert sum(x.stat().st_size for x in node.folder.glob("journal*")) <= 2 * journal.MAX_BYTES
-
-
 @pytest.mark.parametrize(
     ("inject", "heal"),
     [

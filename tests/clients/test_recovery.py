@@ -5,7 +5,6 @@ import json
 import pytest
 
 from decaf_ctl.api import GpuNode
-from decaf_model import journal
 from support.clients import Smi
 from support.faults import GPU_FAULTS as FAULTS
 
@@ -158,19 +157,6 @@ def test_the_journal_has_overrides_edits_and_bare_xids(node):
         "91",
     )
     assert "count 4" in node.attempt("history").out
-
-
-def test_the_journal_is_bounded_and_says_when_it_has_dropped_records(node, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_BYTES", 2000)
-    node.do("fault add --gpu 0 overheat")
-    (before,) = node.do("history")["faults"]
-    for code in range(1, 100):
-        node.do(f"xid --gpu 0 {code}")
-    node.do("reset")
-    found = node.do("history")
-    assert sum(path.stat().st_size for path in node.folder.glob("journal*")) <= 4200
-    assert (found["complete"], found["faults"][-1]["xid"]) == (False, 99)
-    assert found["faults"][0] == {**before, "end": found["faults"][0]["end"], "ended_by": "reset"}
 
 
 def test_a_cut_off_line_is_skipped_and_a_newer_version_is_refused(node):

@@ -93,7 +93,7 @@ def test_a_fault_that_has_another_xid_now_stays_one_episode(release, tmp_path):
 def test_a_journal_is_read_and_carried_on(release, old):
     before = release.do(old, "history")
     assert len(before["faults"]) == 6
-    assert old.do("history") == {**before, "steps": []}
+    assert old.do("history").items() >= before.items()
     assert not old.do("xid --gpu 7 13 --count 3 --id once")["changed"]
     old.do("fault remove --gpu 2 overheat")
     after = old.do("history")

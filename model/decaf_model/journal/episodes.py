@@ -1,0 +1,82 @@
+"""Put a journal's records together into episodes: each fault once, with its start and its end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from decaf_model.base.tree import Tree
+from decaf_model.base.values import Value
+from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, SPREAD, Injection, Record
+
+MAX_GPUS = 1024  # A damaged record must not make millions of episodes.
+
+
+class Episode(Value):
+    """A `start` whose record is missing is None. `spread` says that it reached the other GPUs."""
+
+    what: Injection
+    start: str | None
+    end: str | None = None
+    ended_by: str | None = None
+    spread: bool = False
+
+    def document(self) -> Tree:
+        document = self.what.document()
+        if self.spread:
+            document["spread"] = True
+        document.update(start=self.start, end=self.end, ended_by=self.ended_by)
+        return document
+
+
+def in_force(records: Iterable[Record]) -> dict[Injection, list[Record]]:
+    """Return the faults that have not ended, each with the records that tell of it."""
+    faults: dict[Injection, list[Record]] = {}
+    for record in records:
+        what = record.what
+        if not what:
+            continue
+        if record.event == INJECTED:
+            faults.setdefault(what, [record])
+        elif record.event == SPREAD and len(faults.get(what, ())) == 1:
+            faults[what].append(record)
+        elif record.event in (CLEARED, SPLIT) and what in faults:
+            start = faults.pop(what)[0]
+            for part in _parts(record, what):
+                faults[part] = [start._replace(what=part)]
+    return faults
+
+
+def from_records(records: Iterable[Record]) -> list[Episode]:
+    """Return the episodes in the order of their first records."""
+    episodes: list[Episode | None] = []
+    open_at: dict[Injection, int] = {}
+    for record in records:
+        what = record.what
+        if not what:
+            continue
+        if record.event == SENT:
+            episodes.append(Episode(what, record.time, record.time, None, False))
+            continue
+        if what not in open_at:
+            open_at[what] = len(episodes)
+            episodes.append(Episode(what, record.time if record.event == INJECTED else None))
+        position = open_at[what]
+        episode = episodes[position]
+        assert episode
+        if record.event == SPREAD:
+            episodes[position] = episode._replace(spread=True)
+        elif record.event == CLEARED:
+            del open_at[what]
+            episodes[position] = episode._replace(end=record.time, ended_by=record.by)
+        elif record.event == SPLIT:
+            del open_at[what]
+            episodes[position] = None
+            for part in _parts(record, what):
+                open_at[part] = len(episodes)
+                episodes.append(episode._replace(what=part))
+    return [episode for episode in episodes if episode]
+
+
+def _parts(record: Record, what: Injection) -> list[Injection]:
+    """Return the faults, one for each GPU, into which a SPLIT record divides `what`."""
+    return [what._replace(gpu=index) for index in range(min(record.gpus, MAX_GPUS))]

@@ -1,0 +1,97 @@
+"""Between the journal's lines and its records."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterable, Iterator
+
+from decaf_model.base.durations import format_instant
+from decaf_model.base.errors import DecafError, Warn
+from decaf_model.node.records import DROPPED, Record
+
+VERSION = 1
+
+
+def encode(records: Iterable[Record], *, carried: bool = False) -> bytes:
+    """Return a line for each record. A `carried` one is a copy, and so has no sequence."""
+    lines = []
+    for record in records:
+        if carried:
+            document = {**record._replace(sequence=0).document(), "carried": True}
+        else:
+            document = record.document()
+        lines.append(json.dumps({"version": VERSION, **document}) + "\n")
+    return "".join(lines).encode()
+
+
+def parse(line: bytes, where: str) -> Record | None:
+    """Return the line's record, or None if the line is damaged."""
+    try:
+        document = json.loads(line)
+        version = document["version"]
+        if version > VERSION:
+            raise DecafError(f"version {version} is newer than this release of Decaf reads", where)
+        record = Record.read(document)
+        hash(record)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
+        return None
+    texts = (record.time, record.what.fault, record.by) if record.what else (record.time,)
+    return record if all(isinstance(text, str) for text in texts) else None
+
+
+def numbered_records(lines: Iterable[bytes]) -> Iterator[Record]:
+    """Yield the records that have a sequence, and pass over every other line."""
+    for line in lines:
+        try:
+            record = parse(line, "")
+        except DecafError:
+            continue
+        if record and record.sequence:
+            yield record
+
+
+def decode(contents: Iterable[tuple[str, bytes]], warn: Warn) -> list[Record]:
+    """Return the records of consecutive files, with a DROPPED wherever some are missing.
+
+    A DROPPED has a time by which the missing records had all been made.
+    """
+    records: list[Record] = []
+    last_sequence = 0
+    follows_damage = False
+    for source, data in contents:
+        for number, line in enumerate(data.split(b"\n"), 1):
+            if not line.strip():
+                continue
+            record = parse(line, f"{source}:{number}")
+            if not record:
+                warn(f"{source}:{number}: skipping a damaged line")
+                follows_damage = True
+                continue
+            if 0 < record.sequence <= last_sequence:
+                continue
+            if number == 1 and record.event == DROPPED and not record.sequence and records:
+                # Up to 0.2.0, a new file began so when the file before the last was deleted.
+                started = (old.time for old in records if old.sequence)
+                records.insert(0, Record(next(started, records[-1].time), DROPPED))
+                continue
+            if record.sequence:
+                is_gap = record.sequence != last_sequence + 1
+                is_gap = is_gap or (follows_damage and not last_sequence)
+                last_sequence = record.sequence
+            elif b'"carried": true' in line:
+                records.append(record)
+                continue
+            else:
+                is_gap = follows_damage
+            if is_gap:
+                records.append(Record(record.time, DROPPED))
+            records.append(record)
+            follows_damage = False
+    if follows_damage and not last_sequence:
+        records.append(dropped_now())
+    return records
+
+
+def dropped_now(sequence: int = 0) -> Record:
+    return Record(format_instant(time.time()), DROPPED, sequence=sequence)
