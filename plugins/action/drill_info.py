@@ -6,22 +6,36 @@ from __future__ import annotations
 
 import time
 
+from ..plugin_utils import _score
 from ..plugin_utils._action import Action, Result
-from ..plugin_utils._source import make_importable
+from ..plugin_utils._agent import failing_plainly
 
-make_importable()
-
+# isort: split
+from decaf_model.base.durations import MAX_SECONDS
 from decaf_model.score.truth import clock_offset
+
+LEAD_SECONDS = 3600  # Faults that ended before the drill can explain its first alerts.
 
 
 class ActionModule(Action):
-    argument_spec = {"root": {"type": "path", "default": "/"}}
+    argument_spec = {"root": {"type": "path", "default": "/"}, "since": {"type": "str"}}
 
     def act(self, args: Result, task_vars: Result) -> Result:
         asked = time.time()
-        found: Result = self._execute_module("decaf.gpu.history_info", args, task_vars=task_vars)
-        if "time" not in found:
-            return found
+        options = {"root": args["root"]}
+        window = {}
+        if args["since"]:
+            with failing_plainly():
+                seconds = asked - _score.parse_since(args["since"], asked)
+            seconds = max(0, seconds) + LEAD_SECONDS
+            if seconds < MAX_SECONDS:
+                options["since"] = f"{seconds:.0f}s"  # A duration holds on any clock.
+                window["read_since"] = asked - seconds
+        history: Result = self._execute_module(
+            "decaf.gpu.history_info", options, task_vars=task_vars
+        )
+        if "time" not in history:
+            return history
         answered = time.time()
-        offset = clock_offset(found.pop("time"), asked, answered)
-        return {**found, "clock_offset": offset, "read_at": answered}
+        offset = clock_offset(history.pop("time"), asked, answered)
+        return {**history, **window, "clock_offset": offset, "read_at": answered}

@@ -17,6 +17,7 @@ class ActionModule(Action):
         "hosts": {"type": "dict", "required": True},
         "dest": {"type": "path", "required": True},
         "title": {"type": "str", "default": "Decaf report"},
+        "campaign": {"type": "str"},
     }
 
     def act(self, args: Result, task_vars: Result) -> Result:
@@ -24,6 +25,8 @@ class ActionModule(Action):
             causes = (found.get("msg") for found in args["hosts"].values())
             raise Failure(f"no host gave its journal: {next(causes, 'there are no hosts')}")
         report = _report.gathered(args["hosts"], args["title"])
+        if args["campaign"] and not report["faults"]:
+            raise Failure(f"no journal has a fault of the campaign {args['campaign']!r}")
         texts = {"report.json": _report.as_json(report), "report.html": _report.as_page(report)}
         files = _report.write(Path(args["dest"]), texts, dry_run=self._task.check_mode)
         return {"changed": True, "files": files}

@@ -15,11 +15,11 @@ from ..plugin_utils._source import ROOT
 
 # isort: split
 from decaf_model.base import document
-from decaf_model.base.durations import DURATION, INSTANT, LENGTH, parse_duration, parse_instant
+from decaf_model.base.durations import LENGTH, parse_duration
 from decaf_model.base.kinds import Reader
 from decaf_model.score import alert_file, baseline, scorecard, scoring, text, truth
-from decaf_model.score.alerts import Alert
-from decaf_model.score.prometheus import Login, Prometheus
+from decaf_model.score.prometheus import Prometheus
+from decaf_model.score.prometheus_api import Api, Login
 
 SHIPPED = ROOT / "examples/monitoring"
 TEXTS = ("prometheus", "username", "tenant", "ca_file", "alerts", "baseline", "campaign", "since")
@@ -41,14 +41,24 @@ class ActionModule(Action):
     def act(self, args: Result, task_vars: Result) -> Result:
         if bool(args["prometheus"]) == bool(args["alerts"]):
             raise Failure("give one source of alerts: decaf_prometheus, or decaf_alerts for a file")
+        for key in ("scorecard", "baseline"):  # Taken as absent, these would let any drill pass.
+            if key in self._task.args and not args[key]:
+                raise Failure(f"decaf_{key} is empty; give a {key}, or leave the variable out")
         hosts = args["hosts"]
         now = max((x["read_at"] for x in hosts.values() if "read_at" in x), default=time.time())
         with failing_plainly():
             card = self._scorecard(args["scorecard"])
             earlier = baseline.load(self.find(args["baseline"])) if args["baseline"] else None
-            since = _since(args["since"], now) if args["since"] else None
+            since = _score.parse_since(args["since"], now) if args["since"] else None
             drill = truth.gather(hosts, card, now, campaign=args["campaign"] or None, since=since)
-            source, alerts = self._alerts(args, drill, card)
+            if args["alerts"]:
+                path = self.find(args["alerts"])
+                source, alerts = Path(path).name, alert_file.load(path, card.timezone)
+            else:
+                api = self._api(args)
+                server = Prometheus(api, _step(args["step"]), card.max_gap)
+                reading = server.read(drill.start, drill.end)
+                source, alerts, drill = api.url, reading.alerts, drill.until(reading.until)
             names = _names(hosts, task_vars)
             score = scoring.score(drill, alerts, card, names=names, earlier=earlier)
         score = {"version": score["version"], "title": args["title"], "source": source, **score}
@@ -63,31 +73,25 @@ class ActionModule(Action):
         }
 
     def _scorecard(self, given: object) -> scorecard.Scorecard:
-        if not given or not isinstance(given, str):
-            return scorecard.read(document.wrap(given or None))
+        if given is None:
+            return scorecard.Scorecard({})
+        if not isinstance(given, str):
+            return scorecard.read(document.wrap(given))
         shipped = {x.parent.name: str(x) for x in sorted(SHIPPED.glob("*/scorecard.yml"))}
         fix = f"give a path on the controller, or one of {', '.join(shipped)}"
         return scorecard.load(shipped.get(given) or self.find(given, fix), self._display.warning)
 
-    def _alerts(
-        self, args: Result, drill: truth.Truth, card: scorecard.Scorecard
-    ) -> tuple[str, list[Alert]]:
-        if args["alerts"]:
-            path = self.find(args["alerts"])
-            return Path(path).name, alert_file.load(path, card.timezone)
-        step = round(parse_duration(LENGTH.read(document.wrap(args["step"]), "step", Reader())), 3)
-        if not step:
-            raise Failure("step: give 1ms or more")
+    def _api(self, args: Result) -> Api:
         login = Login._make(args[key] or "" for key in Login._fields)
         ca_file = self.find(args["ca_file"]) if args["ca_file"] else None
-        server = Prometheus(args["prometheus"], login, ca_file)
-        return server.url, server.alerts(drill.start, drill.end, step, card.max_gap)
+        return Api(args["prometheus"], login, ca_file)
 
 
-def _since(given: str, now: float) -> float:
-    if ":" in given:
-        return parse_instant(INSTANT.read(document.wrap(given), "since", Reader()))
-    return now - parse_duration(DURATION.read(document.wrap(given), "since", Reader()))
+def _step(text: str) -> float:
+    seconds = round(parse_duration(LENGTH.read(document.wrap(text), "step", Reader())), 3)
+    if not seconds:
+        raise Failure("step: give 1ms or more")
+    return seconds
 
 
 def _names(hosts: Result, task_vars: Result) -> dict[str, list[str]]:

@@ -17,6 +17,12 @@ options:
     description: The folder that stands for the host's root.
     type: path
     default: /
+  since:
+    description: >-
+      The O(decaf.gpu.score#module:since) that will be scored. The journal is then read only from an
+      hour before that.
+    type: str
+    version_added: 0.3.0
 seealso:
   - module: decaf.gpu.history_info
   - module: decaf.gpu.score
@@ -34,6 +40,11 @@ clock_offset:
   returned: success
   type: float
   sample: -41.2
+read_since:
+  description: From when the journal was read, in seconds since 1970 on the controller.
+  returned: with O(since)
+  type: float
+  sample: 1801380600.0
 read_at:
   description: When the answer came, in seconds since 1970 on the controller.
   returned: success

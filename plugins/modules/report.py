@@ -25,6 +25,10 @@ options:
     description: The page's heading.
     type: str
     default: Decaf report
+  campaign:
+    description: The campaign that O(hosts) was asked for. It is an error if they have none of it.
+    type: str
+    version_added: 0.3.0
 seealso:
   - module: decaf.gpu.history_info
   - module: decaf.gpu.score

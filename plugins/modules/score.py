@@ -39,7 +39,7 @@ options:
     description: For basic authentication.
     type: str
   tenant:
-    description: Sent as C(X-Scope-OrgID).
+    description: Sent as C(X-Scope-OrgID) and C(THANOS-TENANT).
     type: str
   ca_file:
     description: The certificates to trust, in PEM, on the controller.

@@ -1,6 +1,6 @@
 # Copyright: The Decaf contributors
 # SPDX-License-Identifier: Apache-2.0
-"""The files of a scored drill."""
+"""The time that is scored, and the files of a scored drill."""
 
 from __future__ import annotations
 
@@ -11,7 +11,17 @@ from ._source import make_importable
 
 make_importable()
 
+from decaf_model.base import document
+from decaf_model.base.durations import DURATION, INSTANT, parse_duration, parse_instant
+from decaf_model.base.kinds import Reader
 from decaf_model.score import junit, scoring
+
+
+def parse_since(text: str, now: float) -> float:
+    """Return an instant, or the time a duration before `now`, in seconds since 1970."""
+    if ":" in text:
+        return parse_instant(INSTANT.read(document.wrap(text), "since", Reader()))
+    return now - parse_duration(DURATION.read(document.wrap(text), "since", Reader()))
 
 
 def texts(hosts: Mapping[str, _report.Result], score: _report.Result) -> dict[str, str]:

@@ -33,14 +33,21 @@ def test_the_playbook(fleet):
     assert "hush" not in fleet.done.stdout + fleet.done.stderr
     assert not report.exists()
 
+    for empty in ("", {}, None):
+        said = fleet.refusal("score", decaf_alerts=str(alerts), decaf_scorecard=empty)
+        assert said.startswith("decaf_scorecard is empty")
+
     card = {"gate": {"min_detected": "100%", "max_wrong_gpu": 0, "max_healthy_resets": 1}}
-    said = fleet.refusal("score", decaf_alerts=str(alerts), decaf_scorecard=card)
-    assert said == "The gate failed: max_wrong_gpu is 0, got 1."
+    card["deadline"] = "1s"
+    said = fleet.refusal(
+        "score", decaf_alerts=str(alerts), decaf_scorecard=card, decaf_report_since="10m"
+    )
+    assert said == "The gate failed: min_detected is 100%, got 0%; max_wrong_gpu is 0, got 1."
     found = json.loads((report / "score.json").read_text())
     assert [(x["name"], x["verdict"]) for x in found["alerts"]] == [(EVIL, "wrong-gpu")]
     assert [(x["gpu"], x["verdict"]) for x in found["steps"]] == [(1, "cured"), (5, "needless")]
     failed = ElementTree.parse(report / "score.xml").findall(".//testcase[failure]")
-    assert [x.get("name") for x in failed] == ["max_wrong_gpu", "nvlink-down"]
+    assert [x.get("name") for x in failed] == ["min_detected", "max_wrong_gpu", "nvlink-down", EVIL]
 
     # A host whose clock is an hour ahead.
     ahead = "import sys, time; now = time.time; time.time = lambda: now() + 3600; exec(sys.stdin.read())"
@@ -62,7 +69,7 @@ def test_the_page_opens_on_the_verdict_and_the_misses(tmp_path):
             hosts, alerts = large(count, 10)
             cured = fault("nvlink-down", 0, 0, 9, "gpu-reset")
             hosts["a"] = journal([cured], [step("gpu-reset", 0, 9)], -1)
-            alerts.append(alert(EVIL, 2, 9, node="a"))
+            alerts.append(alert(EVIL, 2, 9, node="a", gpu="0"))
             found = score(hosts, alerts, {"gate": {"min_detected": "95%"}})
             page.goto(write_scored(tmp_path, hosts, found).as_uri())
             assert page.text_content("#verdict") == f"Failedmin_detected is 95%, got {share}"

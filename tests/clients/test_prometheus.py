@@ -3,17 +3,19 @@
 import contextlib
 import http.server
 import json
+import random
 import threading
 import time
 
 import pytest
 
-from decaf_model.base.durations import format_instant
+from decaf_model.base.durations import parse_instant
 from decaf_model.base.errors import DecafError
 from decaf_model.score import alert_file
-from decaf_model.score.prometheus import Login, Prometheus
+from decaf_model.score.prometheus import Prometheus
+from decaf_model.score.prometheus_api import Api, Login
 from support import clients
-from support.drills import START
+from support.drills import START, at, fault, score
 from support.servers import free_port, get, running
 from support.tools import eventually, need, run
 
@@ -48,12 +50,16 @@ def server(tmp_path_factory):
         yield f"https://{address}", str(folder / "cert")
 
 
+def read(api, start, end, step=1, max_gap=120):
+    return Prometheus(api, step, max_gap).read(START + start, START + end).alerts
+
+
 def test_alerts_across_pages(server):
     """15,000 points, and the first alert lies across the end of the first page.
 
     With no staleness markers in this history, a series lasts for the 10 s of the lookback.
     """
-    found = Prometheus(server[0], LOGIN, server[1]).alerts(START, START + 3000, 0.2, 120)
+    found = read(Api(server[0], LOGIN, server[1]), 0, 3000, step=0.2)
     assert [x[:2] for x in found] == [("A", {"node": "gpu-1"})] * 2
     times = [when - START for x in found for when in (x.start, x.end)]
     assert times == pytest.approx([1900, 2109.2, 2500, 2609.2], abs=0.01)
@@ -64,25 +70,79 @@ def test_alerts_across_pages(server):
     [
         (Login(), (0, 3000), "it needs a login"),
         (LOGIN._replace(password="hush-wrong"), (0, 3000), "it refused the login"),
-        (LOGIN, (0, 1000), "no alert fired"),
         (LOGIN, (0, 4000), "its data is partial"),
         (LOGIN, (5000, 6000), "its data is empty"),
     ],
 )
 def test_refusals(server, login, span, cause):
     with pytest.raises(DecafError, match=cause) as raised:
-        Prometheus(server[0], login, server[1]).alerts(START + span[0], START + span[1], 1, 120)
+        read(Api(server[0], login, server[1]), *span)
     assert "hush" not in str(raised.value)
+
+
+def test_a_pending_alert_is_none_and_a_long_gap_can_be_allowed(server):
+    api = Api(server[0], LOGIN, server[1])
+    assert read(api, 0, 1000) == []
+    assert len(read(api, 0, 4000, max_gap=1100)) == 2
+    with pytest.raises(DecafError, match="its data is partial"):
+        read(api, 0, 4000, max_gap=700)
+
+
+class Aligning(Api):
+    """Moves each range down to multiples of its step, as Thanos's query frontend does."""
+
+    def ask(self, route, **query):
+        if route == "query_range":
+            step = round(float(query["step"]) * 1000)
+            for key in ("start", "end"):
+                query[key] = f"{round(float(query[key]) * 1000) // step * step / 1000:.3f}"
+        return super().ask(route, **query)
+
+
+def test_a_server_that_aligns_ranges(server):
+    api, rng = Aligning(server[0], LOGIN, server[1]), random.Random(1)
+    for _ in range(3):
+        alerts = read(api, rng.uniform(1700, 1890), rng.uniform(2510, 2590))
+        assert [(item.start - START, item.end - START) for item in alerts] == [
+            (1900, 2110),
+            (2500, float("inf")),
+        ]
+
+
+def test_a_query_offset_makes_an_alert_late(tmp_path):
+    port = free_port()
+    rule = {"alert": "GpuTooHot", "expr": "up", "labels": {"node": "gpu-1"}}
+    group = {"name": "gpu", "interval": "500ms", "query_offset": "3s", "rules": [rule]}
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [group]}))
+    job = {"job_name": "self", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+    config = {"global": {"scrape_interval": "500ms"}, "rule_files": ["rules.yml"]}
+    (tmp_path / "prometheus.yml").write_text(json.dumps({**config, "scrape_configs": [job]}))
+    flags = "--config.file=prometheus.yml --storage.tsdb.path=data --log.level=warn"
+    flags += f" --web.listen-address=127.0.0.1:{port} --scrape.discovery-reload-interval=500ms"
+    with running(clients.newer_prometheus(), *flags.split(), cwd=tmp_path):
+        eventually(lambda: "GpuTooHot" in get(port, "/api/v1/query?query=ALERTS"), 120)
+        (active,) = json.loads(get(port, "/api/v1/alerts"))["data"]["alerts"]
+        source = Prometheus(Api(f"http://127.0.0.1:{port}", Login()), 0.1, 120)
+        (alert,) = source.read(time.time() - 1, time.time()).alerts
+    fired = parse_instant(active["activeAt"])
+    assert alert.start + alert.delay == pytest.approx(fired, abs=0.11)
+    broke = alert.start - START - 0.5
+    played = [fault("overheat", 0, broke, None)]
+    result = score(played, [alert], {"deadline": "2s"}, now=broke + 99)
+    assert (result["faults"][0]["detection"], result["faults"][0]["time_to_detect"]) == (
+        "late",
+        3.5,
+    )
 
 
 def test_a_wrong_address(server):
     for source, cause in (
-        (Prometheus(server[0], LOGIN), "certificate is not trusted"),
-        (Prometheus(f"{server[0]}/elsewhere", LOGIN, server[1]), "HTTP 404: check the address"),
-        (Prometheus(f"http://127.0.0.1:{free_port()}", LOGIN), "cannot reach it"),
+        (Api(server[0], LOGIN), "certificate is not trusted"),
+        (Api(f"{server[0]}/elsewhere", LOGIN, server[1]), "HTTP 404: check the address"),
+        (Api(f"http://127.0.0.1:{free_port()}", LOGIN), "cannot reach it"),
     ):
         with pytest.raises(DecafError, match=cause):
-            source.alerts(START, START + 3000, 1, 120)
+            read(source, 0, 3000)
 
 
 @contextlib.contextmanager
@@ -120,33 +180,59 @@ def answering(code, body=""):
 )
 def test_a_gateway_that_takes_a_token(code, body, cause):
     with answering(code, body) as (url, asked), pytest.raises(DecafError, match=cause):
-        Prometheus(url, Login(token="hush\n", tenant="a")).alerts(START, START + 9, 1, 120)
-    assert [(x["Authorization"], x["X-Scope-OrgID"]) for x, _ in asked] == [("Bearer hush", "a")]
+        read(Api(url, Login(token="hush\n", tenant="a")), 0, 9)
+    ((headers, _),) = asked
+    sent = [headers[name] for name in ("Authorization", "X-Scope-OrgID", "THANOS-TENANT")]
+    assert sent == ["Bearer hush", "a", "a"]
 
 
-def test_the_bodies_of_alertmanager_s_webhook(tmp_path):
-    programs, port, start = clients.prometheus(), free_port(), int(time.time()) - 60
-    add = [programs / "amtool", f"--alertmanager.url=http://127.0.0.1:{port}", "alert", "add"]
-    add += ["GpuHot", "node=gpu-1", f"--start={format_instant(start)}"]
+@contextlib.contextmanager
+def alertmanager(folder, group_interval):
+    """Gives a function that posts an alert, and the bodies that its webhook has had."""
+    programs, port = clients.prometheus(), free_port()
+
+    def post(gpu, start, end=None):
+        words = [f"--start={at(start)}", *([f"--end={at(end)}"] if end else [])]
+        url = f"--alertmanager.url=http://127.0.0.1:{port}"
+        run(programs / "amtool", url, "alert", "add", "GpuHot", "node=gpu-1", f"gpu={gpu}", *words)
+
     with answering(200) as (url, asked):
-        route = {"receiver": "log", "group_wait": "0s", "group_interval": "200ms"}
+        route = {"receiver": "log", "group_wait": "0s", "group_interval": group_interval}
         receivers = [{"name": "log", "webhook_configs": [{"url": url}]}]
-        (tmp_path / "config").write_text(json.dumps({"route": route, "receivers": receivers}))
+        (folder / "config").write_text(json.dumps({"route": route, "receivers": receivers}))
         flags = "--config.file=config --storage.path=. --cluster.listen-address="
         flags += f" --web.listen-address=127.0.0.1:{port}"
         # Debian's build wants its templates in /usr/share.
         script = (
             f'mount --bind "$0/../share" /usr/share && exec "$0/prometheus-alertmanager" {flags}'
         )
-        with running("unshare", "-rm", "sh", "-c", script, programs, cwd=tmp_path):
+        with running("unshare", "-rm", "sh", "-c", script, programs, cwd=folder):
             eventually(lambda: get(port, "/-/ready") == "OK", 120)
-            run(*add, "gpu=1"), run(*add, "gpu=2")
-            eventually(lambda: any(b'"gpu":"2"' in body for _, body in asked), 120)
-            run(*add, "gpu=1", f"--end={format_instant(start + 30)}")
-            eventually(lambda: any(b'"resolved"' in body for _, body in asked), 120)
-    (log := tmp_path / "bodies").write_bytes(b"".join(body for _, body in asked))
+            yield post, lambda: b"".join(body for _, body in asked)
+
+
+def test_the_bodies_of_alertmanager_s_webhook(tmp_path):
+    with alertmanager(tmp_path, "200ms") as (post, bodies):
+        post(1, 0), post(2, 0)
+        eventually(lambda: b'"gpu":"2"' in bodies(), 120)
+        post(1, 0, 30)
+        eventually(lambda: b'"resolved"' in bodies(), 120)
+    (log := tmp_path / "bodies").write_bytes(bodies())
     found = [(x.name, x.labels, x.start, x.end) for x in alert_file.load(str(log))]
     assert found == [
-        ("GpuHot", {"gpu": "1", "node": "gpu-1"}, start, start + 30),
-        ("GpuHot", {"gpu": "2", "node": "gpu-1"}, start, float("inf")),
+        ("GpuHot", {"gpu": "1", "node": "gpu-1"}, START, START + 30),
+        ("GpuHot", {"gpu": "2", "node": "gpu-1"}, START, float("inf")),
     ]
+
+
+def test_an_alert_that_fires_again_within_the_group_interval(tmp_path):
+    """Its first `resolved` is never sent, which must not let it answer the later faults."""
+    with alertmanager(tmp_path, "4s") as (post, bodies):
+        post(1, 2)
+        eventually(bodies, 120)
+        post(1, 2, 11), post(1, 22, 31)
+        eventually(lambda: at(31).removesuffix(".000Z").encode() in bodies(), 120)
+    (log := tmp_path / "bodies").write_bytes(bodies())
+    faults = [fault("overheat", 1, start, start + 10) for start in (0, 20, 40, 60)]
+    result = score(faults, alert_file.load(str(log)), {"gate": {"min_detected": "100%"}})
+    assert [row["detection"] for row in result["faults"]] == ["found", "found", "missed", "missed"]

@@ -96,6 +96,16 @@ def prometheus():
     return _debian("bookworm", "prometheus prometheus-alertmanager") / "root/usr/bin"
 
 
+def newer_prometheus():
+    """The program, in a version that has `query_offset`."""
+    return _debian("trixie", "prometheus") / "root/usr/bin/prometheus"
+
+
+def victoria_metrics(suite):
+    """A folder with the server and vmalert: version 1.79 from bookworm, or 1.112 from trixie."""
+    return _debian(suite, "victoria-metrics") / "root/usr/bin"
+
+
 def _from_pypi(packages):
     """A folder for PYTHONPATH."""
     download()

@@ -12,8 +12,13 @@ def at(seconds):
     return None if seconds is None else format_instant(START + seconds)
 
 
-def fault(name, gpu, start, end, by="timer"):
-    return {"fault": name, "gpu": gpu, "start": at(start), "end": at(end), "ended_by": end and by}
+def fault(name, gpu, start, end, by="timer", **rest):
+    times = {"start": at(start), "end": at(end), "ended_by": None if end is None else by}
+    return {"fault": name, "gpu": gpu, **times, **rest}
+
+
+def xid(code, gpu, time):
+    return fault("xid", gpu, time, time, None, xid=code)
 
 
 def step(name, gpu, time, **rest):
@@ -29,18 +34,22 @@ def journal(faults, steps=(), number=1, **rest):
         {"index": n, "uuid": f"GPU-a{number}-{n}", "name": "H100", "bus_id": f"0000:1{n}:00.0"}
         for n in range(8)
     ]
+    devices = [{"index": n, "minor_number": 7 - n, "hca": n} for n in range(8)]
+    rest = {"devices": devices, **rest}
     return {"complete": True, "gpus": gpus, "faults": faults, "steps": steps, **rest}
 
 
-def score(hosts, alerts, card=None, now=10**6, **how):
-    card = scorecard.read(document.wrap(card))
+def score(hosts, alerts, card=None, now=10**6, campaign=None, since=None, **how):
+    card = scorecard.read(document.wrap(card)) if card else scorecard.Scorecard({})
     hosts = hosts if isinstance(hosts, dict) else {"gpu-1": journal(hosts)}
-    return scoring.score(truth.gather(hosts, card, START + now), alerts, card, **how)
+    since = None if since is None else START + since
+    drill = truth.gather(hosts, card, START + now, campaign=campaign, since=since)
+    return scoring.score(drill, alerts, card, **how)
 
 
 def large(hosts, each):
     """Every tenth fault's alert comes long after it, which makes a miss and a false alarm."""
-    journals, alerts, names = {}, [], ("overheat", "double-bit-ecc", "nvlink-down")
+    journals, alerts, names = {}, [], ("overheat", "pcie-degraded", "nvlink-degraded")
     for host in range(hosts):
         faults = [fault(names[n % 3], n % 8, 200 * n, 200 * n + 60) for n in range(each)]
         journals[f"gpu-{host}"] = journal(faults, number=host)

@@ -1,4 +1,4 @@
-"""The released commit, built from this repository's own history."""
+"""A released commit, built from this repository's own history."""
 
 import json
 import os
@@ -7,23 +7,25 @@ import sys
 from support.clients import CACHE, cached
 from support.tools import REPO, need, require, run
 
-COMMIT = "9f10a05f9f7cff88742d79f7c6a40f0545494c2d"
+FIRST = "9f10a05f9f7cff88742d79f7c6a40f0545494c2d"
+LATEST = "5f2df04d3ad1c4a41a64b02b31ee67d748d46329"
+MODEL_FOLDERS = {FIRST: "agent", LATEST: "model"}
 
 
 class Release:
-    def __init__(self):
-        self.source = CACHE / f"decaf-{COMMIT}"
-        self.native = self.source / "agent/decaf_model/_native"
+    def __init__(self, commit=FIRST):
+        self.source = CACHE / f"decaf-{commit}"
+        self.native = self.source / MODEL_FOLDERS[commit] / "decaf_model/_native"
         with cached(self.source.name) as folder:
             if folder:
-                done = run(need("git"), "archive", COMMIT, cwd=REPO, check=False, text=False)
-                require(not done.returncode, f"needs commit {COMMIT}; run `git fetch --unshallow`")
+                done = run(need("git"), "archive", commit, cwd=REPO, check=False, text=False)
+                require(not done.returncode, f"needs commit {commit}; run `git fetch --unshallow`")
                 run("tar", "-x", "-C", folder, input=done.stdout, text=False)
                 run("make", "-C", folder / "native", f"PYTHON={sys.executable}", "CFLAGS=-O0")
 
     def command(self, code):
         """Python, with the release's packages before those that are installed."""
-        folders = [str(self.source / name) for name in ("", "agent", "ctl")]
+        folders = [str(self.source / name) for name in ("", "agent", "ctl", "model")]
         return [sys.executable, "-c", f"import sys; sys.path[:0] = {folders!r}\n{code}"]
 
     def python(self, code, *words, **how):

@@ -13,9 +13,9 @@ expect:
   - {faults: [hang, gsp-timeout], alerts: [GpuDriverStalled, GpuUnreadable], deadline: 90s}
   - {faults: [fabric-manager-down, driver-not-loaded], alerts: GpuServiceFailed}
   - {faults: ib-port-down, alerts: IbPortDown}
-  - {faults: ib-link-flap, alerts: [IbLinkFlapping, IbPortDown]}
+  - {faults: ib-link-flap, alerts: [IbLinkFlapping, IbPortDown], grace: 3m}
   - {faults: ib-rate-degraded, alerts: IbRateDegraded}
-  - {faults: ib-errors, alerts: IbErrors}
+  - {faults: ib-errors, alerts: IbErrors, grace: 3m}
 # No metric of either exporter moves with these.
 ignore_faults: [
   xid, sm-exception, mmu-fault, channel-stopped, double-bit-ecc, single-bit-ecc, "*contained-ecc",

@@ -38,17 +38,25 @@ def load(path: str) -> Tree:
 
 
 def _of_fault(old: Tree, new: Tree, noise: float) -> Iterator[str]:
+    shares = []
     for part, whole in (("found", "faults"), ("repaired", "need_repair")):
         if new[part] * old[whole] < old[part] * new[whole]:
-            yield f"{part} {new[part]} of {new[whole]}, was {old[part]} of {old[whole]}"
+            shares.append(f"{part} {new[part]} of {new[whole]}, was {old[part]} of {old[whole]}")
+    yield from shares
     for key in ("detect", "clear", "repair"):
         before, now = old[key]["median"], new[key]["median"]
-        if None not in (before, now) and now > max(before * SLOWER, before + noise):
+        if before is None:
+            continue
+        if now is None and new[key].get("never") and not shares:
+            yield f"median time to {key} never, was {before:.1f} s"
+        elif now is not None and now > max(before * SLOWER, before + noise):
             yield f"median time to {key} {now:.1f} s, was {before:.1f} s"
 
 
 def regressions(old: Tree, new: Tree, noise: float) -> list[str]:
     """Only faults that both drills played are compared. A time must grow by over `noise`."""
+    if old["by_fault"].keys().isdisjoint(new["by_fault"]):
+        raise DecafError("the baseline has none of this drill's faults, so nothing can be compared")
     found = [
         f"{name}: {change}"
         for name, own in new["by_fault"].items()

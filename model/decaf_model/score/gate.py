@@ -18,11 +18,10 @@ def _check(key: str, limit: str | float, totals: Tree) -> tuple[str, str, bool]:
         # Rounded down, so that one miss in a million does not read as 100%.
         return f"{limit}%", f"{math.floor(share * 10) / 10:g}%", share >= float(limit)
     if isinstance(limit, str):
-        kind = name.removesuffix("_p95")
-        if (seconds := totals[kind]["p95"]) is None:  # What never happened was not in time.
-            owed = {"detect": "faults", "clear": "uncleared", "repair": "need_repair"}[kind]
-            return limit, "never" if totals[owed] else "none", not totals[owed]
-        return limit, format_duration(seconds), seconds <= parse_duration(limit)
+        times = totals[name.removesuffix("_p95")]
+        if times["p95"] is None:  # What never happened was not in time.
+            return limit, "never" if times["never"] else "none", not times["never"]
+        return limit, format_duration(times["p95"]), times["p95"] <= parse_duration(limit)
     return str(limit), str(totals[name]), totals[name] <= limit
 
 

@@ -9,14 +9,15 @@ from decaf_model.base.tree import Tree
 from decaf_model.score import detection, text
 
 MOST_LISTED = 100
+NO_TIME = "0"  # Readers want a time, and a case takes none.
 Cases = dict[str, list[str]]  # Each with what is wrong.
 
 
 def _suites(score: Tree) -> dict[str, Cases]:
     faults: Cases = {name: [] for name in score["by_fault"]}
     for x in score["faults"]:
-        if x["detection"] != detection.FOUND or x["blame"] == detection.WRONG:
-            what = "wrong GPU blamed" if x["detection"] == detection.FOUND else x["detection"]
+        if x["detection"] != detection.FOUND:
+            what = "wrong GPU blamed" if x.get("blame") == detection.WRONG else x["detection"]
             faults[x["fault"]].append(f"{what} on {text.place(x)} at {x['start']}")
     alerts: Cases = {name: [] for name in score["by_alert"]}
     for x in text.false_alarms(score):
@@ -28,15 +29,17 @@ def _suites(score: Tree) -> dict[str, Cases]:
 
 def as_xml(score: Tree) -> str:
     """What XML cannot hold, such as a control character, is written as its escape."""
-    root = ElementTree.Element("testsuites", name=one_line(score.get("title", "Decaf drill")))
+    title = one_line(score.get("title", "Decaf drill"))
+    root = ElementTree.Element("testsuites", name=title, time=NO_TIME)
     for suite, cases in _suites(score).items():
         if not cases:
             continue
         counts = {"tests": str(len(cases)), "failures": str(sum(map(bool, cases.values())))}
-        parent = ElementTree.SubElement(root, "testsuite", counts, name=suite, errors="0")
+        counts.update(errors="0", time=NO_TIME)
+        parent = ElementTree.SubElement(root, "testsuite", counts, name=suite)
         for name, problems in cases.items():
             names = {"classname": f"decaf.{suite}", "name": one_line(name)}
-            case = ElementTree.SubElement(parent, "testcase", names)
+            case = ElementTree.SubElement(parent, "testcase", names, time=NO_TIME)
             if problems:
                 more = f", and {len(problems) - 1:,} more" * (len(problems) > 1)
                 failure = ElementTree.SubElement(case, "failure")

@@ -2,182 +2,151 @@
 
 from __future__ import annotations
 
-import base64
-import contextlib
-import http.client
-import json
 import math
-import ssl
 import time
-import urllib.error
-import urllib.parse
-import urllib.request
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from decaf_model.base.durations import format_instant
-from decaf_model.base.errors import DecafError, quote
-from decaf_model.score.alerts import Alert
-from decaf_model.score.truth import OPEN, clock_offset
+from decaf_model.base.durations import format_instant, parse_duration
+from decaf_model.score.alerts import OPEN, Alert
+from decaf_model.score.prometheus_api import Api
+from decaf_model.score.truth import clock_offset
 
 POINTS_A_PAGE = 10_000  # Prometheus refuses over 11,000.
 MAX_PAGES = 1000
-MAX_BYTES = 512 << 20
-SECONDS = 130  # Just over Prometheus's own limit on a query.
+LEAD_SECONDS = 60  # Reading starts this early, to tell an alert that was firing before the drill.
 FIRING = 'ALERTS{alertstate="firing"}'
-LAST_SCRAPE = "max(timestamp(up))"
-Point = tuple[dict[str, str], int, str]  # A series, the number of a step, and its value there.
+# The value is when the rule really first held, and the sample has the time of the data.
+QUERY_OFFSETS = "ALERTS_FOR_STATE - timestamp(ALERTS_FOR_STATE) > 0"
+# vmalert moves both of those, but publishes its flags as metrics.
+EVAL_DELAY = 'last_over_time(flag{name="rule.evalDelay"}[1d])'
+Labels = frozenset[tuple[str, str]]
 
 
-class Login(NamedTuple):
-    token: str = ""
-    username: str = ""
-    password: str = ""
-    tenant: str = ""
+class Grid(NamedTuple):
+    """The instants from `first` to `last` steps after 1970.
 
-    def headers(self) -> dict[str, str]:
-        if self.token and (self.username or self.password):
-            raise DecafError("give Prometheus a token or a username and password, not both")
-        if self.password and not self.username:
-            raise DecafError("Prometheus's password needs a username")
-        pair = base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
-        login = f"Bearer {self.token.strip()}" if self.token else self.username and f"Basic {pair}"
-        headers = {"Authorization": login, "X-Scope-OrgID": self.tenant}
-        if not all(x.isascii() and x.isprintable() for x in headers.values()):
-            raise DecafError("Prometheus's token and tenant must each be one line of ASCII")
-        return {key: value for key, value in headers.items() if value}
+    Thanos and VictoriaMetrics move a range to multiples of its step, so no other is asked for.
+    """
+
+    step_ms: int
+    first: int
+    last: int
+
+    @classmethod
+    def within(cls, start: float, end: float, step: float) -> Grid:
+        step_ms = max(1, round(step * 1000))
+        return cls(step_ms, math.ceil(start * 1000 / step_ms), math.floor(end * 1000 / step_ms))
+
+    def time(self, number: int) -> float:
+        return number * self.step_ms / 1000
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would send the login on to wherever it is pointed."""
+class Reading(NamedTuple):
+    """The server had no data after `until`, on the controller's clock."""
 
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
+    alerts: list[Alert]
+    until: float
 
 
 class Prometheus:
-    def __init__(self, url: str, login: Login, ca_file: str | None = None) -> None:
-        self.url, self._headers = _checked(url.strip()), login.headers()
-        sent = self._headers.get("Authorization", "").partition(" ")[2]
-        self._secrets = [x for x in (sent, login.password) if x]
-        try:
-            context = ssl.create_default_context(cafile=ca_file)
-        except OSError as error:
-            raise DecafError(f"not a CA file in PEM: {error.strerror}", ca_file or "") from None
-        secure = urllib.request.HTTPSHandler(context=context)
-        self._opener = urllib.request.build_opener(secure, _NoRedirects)
-        self.offset = 0.0
+    def __init__(self, api: Api, step: float, max_gap: float) -> None:
+        self._api = api
+        self._step = step
+        self._max_gap = max_gap
 
-    def alerts(self, start: float, end: float, step: float, max_gap: float) -> list[Alert]:
-        """One that was firing before `start` begins a step before it."""
+    def read(self, start: float, end: float) -> Reading:
+        """Return the alerts that fired in that time, on the controller's clock."""
         try:
-            asked, theirs = time.time(), float(self._ask("query", query="time()")[1])
-            self.offset = clock_offset(theirs, asked, time.time())
-            start, end = start + self.offset, end + self.offset
-            self._check_coverage(start, end, max_gap)
-            found = self._firing(round(start - step, 3), end, step)
+            offset, lag = self._clock()
+            until = time.time() - lag
+            start, end = start + offset, min(end, until) + offset
+            self._check_coverage(start, end)
+            grid = Grid.within(start - LEAD_SECONDS - self._step, end, self._step)
+            return Reading(self._alerts(grid, offset), until)
         except (LookupError, TypeError, ValueError, AttributeError):
-            raise self._error("its answer is not that of Prometheus's API") from None
-        if not found:
-            raise self._error(
-                f"no alert fired from {format_instant(start)} to {format_instant(end)};"
-                " check that this server evaluates the rules"
-            )
-        return found
+            raise self._api.error("its answer is not that of Prometheus's API") from None
 
-    def _check_coverage(self, start: float, end: float, max_gap: float) -> None:
+    def _clock(self) -> tuple[float, int]:
+        """Return how far the server's clock is ahead, and how far its data lags behind that."""
+        asked = time.time()
+        result = self._api.ask("query", query="time()")
+        answered = time.time()
+        # VictoriaMetrics gives a vector. Its value lags, and its timestamp has no fraction.
+        timestamp, value = result[0]["value"] if isinstance(result[0], dict) else result
+        lag = max(0, math.ceil(round(timestamp - float(value), 3)))
+        return clock_offset(float(value) + lag, asked, answered), lag
+
+    def _check_coverage(self, start: float, end: float) -> None:
         """No alert while the server was down is not the same as a missed fault."""
-        count = max(1, math.ceil((end - start) / (max_gap / 4)))
-        step = max(0.001, math.floor(1000 * (end - start) / count) / 1000)
-        latest = {n: float(x) for _, n, x in self._range(LAST_SCRAPE, start, count, step)}
-        for number in range(count + 1):
-            if (when := start + number * step) - latest.get(number, -math.inf) > max_gap:
-                raise self._error(
-                    f"its data is {'partial' if latest else 'empty'}: it had no recent sample of"
-                    f" `up` at {format_instant(when)}, during the drill"
+        step = max(1, math.floor(min(self._max_gap, end - start) / 4))
+        grid = Grid.within(start, end, step)
+        query = f"count(count_over_time(up[{math.ceil(self._max_gap * 1000)}ms]))"
+        scraped = {number for _, points in self._range(query, grid) for number, _ in points}
+        for number in range(grid.first, grid.last + 1):
+            if number not in scraped:
+                raise self._api.error(
+                    f"its data is {'partial' if scraped else 'empty'}: it had no recent sample of"
+                    f" `up` at {format_instant(grid.time(number))}, during the drill"
                 )
 
-    def _firing(self, start: float, end: float, step: float) -> list[Alert]:
-        last = int((end - start) / step)
-        runs: dict[frozenset[tuple[str, str]], list[list[int]]] = {}
-        series, own = None, list[list[int]]()
-        for labels, number, _ in self._range(FIRING, start, last, step):
-            if labels is not series:
-                series, own = labels, runs.setdefault(frozenset(labels.items()), [])
-            if own and own[-1][1] == number - 1:
-                own[-1][1] = number
-            else:
-                own.append([number, number])
-        found, zero = [], start - self.offset
-        for key, own in runs.items():
-            labels = {x: text for x, text in sorted(key) if x not in ("__name__", "alertstate")}
-            name = labels.pop("alertname")
-            for first, final in own:
-                ended = OPEN if final == last else zero + (final + 1) * step
-                found.append(Alert(name, labels, zero + first * step, ended))
-        return found
+    def _alerts(self, grid: Grid, offset: float) -> list[Alert]:
+        runs_of: dict[Labels, list[list[int]]] = {}
+        for labels, points in self._range(FIRING, grid):
+            runs = runs_of.setdefault(labels, [])
+            for number, _ in points:
+                if runs and number - 1 <= runs[-1][1]:
+                    runs[-1][1] = number
+                else:
+                    runs.append([number, number])
+        delays = self._query_offsets(grid)
+        eval_delay = self._eval_delay()
+        alerts = []
+        for labels, runs in runs_of.items():
+            other_labels = dict(sorted(labels))
+            name = other_labels.pop("alertname")
+            delay = delays.get(labels, delays.get(name, 0)) + eval_delay
+            for first, last in runs:
+                end = OPEN if last >= grid.last else grid.time(last + 1) - offset
+                alerts.append(Alert(name, other_labels, grid.time(first) - offset, end, delay))
+        return alerts
 
-    def _range(self, query: str, start: float, last: int, step: float) -> Iterator[Point]:
-        if last >= MAX_PAGES * POINTS_A_PAGE:
+    def _query_offsets(self, grid: Grid) -> dict[Labels | str, int]:
+        """Return the ruler's query offset in seconds, for each series and each alert's name."""
+        offsets: dict[Labels | str, int] = {}
+        for labels, points in self._range(QUERY_OFFSETS, grid):
+            # The value has no fraction, so the difference is up to a second short.
+            seconds = math.ceil(max(float(value) for _, value in points))
+            for key in (labels, dict(labels)["alertname"]):
+                offsets[key] = max(seconds, offsets.get(key, 0))
+        return offsets
+
+    def _eval_delay(self) -> float:
+        flags = self._api.ask("query", query=EVAL_DELAY)
+        return max((parse_duration(flag["metric"]["value"]) for flag in flags), default=0.0)
+
+    def _range(self, query: str, grid: Grid) -> Iterator[tuple[Labels, list[tuple[int, str]]]]:
+        """Yield each series, a page at a time, with its values by the numbers of their steps."""
+        if grid.last - grid.first >= MAX_PAGES * POINTS_A_PAGE:
             limit = f"{MAX_PAGES * POINTS_A_PAGE:,}"
-            raise self._error(f"the drill is over {limit} steps long; narrow it, or lengthen them")
-        for first in range(0, last + 1, POINTS_A_PAGE):
-            final = min(last, first + POINTS_A_PAGE - 1)
-            span = {"start": f"{start + first * step:.3f}", "end": f"{start + final * step:.3f}"}
-            for series in self._ask("query_range", query=query, step=f"{step:.3f}", **span):
-                for when, value in series["values"]:
-                    yield series["metric"], round((when - start) / step), value
-
-    def _ask(self, route: str, **query: str) -> Any:
-        url = f"{self.url}/api/v1/{route}?{urllib.parse.urlencode(query)}"
-        try:
-            request = urllib.request.Request(url, headers=self._headers)
-            with self._opener.open(request, timeout=SECONDS) as response:
-                body = response.read(MAX_BYTES + 1)
-        except urllib.error.HTTPError as error:
-            raise self._error(self._refusal(error)) from None
-        except (OSError, http.client.HTTPException) as error:
-            reason = getattr(error, "reason", None) or error
-            if isinstance(reason, ssl.SSLCertVerificationError):
-                cause = f"its certificate is not trusted: {reason.verify_message}; give its CA file"
-                raise self._error(cause) from None
-            raise self._error(f"cannot reach it: {reason}") from None
-        if len(body) > MAX_BYTES:
-            raise self._error(f"an answer is over {MAX_BYTES >> 20} MiB; lengthen the step")
-        answer = json.loads(body)
-        if answer["status"] != "success":
-            raise self._error(f"the query failed: {answer.get('error')}")
-        if answer.get("warnings") or answer.get("isPartial"):
-            raise self._error(f"its answer is partial: {answer.get('warnings') or 'isPartial'}")
-        return answer["data"]["result"]
-
-    def _refusal(self, error: urllib.error.HTTPError) -> str:
-        if error.code in (401, 403):
-            has_login = "Authorization" in self._headers
-            return f"it {'refused the' if has_login else 'needs a'} login (HTTP {error.code})"
-        if error.code < 400:
-            target = error.headers.get("Location", "").partition("?")[0]
-            return f"it redirects to {quote(self._hidden(target))}; give the final address"
-        cause = "check the address" if error.code == 404 else error.reason
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
-            cause = json.loads(error.read(1 << 16))["error"]
-        return f"it answered HTTP {error.code}: {cause}"
-
-    def _hidden(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "********")
-        return text
-
-    def _error(self, cause: str) -> DecafError:
-        return DecafError(self._hidden(cause)[:500], self.url)
-
-
-def _checked(url: str) -> str:
-    """An address that is refused is not repeated, as it may hold a secret."""
-    if "@" in url or "?" in url:
-        raise DecafError("Prometheus's address may have no login or query; give a login separately")
-    with contextlib.suppress(ValueError):
-        parts = urllib.parse.urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url.rstrip("/").removesuffix("/api/v1")
-    raise DecafError("expected Prometheus's address, such as http://prometheus:9090")
+            raise self._api.error(
+                f"the drill is over {limit} steps long; narrow it, or lengthen them"
+            )
+        for first in range(grid.first, grid.last + 1, POINTS_A_PAGE):
+            last = min(grid.last, first + POINTS_A_PAGE - 1)
+            page = self._api.ask(
+                "query_range",
+                query=query,
+                start=f"{grid.time(first):.3f}",
+                end=f"{grid.time(last):.3f}",
+                step=f"{grid.time(1):.3f}",
+                nocache="1",  # VictoriaMetrics may have cached the time before a ruler's writes.
+            )
+            for series in page:
+                labels = dict(series["metric"])
+                labels.pop("__name__", None)
+                labels.pop("alertstate", None)
+                points = [
+                    (round(when * 1000 / grid.step_ms), value) for when, value in series["values"]
+                ]
+                yield frozenset(labels.items()), points

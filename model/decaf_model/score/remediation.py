@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
-from decaf_model.base.tree import Tree
+from decaf_model.base.tree import Tree, flatten
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.node.fault import (
     ALL,
@@ -17,70 +17,99 @@ from decaf_model.node.fault import (
     REPLACEMENT,
     RESET,
     RESTART,
+    Target,
 )
 from decaf_model.node.lifecycle import FABRIC_MANAGER
-from decaf_model.score.lanes import lanes_by
-from decaf_model.score.truth import Episode, Truth, instant
+from decaf_model.score.scorecard import FAILURE, OVERRIDE, Scorecard
+from decaf_model.score.timelines import Timelines
+from decaf_model.score.truth import Episode, RepairStep, Truth, instant
+from decaf_model.spec.fields import VOLATILE
 
 RIGHT, EXCESSIVE, UNREPAIRED, NOT_NEEDED = "right", "excessive", "unrepaired", "not-needed"
 INCIDENTAL = "incidental"  # Cured by a greater step that another fault needed.
 CURED, SUPPORT = "cured", "support"
 IDLE = REFUSED, NO_EFFECT, NEEDLESS = "refused", "no-effect", "needless"
 FOLLOW_UP_SECONDS = 120
+SAME_CHANGE_SECONDS = 1  # A replacement and the faults that it ends are journalled together.
 _RUNGS = {
     (RESET, None): RESET,
     ("pci-reset", None): RESET,
     ("module-load", "nvidia"): RELOAD,
     ("service-start", FABRIC_MANAGER): MANAGER_RESTART,
     (RESTART, None): RESTART,
+    (REPLACEMENT, None): REPLACEMENT,
 }
+_OF_ONE_GPU = (RESET, REPLACEMENT)
 _STOPS = {("module-unload", "nvidia"): RELOAD, ("service-stop", FABRIC_MANAGER): MANAGER_RESTART}
 _DETACHMENTS = ("pci-remove", "pci-unbind")  # Tried as repairs, though they cure nothing.
 _ENDINGS = {**{rung: rung for rung in LADDER}, "reset": REPLACEMENT}
+_VOLATILE_PATHS = frozenset(field.path for field in VOLATILE)
 
 
-def least_step(name: str) -> str:
-    """A `fail` needs the least cure of the faults that its mode stands for."""
-    if name in FAULTS:
-        return FAULTS[name].cure
-    cures = [x.cure for x in FAULTS.values() if name.removeprefix("failure:") in x.modes]
-    return NO_STEP if name == BARE_XID.name else min(cures, key=LADDER.index, default=RESTART)
+def least_step(episode: Episode) -> str:
+    """Return the lowest step of the ladder that cures it."""
+    name = episode.name
+    if name == BARE_XID.name:
+        return NO_STEP
+    if name.startswith(FAILURE):
+        mode = name.removeprefix(FAILURE)
+        return min(
+            (fault.cure for fault in FAULTS.values() if mode in fault.modes), key=LADDER.index
+        )
+    if name.startswith(OVERRIDE):
+        block = name.removeprefix(OVERRIDE)
+        paths = flatten({block: episode.record.get("values")})
+        return RESET if block == "nvlink_error" or _VOLATILE_PATHS.issuperset(paths) else RESTART
+    return FAULTS[name].cure
 
 
 class Remediation:
-    def __init__(self, truth: Truth) -> None:
+    def __init__(self, truth: Truth, card: Scorecard) -> None:
         self._truth = truth
-        self._least = {name: least_step(name) for name in {x.name for x in truth.episodes}}
-        self._rungs = [_RUNGS.get((x.record["step"], x.record.get("target"))) for x in truth.steps]
-        self._cured_by: dict[Episode, int] = {}
-        self._needed: dict[int, int] = {}  # For a step, the highest rung that its faults needed.
-        self._find_cures()
-
-    def _find_cures(self) -> None:
-        """The journal says which rung ended a fault. The step is the nearest one of that rung."""
-        steps: dict[Hashable, list[tuple[float, int]]] = {}
-        for number, (step, rung) in enumerate(zip(self._truth.steps, self._rungs)):
+        self._card = card
+        self._rungs = [
+            _RUNGS.get((step.record["step"], step.record.get("target"))) for step in truth.steps
+        ]
+        self._steps_at: dict[tuple[str, str, Target], list[tuple[float, int]]] = {}
+        for number, (step, rung) in enumerate(zip(truth.steps, self._rungs)):
             if rung and not step.record.get("refused"):
-                key = step.host, rung, step.record["gpu"] if rung == RESET else ALL
-                steps.setdefault(key, []).append((step.time, number))
-        for x in self._truth.episodes:
-            rung = x.record["ended_by"]
-            if own := steps.get((x.host, rung, x.gpu if rung == RESET else ALL)):
-                place = bisect_left(own, (x.ended, 0))
-                near = own[max(0, place - 1) : place + 1]
-                self._cured_by[x] = number = min((abs(at - x.ended), n) for at, n in near)[1]
-                least = LADDER.index(self._least[x.name])
-                self._needed[number] = max(least, self._needed.get(number, 0))
+                gpu: Target = step.record["gpu"] if rung in _OF_ONE_GPU else ALL
+                self._steps_at.setdefault((step.host, rung, gpu), []).append((step.time, number))
+        self._cures: dict[Episode, tuple[str, int | None]] = {}  # A rung, and the step's number.
+        self._needed: dict[int, int] = {}  # For a step, the highest rung that its faults needed.
+        for episode in truth.episodes:
+            self._find_cure(episode)
+
+    def _find_cure(self, episode: Episode) -> None:
+        """The journal says which rung ended a fault. The step is the nearest one of that rung."""
+        rung = _ENDINGS.get(episode.record["ended_by"])
+        if not rung or episode.end > episode.answer_until:
+            return  # If a step only took an old Xid or a setting off the record, it cured nothing.
+        gpu = episode.gpu if rung in _OF_ONE_GPU else ALL
+        steps = self._steps_at.get((episode.host, rung, gpu), [])
+        position = bisect_left(steps, (episode.end, 0))
+        nearby = steps[max(0, position - 1) : position + 1]
+        distances = [(abs(time - episode.end), number) for time, number in nearby]
+        distance, number = min(distances) if distances else (None, None)
+        if rung == REPLACEMENT and (distance is None or distance > SAME_CHANGE_SECONDS):
+            return  # The whole node was healed, which only cleans up after a drill.
+        self._cures[episode] = rung, number
+        if number is not None:
+            least = NO_STEP if self._card.of(episode.name).is_setting else least_step(episode)
+            self._needed[number] = max(LADDER.index(least), self._needed.get(number, 0))
 
     def of(self, episode: Episode) -> Tree:
-        least, taken = self._least[episode.name], _ENDINGS.get(episode.record["ended_by"])
-        if not taken:
+        """Return the keys that remediation adds to a fault's row."""
+        least = least_step(episode)
+        if episode not in self._cures:
             return {"least_step": least, "repair": NOT_NEEDED if least == NO_STEP else UNREPAIRED}
+        taken, number = self._cures[episode]
         if LADDER.index(taken) <= LADDER.index(least):
             verdict = RIGHT
+        elif number is not None and self._needed[number] >= LADDER.index(taken):
+            verdict = INCIDENTAL
         else:
-            needed = self._needed.get(self._cured_by.get(episode, -1), 0)
-            verdict = INCIDENTAL if needed >= LADDER.index(taken) else EXCESSIVE
+            verdict = EXCESSIVE
         seconds = round(episode.end - episode.start, 3)
         return {"least_step": least, "repair": verdict, "step": taken, "time_to_repair": seconds}
 
@@ -89,27 +118,31 @@ class Remediation:
 
         A start is a restart only after a stop, and not if it follows a greater step.
         """
-        stopped: dict[str, set[str]] = {}
-        previous: dict[str, tuple[float, int]] = {}
+        stopped_on: dict[str, set[str]] = {}
+        last_attempts: dict[str, tuple[float, int]] = {}
         for (time, host, record), rung in zip(self._truth.steps, self._rungs):
-            own, level = stopped.setdefault(host, set()), LADDER.index(rung or NO_STEP)
-            if (stop := _STOPS.get((record["step"], record.get("target", "")))) is not None:
-                own.update(() if record.get("refused") else [stop])
+            stopped = stopped_on.setdefault(host, set())
+            level = LADDER.index(rung or NO_STEP)
+            stop = _STOPS.get((record["step"], record.get("target", "")))
+            if stop and not record.get("refused"):
+                stopped.add(stop)
             is_attempt = bool(rung) or record["step"] in _DETACHMENTS
             if rung in _STOPS.values():
-                when, greater = previous.get(host, (0, 0))
-                is_attempt = rung in own and (greater <= level or time - when > FOLLOW_UP_SECONDS)
+                last_time, last_level = last_attempts.get(host, (0, 0))
+                follows_greater = last_level > level and time - last_time <= FOLLOW_UP_SECONDS
+                is_attempt = rung in stopped and not follows_greater
             if rung:
-                own.difference_update(LADDER[: level + 1])
+                stopped.difference_update(LADDER[: level + 1])
             if rung and is_attempt:
-                previous[host] = time, level
+                last_attempts[host] = time, level
             yield is_attempt
 
     def steps(self) -> list[Tree]:
-        """Those of the drill, each with its verdict."""
-        truth, found = self._truth, []
-        busy = {step.host for step in truth.steps}
-        on_gpus = lanes_by(lambda x: (x.host, x.gpu), (x for x in truth.episodes if x.host in busy))
+        """Return the drill's steps, each with its verdict."""
+        truth = self._truth
+        hosts = {step.host for step in truth.steps}
+        timelines = Timelines(episode for episode in truth.episodes if episode.host in hosts)
+        rows = []
         for number, (step, is_attempt) in enumerate(zip(truth.steps, self._attempts())):
             if not truth.start <= step.time <= truth.end:
                 continue
@@ -120,10 +153,17 @@ class Remediation:
             elif not is_attempt:
                 verdict = SUPPORT
             else:
-                gpu = step.record["gpu"]
-                gpus = [x["index"] for x in truth.gpus[step.host]] if gpu == ALL else [gpu]
-                lanes = (lane for x in (*gpus, ALL) for lane in on_gpus.get((step.host, x), ()))
-                verdict = NO_EFFECT if any(x.latest(step.time, 0) for x in lanes) else NEEDLESS
-            own = {"time": instant(step.time), "rung": self._rungs[number], "verdict": verdict}
-            found.append({"host": step.host, **step.record, **own})
-        return found
+                verdict = NO_EFFECT if _has_fault(timelines, step) else NEEDLESS
+            judged = {"time": instant(step.time), "rung": self._rungs[number], "verdict": verdict}
+            rows.append({"host": step.host, **step.record, **judged})
+        return rows
+
+
+def _has_fault(timelines: Timelines, step: RepairStep) -> bool:
+    """Return whether a fault showed where and when the step was taken."""
+    gpu = step.record["gpu"]
+    for timeline in timelines.of_host(step.host):
+        is_here = gpu == ALL or timeline.gpu in (gpu, ALL) or timeline.kind.spread
+        if is_here and any(item.shows_until >= step.time for item in timeline.open_at(step.time)):
+            return True
+    return False

@@ -15,8 +15,11 @@ from decaf_model.base.kinds import BOOL, UINT, Float, Kind, Reader, Text, Versio
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.base.tree import Tree
 from decaf_model.faults.catalogue import FAULTS
+from decaf_model.node.fault import BARE_XID
+from decaf_model.spec.fields import DEVICE_ENTRY
 
 OVERRIDE = "override:"
+FAILURE = "failure:"
 
 
 class _Percent(Float):
@@ -37,11 +40,19 @@ class _Offset(Kind):
         return -length if text.startswith("-") else length
 
 
+_FAULT_NAMES = (
+    *FAULTS,
+    BARE_XID.name,
+    *sorted({FAILURE + mode for fault in FAULTS.values() for mode in fault.modes}),
+    *(OVERRIDE + block for block in DEVICE_ENTRY.keys),
+)
+
+
 class _FaultPattern(Text):
     def read(self, item: Item, path: str, reader: Reader) -> str:
         pattern = str(super().read(item, path, reader)).lower()
-        if ":" not in pattern and not any(fnmatchcase(x, pattern) for x in (*FAULTS, "xid")):
-            hint = nearest(pattern, FAULTS)
+        if not any(fnmatchcase(name, pattern) for name in _FAULT_NAMES):
+            hint = nearest(pattern, _FAULT_NAMES)
             raise reader.error(item, path, f"no fault is {pattern!r}; the nearest is {hint!r}")
         return pattern
 
@@ -52,18 +63,19 @@ _WORDS = List(_WORD, 1000, loose=True)
 _FAULTS = List(_FaultPattern(253, r".+", "a fault's name"), 1000, loose=True)
 EXPECTATION = Block(
     Field("faults", _FAULTS, "Names, in which `*` stands for any text", required=True),
-    Field("alerts", _WORDS, "Only these answer them. Any alert does, if absent"),
+    Field("alerts", _WORDS, "Only these answer them. If absent, those about such a fault do"),
     Field("deadline", LENGTH, "In place of the scorecard's"),
+    Field("grace", DURATION, "In place of the scorecard's"),
 )
 GATE = (
     Field("gate.min_detected", _PERCENT, "Faults found by their deadline"),
     Field("gate.max_wrong_gpu", UINT, "Faults for which another GPU was blamed"),
-    Field("gate.max_false_alarms", UINT, "Alerts with no fault"),
-    Field("gate.max_detect_p95", DURATION, "Time to detect"),
+    Field("gate.max_false_alarms", UINT, "Alerts that no fault or step explains"),
+    Field("gate.max_detect_p95", DURATION, "Time to detect. A missed fault counts as never"),
     Field("gate.max_clear_p95", DURATION, "Time to clear"),
-    Field("gate.max_uncleared", UINT, "Faults that ended and whose alert did not"),
+    Field("gate.max_uncleared", UINT, "Faults whose alert outlived them by over `grace`"),
     Field("gate.min_repaired", _PERCENT, "Of the faults that need a step, those that one cured"),
-    Field("gate.max_repair_p95", DURATION, "Time to repair"),
+    Field("gate.max_repair_p95", DURATION, "Time to repair. An unrepaired fault counts as never"),
     Field("gate.max_excessive", UINT, "Faults cured by a greater step than was needed"),
     Field("gate.max_idle_steps", UINT, "Steps that were refused or cured nothing"),
     Field("gate.max_healthy_resets", UINT, "Resets of a GPU that had no fault"),
@@ -79,7 +91,7 @@ SCORECARD = Block(
     Field("ignore_faults", _FAULTS, "Not scored, though they still explain alerts"),
     Field("expect", List(EXPECTATION, 1000), "The first entry that names a fault holds for it"),
     Field("deadline", LENGTH, "From a fault's start to its alert", default="5m"),
-    Field("grace", DURATION, "An alert may start this long after its fault ended", default="1m"),
+    Field("grace", DURATION, "From a fault's end to its alert's start or end", default="1m"),
     Field("tolerance", DURATION, "An alert may start this long before its fault", default="2s"),
     Field("clock_offsets", Map(_WORD, _Offset()), "How far a host's clock was ahead"),
     Field("timezone", _WORD, "Of a file's times that have none, such as `Europe/Oslo`"),
@@ -96,6 +108,7 @@ class Expectation(NamedTuple):
     is_scored: bool
     is_setting: bool
     deadline: float
+    grace: float
     alerts: tuple[str, ...]
 
 
@@ -118,7 +131,7 @@ class Scorecard:
         self._given = given
         # A large drill asks these for each fault and alert, and has few names.
         self.of = functools.cache(self._of)
-        self.may_answer = functools.cache(self._may_answer)
+        self.expects = functools.cache(self._expects)
         self.ignores = functools.cache(self._ignores)
 
     def _of(self, fault: str) -> Expectation:
@@ -131,11 +144,12 @@ class Scorecard:
             not is_setting and not _matches(fault, self._given.get("ignore_faults", ())),
             is_setting,
             parse_duration(entry["deadline"]) if "deadline" in entry else self.deadline,
+            parse_duration(entry["grace"]) if "grace" in entry else self.grace,
             tuple(entry.get("alerts", ())),
         )
 
-    def _may_answer(self, alert: str, fault: str) -> bool:
-        return _matches(alert, self.of(fault).alerts or ("*",))
+    def _expects(self, alert: str, fault: str) -> bool:
+        return _matches(alert, self.of(fault).alerts)
 
     def _ignores(self, alert: str) -> bool:
         return _matches(alert, ("Watchdog", "InfoInhibitor", *self._given.get("ignore_alerts", ())))
@@ -146,14 +160,17 @@ def _given(block: Tree) -> Tree:
 
 
 def read(item: Item, source: str = "") -> Scorecard:
-    given = {} if item.value is None else SCORECARD.read(item, "", Reader(source))
+    given = SCORECARD.read(item, "", Reader(source)) if item.value else {}
     # Taken as absent, these would let any drill pass.
-    if source and not given:
-        raise DecafError("the scorecard is empty", source)
+    for number, entry in enumerate(given.get("expect") or ()):
+        if "alerts" in entry and not entry["alerts"]:
+            raise DecafError(f"expect[{number}].alerts: give a name, or remove the key", source)
     if "gate" in given and not given["gate"]:
         raise DecafError("gate: give a threshold, or remove the key", source)
     if blank := [key for key, value in given.get("gate", {}).items() if value is None]:
         raise DecafError(f"gate.{blank[0]}: give a value, or remove the key", source)
+    if not _given(given):
+        raise DecafError("the scorecard is empty", source)
     return Scorecard(given)
 
 

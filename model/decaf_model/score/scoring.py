@@ -33,7 +33,7 @@ def score(
     earlier: Tree | None = None,
 ) -> Tree:
     placed, left_out = placing.place(alerts, truth, names or {}, card)
-    detection, remediation = Detection(truth, placed, card), Remediation(truth)
+    detection, remediation = Detection(truth, placed, card), Remediation(truth, card)
     faults = [
         {"host": x.host, **x.record, **_times(x, truth), **detection.of(x), **remediation.of(x)}
         for x in truth.episodes
@@ -41,11 +41,11 @@ def score(
     ]
     fired = [
         {
-            "name": x.name,
+            "name": x.kind.name,
             "host": x.host,
             "gpu": x.gpu,
-            "start": instant(x.start),
-            "end": instant(x.end),
+            "start": instant(x.fired),
+            "end": instant(x.ended),
             "verdict": verdict,
             "labels": x.labels,
         }

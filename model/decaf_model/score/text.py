@@ -19,7 +19,7 @@ def misses(score: Tree) -> list[Tree]:
 
 
 def false_alarms(score: Tree) -> list[Tree]:
-    return [x for x in score["alerts"] if x["verdict"] == detection.FALSE]
+    return [x for x in score["alerts"] if x["verdict"] in detection.FALSE_ALARMS]
 
 
 def failure(check: Tree) -> str:
@@ -34,7 +34,11 @@ def verdict(score: Tree) -> str:
 
 
 def _times(spread: Tree) -> str | None:
-    return None if spread["p95"] is None else f"{spread['median']:.1f}/{spread['p95']:.1f} s"
+    if spread["median"] is None:
+        return "never" if spread["never"] else None
+    if spread["p95"] is None:
+        return f"{spread['median']:.1f} s/never"
+    return f"{spread['median']:.1f}/{spread['p95']:.1f} s"
 
 
 def _row(name: str, own: Tree) -> Tree:
@@ -53,6 +57,19 @@ def _listed(heading: str, items: list[str]) -> list[str]:
     return [one_line(f"{heading}: {x}") for x in items[:MOST_LISTED] + more]
 
 
+def _advice(score: Tree) -> list[str]:
+    """Say why a score may be lower than its reader expects."""
+    if not score["alerts"]:
+        left_out = score["alerts_left_out"].items()
+        reasons = [f"{count:,} {why.replace('_', ' ')}" for why, count in left_out if count]
+        detail = f" ({', '.join(reasons)})" if reasons else ""
+        return [f"The source has no alert of this drill{detail}."]
+    hosts = {row["host"] for row in misses(score)}
+    related = [row for row in score["alerts"] if row["verdict"] == detection.RELATED]
+    names = sorted({row["name"] for row in related if row["host"] in hosts})
+    return _listed("Fired beside a fault, but answers it only if `expect` says so", names)
+
+
 def lines(score: Tree) -> list[str]:
     sums = score["totals"]
     return [
@@ -62,6 +79,7 @@ def lines(score: Tree) -> list[str]:
         f" Healthy GPUs reset: {sums['healthy_resets']}.",
         *_listed("Not found in time", [f"{x['fault']} on {place(x)}" for x in misses(score)]),
         *_listed("False alarm", [f"{x['name']} on {place(x)}" for x in false_alarms(score)]),
+        *_advice(score),
         *_listed("Regression", score["regressions"] or []),
         verdict(score),
     ]

@@ -12,35 +12,60 @@ from decaf_model.node.fault import NO_STEP, RESET
 from decaf_model.score import detection, remediation
 
 Rows = Sequence[Tree]
+NEVER = math.inf
 
 
-def _spread(rows: Rows, key: str) -> Tree:
-    """The percentile is by nearest rank, so it is a time that some fault took."""
-    times = sorted(x for row in rows if (x := row.get(key)) is not None)
+def _spread(times: list[float]) -> Tree:
+    """Return the median and the p95, by nearest rank. One that falls on NEVER is null."""
+    never = times.count(NEVER)
     if not times:
-        return {"median": None, "p95": None}
+        return {"median": None, "p95": None, "never": never}
+    times.sort()
+    median = round(statistics.median(times), 3)
     p95 = times[math.ceil(len(times) * 95 / 100) - 1]
-    return {"median": round(statistics.median(times), 3), "p95": p95}
+    return {
+        "median": None if median == NEVER else median,
+        "p95": None if p95 == NEVER else p95,
+        "never": never,
+    }
+
+
+def _times_to_detect(rows: Rows) -> Tree:
+    return _spread([row.get("time_to_detect", NEVER) for row in rows])
+
+
+def _times_to_clear(rows: Rows) -> Tree:
+    times = []
+    for row in rows:
+        if row.get("time_to_clear") is not None:
+            times.append(row["time_to_clear"])
+        elif row.get("cleared") is False:
+            times.append(NEVER)
+    return _spread(times)
 
 
 def of_faults(rows: Rows) -> Tree:
     outcomes = Counter(row["detection"] for row in rows)
-    needy = [row for row in rows if row["least_step"] != NO_STEP]
+    need_repair = [row for row in rows if row["least_step"] != NO_STEP]
     return {
         "faults": len(rows),
-        **{x: outcomes[x] for x in (detection.FOUND, detection.LATE, detection.MISSED)},
+        "found": outcomes[detection.FOUND],
+        "late": outcomes[detection.LATE],
+        "missed": outcomes[detection.MISSED],
         "wrong_gpu": sum(row.get("blame") == detection.WRONG for row in rows),
         "uncleared": sum(row.get("cleared") is False for row in rows),
-        "need_repair": len(needy),
-        "repaired": sum("step" in row for row in needy),
+        "need_repair": len(need_repair),
+        "repaired": sum("step" in row for row in need_repair),
         "excessive": sum(row["repair"] == remediation.EXCESSIVE for row in rows),
-        **{x: _spread(rows, f"time_to_{x}") for x in ("detect", "clear", "repair")},
+        "detect": _times_to_detect(rows),
+        "clear": _times_to_clear(rows),
+        "repair": _spread([row.get("time_to_repair", NEVER) for row in need_repair]),
     }
 
 
 def of_alerts(rows: Rows) -> Tree:
-    false = sum(row["verdict"] == detection.FALSE for row in rows)
-    return {"alerts": len(rows), "false_alarms": false}
+    false_alarms = sum(row["verdict"] in detection.FALSE_ALARMS for row in rows)
+    return {"alerts": len(rows), "false_alarms": false_alarms}
 
 
 def of_steps(rows: Rows) -> Tree:
@@ -60,16 +85,19 @@ def _grouped(rows: Rows, name: Callable[[Tree], str]) -> dict[str, list[Tree]]:
 
 
 def by_fault(faults: Rows) -> dict[str, Tree]:
-    return {name: of_faults(own) for name, own in _grouped(faults, lambda x: x["fault"]).items()}
+    groups = _grouped(faults, lambda row: row["fault"])
+    return {name: of_faults(rows) for name, rows in groups.items()}
 
 
 def by_alert(alerts: Rows, faults: Rows) -> dict[str, Tree]:
-    answered = _grouped([x for x in faults if "alert" in x], lambda x: alerts[x["alert"]]["name"])
+    noticed = [row for row in faults if row["detection"] != detection.MISSED]
+    answered = _grouped(noticed, lambda row: alerts[row["alert"]]["name"])
     return {
         name: {
-            **of_alerts(own),
+            **of_alerts(rows),
             "faults": len(answered.get(name, ())),
-            **{x: _spread(answered.get(name, ()), f"time_to_{x}") for x in ("detect", "clear")},
+            "detect": _times_to_detect(answered.get(name, ())),
+            "clear": _times_to_clear(answered.get(name, ())),
         }
-        for name, own in _grouped(alerts, lambda x: x["name"]).items()
+        for name, rows in _grouped(alerts, lambda row: row["name"]).items()
     }

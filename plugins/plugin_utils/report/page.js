@@ -83,7 +83,7 @@ function introduce() {
     byId("legend").append(element("li", "", coloured("cell", name), `${name} (${faults.length})`));
   }
   const gaps = report.hosts.filter((host) => !host.complete);
-  const why = (host) => host.problem ?? "the journal has dropped its oldest records";
+  const why = (host) => host.problem ?? "the journal lacks some records";
   byId("gaps").hidden = !gaps.length;
   fill(byId("gaps").querySelector("ul"), [...grouped(gaps, why)], ([problem, hosts]) =>
     element("li", "", `${hosts.map((host) => host.host).join(", ")}: ${problem}`));

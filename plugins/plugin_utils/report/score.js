@@ -1,7 +1,7 @@
 
 // The parts of the page that only a scored drill has.
-const SCORED = ["detection", "alert", "blame", "shared", "time_to_detect", "cleared",
-  "time_to_clear", "least_step", "repair", "step", "time_to_repair"];
+const SCORED = ["detection", "alert", "blame", "shared", "already_firing", "time_to_detect",
+  "cleared", "time_to_clear", "least_step", "repair", "step", "time_to_repair"];
 const PROBLEMS_AT_ONCE = 8;
 const IDLE = { refused: "Refused step", "no-effect": "Step with no effect", needless: "Needless step" };
 const isTrouble = (x) => ["missed", "late"].includes(x.detection)
@@ -9,6 +9,7 @@ const isTrouble = (x) => ["missed", "late"].includes(x.detection)
 const flagged = (isBad, text) => element("span", isBad ? "bad" : "", text);
 const cells = (tag, values) => element("tr", "", ...values.map((x) => element(tag, "", x)));
 const labelsOf = (alert) => Object.entries(alert.labels).map((pair) => pair.join("=")).join(", ");
+const rank = (times, key) => (times[key] === null && times.never ? "never" : span(times[key]));
 const stepOf = (x) => [x.step, x.target].filter(Boolean).join(" ");
 
 function markOf(x) {
@@ -18,9 +19,9 @@ function markOf(x) {
 }
 
 function outcomesOf(x) {
-  const after = x.time_to_detect === null ? "already firing" : `after ${span(x.time_to_detect)}`;
+  const after = x.already_firing ? "already firing" : `after ${span(x.time_to_detect)}`;
   const alert = x.detection === "missed" ? "missed" : `${score.alerts[x.alert].name}, ${after}`;
-  return [flagged(isTrouble(x) || x.blame === "wrong", alert),
+  return [flagged(isTrouble(x), alert),
     flagged(x.repair === "excessive", `${x.step ?? "none"} / ${x.least_step}`)];
 }
 
@@ -30,13 +31,15 @@ function problems() {
     items.filter(test).map((x) => ({ x, what: what ?? IDLE[x.verdict], details }));
   const alertOf = (x) => score.alerts[x.alert];
   return [
-    ...of(report.faults, (x) => x.detection === "missed", "Missed",
+    ...of(report.faults, (x) => x.detection === "missed" && !x.blame, "Missed",
       (x) => (x.end ? `No alert. Lasted ${lasted(x)}.` : "No alert. Still in force.")),
     ...of(report.faults, (x) => x.detection === "late", "Late",
       (x) => `${alertOf(x).name} came after ${span(x.time_to_detect)}.`),
     ...of(report.faults, (x) => x.blame === "wrong", "Wrong GPU",
       (x) => `${alertOf(x).name} blamed ${gpuOf(alertOf(x))}.`),
     ...of(score.alerts, (x) => x.verdict === "false", "False alarm", labelsOf),
+    ...of(report.faults, (x) => x.cleared === false, "Did not clear", (x) => (x.time_to_clear === null
+      ? "Its alert is still firing." : `Its alert outlived it by ${span(x.time_to_clear)}.`)),
     ...of(report.faults, (x) => x.repair === "excessive", "Excessive repair",
       (x) => `Took ${x.step}. The least step is ${x.least_step}.`),
     ...of(score.steps, (x) => x.verdict in IDLE, null, (x) => `By ${x.command}. ${
@@ -52,7 +55,7 @@ function showTable(id, heading, items, draw) {
 }
 
 function showTotals() {
-  const times = (x) => (x.p95 === null ? "-" : `${span(x.median)} / ${span(x.p95)}`);
+  const times = (x) => (x.p95 === null && !x.never ? "-" : `${rank(x, "median")} / ${rank(x, "p95")}`);
   const count = (n) => flagged(n, number(n));
   showTable("checks", ["Check", "Limit", "Result", "Verdict"], score.gate,
     (x) => [x.check, x.limit, x.value, flagged(!x.passed, x.passed ? "passed" : "failed")]);
@@ -78,11 +81,11 @@ function showVerdict() {
     element("div", isBad ? "bad" : "", element("b", "", value), words);
   byId("figures").append(
     figure(`${number(sums.found)} of ${number(sums.faults)}`, "found in time", sums.found < sums.faults),
-    figure(span(sums.detect.median), `to detect; p95 ${span(sums.detect.p95)}`),
+    figure(rank(sums.detect, "median"), `to detect; p95 ${rank(sums.detect, "p95")}`),
     figure(number(sums.false_alarms), "false alarms", sums.false_alarms),
     figure(number(sums.wrong_gpu), "on the wrong GPU", sums.wrong_gpu),
     figure(`${number(sums.repaired)} of ${number(sums.need_repair)}`, "repaired"),
-    figure(span(sums.repair.median), `to repair; p95 ${span(sums.repair.p95)}`),
+    figure(rank(sums.repair, "median"), `to repair; p95 ${rank(sums.repair, "p95")}`),
     figure(number(sums.healthy_resets), "healthy GPUs reset", sums.healthy_resets));
 }
 

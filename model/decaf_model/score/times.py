@@ -1,0 +1,59 @@
+"""Times as monitors and spreadsheets export them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+import zoneinfo
+from datetime import datetime, tzinfo
+
+from decaf_model.base.errors import DecafError, quote
+
+_TIME = re.compile(
+    r"(\d{4})[-/](\d\d?)[-/](\d\d?)[T ]+(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?"
+    r" ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?",
+    re.ASCII,
+)
+_EPOCH = re.compile(r"\d{10}([.,]\d+)?|\d{13}(\.0+)?", re.ASCII)
+
+
+def zone_named(name: str | None) -> tzinfo | None:
+    try:
+        return zoneinfo.ZoneInfo(name) if name else None
+    except (KeyError, ValueError, OSError):
+        raise DecafError(f"timezone: {name!r} is unknown; give one like Europe/Oslo") from None
+
+
+def is_like_a_time(text: str) -> bool:
+    """Return whether it is a time in any form, and not only in one that `parse` reads."""
+    if _EPOCH.fullmatch(text):
+        return text[0] in "12"
+    return bool(re.match(r"[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4},?[T ]+[0-9]{1,2}:[0-9]", text))
+
+
+def parse(text: str, zone: tzinfo | None) -> float:
+    """Return seconds since 1970. `zone` is for a time that has none."""
+    if _EPOCH.fullmatch(text):
+        number = float(text.replace(",", "."))
+        return number / 1000 if number >= 1e12 else number
+    if parts := _TIME.fullmatch(text.upper()):
+        fraction, offset = float(f"0.{parts[7] or 0}"), parts[8]
+        if not offset and not zone:
+            raise ValueError(f"{quote(text)} has no time zone; add one, or a scorecard's timezone")
+        with contextlib.suppress(ValueError, OverflowError):
+            year, month, day, hour, minute, second = map(int, parts.groups()[:6])
+            own = _zone(offset) if offset else zone
+            when = datetime(year, month, day, hour, minute, second, tzinfo=own)
+            if offset or when.utcoffset() == when.replace(fold=1).utcoffset():
+                return when.timestamp() + fraction
+            raise DecafError(f"the clocks changed at {quote(text)}; give its offset")
+    raise ValueError(
+        f"expected a time such as 2027-01-31T09:30:00Z, or seconds since 1970, got {quote(text)}"
+    )
+
+
+@functools.lru_cache(64)
+def _zone(offset: str) -> tzinfo | None:
+    digits = offset.replace(":", "").ljust(5, "0") if offset[0] in "+-" else "+0000"
+    return datetime.strptime(digits, "%z").tzinfo

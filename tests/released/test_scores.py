@@ -1,0 +1,70 @@
+"""Journals, scorecards, alerts and scores that a release stored can be scored with."""
+
+import json
+import time
+
+import pytest
+
+from decaf_model.base.errors import DecafError
+from decaf_model.score import alert_file, baseline, scorecard, scoring, truth
+from support.drills import at, fault, journal, score
+from support.node import Node
+from support.released import FIRST, LATEST, Release
+
+pytestmark = pytest.mark.xdist_group("released")
+FLOOD = """
+import json
+from decaf_model import journal
+from decaf_ctl import cli
+journal.MAX_BYTES = 2000
+sys.stdout, answer = sys.stderr, sys.stdout
+for code in range(1, 60):
+    cli.run(["--config", sys.argv[1], "xid", "--gpu", "0", str(code)])
+print(0, file=answer)
+"""
+SCORE = """
+import json
+from decaf_model.score import alert_file, scorecard, scoring, truth
+card = scorecard.load(sys.argv[1])
+drill = truth.gather(json.load(sys.stdin), card, 2e9)
+print(scoring.as_json(scoring.score(drill, alert_file.load(sys.argv[2]), card)))
+"""
+
+
+@pytest.mark.parametrize("commit", [FIRST, LATEST])
+def test_a_journal_that_had_dropped_records_can_be_scored_from_then_on(commit, tmp_path):
+    release, node, card = Release(commit), Node(tmp_path), scorecard.Scorecard({})
+    node.config.write_text("extends: h100\n")
+    release.python(FLOOD, node.config)
+    stored = release.do(node, "history")
+    assert not stored["complete"]
+    assert node.do("history")["faults"] == stored["faults"]
+
+    time.sleep(0.002)
+    since = time.time() - 0.001
+    node.do("fault add --gpu 1 overheat")
+    hosts = {"one": node.do("history")}
+    with pytest.raises(DecafError, match="the journal lacks records on one"):
+        truth.gather(hosts, card, since + 999)
+    drill = truth.gather(hosts, card, since + 999, since=since)
+    assert scoring.score(drill, [], card)["totals"]["faults"] == 1
+
+
+@pytest.mark.parametrize("exporter", ["dcgm-exporter", "nvitop-exporter"])
+def test_a_scorecard_a_file_of_alerts_and_a_baseline(exporter, tmp_path):
+    release = Release(LATEST)
+    card_path = release.source / f"examples/monitoring/{exporter}/scorecard.yml"
+    alert = {"alertname": "GpuTooHot", "node": "gpu-1", "gpu": 3, "start": at(7), "end": at(70)}
+    (alerts_path := tmp_path / "alerts").write_text(json.dumps({"version": 1, "alerts": [alert]}))
+    hosts = {"gpu-1": journal([fault("overheat", 3, 0, 60), fault("hang", 2, 0, 60)])}
+    stored = release.python(SCORE, card_path, alerts_path, input=json.dumps(hosts))
+    (score_path := tmp_path / "score.json").write_text(json.dumps(stored))
+
+    card, earlier = scorecard.load(str(card_path)), baseline.load(str(score_path))
+    drill = truth.gather(hosts, card, 2e9)
+    again = scoring.score(drill, alert_file.load(str(alerts_path)), card, earlier=earlier)
+    assert (again["regressions"], again["alerts"]) == ([], stored["alerts"])
+    for row, old in zip(again["faults"], stored["faults"]):
+        assert row.items() >= old.items()
+    worse = score(hosts, [], earlier=earlier)
+    assert worse["regressions"] == ["overheat: found 0 of 1, was 1 of 1"]
