@@ -111,6 +111,13 @@ def test_the_grades_are_the_manual_s(node, nvml, gpu):
         assert [x for x in table if x < 1000 and table[x] == f"{level}Fault"] == [*map(int, codes)]
 
 
+def test_a_link_that_narrowed_before_the_first_look_is_seen(reporter, node):
+    """Slurm's check, which shares the monitor, has only that one look."""
+    node.do("fault add --gpu 1 pcie-degraded")
+    (device,) = reporter.start().report["NodeInfo"]["FaultDevList"]
+    assert (device["DeviceId"], device["FaultCode"]) == (1, [Condition.PCIE_DEGRADED.value])
+
+
 def test_it_starts_beats_and_stops_on_a_node_that_is_already_broken(reporter, node):
     node.do("fault add --gpu 0 hang")
     node.do("fault add --gpu 1 fallen-off-bus")

@@ -75,7 +75,6 @@ class _Watched:
         self.index, self._handle, self._events = index, handle, events
         self._reading: Reading | None = None
         self._conditions: frozenset[Condition] = frozenset()
-        self._widest = 0
         self.xids: dict[int, float] = {}
         self.poller = _Poller(self._poll)
 
@@ -90,12 +89,10 @@ class _Watched:
         except nvml.NVMLError:
             self._conditions = frozenset({Condition.LOST})
             return
-        # Some cards run narrower than they could, so only a link that narrows is degraded.
-        width = self._reading.values["current_width"] or self._widest
-        self._widest = max(self._widest, width)
-        now = self._reading.conditions | (
-            {Condition.PCIE_DEGRADED} if width < self._widest else set()
-        )
+        now = self._reading.conditions
+        width, widest = self._reading.values["current_width"], self._reading.values["link_width"]
+        if width and widest and width < widest:
+            now |= {Condition.PCIE_DEGRADED}
         if self._conditions and not now:
             self.xids = {}
         self._conditions = now
