@@ -84,6 +84,22 @@
                {'imex': imex_supplied.settings | default(none)}
                  if decaf_imex is defined and imex_supplied is defined else {}) }}
 
+    - name: Remove the toolkit, now that the agent has let go of it
+      ansible.builtin.import_role:
+        name: decaf.gpu.containerd_nvidia
+        tasks_from: files
+      vars:
+        containerd_nvidia_state: absent
+      when: not decaf_containerd | default(true) | bool
+
+    - name: Remove the IMEX archive
+      ansible.builtin.import_role:
+        name: decaf.gpu.imex
+        tasks_from: files
+      vars:
+        imex_state: absent
+      when: not decaf_imex | default(true) | bool
+
     - name: Apply the schedulers' roles
       tags: [always]  # Their tasks have tags of their own.
       ansible.builtin.include_role:

@@ -59,12 +59,15 @@ def test_roles_applied_later_reach_the_agent_and_site_leaves_them(fleet, toolkit
     fleet.play("site")
     (tmp_path / NAME).write_bytes(GOOD)
     assert apply_role(fleet, "imex", imex_archive=str(tmp_path), imex_sha256=sha256(GOOD))
-    assert apply_role(fleet, "containerd_nvidia", containerd_nvidia_toolkit=str(toolkit))
-    assert "no containerd" in fleet.done.stderr
+    with pytest.raises(AssertionError, match="no containerd"):
+        apply_role(fleet, "containerd_nvidia", containerd_nvidia_toolkit=str(toolkit))
     eventually((tmp_path / "one/var/lib/nvml-mock/driver/usr/bin/nvidia-imex.real").exists)
     assert sorted(os.listdir(tmp_path / f"one{HOME}/bin")) == sorted(PROGRAMS)
     assert not fleet.changes("site")
-    assert fleet.changes("site", decaf_containerd=False)
+    assert (tmp_path / "one/opt/mokka/imex" / NAME).exists()
+    assert fleet.changes("site", decaf_containerd=False, decaf_imex=False)
+    assert not (tmp_path / "one/opt/mokka/imex" / NAME).exists()
+    assert not (tmp_path / f"one{HOME}").exists()
     assert "CONTAINER_RUNTIME" not in (tmp_path / "one/etc/nvml-mock/agent.env").read_text()
 
 
