@@ -126,7 +126,7 @@ def test_faults_gives_the_same_directly_and_as_a_module(installed, node):
     steps = [
         task("faults", {"faults": faults}, ignore_errors=True, check_mode=check)
         for faults, check in (
-            ([{"kind": "metrics", "gpu": 0, "temperature": 200}], True),
+            ([{"kind": "override", "gpu": 0, "values": {"features.fp8": True}}], True),
             ([{"kind": "process", "gpu": 0, "pid": 1, "name": "é {'}"}], False),
             ([{"gpu": 9}], False),
         )
@@ -135,7 +135,7 @@ def test_faults_gives_the_same_directly_and_as_a_module(installed, node):
     def outcomes(**keywords):
         node.do("reset")
         results = installed.tasks(*({**step, **keywords} for step in steps))
-        assert "shutdown" in installed.done.stderr
+        assert "no NVML call" in installed.done.stderr
         assert ("invocation" in results[0]) == bool(keywords)  # Only a module gives that.
         return [[x.get(key) for key in ("changed", "failed", "msg", "diff")] for x in results]
 

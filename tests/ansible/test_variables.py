@@ -96,12 +96,13 @@ def test_playbooks_that_run_together_share_their_variables(bare):
     run(*bare.program, *flags, heal, inject, env=bare.environment, cwd=bare.folder)
 
 
-def test_a_role_in_the_user_s_own_play_refuses_a_misspelt_variable(bare):
-    bare.variables["imex_archve"] = "imex.tar.xz"
+@pytest.mark.parametrize("role", ["imex", "node_agent"])
+def test_a_role_in_the_user_s_own_play_refuses_a_misspelt_variable(bare, role):
+    bare.variables[f"{role}_stat"] = "absent"
     (own := bare.folder / "own.yml").write_text(
-        json.dumps([{"hosts": "a", "gather_facts": False, "roles": ["decaf.gpu.imex"]}])
+        json.dumps([{"hosts": "a", "gather_facts": False, "roles": [f"decaf.gpu.{role}"]}])
     )
-    assert "write imex_archive" in refusal(bare, [own])
+    assert f"write {role}_state" in refusal(bare, [own])
 
 
 @pytest.mark.parametrize(
@@ -201,3 +202,11 @@ def test_a_role_variable_that_would_be_overruled(bare, variables, cause):
     play = {"import_playbook": str(REPO / "playbooks/site.yml"), "vars": variables}
     (own := bare.folder / "own.yml").write_text(json.dumps([play]))
     assert cause in refusal(bare, [own, "-la"])
+
+
+def test_the_roles_own_inner_variables_are_not_taken_for_mistakes(bare):
+    roles = ["decaf.gpu.nvml_mock", "decaf.gpu.node_agent", "decaf.gpu.nomad_gpu"]
+    (own := bare.folder / "own.yml").write_text(
+        json.dumps([{"hosts": "all", "gather_facts": False, "strategy": "free", "roles": roles}])
+    )
+    assert bare.changes(own, "--check") == {"a", "b"}

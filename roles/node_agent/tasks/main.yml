@@ -1,4 +1,10 @@
 ---
+- name: Check the names of the role's variables
+  tags: [node_agent]
+  decaf.gpu.variables:
+    role: node_agent
+  when: node_agent_state == 'present'
+
 - name: Render the configuration
   ansible.builtin.import_tasks: render.yml
 
