@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from decaf_model.base.tree import Tree
 
 NO_SUCH_GPU = -1
 # The ways to name a GPU, the surest first. An index shifts when a GPU goes missing.
-UUID, ADDRESS, INDEX, MINOR = range(4)
+UUID, ADDRESS, INDEX, MINOR, UNREADABLE = range(5)
 
 _UUID_LABEL = re.compile(r"(gpu|device)?uuid")
 _INDEX_LABEL = re.compile(
@@ -23,13 +24,16 @@ _MINOR_LABEL = re.compile(r"(gpu|device)?minor(number)?")
 _XID_LABEL = re.compile(r"xid(code|id|number)?|errcode")
 _UUID = re.compile(r"gpu-[0-9a-f]+(-[0-9a-f]+)+")
 _ADDRESS = re.compile(r"(?:pci:)?(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?")
-_INDEX = re.compile(r"(?:gpu[ _:#-]?|cuda:)?0*([0-9]{1,2})(?:\.0|:[0-9]+)?")
+_INDEX = re.compile(r"(?:gpu[ _:#-]?|cuda:)?0*([0-9]{1,2})(?:\.0+|:[0-9]+)?")
+_INDEX_IN_WORDS = re.compile(r"(?:.*[ #(])?([0-6]?[0-9]|7[01])(?! ?(?:x|gi?b)\b)(?:[ )].*)?")
+_SCIENTIFIC = re.compile(r"[0-9](\.[0-9]+)?e[+-]?[0-9]{1,2}")
+_ID_LABEL = re.compile(r".*gpu(id|idx|index)|(gpu)?uuid")
 _DEVICE_FILE = re.compile(r"(?:/dev/)?nvidia([0-9]{1,3})")
 _ADAPTER = re.compile(r"mlx5_([0-9]{1,3})(?:[:/][0-9]+)?")
 
 
 class GpuName(NamedTuple):
-    """`way` is UUID, ADDRESS, INDEX or MINOR."""
+    """`way` is one of the ways above. An UNREADABLE name is that of no GPU."""
 
     way: int
     text: str
@@ -85,7 +89,7 @@ def _plain(key: str) -> str:
 @functools.lru_cache(1 << 16)
 def _gpus_in(key: str, value: str, *, is_given: bool) -> tuple[GpuName, ...]:
     """Return the GPUs in a label's value, which may be a list. A model's name has none."""
-    parts = re.split(r"\s*[,;]\s*", value.lower().strip("[] "))
+    parts = re.split(r"\s*[,;]\s*", unicodedata.normalize("NFKC", value).lower().strip("[] "))
     names = [_gpu_named(_plain(key), part, is_given=is_given) for part in parts]
     known = tuple(name for name in names if name)
     return known if len(known) == len(names) else ()
@@ -93,6 +97,8 @@ def _gpus_in(key: str, value: str, *, is_given: bool) -> tuple[GpuName, ...]:
 
 def _gpu_named(key: str, text: str, *, is_given: bool) -> GpuName | None:
     is_index_label = is_given or bool(_INDEX_LABEL.fullmatch(key))
+    if _SCIENTIFIC.fullmatch(text):
+        text = f"{float(text):g}"
     number = _INDEX.fullmatch(text)
     if number and is_index_label:
         return GpuName(INDEX, number[1])
@@ -109,4 +115,10 @@ def _gpu_named(key: str, text: str, *, is_given: bool) -> GpuName | None:
     is_uuid_label = is_given or bool(_UUID_LABEL.fullmatch(key))
     if is_uuid_label and _UUID.fullmatch(f"gpu-{text}"):
         return GpuName(UUID, text)
+    number = _INDEX_IN_WORDS.fullmatch(text)
+    if number and is_index_label and (is_given or "gpu" in key):
+        return GpuName(INDEX, number[1])
+    # A label that is meant to name one GPU must not make an alert of the whole host.
+    if text not in ("", "all") and (is_given or _ID_LABEL.fullmatch(key)):
+        return GpuName(UNREADABLE, text)
     return None
