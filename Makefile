@@ -60,7 +60,7 @@ sanity: .venv/.with-dev
 
 # PEER=path/to/libnvidia-ml.so.1 times that library too. PARTS picks some, such as PARTS=library.
 bench: build .venv/.with-dev
-	PYTHONPATH=molecule:tests python -m bench $(if $(PEER),--peer "$(PEER)") $(PARTS) </dev/null
+	PYTHONPATH=tests python -m bench $(if $(PEER),--peer "$(PEER)") $(PARTS) </dev/null
 
 payload: .venv/.with-dev
 	python -m plugins.plugin_utils._payload dist

@@ -13,8 +13,8 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COLLECTION_PARTS = (
-    *("meta", "playbooks", "plugins", "roles", "examples", "bin", "molecule/decaf_lab"),
-    *("model", "agent", "ctl", "schedulers", "native"),
+    *("meta", "playbooks", "plugins", "roles", "examples", "bin", "lab"),
+    *("model", "controller", "agent", "ctl", "schedulers", "native"),
 )
 NOT_IN_COLLECTION = {"__pycache__", "_native", "collections", "tests"}
 

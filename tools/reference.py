@@ -15,12 +15,12 @@ from google.protobuf import descriptor_pb2, json_format
 import changelog
 import tables
 from decaf_agent.core import settings
+from decaf_controller.campaign.format import CAMPAIGN
+from decaf_controller.score.scorecard import SCORECARD
 from decaf_model.base import native
 from decaf_model.base.kinds import Float, Int
 from decaf_model.base.schema import Block, Field, List, Map
-from decaf_model.campaign.format import CAMPAIGN
 from decaf_model.faults import entries
-from decaf_model.score.scorecard import SCORECARD
 from decaf_model.spec import fields, formats
 from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED

@@ -14,7 +14,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
 
 if TYPE_CHECKING:
-    from decaf_model.capture.reader import Element
+    from decaf_ctl.capture.reader import Element
 
 ENOUGH_PERCENT = 99
 SMI_TIMEOUT = 120
@@ -34,7 +34,7 @@ def import_capture(
 
     - reads standard input.
     """
-    from decaf_model.capture import importer, reader
+    from decaf_ctl.capture import importer, reader
 
     def text_of(path: str | None) -> importer.Text | None:
         if path is None:
@@ -94,7 +94,7 @@ def compare(context: click.Context, folder: str, smi: str | None, imported: bool
 
 
 def _compare(session: Session, path: str, smi: str, imported: bool) -> Tree:
-    from decaf_model.capture import compare, importer, reader
+    from decaf_ctl.capture import compare, importer, reader
     from decaf_model.node.profile import Profile
     from decaf_model.spec import profile
     from decaf_model.spec.host import Host
@@ -125,7 +125,7 @@ def _printed(session: Session, resolved: Tree, smi: str) -> Element:
     import subprocess
 
     from decaf_ctl import throwaway
-    from decaf_model.capture import reader
+    from decaf_ctl.capture import reader
 
     with throwaway.throwaway_node("capture", resolved, session.warn) as (_, environment):
         try:

@@ -12,12 +12,12 @@ from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
 
 # isort: split
+from decaf_controller.campaign import format, planner
+from decaf_controller.campaign.fleet import Fleet
+from decaf_controller.campaign.plan import Plan, digest_in
 from decaf_model.base import document
 from decaf_model.base.durations import MAX_SECONDS, format_instant
 from decaf_model.base.kinds import Reader
-from decaf_model.campaign import format, planner
-from decaf_model.campaign.fleet import Fleet
-from decaf_model.campaign.plan import Plan, digest_in
 from decaf_model.spec import fields
 
 SHIPPED = ROOT / "examples/campaigns"

@@ -11,8 +11,8 @@ from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import failing_plainly
 
 # isort: split
+from decaf_controller.score.truth import clock_offset
 from decaf_model.base.durations import MAX_SECONDS
-from decaf_model.score.truth import clock_offset
 
 LEAD_SECONDS = 3600  # Faults that ended before the drill can explain its first alerts.
 

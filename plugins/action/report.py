@@ -7,8 +7,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..module_utils._host import Failure
-from ..plugin_utils import _report
 from ..plugin_utils._action import Action, Result
+from ..plugin_utils._source import make_importable
+
+make_importable()
+
+from decaf_controller.report import fleet_report
 
 
 class ActionModule(Action):
@@ -24,9 +28,12 @@ class ActionModule(Action):
         if not any("faults" in found for found in args["hosts"].values()):
             causes = (found.get("msg") for found in args["hosts"].values())
             raise Failure(f"no host gave its journal: {next(causes, 'there are no hosts')}")
-        report = _report.gathered(args["hosts"], args["title"])
+        report = fleet_report.gathered(args["hosts"], args["title"])
         if args["campaign"] and not report["faults"]:
             raise Failure(f"no journal has a fault of the campaign {args['campaign']!r}")
-        texts = {"report.json": _report.as_json(report), "report.html": _report.as_page(report)}
-        files = _report.write(Path(args["dest"]), texts, dry_run=self._task.check_mode)
+        texts = {
+            "report.json": fleet_report.as_json(report),
+            "report.html": fleet_report.as_page(report),
+        }
+        files = fleet_report.write(Path(args["dest"]), texts, dry_run=self._task.check_mode)
         return {"changed": True, "files": files}

@@ -8,18 +8,19 @@ import time
 from pathlib import Path
 
 from ..module_utils._host import Failure
-from ..plugin_utils import _report, _score
+from ..plugin_utils import _score
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
 
 # isort: split
+from decaf_controller.report import fleet_report
+from decaf_controller.score import alert_file, baseline, scorecard, scoring, text, truth
+from decaf_controller.score.prometheus import Prometheus
+from decaf_controller.score.prometheus_api import Api, Login
 from decaf_model.base import document
 from decaf_model.base.durations import LENGTH, parse_duration
 from decaf_model.base.kinds import Reader
-from decaf_model.score import alert_file, baseline, scorecard, scoring, text, truth
-from decaf_model.score.prometheus import Prometheus
-from decaf_model.score.prometheus_api import Api, Login
 
 SHIPPED = ROOT / "examples/monitoring"
 TEXTS = ("prometheus", "username", "tenant", "ca_file", "alerts", "baseline", "campaign", "since")
@@ -63,7 +64,7 @@ class ActionModule(Action):
             score = scoring.score(drill, alerts, card, names=names, earlier=earlier)
         score = {"version": score["version"], "title": args["title"], "source": source, **score}
         texts = _score.texts(hosts, score)
-        files = _report.write(Path(args["dest"]), texts, dry_run=self._task.check_mode)
+        files = fleet_report.write(Path(args["dest"]), texts, dry_run=self._task.check_mode)
         return {
             "changed": True,
             "files": files,

@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 from ..module_utils._host import MACHINES, Failure
 from . import _controller
 from ._controller import version
-from ._source import PACKAGES, ROOT
+from ._source import HOST_PACKAGES, ROOT
 
 HERE = Path(__file__).resolve().parent
 # PyYAML is built for each of these, and Python picks its own. A later one goes without libyaml.
@@ -106,7 +106,7 @@ def _read_manifest(archive: Path) -> dict[str, Any]:
 
 
 def _package_files() -> Iterator[Path]:
-    for name, folder in PACKAGES.items():
+    for name, folder in HOST_PACKAGES.items():
         for path in (package := ROOT / folder / name).rglob("*"):
             skipped = {"__pycache__", "_native"} & set(path.relative_to(package).parts)
             if path.is_file() and not skipped:

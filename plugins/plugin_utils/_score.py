@@ -6,15 +6,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from . import _report
 from ._source import make_importable
 
 make_importable()
 
+from decaf_controller.report import fleet_report
+from decaf_controller.score import junit, scoring
 from decaf_model.base import document
 from decaf_model.base.durations import DURATION, INSTANT, parse_duration, parse_instant
 from decaf_model.base.kinds import Reader
-from decaf_model.score import junit, scoring
 
 
 def parse_since(text: str, now: float) -> float:
@@ -24,13 +24,13 @@ def parse_since(text: str, now: float) -> float:
     return now - parse_duration(DURATION.read(document.wrap(text), "since", Reader()))
 
 
-def texts(hosts: Mapping[str, _report.Result], score: _report.Result) -> dict[str, str]:
+def texts(hosts: Mapping[str, fleet_report.Result], score: fleet_report.Result) -> dict[str, str]:
     """The page has only the faults that were scored, each with its outcome."""
-    report = _report.gathered(hosts, score["title"])
+    report = fleet_report.gathered(hosts, score["title"])
     rest = {key: value for key, value in score.items() if key != "faults"}
     return {
         "score.json": scoring.as_json(score),
         "score.xml": junit.as_xml(score),
         "report.json": scoring.as_json(report),
-        "report.html": _report.as_page({**report, "faults": score["faults"], "score": rest}),
+        "report.html": fleet_report.as_page({**report, "faults": score["faults"], "score": rest}),
     }

@@ -9,12 +9,13 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PACKAGES = {
+HOST_PACKAGES = {
     "decaf_model": "model",
     "decaf_agent": "agent",
     "decaf_ctl": "ctl",
     "decaf_schedulers": "schedulers",
 }
+PACKAGES = {**HOST_PACKAGES, "decaf_controller": "controller"}
 
 
 def make_importable() -> None:

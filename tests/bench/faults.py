@@ -2,9 +2,9 @@ import time
 from statistics import median
 
 from bench.programs import seconds
+from decaf_controller.campaign import format, planner
 from decaf_ctl.api import GpuNode
 from decaf_model.base import document
-from decaf_model.campaign import format, planner
 from support.campaigns import fleet_of
 from support.report import browser_page, journals, write
 

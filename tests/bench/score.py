@@ -1,7 +1,7 @@
 import csv
 import time
 
-from decaf_model.score import alert_file
+from decaf_controller.score import alert_file
 from support.drills import large, score
 from support.report import write_scored
 

@@ -11,7 +11,7 @@ import time
 import pytest
 import yaml
 
-from decaf_model.score import scorecard
+from decaf_controller.score import scorecard
 from support import clients, dcgm, servers
 from support.faults import ADAPTER_FAULTS, GPU_FAULTS
 from support.tools import REPO, eventually, run

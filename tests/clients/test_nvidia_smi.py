@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from decaf_model.capture import reader
+from decaf_ctl.capture import reader
 from decaf_model.spec import profile
 from support.clients import SMI_SUITES, Smi, nvidia_smi
 from support.node import ctl

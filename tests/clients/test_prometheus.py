@@ -9,11 +9,11 @@ import time
 
 import pytest
 
+from decaf_controller.score import alert_file
+from decaf_controller.score.prometheus import Prometheus
+from decaf_controller.score.prometheus_api import Api, Login
 from decaf_model.base.durations import parse_instant
 from decaf_model.base.errors import DecafError
-from decaf_model.score import alert_file
-from decaf_model.score.prometheus import Prometheus
-from decaf_model.score.prometheus_api import Api, Login
 from support import clients
 from support.drills import START, at, fault, score
 from support.servers import free_port, get, running

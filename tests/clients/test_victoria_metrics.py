@@ -8,10 +8,10 @@ import time
 
 import pytest
 
+from decaf_controller.score import scorecard, scoring, truth
+from decaf_controller.score.prometheus import Prometheus
+from decaf_controller.score.prometheus_api import Api, Login
 from decaf_model.base.errors import DecafError
-from decaf_model.score import scorecard, scoring, truth
-from decaf_model.score.prometheus import Prometheus
-from decaf_model.score.prometheus_api import Api, Login
 from support import clients
 from support.drills import START, fault, journal
 from support.servers import free_port, get, running

@@ -6,10 +6,10 @@ import re
 import pytest
 import yaml
 
+from decaf_controller.campaign import format as campaigns
+from decaf_controller.campaign import planner
+from decaf_controller.score import scorecard
 from decaf_model.base import document
-from decaf_model.campaign import format as campaigns
-from decaf_model.campaign import planner
-from decaf_model.score import scorecard
 from decaf_model.spec import topology
 from decaf_model.spec.infiniband import fabric
 from support.campaigns import fleet_of

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from decaf_controller.score import alert_file, baseline, scorecard, scoring, truth
 from decaf_model.base.errors import DecafError
-from decaf_model.score import alert_file, baseline, scorecard, scoring, truth
 from support.drills import at, fault, journal, score
 from support.node import Node
 from support.released import FIRST, LATEST, Release

@@ -6,14 +6,12 @@ import sys
 
 import pytest
 
-from decaf_model.campaign import format, planner
+from decaf_controller.campaign import format, planner
+from decaf_controller.report import fleet_report
 from support.campaigns import fleet_of
 from support.node import Node
 from support.released import Release
-from support.tools import REPO, eventually, run
-
-sys.path.append(str(REPO))
-from plugins.plugin_utils import _report
+from support.tools import eventually, run
 
 pytestmark = pytest.mark.xdist_group("released")
 READINGS = (
@@ -108,9 +106,9 @@ def test_a_report_is_made_and_shown_as_it_was(release, old):
         "print(_report.as_json(_report.gathered({'one': json.load(sys.stdin)}, 'Drill')))"
     )
     stored = release.python(code, input=json.dumps(release.do(old, "history")))
-    made = _report.gathered({"one": old.do("history")}, "Drill")
+    made = fleet_report.gathered({"one": old.do("history")}, "Drill")
     assert {**made, "made": stored["made"]} == stored
-    assert json.dumps(stored, separators=(",", ":")) in _report.as_page(stored)
+    assert json.dumps(stored, separators=(",", ":")) in fleet_report.as_page(stored)
 
 
 def test_a_campaign_gives_the_same_plan(release):

@@ -27,12 +27,12 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_agent.simulators.infiniband.ports import Ports
     from decaf_agent.simulators.lifecycle import clients, daemons, kmod  # noqa: F401
     from decaf_agent.simulators.lifecycle.server import DriverSocket
+    from decaf_controller.campaign import format as campaigns
+    from decaf_controller.campaign import planner
+    from decaf_ctl.capture import importer, reader
     from decaf_model import store
     from decaf_model.base import document, emitter
     from decaf_model.base.errors import DecafError
-    from decaf_model.campaign import format as campaigns
-    from decaf_model.campaign import planner
-    from decaf_model.capture import importer, reader
     from decaf_model.changes import timing
     from decaf_model.faults import entries, xids
     from decaf_model.node.history import Message

@@ -1,6 +1,6 @@
 """A made-up fleet to plan for."""
 
-from decaf_model.campaign.fleet import Fleet
+from decaf_controller.campaign.fleet import Fleet
 
 NO_INFINIBAND = {"ib-port-down": "it is off", "ib-errors": "it is off"}
 

@@ -1,9 +1,9 @@
 """Made-up drills, with times in seconds from their start."""
 
+from decaf_controller.score import scorecard, scoring, truth
+from decaf_controller.score.alerts import Alert
 from decaf_model.base import document
 from decaf_model.base.durations import format_instant
-from decaf_model.score import scorecard, scoring, truth
-from decaf_model.score.alerts import Alert
 
 START = 1_780_000_000
 

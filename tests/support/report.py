@@ -6,14 +6,15 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from decaf_controller.campaign import format, planner
+from decaf_controller.report import fleet_report
 from decaf_model.base import document
 from decaf_model.base.durations import format_instant
-from decaf_model.campaign import format, planner
 from support.campaigns import fleet_of
 from support.tools import REPO, need
 
 sys.path.append(str(REPO))
-from plugins.plugin_utils import _report, _score
+from plugins.plugin_utils import _score
 
 START = 1_780_000_000
 
@@ -32,15 +33,15 @@ def journals(count, period="365d"):
 
 
 def write(path, hosts, title="Decaf report"):
-    report = {**_report.gathered(hosts, title), "made": format_instant(START + 600)}
-    path.write_text(_report.as_page(report))
+    report = {**fleet_report.gathered(hosts, title), "made": format_instant(START + 600)}
+    path.write_text(fleet_report.as_page(report))
     return report
 
 
 def write_scored(folder, hosts, score):
     """The page's path."""
     texts = _score.texts(hosts, {"title": "Drill", **score})
-    return Path(_report.write(folder, texts, dry_run=False)[-1])
+    return Path(fleet_report.write(folder, texts, dry_run=False)[-1])
 
 
 @contextlib.contextmanager

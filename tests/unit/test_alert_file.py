@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from decaf_controller.score import alert_file
 from decaf_model.base.errors import DecafError
-from decaf_model.score import alert_file
 from support.drills import START, alert, at, fault, score
 
 

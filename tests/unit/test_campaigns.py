@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
+from decaf_controller.campaign import format, planner
+from decaf_controller.campaign.fleet import Fleet
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
-from decaf_model.campaign import format, planner
-from decaf_model.campaign.fleet import Fleet
 from support.campaigns import fleet_of
 from support.tools import REPO
 

@@ -5,10 +5,10 @@ import json
 import pytest
 import yaml
 
+from decaf_controller.campaign import format as campaign
+from decaf_controller.score import scorecard
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
-from decaf_model.campaign import format as campaign
-from decaf_model.score import scorecard
 from decaf_model.spec import topology
 from support.node import ctl
 

@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from decaf_controller.campaign import format, planner
+from decaf_controller.score import baseline, junit, scorecard, scoring
 from decaf_model.base.errors import DecafError
-from decaf_model.campaign import format, planner
 from decaf_model.faults.catalogue import FAULTS
-from decaf_model.score import baseline, junit, scorecard, scoring
 from support.campaigns import NO_INFINIBAND, fleet_of
 from support.drills import alert, fault, journal, large, score, step
 from support.tools import REPO

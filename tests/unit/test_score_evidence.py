@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
+from decaf_controller.score import text
 from decaf_model.base.errors import DecafError
-from decaf_model.score import text
 from support.drills import alert, at, fault, journal, score, step, xid
 from support.tools import REPO
 

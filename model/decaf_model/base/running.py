@@ -6,11 +6,10 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
-from decaf_model.base.values import Value
 
-
-class Running(Value):
+class Running(NamedTuple):
     """`started` is in ticks since the boot. `name` is the kernel's, of up to 15 characters."""
 
     pid: int
@@ -36,7 +35,7 @@ class Running(Value):
                 os.kill(self.pid, signal.SIGKILL)
 
 
-class Stat(Value):
+class Stat(NamedTuple):
     """`ignored_signals` has bit N - 1 set for signal N."""
 
     running: Running

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from decaf_model.base.errors import DecafError
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.changes import jobs, processes
 from decaf_model.node import load
 from decaf_model.node.gpu import Process
@@ -18,7 +18,7 @@ MEMORY_SHARE = 0.8  # Of what is free when it starts, unless it says how much it
 INSTANCE_IDS = ("gpu_instance_id", "compute_instance_id")
 
 
-class Allocation(Value):
+class Allocation(NamedTuple):
     """One process on one GPU, or on the MIG device there that has the ids in `instance`."""
 
     running: Running

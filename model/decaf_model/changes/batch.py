@@ -6,13 +6,13 @@ import functools
 import time
 import zlib
 from collections.abc import Collection
+from typing import NamedTuple
 
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.changes import fitting, ledger, visibility
 from decaf_model.changes.edit import Command, Draft, Edit, find_targets
 from decaf_model.node.fault import ALL, REPLACEMENT, Target
@@ -41,7 +41,7 @@ _TARGETS = List(Text(255), MAX_GPUS, loose=True)
 _TARGETS.expects = "an index, all or a UUID"
 
 
-class Change(Value):
+class Change(NamedTuple):
     command: Command
     targets: list[str]
     absent: bool
@@ -83,7 +83,7 @@ class ChangeKind(Kind):
         return Change(command_of(name), targets, absent, args, reader.where(item))
 
 
-class Batch(Value):
+class Batch(NamedTuple):
     """With `exclusive`, all that the changes do not make is removed, apart from damage."""
 
     changes: list[Change]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_model.base import tree
 from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.changes import layers, timing
 from decaf_model.node.fault import ALL, FaultEntry, Target
 from decaf_model.node.gpu import Gpu, top_of
@@ -203,7 +202,7 @@ class Edit:
             self.warn(f"GPU {','.join(indexes)}: {message}")
 
 
-class Command(Value):
+class Command(NamedTuple):
     """`write` makes the change. `undo` reverts it, for `state: absent`.
 
     Both get the values of `params`, which have been read by their kinds.

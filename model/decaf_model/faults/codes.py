@@ -5,7 +5,8 @@ The texts have the formats of the driver's source or of public logs. Their numbe
 
 from __future__ import annotations
 
-from decaf_model.base.values import Value
+from typing import NamedTuple
+
 from decaf_model.faults.application import CHANNEL
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.faults.firmware import runs_gsp
@@ -17,7 +18,7 @@ from decaf_model.node.gpu import Gpu
 from decaf_model.node.profile import Profile
 
 
-class Meaning(Value):
+class Meaning(NamedTuple):
     """`log` has the records that follow the Xid's own."""
 
     xid: Xid

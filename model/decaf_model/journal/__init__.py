@@ -12,10 +12,10 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from decaf_model.base import files
 from decaf_model.base.errors import Warn, ignore
-from decaf_model.base.values import Value
 from decaf_model.journal import episodes, lines
 from decaf_model.journal.archive import Archive
 from decaf_model.journal.episodes import Episode
@@ -29,7 +29,7 @@ BY_UNKNOWN = "unknown"
 Content = tuple[str, bytes]  # A file's path and its lines.
 
 
-class History(Value):
+class History(NamedTuple):
     """What a journal has from some time on. Records up to `missing_until` may be missing."""
 
     episodes: list[Episode]

@@ -6,14 +6,14 @@ import contextlib
 import os
 import re
 import zlib
+from typing import NamedTuple
 
 from decaf_model.base import files
-from decaf_model.base.values import Value
 
 KEPT_RECORDS = 1_000_000
 
 
-class ArchivedFile(Value):
+class ArchivedFile(NamedTuple):
     """`number` counts the files, and `last_sequence` is that of the file's last record."""
 
     number: int

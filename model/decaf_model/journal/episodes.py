@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, SPREAD, Injection, Record
 
 MAX_GPUS = 1024  # A damaged record must not make millions of episodes.
 
 
-class Episode(Value):
+class Episode(NamedTuple):
     """A `start` whose record is missing is None. `spread` says that it reached the other GPUs."""
 
     what: Injection

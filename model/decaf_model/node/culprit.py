@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from decaf_model.base.values import Value
+from typing import NamedTuple
+
 from decaf_model.node import load
 from decaf_model.node.gpu import Process
 from decaf_model.node.node import Node
 
 
-class Scene(Value):
+class Scene(NamedTuple):
     """The processes where an error struck, with the culprit first.
 
     `instance` has the ids of a GPU instance and perhaps of a compute instance, or is empty.

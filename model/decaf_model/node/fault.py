@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Final, Literal, Optional, Union
+from typing import Final, Literal, NamedTuple, Optional, Union
 
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.profile import Profile
 
@@ -24,7 +23,7 @@ NOBODY, CULPRIT, EVERYONE = "nobody", "culprit", "everyone"
 INSTANCE_KEYS = ("gpu_instance_id", "compute_instance_id")
 
 
-class Symptoms(Value):
+class Symptoms(NamedTuple):
     """What only a fault can cause, as no field holds it. Of several faults, the worst counts."""
 
     lost: bool = False
@@ -54,7 +53,7 @@ class Symptoms(Value):
 NO_SYMPTOMS = Symptoms()
 
 
-class Xid(Value):
+class Xid(NamedTuple):
     """`text` follows the code, after a pid if it `names_process`.
 
     event:         a type of NVML event that comes with it, beside that of every Xid.
@@ -68,14 +67,14 @@ class Xid(Value):
     needs_process: bool = False
 
 
-class Report(Value):
+class Report(NamedTuple):
     """What the driver says of a fault: its Xids, and the recovery actions that it goes through."""
 
     xids: tuple[Xid, ...]
     actions: tuple[str, ...]
 
 
-class Onset(Value):
+class Onset(NamedTuple):
     """A fault that starts with other symptoms and no action, until its Xid has come `times`."""
 
     symptoms: Symptoms
@@ -189,7 +188,7 @@ class UnknownFaultError(DecafError):
     """A name that this release has no definition for. What holds it must not be written over."""
 
 
-class FaultEntry(Value):
+class FaultEntry(NamedTuple):
     """One of the `faults` of overrides.yaml. It loses `at`, `after` and `pause` when it starts.
 
     pause:      set while it waits to be in force again. A new number gives it a new timer.
@@ -311,7 +310,7 @@ _SPELLINGS = {"fault": "name", "repeats": "count", "lasts": "for"}
 ENTRY_KEYS = tuple(_SPELLINGS.get(name, name) for name in FaultEntry._fields)
 
 
-class Timer(Value):
+class Timer(NamedTuple):
     """An entry's start and end on the monotonic clock, so that setting the date moves neither.
 
     `request` is the start that was asked for, which the entry itself loses. `batch` is a checksum

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_model.base.kinds import NOT_AVAILABLE
 from decaf_model.base.tree import Tree, get, merge, put
-from decaf_model.base.values import Value
 from decaf_model.spec import enums, mig
 
 
-class Process(Value):
+class Process(NamedTuple):
     """`fields` are all that it was given, which pass through to the state file."""
 
     pid: int

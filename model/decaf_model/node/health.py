@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from decaf_model.base.kinds import I64, U32
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.node.fault import (
     LADDER,
     NO_SYMPTOMS,
@@ -24,7 +24,7 @@ HEALTHY = "healthy"
 _URGENCY = ("none", "drain_p2p", "drain_and_reset", "gpu_reset", "node_reboot")  # As in the driver.
 
 
-class Failure(Value):
+class Failure(NamedTuple):
     """The block `failure`, which `fail` writes."""
 
     mode: str
@@ -55,7 +55,7 @@ class Failure(Value):
         return RESET if self.is_of_memory else RESTART
 
 
-class GpuHealth(Value):
+class GpuHealth(NamedTuple):
     """
     gpu:      its fields as clients see them, with its faults and damage.
     symptoms: those of its named faults. `is_lost` counts its failure too.

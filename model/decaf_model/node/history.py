@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 
 RING_SIZE = 1024
 CLOCK_MONOTONIC_COARSE = 6
@@ -18,7 +18,7 @@ def now() -> int:
     return time.clock_gettime_ns(CLOCK_MONOTONIC_COARSE)
 
 
-class Accrual(Value):
+class Accrual(NamedTuple):
     """A counter that climbs by `rate` a second."""
 
     base: float
@@ -29,7 +29,7 @@ class Accrual(Value):
         return self.base + self.rate * max(0, instant - self.since) / 1e9
 
 
-class GpuPast(Value):
+class GpuPast(NamedTuple):
     """
     levels:    for each event that a change raises, the values that were last seen, unless all
                were 0. It is empty until the GPU has been published.
@@ -51,7 +51,7 @@ class GpuPast(Value):
 NO_PAST = GpuPast()
 
 
-class Message(Value):
+class Message(NamedTuple):
     """For the kernel log. `what` is an Xid, or the name of a fault that has none.
 
     `detail` has what its text needs, and `ended` once a cure has cut its repeats short.
@@ -68,7 +68,7 @@ class Message(Value):
         return "ended" in self.detail
 
 
-class History(Value):
+class History(NamedTuple):
     """The two rings stay encoded, as decoding them would be most of a publish's work.
 
     `events` are the state file's records, and `ring` has a Message to a line. One series of ids

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 
 CORE, UVM, MODESET, DRM = "nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm"
 PEERMEM = "nvidia_peermem"
@@ -17,7 +17,7 @@ UNBOUND, REMOVED = "unbound", "removed"
 PERSISTENCED, FABRIC_MANAGER = "nvidia-persistenced", "nvidia-fabricmanager"
 
 
-class Job(Value):
+class Job(NamedTuple):
     """A real process on GPUs. `fields` are those of a declared one. A fault makes it `doomed`.
 
     allocated:   it stands for a container or a scheduler's job, and moves the readings.
@@ -36,7 +36,7 @@ class Job(Value):
     is_launcher: bool = False
 
 
-class LifeCycle(Value):
+class LifeCycle(NamedTuple):
     """
     modules:    those that are loaded, oldest first.
     version:    the loaded driver's, where that is not the profile's.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from decaf_model.base.values import Value
 from decaf_model.node import health, load
 from decaf_model.node.fault import ALL, NO_SYMPTOMS, FaultEntry, Symptoms, Timer
 from decaf_model.node.gpu import Gpu
@@ -18,7 +18,7 @@ from decaf_model.node.settings import NO_SETTINGS, Settings
 from decaf_model.spec import mig
 
 
-class Driver(Value):
+class Driver(NamedTuple):
     """
     loaded:       False once the agent has stopped, so that new clients find no driver.
     follow_dev:   whether clients list only the GPUs that their /dev has.
@@ -41,7 +41,7 @@ class Driver(Value):
         return LifeCycle(modules, self.staged, registered=() if self.has_manager_unit else None)
 
 
-class Node(Value):
+class Node(NamedTuple):
     """
     timers:          by the `key` of an entry.
     clock:           the boot that they count in, and its monotonic clock's zero as a date.

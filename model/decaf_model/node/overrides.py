@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from decaf_model.base.tree import Tree, put
-from decaf_model.base.values import Value
 from decaf_model.node.fault import ALL, FaultEntry, UnknownFault, UnknownFaultError
 
 _Part = TypeVar("_Part")
 
 
-class Overrides(Value):
+class Overrides(NamedTuple):
     """`all` and `devices` are buckets of device keys. `damage` adds to counters, by their paths."""
 
     all: Tree

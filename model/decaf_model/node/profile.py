@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
-from decaf_model.base.values import Value
 from decaf_model.node.gpu import Gpu
 from decaf_model.spec import nvlink
 from decaf_model.spec.infiniband import adapters
 
 
-class RootComplex(Value):
+class RootComplex(NamedTuple):
     number: int
     id: str
     numa_node: int

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 import time
+from typing import NamedTuple
 
 from decaf_model.base.durations import format_instant
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.node.fault import ALL, BARE_XID, INSTANCE_KEYS, FaultEntry, Target
 
 INJECTED, CLEARED, SENT = "injected", "cleared", "sent"
@@ -19,7 +19,7 @@ DROPPED = "dropped"  # Records are missing here.
 STEP = "step"
 
 
-class Injection(Value):
+class Injection(NamedTuple):
     """A named fault, an Xid, `failure:MODE` or `override:BLOCK`. `values` is the block, as JSON."""
 
     gpu: Target
@@ -54,7 +54,7 @@ class Injection(Value):
 _DETAILS = ("xid", "link", "hca", "count", "id", "campaign", "episode", *INSTANCE_KEYS)
 
 
-class Actor(Value):
+class Actor(NamedTuple):
     """The process that took a step."""
 
     pid: int
@@ -67,7 +67,7 @@ class Actor(Value):
         return cls(os.getpid(), os.geteuid(), running.name if running else "")
 
 
-class Step(Value):
+class Step(NamedTuple):
     """Something done to the driver. `target` is a module, a unit or a version."""
 
     step: str
@@ -86,7 +86,7 @@ class Step(Value):
         return {key: value for key, value in found.items() if value is not None}
 
 
-class Record(Value):
+class Record(NamedTuple):
     """`sequence` counts a node's records from 1, so that a gap shows. `gpus` is for SPLIT."""
 
     time: str
@@ -115,7 +115,7 @@ class Record(Value):
         }
 
 
-class Ledger(Value):
+class Ledger(NamedTuple):
     """The node's side of its journal.
 
     in_force: what is recorded as injected, and not yet as cleared.

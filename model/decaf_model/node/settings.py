@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from decaf_model.base.kinds import Bool, Enum
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.spec import mig
 from decaf_model.spec.fields import DEVICE
 
 
-class Settings(Value):
+class Settings(NamedTuple):
     """A setting lies over the overrides until what is beneath it changes: the last writer wins.
 
     values:  by field path, as the state file encodes them.

@@ -8,11 +8,10 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree, get
-from decaf_model.base.values import Value
 
 LAYOUT = "mig.gpu_instances"
 MEMORY_SLICES, COMPUTE_SLICES = 8, 7
@@ -23,7 +22,7 @@ _FIRST_ID = {8: 0, 4: 1, 2: 3, 1: 7}
 _MASK = 2**64 - 1
 
 
-class Profile(Value):
+class Profile(NamedTuple):
     name: str
     kind: int  # NVML_GPU_INSTANCE_PROFILE_*
     id: int
@@ -39,13 +38,13 @@ class Profile(Value):
     ofas: int
 
 
-class ComputeInstance(Value):
+class ComputeInstance(NamedTuple):
     id: int
     slices: int
     start: int
 
 
-class Instance(Value):
+class Instance(NamedTuple):
     """A GPU instance. `start` is its first memory slice."""
 
     profile: str
@@ -53,7 +52,7 @@ class Instance(Value):
     compute: tuple[ComputeInstance, ...]
 
 
-class Device(Value):
+class Device(NamedTuple):
     name: str
     uuid: str
     gpu_instance_id: int

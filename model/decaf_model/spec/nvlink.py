@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get, merge
-from decaf_model.base.values import Value
 
 SWITCH_DEVICE_IDS = {3: 0x1AF110DE, 4: 0x22A310DE}  # By generation.
 
 
-class Link(Value):
+class Link(NamedTuple):
     is_active: bool
     peer_type: str
     peer_bus_id: str

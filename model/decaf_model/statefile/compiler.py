@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_model.base.tree import Tree, get
-from decaf_model.base.values import Value
 from decaf_model.node.history import GpuPast
 from decaf_model.node.node import Node
 from decaf_model.node.records import INJECTED, SENT
@@ -29,7 +28,7 @@ _TABLES = {"mig_instances": 0, "mig_computes": 8 * partitions.PLACES}
 _TABLES_SIZE = 8 * partitions.PLACES * (1 + partitions.PLACES)
 
 
-class Compiled(Value):
+class Compiled(NamedTuple):
     """A node and its records, whose heap ends at `heap_end`.
 
     The heap keeps what earlier publishes shared, so past `heap_limit` all is compiled anew.

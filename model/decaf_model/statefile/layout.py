@@ -10,11 +10,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
-from decaf_model.base.values import Value
 from decaf_model.spec import enums, fields
 
 MAGIC = b"DECAFGPU"
@@ -66,7 +65,7 @@ _EMPTY: dict[str, tuple[float, ...]] = {
 }
 
 
-class Slot(Value):
+class Slot(NamedTuple):
     path: str
     type: str
     since: int = 1
@@ -123,7 +122,7 @@ def offset_of(span: int) -> int:
     return span & 0xFFFFFFFF
 
 
-class Own(Value):
+class Own(NamedTuple):
     """A list that the library may edit, or that changes at each publish, so it is never shared."""
 
     data: bytes

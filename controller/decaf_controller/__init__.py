@@ -1,0 +1,1 @@
+"""What runs on Ansible's controller alone. Hosts never get this package."""

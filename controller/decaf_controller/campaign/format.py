@@ -1,0 +1,172 @@
+"""The keys of a campaign file."""
+
+from __future__ import annotations
+
+import os
+
+from decaf_controller.campaign.mixes import MIXES
+from decaf_model.base import document, files
+from decaf_model.base.document import Item
+from decaf_model.base.durations import DURATION, LENGTH, parse_duration
+from decaf_model.base.errors import DecafError, Warn, ignore
+from decaf_model.base.kinds import UINT, Enum, Float, Int, Kind, Reader, Version
+from decaf_model.base.schema import Block, Field, List, Map
+from decaf_model.base.tree import Tree
+from decaf_model.faults import entries
+from decaf_model.faults.catalogue import FAULTS
+from decaf_model.node.fault import FaultEntry
+from decaf_model.spec.fields import LINK, SEED
+from decaf_model.spec.formats import NAME
+
+MAX_STEPS = 200
+
+
+class Share(Kind):
+    """A count, or a percentage, which is kept as text."""
+
+    expects = "a count from 1, a share such as 25%, or all"
+
+    def parse(self, text: str) -> int | str:
+        text = "100%" if text.lower() == "all" else text
+        if not text.endswith("%"):
+            return Int(1, 10_000_000).parse(text)
+        if not 0 < (percent := float(text[:-1])) <= 100:
+            raise ValueError
+        return f"{percent}%"
+
+    def schema(self) -> Tree:
+        return {"type": ["integer", "string"], "minimum": 1, "pattern": "^(all|[0-9.]+%)$"}
+
+
+def count_of(share: int | str, total: int) -> int:
+    """A percentage rounds down, to a minimum of one, as with Ansible's `serial`."""
+    if isinstance(share, int):
+        return share
+    return min(total, max(1, int(float(share[:-1]) * total / 100 + 1e-9)))
+
+
+class _Step(Block):
+    def read(self, item: Item, path: str, reader: Reader) -> Tree:
+        step = _given(super().read(item, path, reader))
+        if mistake := _mistake_in(step):
+            raise reader.error(item, path, mistake)
+        return step
+
+
+def _given(block: Tree) -> Tree:
+    return {key: value for key, value in block.items() if value is not None}
+
+
+def _mistake_in(step: Tree) -> str | None:
+    if bool(step.get("fault")) == ("xid" in step):
+        return "give either fault or xid"
+    for fault in map(FAULTS.__getitem__, step.get("fault", ())):
+        if "count" in step and not fault.is_countable:
+            return f"{fault.name} has no Xid to repeat; leave out count"
+        if "gpus" in step and fault.whole_node:
+            return f"{fault.name} affects the whole node; leave out gpus"
+        entry = FaultEntry(0, fault, returns_after=step.get("returns_after"))
+        if mistake := entries.mistake_in(entry):
+            return mistake
+    for key in (field.path for field in entries.PLACES if field.path in step):
+        if "xid" in step or any(key not in FAULTS[name].takes for name in step["fault"]):
+            return f"this fault has no {key}; leave that out"
+    for key in ("for", "returns_after"):
+        if "xid" in step and key in step:
+            return f"an xid does not last; leave out {key}"
+    if ("repeat" in step) != ("every" in step):
+        return "give repeat and every together"
+    lasts = parse_duration(step["for"]) if "for" in step else 0 if "xid" in step else float("inf")
+    if "every" in step and lasts >= parse_duration(step["every"]):
+        return "a fault must end before it repeats; give a for that is shorter than every"
+    return None
+
+
+class _Mix(Kind):
+    expects = f"{' or '.join(MIXES)}, or a block of fault: weight"
+    _names, _weights = Enum.of(" ".join(MIXES)), Map(entries.NAME, Float(0, 1_000_000_000))
+
+    def read(self, item: Item, path: str, reader: Reader) -> str | Tree:
+        if not isinstance(item.value, dict):
+            return str(self._names.read(item, path, reader))
+        weights = self._weights.read(item, path, reader)
+        if not any(weights.values()):
+            raise reader.error(item, path, "give some fault a weight above 0")
+        return {name: weight for name, weight in weights.items() if weight}
+
+    def schema(self) -> Tree:
+        return {"anyOf": [self._names.schema(), self._weights.schema()]}
+
+
+SHARE = Share()
+_SCOPE = (
+    Field("groups", List(NAME, 1000, loose=True), "Only hosts in one of these inventory groups"),
+    Field("cliques", List(UINT, 10_000, loose=True), "Only hosts in one of these NVLink cliques"),
+)
+STEP = _Step(
+    Field("fault", List(entries.NAME, 64, loose=True), "A name, or several for each host to draw"),
+    Field("xid", entries.CODE, "In place of `fault`: only this Xid"),
+    Field("count", entries.COUNT, "How often the Xid is sent"),
+    Field("link", LINK, "Drawn from the active links if absent"),
+    *_SCOPE,
+    Field("same", Enum.of("clique group"), "Keep to one clique, or one of `groups`, by the seed"),
+    Field("hosts", SHARE, "How many of those hosts", default=1),
+    Field("gpus", SHARE, "How many of each host's GPUs", default=1),
+    Field("after", DURATION, "From the campaign's start", default="0"),
+    Field("stagger", DURATION, "Each further host starts this much later", default="0"),
+    Field("spread", DURATION, "Each host starts up to this much later, at random", default="0"),
+    Field("for", LENGTH, "Until it is cured, if absent"),
+    entries.RETURN,
+    Field("repeat", Int(1, entries.MAX_ENTRIES), "How many times it happens"),
+    Field("every", LENGTH, "From one start to the next"),
+)
+RATES = Block(
+    Field("mix", _Mix(), required=True),
+    Field("per_1000_node_days", Float(0, 1_000_000), "For nodes of 8 GPUs. The mix's if absent"),
+    Field("period", LENGTH, "How much time to draw faults for, such as 30d", required=True),
+    Field("within", LENGTH, "The time that it is compressed into, such as 10m", required=True),
+    Field("for", LENGTH, "How long each fault lasts, in real time. Until it is cured, if absent"),
+    Field("fleet", Int(1, 10_000_000), "Have these hosts stand for so many"),
+    *_SCOPE,
+)
+_NAMES = List(entries.NAME, 1000, loose=True)
+EVERY_FAULT = Block(
+    Field("for", LENGTH, "How long each fault lasts", required=True),
+    Field("every", LENGTH, "On a host, from one start to the next", required=True),
+    Field("after", DURATION, "From the campaign's start", default="0"),
+    Field("only", _NAMES, "All named faults, if absent"),
+    Field("except", _NAMES, "Faults to leave out"),
+    *_SCOPE,
+)
+CAMPAIGN = Block(
+    Field("version", Version(1)),
+    Field("name", entries.LABEL, "The file's name if absent"),
+    Field("seed", SEED, default=0),
+    Field("max_hosts", SHARE, "No more hosts than this get a fault, over the whole campaign"),
+    *_SCOPE,
+    Field("steps", List(STEP, MAX_STEPS)),
+    Field("rates", RATES),
+    Field("every_fault", EVERY_FAULT),
+)
+
+
+def read(item: Item, source: str) -> Tree:
+    reader = Reader(source)
+    campaign = {} if item.value is None else _given(CAMPAIGN.read(item, "", reader))
+    if not campaign.get("steps") and not campaign.keys() & {"rates", "every_fault"}:
+        raise DecafError("the campaign does nothing; give steps or rates, or every_fault", source)
+    if "every_fault" in campaign:
+        each = campaign["every_fault"] = _given(campaign["every_fault"])
+        if parse_duration(each["for"]) >= parse_duration(each["every"]):
+            raise DecafError("every_fault: give a for that is shorter than every", source)
+    if "rates" in campaign:
+        rates = campaign["rates"] = _given(campaign["rates"])
+        if isinstance(rates["mix"], dict) and "per_1000_node_days" not in rates:
+            raise DecafError("rates.per_1000_node_days: missing; your own mix needs it", source)
+    stem = Item(os.path.splitext(os.path.basename(source))[0] or "campaign")
+    name = campaign.get("name") or entries.LABEL.read(stem, "name", reader)
+    return {"seed": 0, **campaign, "name": name}
+
+
+def load(path: str, warn: Warn = ignore) -> Tree:
+    return read(document.parse(files.read_bytes(path), path, warn), path)

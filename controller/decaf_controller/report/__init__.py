@@ -1,0 +1,1 @@
+"""A fleet's journals, and a score, as files for people and programs."""

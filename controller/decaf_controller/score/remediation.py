@@ -1,0 +1,169 @@
+"""The steps that were taken, beside those that the faults needed."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from decaf_controller.score.scorecard import FAILURE, OVERRIDE, Scorecard
+from decaf_controller.score.timelines import Timelines
+from decaf_controller.score.truth import Episode, RepairStep, Truth, instant
+from decaf_model.base.tree import Tree, flatten
+from decaf_model.faults.catalogue import FAULTS
+from decaf_model.node.fault import (
+    ALL,
+    BARE_XID,
+    LADDER,
+    MANAGER_RESTART,
+    NO_STEP,
+    RELOAD,
+    REPLACEMENT,
+    RESET,
+    RESTART,
+    Target,
+)
+from decaf_model.node.lifecycle import FABRIC_MANAGER
+from decaf_model.spec.fields import VOLATILE
+
+RIGHT, EXCESSIVE, UNREPAIRED, NOT_NEEDED = "right", "excessive", "unrepaired", "not-needed"
+INCIDENTAL = "incidental"  # Cured by a greater step that another fault needed.
+CURED, SUPPORT = "cured", "support"
+IDLE = REFUSED, NO_EFFECT, NEEDLESS = "refused", "no-effect", "needless"
+FOLLOW_UP_SECONDS = 120
+SAME_CHANGE_SECONDS = 1  # A replacement and the faults that it ends are journalled together.
+_RUNGS = {
+    (RESET, None): RESET,
+    ("pci-reset", None): RESET,
+    ("module-load", "nvidia"): RELOAD,
+    ("service-start", FABRIC_MANAGER): MANAGER_RESTART,
+    (RESTART, None): RESTART,
+    (REPLACEMENT, None): REPLACEMENT,
+}
+_OF_ONE_GPU = (RESET, REPLACEMENT)
+_STOPS = {("module-unload", "nvidia"): RELOAD, ("service-stop", FABRIC_MANAGER): MANAGER_RESTART}
+_DETACHMENTS = ("pci-remove", "pci-unbind")  # Tried as repairs, though they cure nothing.
+_ENDINGS = {**{rung: rung for rung in LADDER}, "reset": REPLACEMENT}
+_VOLATILE_PATHS = frozenset(field.path for field in VOLATILE)
+
+
+def least_step(episode: Episode) -> str:
+    """Return the lowest step of the ladder that cures it."""
+    name = episode.name
+    if name == BARE_XID.name:
+        return NO_STEP
+    if name.startswith(FAILURE):
+        mode = name.removeprefix(FAILURE)
+        return min(
+            (fault.cure for fault in FAULTS.values() if mode in fault.modes), key=LADDER.index
+        )
+    if name.startswith(OVERRIDE):
+        block = name.removeprefix(OVERRIDE)
+        paths = flatten({block: episode.record.get("values")})
+        return RESET if block == "nvlink_error" or _VOLATILE_PATHS.issuperset(paths) else RESTART
+    return FAULTS[name].cure
+
+
+class Remediation:
+    def __init__(self, truth: Truth, card: Scorecard) -> None:
+        self._truth = truth
+        self._card = card
+        self._rungs = [
+            _RUNGS.get((step.record["step"], step.record.get("target"))) for step in truth.steps
+        ]
+        self._steps_at: dict[tuple[str, str, Target], list[tuple[float, int]]] = {}
+        for number, (step, rung) in enumerate(zip(truth.steps, self._rungs)):
+            if rung and not step.record.get("refused"):
+                gpu: Target = step.record["gpu"] if rung in _OF_ONE_GPU else ALL
+                self._steps_at.setdefault((step.host, rung, gpu), []).append((step.time, number))
+        self._cures: dict[Episode, tuple[str, int | None]] = {}  # A rung, and the step's number.
+        self._needed: dict[int, int] = {}  # For a step, the highest rung that its faults needed.
+        for episode in truth.episodes:
+            self._find_cure(episode)
+
+    def _find_cure(self, episode: Episode) -> None:
+        """The journal says which rung ended a fault. The step is the nearest one of that rung."""
+        rung = _ENDINGS.get(episode.record["ended_by"])
+        if not rung or episode.end > episode.answer_until:
+            return  # If a step only took an old Xid or a setting off the record, it cured nothing.
+        gpu = episode.gpu if rung in _OF_ONE_GPU else ALL
+        steps = self._steps_at.get((episode.host, rung, gpu), [])
+        position = bisect_left(steps, (episode.end, 0))
+        nearby = steps[max(0, position - 1) : position + 1]
+        distances = [(abs(time - episode.end), number) for time, number in nearby]
+        distance, number = min(distances) if distances else (None, None)
+        if rung == REPLACEMENT and (distance is None or distance > SAME_CHANGE_SECONDS):
+            return  # The whole node was healed, which only cleans up after a drill.
+        self._cures[episode] = rung, number
+        if number is not None:
+            least = NO_STEP if self._card.of(episode.name).is_setting else least_step(episode)
+            self._needed[number] = max(LADDER.index(least), self._needed.get(number, 0))
+
+    def of(self, episode: Episode) -> Tree:
+        """Return the keys that remediation adds to a fault's row."""
+        least = least_step(episode)
+        if episode not in self._cures:
+            return {"least_step": least, "repair": NOT_NEEDED if least == NO_STEP else UNREPAIRED}
+        taken, number = self._cures[episode]
+        if LADDER.index(taken) <= LADDER.index(least):
+            verdict = RIGHT
+        elif number is not None and self._needed[number] >= LADDER.index(taken):
+            verdict = INCIDENTAL
+        else:
+            verdict = EXCESSIVE
+        seconds = round(episode.end - episode.start, 3)
+        return {"least_step": least, "repair": verdict, "step": taken, "time_to_repair": seconds}
+
+    def _attempts(self) -> Iterator[bool]:
+        """For each step, whether it is a repair by itself, and not a part of one.
+
+        A start is a restart only after a stop, and not if it follows a greater step.
+        """
+        stopped_on: dict[str, set[str]] = {}
+        last_attempts: dict[str, tuple[float, int]] = {}
+        for (time, host, record), rung in zip(self._truth.steps, self._rungs):
+            stopped = stopped_on.setdefault(host, set())
+            level = LADDER.index(rung or NO_STEP)
+            stop = _STOPS.get((record["step"], record.get("target", "")))
+            if stop and not record.get("refused"):
+                stopped.add(stop)
+            is_attempt = bool(rung) or record["step"] in _DETACHMENTS
+            if rung in _STOPS.values():
+                last_time, last_level = last_attempts.get(host, (0, 0))
+                follows_greater = last_level > level and time - last_time <= FOLLOW_UP_SECONDS
+                is_attempt = rung in stopped and not follows_greater
+            if rung:
+                stopped.difference_update(LADDER[: level + 1])
+            if rung and is_attempt:
+                last_attempts[host] = time, level
+            yield is_attempt
+
+    def steps(self) -> list[Tree]:
+        """Return the drill's steps, each with its verdict."""
+        truth = self._truth
+        hosts = {step.host for step in truth.steps}
+        timelines = Timelines(episode for episode in truth.episodes if episode.host in hosts)
+        rows = []
+        for number, (step, is_attempt) in enumerate(zip(truth.steps, self._attempts())):
+            if not truth.start <= step.time <= truth.end:
+                continue
+            if step.record.get("refused"):
+                verdict = REFUSED
+            elif number in self._needed:
+                verdict = CURED
+            elif not is_attempt:
+                verdict = SUPPORT
+            else:
+                verdict = NO_EFFECT if _has_fault(timelines, step) else NEEDLESS
+            judged = {"time": instant(step.time), "rung": self._rungs[number], "verdict": verdict}
+            rows.append({"host": step.host, **step.record, **judged})
+        return rows
+
+
+def _has_fault(timelines: Timelines, step: RepairStep) -> bool:
+    """Return whether a fault showed where and when the step was taken."""
+    gpu = step.record["gpu"]
+    for timeline in timelines.of_host(step.host):
+        is_here = gpu == ALL or timeline.gpu in (gpu, ALL) or timeline.kind.spread
+        if is_here and any(item.shows_until >= step.time for item in timeline.open_at(step.time)):
+            return True
+    return False

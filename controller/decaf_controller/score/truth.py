@@ -1,0 +1,178 @@
+"""What the fleet's journals say happened, on the controller's clock."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from decaf_controller.score import collector, evidence
+from decaf_controller.score.alerts import OPEN
+from decaf_controller.score.scorecard import Scorecard
+from decaf_model.base.durations import format_instant, parse_instant
+from decaf_model.base.errors import DecafError, nearest
+from decaf_model.base.tree import Tree
+from decaf_model.node.fault import Target
+
+
+class Episode:
+    """One fault on one GPU. It explains alerts and steps even if it is not scored.
+
+    end:          when its record ends, or OPEN.
+    shows_until:  when a monitor could last see it.
+    answer_until: the latest that an alert of it can start.
+    """
+
+    __slots__ = (
+        "answer_until",
+        "end",
+        "gpu",
+        "host",
+        "is_scored",
+        "kind",
+        "name",
+        "record",
+        "shows_until",
+        "start",
+    )
+
+    def __init__(
+        self, host: str, record: Tree, offset: float, hca: int | None, card: Scorecard
+    ) -> None:
+        self.host = host
+        self.record = record
+        self.is_scored = False
+        self.gpu: Target = record["gpu"]
+        self.name: str = record["fault"]
+        self.kind = evidence.fault_kind(
+            self.name, record.get("xid"), record.get("hca", hca), spread="spread" in record
+        )
+        self.start = parse_instant(record["start"]) - offset if record["start"] else 0.0
+        self.end = parse_instant(record["end"]) - offset if record["end"] else OPEN
+
+        expected = card.of(self.name)
+        self.shows_until = self.start if self.kind.is_momentary else self.end
+        if expected.is_setting:  # A pinned load must not excuse every later false alarm.
+            self.shows_until = min(self.end, self.start + expected.deadline)
+        self.answer_until = self.shows_until + expected.grace
+        if self.kind.is_logged:
+            self.answer_until = max(self.answer_until, self.start + expected.deadline)
+
+
+class RepairStep(NamedTuple):
+    time: float
+    host: str
+    record: Tree
+
+
+class Truth(NamedTuple):
+    """The drill ran from `start` to `end`. Nothing is known of the time after `now`."""
+
+    gpus: dict[str, list[Tree]]
+    episodes: list[Episode]
+    steps: list[RepairStep]
+    offsets: dict[str, float]
+    start: float
+    end: float
+    now: float
+
+    def until(self, now: float) -> Truth:
+        """Return it as far as `now`, for a source of alerts that lags."""
+        return self._replace(now=min(self.now, now))
+
+
+def instant(seconds: float) -> str | None:
+    return None if seconds == OPEN else format_instant(seconds)
+
+
+def clock_offset(theirs: float, asked: float, answered: float) -> float:
+    """How far ahead a clock is that was read just before its answer came. 0 if it may be right."""
+    return 0 if asked - 0.001 <= theirs <= answered + 0.001 else round(theirs - answered, 3)
+
+
+def some(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)[:5]) + (f" and {len(names) - 5:,} more" * (len(names) > 5))
+
+
+@collector.paused()
+def gather(
+    journals: Mapping[str, Tree],
+    card: Scorecard,
+    now: float,
+    *,
+    campaign: str | None = None,
+    since: float | None = None,
+) -> Truth:
+    """`journals` has each host's `history`, and may have its measured `clock_offset`."""
+    _check_all_answered(journals)
+    offsets: dict[str, float] = {}
+    gpus: dict[str, list[Tree]] = {}
+    episodes: list[Episode] = []
+    steps: list[RepairStep] = []
+    for host, journal in journals.items():
+        offset = card.clock_offsets.get(host, float(journal.get("clock_offset", 0)))
+        offsets[host] = offset
+        devices = {device["index"]: device for device in journal.get("devices", ())}
+        gpus[host] = [{**devices.get(gpu["index"], {}), **gpu} for gpu in journal["gpus"]]
+        adapters = {index: device["hca"] for index, device in devices.items()}
+        for record in journal["faults"]:
+            episodes.append(Episode(host, record, offset, adapters.get(record["gpu"]), card))
+        for record in journal.get("steps", ()):
+            steps.append(RepairStep(parse_instant(record["time"]) - offset, host, record))
+    episodes.sort(key=lambda episode: (episode.start, episode.host))
+    steps.sort(key=lambda step: (step.time, step.host))
+
+    for episode in episodes:
+        is_chosen = campaign in (None, episode.record.get("campaign"))
+        is_chosen = is_chosen and episode.start >= (since or 0)
+        episode.is_scored = is_chosen and card.of(episode.name).is_scored
+    scored = [episode for episode in episodes if episode.is_scored]
+    first_fault = scored[0].start if campaign and scored else 0
+    _check_complete(journals, offsets, first_fault if since is None else since)
+    if not scored:
+        raise DecafError(_why_nothing_is_scored(episodes, campaign))
+
+    start = scored[0].start - card.tolerance if since is None else since
+    end = start
+    for episode in scored:
+        expected = card.of(episode.name)
+        end = max(end, episode.end + expected.grace + expected.deadline)
+    shifted = {host: offset for host, offset in offsets.items() if offset}
+    return Truth(gpus, episodes, steps, shifted, start, min(now, end), now)
+
+
+def _check_all_answered(journals: Mapping[str, Tree]) -> None:
+    silent = [host for host, journal in journals.items() if "faults" not in journal]
+    if silent:
+        cause = journals[min(silent)].get("msg", "no answer")
+        raise DecafError(f"no journal from {some(silent)}: {cause}; or leave out with --limit")
+
+
+def _check_complete(journals: Mapping[str, Tree], offsets: dict[str, float], start: float) -> None:
+    """Refuse a journal that lacks records from `start` on."""
+    gaps: dict[str, float] = {}
+    for host, journal in journals.items():
+        if journal.get("read_since", 0) > start:
+            raise DecafError(f"the journal of {host} was read from a later time than is scored")
+        if journal.get("missing_until"):
+            gaps[host] = parse_instant(journal["missing_until"]) - offsets[host]
+        elif not journal["complete"]:
+            gaps[host] = OPEN
+    partial = {host: gap for host, gap in gaps.items() if gap >= start}
+    if partial:
+        last_gap = instant(max(partial.values()))
+        fix = f"set decaf_report_since to a time after {last_gap}" if last_gap else "run site"
+        raise DecafError(
+            f"the journal lacks records on {some(partial)}, so a score would be wrong;"
+            f" {fix}, or leave out with --limit"
+        )
+
+
+def _why_nothing_is_scored(episodes: list[Episode], campaign: str | None) -> str:
+    campaigns = {episode.record["campaign"] for episode in episodes if "campaign" in episode.record}
+    if campaign and campaigns and campaign not in campaigns:
+        hint = nearest(campaign, campaigns)
+        return f"no journal has the campaign {campaign!r}; the nearest is {hint!r}"
+    cause = f"there is nothing to score: the journals have {len(episodes):,} faults"
+    if episodes:
+        cause += ", and the campaign, the time or the scorecard leaves out each"
+    return cause
