@@ -1,6 +1,7 @@
 """What the released commit wrote opens whole. Its own programs write the files."""
 
 import json
+import re
 import signal
 import sys
 
@@ -121,7 +122,8 @@ def test_a_campaign_gives_the_same_plan(release):
     paths = sorted(release.source.glob("examples/campaigns/*.yml"))
     before = release.python(code, *paths, input=json.dumps(fleet))
     assert len(before) == 4
-    assert [planner.plan(format.load(str(x)), fleet).schedules() for x in paths] == before
+    plans = json.dumps([planner.plan(format.load(str(path)), fleet).schedules() for path in paths])
+    assert json.loads(re.sub(r'@[0-9a-f]{8}"', '"', plans)) == before  # Ids now name their plan.
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "crashed"])
