@@ -25,6 +25,7 @@
         hosts: "{{ answers | decaf.gpu.host_results(ansible_play_hosts_all, ansible_play_hosts) }}"
         dest: "{{ decaf_report_dir | default('decaf-report') }}"
         title: "{{ decaf_report_title | default(decaf_report_campaign | default('Decaf report')) }}"
+        campaign: "{{ decaf_report_campaign | default(omit) }}"
       run_once: true  # noqa: run-once[task]
       register: decaf_report
       vars:

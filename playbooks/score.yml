@@ -15,6 +15,7 @@
     - name: Read each node's journal and clock
       decaf.gpu.drill_info:
         root: "{{ decaf_root | default('/') }}"
+        since: "{{ decaf_report_since | default(omit) }}"
       register: decaf_history
       ignore_unreachable: true
       failed_when: false

@@ -129,3 +129,4 @@ def test_the_report_has_the_campaign_and_the_gaps(fleet):
         ("one", ""),
         ("two", ""),
     ]
+    assert "typo" in fleet.refusal("report", "-lone", decaf_report_campaign="typo")
