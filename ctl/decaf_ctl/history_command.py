@@ -16,6 +16,7 @@ from decaf_model.base.tables import table
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import INSTANCE_KEYS
 from decaf_model.node.profile import Profile
+from decaf_model.store import read_clock
 
 STEP_COLUMNS = ("time", "step", "gpu", "target", "command", "pid", "uid", "refused")
 
@@ -36,7 +37,9 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
     node = folder.store.published()
     if not node and not os.path.exists(folder.store.journal.path):
         node = folder.current()
-    recorded = folder.store.journal.history(node.ledger if node else None, session.warn, cutoff)
+    recorded = folder.store.journal.history(
+        node.ledger if node else None, read_clock(), session.warn, cutoff
+    )
     episodes = [item for item in recorded.episodes if campaign in (None, item.what.campaign)]
     faults = [episode.document() for episode in episodes]
     steps = [{"time": item.time, **item.step.document()} for item in recorded.steps if item.step]

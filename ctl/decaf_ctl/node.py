@@ -17,7 +17,7 @@ from decaf_model.changes.edit import find_indexes
 from decaf_model.journal import Episode
 from decaf_model.node.fault import RESET
 from decaf_model.node.node import Node
-from decaf_model.node.records import Actor, Step
+from decaf_model.node.records import Step
 
 DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
 
@@ -42,7 +42,8 @@ class NodeFolder:
 
         def step(node: Node) -> Node:
             xids = self.store.journal.sent(node.ledger) if batch.has_ids else ()
-            return batch.apply(node, self._warn, {(x.gpu, x.id) for x in xids if not x.campaign})
+            sent = {(xid.gpu, xid.id) for xid in xids if not xid.campaign}
+            return batch.apply(node, store.read_clock(), store.this_process(), self._warn, sent)
 
         old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)
         changed = discarded or new.overrides != old.overrides
@@ -61,16 +62,17 @@ class NodeFolder:
         refusals: dict[int, str] = {}
 
         def step(node: Node) -> Node:
+            now, actor = store.read_clock(), store.this_process()
             indexes = find_indexes(node.profile, targets)
             for index in indexes:
                 if refusal := recovery.refusal(node.health(index)):
                     _, refusals[index] = refusal
             for index, reason in refusals.items():
-                refused = Step(RESET, Actor.this_process(), index, refused=reason)
-                node = node._replace(ledger=node.ledger.with_step(refused))
+                refused = Step(RESET, actor, index, refused=reason)
+                node = node._replace(ledger=node.ledger.with_step(refused, now))
             if not refusals:
                 for index in indexes:
-                    node = recovery.gpu_reset(node, index)
+                    node = recovery.gpu_reset(node, index, actor, now)
             return node
 
         old, new, _ = self._update(step, dry_run=dry_run)
@@ -112,7 +114,8 @@ class NodeFolder:
         node = self.store.published()
         if not node and not os.path.exists(self.store.journal.path):
             node = self._with_profile(None)
-        return node, *self.store.journal.episodes(node.ledger if node else None, self._warn)
+        ledger = node.ledger if node else None
+        return node, *self.store.journal.episodes(ledger, store.read_clock(), self._warn)
 
     def _on_each(
         self, targets: list[str], change: Callable[[Node, int], Node], *, dry_run: bool

@@ -30,7 +30,9 @@ def run(folder: NodeFolder, targets: str, given: Tree, command: tuple[str, ...])
     if not running:
         raise DecafError("process: it needs /proc")
     if not _asked_the_agent(os.path.dirname(folder.store.state), targets, given):
-        folder.take(lambda node: jobs.start(node, running, targets.split(","), given))
+        folder.take(
+            lambda node: jobs.start(node, running, targets.split(","), given, store.read_clock())
+        )
     try:
         process_tree.take_tag(process_tree.tag_for(running))
     except ValueError:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import time
-
 from decaf_model.base.tree import Tree
 from decaf_model.changes import timing
 from decaf_model.changes.edit import find_indexes
 from decaf_model.node.fault import ALL, FaultEntry
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.node import Node
+from decaf_model.store import read_clock
 
 
 def status(node: Node, targets: list[str]) -> Tree:
@@ -34,12 +33,12 @@ def status(node: Node, targets: list[str]) -> Tree:
 
 
 def _timer(node: Node, entry: FaultEntry) -> Tree:
-    now = time.monotonic()
+    now = read_clock()
     timer = timing.timer_of(node, entry, now)
     return {
         **entry.document(),
-        "starts_in": round(timer.start - now, 3) if entry.is_waiting else None,
-        "ends_in": timer.end and round(timer.end - now, 3),
+        "starts_in": round(timer.start - now.monotonic, 3) if entry.is_waiting else None,
+        "ends_in": timer.end and round(timer.end - now.monotonic, 3),
     }
 
 

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 import zlib
 from collections.abc import Mapping
 
 from decaf_model.base import emitter, files, locks
+from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError, Warn, describe
+from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.changes import batch, fitting, ledger, recovery, settings, timing
 from decaf_model.journal import Journal
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import NO_OVERRIDES
 from decaf_model.node.profile import Profile
+from decaf_model.node.records import Actor
 from decaf_model.statefile import file
 from decaf_model.statefile.compiler import Compiled, compile_node
 
@@ -26,7 +30,25 @@ SOCKET_NAME = "driver.sock"  # The agent's, beside the state file.
 USUAL_SURFACES = "dev,procfs,pci,infiniband"  # What `exec` shows at the kernel's paths.
 LOCK_TIMEOUT = 10.0
 REWRITE_SECONDS = 0.1
+CLOCK_MONOTONIC_COARSE = 6
 Writes = Mapping[str, "bytes | None"]  # Files to write or, for None, to delete.
+
+
+def read_clock() -> Now:
+    coarse_ns = time.clock_gettime_ns(CLOCK_MONOTONIC_COARSE)
+    return Now(time.time(), time.monotonic(), _boot_id(), coarse_ns)
+
+
+@functools.cache
+def _boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as boot_file:
+        return boot_file.read().strip()
+
+
+def this_process() -> Actor:
+    """Return the calling process, as the journal names whoever takes a step."""
+    running = Running.of(os.getpid())
+    return Actor(os.getpid(), os.geteuid(), running.name if running else "")
 
 
 class Store:
@@ -57,7 +79,7 @@ class Store:
     def published(self) -> Node | None:
         """The node as clients see it."""
         try:
-            self._last = file.read(self.state, self._written)
+            self._last = file.read(self.state, read_clock(), self._written)
         except file.DamagedError as error:
             self._last = None
             self.warn(f"{error}; the next publish rebuilds it")
@@ -82,9 +104,9 @@ class Store:
         """`staged` is the config.yaml that goes with it. What the new profile cannot have ends."""
         profile, stamp = Profile(resolved), None if staged is None else _stamp(staged)
         if node:
-            node = fitting.with_profile(node, profile, self.warn)
+            node = fitting.with_profile(node, profile, read_clock(), self.warn)
         else:
-            node = ledger.noted(Node(name, profile), fitting.BY_PROFILE)
+            node = ledger.noted(Node(name, profile), fitting.BY_PROFILE, read_clock())
         return node._replace(
             name=name, config_stamp=stamp, driver=node.driver._replace(loaded=True)
         )
@@ -105,12 +127,13 @@ class Store:
 
         overrides = entries.parse(text, self.overrides_path, self.warn) if text else NO_OVERRIDES
         node = before._replace(overrides=overrides, overrides_stamp=_stamp(text), unsaved=False)
+        now = read_clock()
         try:
             batch.check_layouts(node)
-            fitting.check_edit(before, node)
+            fitting.check_edit(before, node, now)
         except DecafError as error:
             raise DecafError(error.cause, self.overrides_path) from None
-        return ledger.noted(fitting.without_hidden_faults(node, self.warn), "edit")
+        return ledger.noted(fitting.without_hidden_faults(node, self.warn), "edit", now)
 
     def is_behind(self, node: Node) -> bool:
         """Whether a publish has work to do on a node just read, though nothing is asked."""
@@ -133,16 +156,17 @@ class Store:
         With `save`, its overrides replace whatever overrides.yaml has, or nothing changes. Without,
         the file follows afterwards, so that neither a kill nor a full disk costs a timer its work.
         """
-        node = timing.advance(settings.current(node))
+        now = read_clock()
+        node = timing.advance(settings.current(node), now)
         if node.life.jobs:
             from decaf_model.changes import jobs
 
-            node = jobs.advance(node)
+            node = jobs.advance(node, now)
         if save:
-            return self._show(*self._saved(node, write or {}))
-        node = self._show(node, write or {})
+            return self._show(*self._saved(node, write or {}), now)
+        node = self._show(node, write or {}, now)
         try:
-            return self._show(*self._saved(node, {})) if self._may_save(node) else node
+            return self._show(*self._saved(node, {}), now) if self._may_save(node) else node
         except OSError as error:
             self.warn(f"the overrides are not saved yet: {describe(error)}")
             return node
@@ -156,7 +180,7 @@ class Store:
         `keep_services`, the daemons that are running count as started by the reboot.
         """
         writes = {self.overrides_path: None, **(write or {})}
-        restarted = recovery.restarted(node)
+        restarted = recovery.restarted(node, read_clock())
         jobs = tuple(job for job in node.life.jobs if not job.allocated)
         life = restarted.life._replace(jobs=jobs)
         if keep_services:
@@ -172,10 +196,10 @@ class Store:
         node = node._replace(overrides_stamp=_stamp(text), unsaved=False)
         return node, {**write, self.overrides_path: text or None}
 
-    def _show(self, node: Node, write: Writes) -> Node:
+    def _show(self, node: Node, write: Writes, now: Now) -> Node:
         last = self._last if self._last and self._last.records else None
         # A node that is new, or that an older release kept, may not agree with its journal.
-        check, compiled = not node.ledger.sequence, compile_node(node, last)
+        check, compiled = not node.ledger.sequence, compile_node(node, last, now)
         owed = node.ledger.numbered(logged := self.journal.last_sequence())
         try:
             self._flip(compiled._replace(node=compiled.node._replace(ledger=owed)), write)
@@ -186,7 +210,7 @@ class Store:
             lean = compiled.node._replace(ledger=owed._replace(backlog=()))
             self._flip(compiled._replace(node=lean), write)
         try:
-            self.journal.catch_up(owed, logged, check=check)
+            self.journal.catch_up(owed, logged, now, check=check)
         except OSError as error:
             self.warn(f"the journal is behind: {describe(error)}")
         assert self._last
@@ -213,7 +237,7 @@ class Store:
 
 def is_due(node: Node) -> bool:
     """Whether a timer has run out, or a real process has ended."""
-    return timing.is_due(node) or has_ended_jobs(node)
+    return timing.is_due(node, read_clock()) or has_ended_jobs(node)
 
 
 def has_ended_jobs(node: Node) -> bool:

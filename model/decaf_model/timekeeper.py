@@ -18,7 +18,7 @@ from decaf_model.base.running import Running, wait_until
 from decaf_model.changes import timing
 from decaf_model.node.lifecycle import Job
 from decaf_model.node.node import Node
-from decaf_model.store import Store, is_due
+from decaf_model.store import Store, is_due, read_clock
 
 POLL_SECONDS = 0.05
 EXIT_SECONDS = 1.0
@@ -32,7 +32,7 @@ def _lock(descriptor: int, command: int, kind: int) -> int:
 
 def seconds_to_next(node: Node) -> float | None:
     """Until it is time to look at the node again."""
-    waits = timing.seconds_to_next(node), POLL_SECONDS if node.life.jobs else None
+    waits = timing.seconds_to_next(node, read_clock()), POLL_SECONDS if node.life.jobs else None
     return min((wait for wait in waits if wait is not None), default=None)
 
 
@@ -48,7 +48,7 @@ def _kill(job: Job) -> None:
     from decaf_model.base.process_tree import ProcessTree
     from decaf_model.changes import jobs
 
-    if not jobs.is_of_this_boot(job):
+    if not jobs.is_of_this_boot(job, read_clock()):
         return
     tried = {os.getpid()}
     killed: list[Running] = []

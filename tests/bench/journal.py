@@ -4,6 +4,7 @@ from decaf_model.base.durations import format_instant
 from decaf_model.base.errors import ignore
 from decaf_model.journal import Journal
 from decaf_model.node.records import SENT, Injection, Ledger, Record
+from decaf_model.store import read_clock
 
 RECORDS, BATCH = 1_200_000, 1000
 
@@ -16,10 +17,12 @@ def measure(folder, args):
             Record(format_instant(start + n), SENT, Injection(n % 8, "xid", 13), "command", n)
             for n in range(logged + 1, logged + BATCH + 1)
         ]
-        journal.catch_up(Ledger((), (), tuple(records), logged + BATCH), logged, check=False)
+        journal.catch_up(
+            Ledger((), (), tuple(records), logged + BATCH), logged, read_clock(), check=False
+        )
     size = sum(path.stat().st_size for path in folder.iterdir())
     yield f"On the disk after {RECORDS:,} records", f"{size / 1e6:.1f} MB"
     for label, since in (("the last hour", format_instant(time.time() - 3600)), ("all", "")):
         cpu = time.process_time()
-        count = len(journal.history(None, ignore, since).episodes)
+        count = len(journal.history(None, read_clock(), ignore, since).episodes)
         yield f"Reading {label}, {count:,} records", f"{time.process_time() - cpu:.2f} s of CPU"

@@ -5,21 +5,23 @@ import pytest
 
 from decaf_model import timekeeper
 from decaf_model.changes import timing
-from decaf_model.store import Store
+from decaf_model.store import Store, read_clock
 
 
 @pytest.fixture
 def later(node, monkeypatch):
     """Move the timers' clock on, and keep the time in place of the ctl's own process."""
-    clock = SimpleNamespace(now=time.monotonic(), time=time.time, monotonic=lambda: clock.now)
-    for user in ("decaf_model.changes.timing", "decaf_model.changes.edit", "decaf_ctl.summary"):
-        monkeypatch.setattr(f"{user}.time", clock)
+    clock = SimpleNamespace(**vars(time))
+    clock.now = time.monotonic()
+    clock.monotonic = lambda: clock.now
+    monkeypatch.setattr("decaf_model.store.time", clock)
     monkeypatch.setattr(timekeeper, "ensure", lambda *_: None)
 
     def later(seconds):
         clock.now += seconds + 0.001
         store = Store.in_folder(str(node.folder), pytest.fail)
-        if timing.is_due(now := store.published()):
-            store.publish(now)
+        published = store.published()
+        if timing.is_due(published, read_clock()):
+            store.publish(published)
 
     return later

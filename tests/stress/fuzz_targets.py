@@ -95,7 +95,7 @@ def node_of(resolved):
 
 
 def simulate(node):
-    now = Pass(compiler.compile_node(node, None).node, thorough=True)
+    now = Pass(compiler.compile_node(node, None, store.read_clock()).node, thorough=True)
     for simulator in SIMULATORS:
         now.staged.update(simulator.staged(now))
     for simulator in SIMULATORS:
@@ -123,7 +123,7 @@ def fuzz_overrides(data):
         assert entries.parse(text, "again") == node.overrides
     except DecafError as error:
         raise AssertionError(f"what was saved does not open: {error}") from None
-    simulate(timing.advance(node))
+    simulate(timing.advance(node, store.read_clock()))
 
 
 def fuzz_campaign(data):

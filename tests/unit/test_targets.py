@@ -1,6 +1,5 @@
 """A change for all GPUs is that change for each, and one for a GPU leaves the others alone."""
 
-import functools
 import itertools
 import json
 
@@ -17,6 +16,7 @@ from decaf_model.node.profile import Profile
 from decaf_model.spec import profile
 from decaf_model.spec.host import Host
 from decaf_model.spec.resolve import resolve
+from decaf_model.store import read_clock, this_process
 from support.generated import for_all
 
 GPUS = (0, 1)
@@ -77,15 +77,19 @@ def healthy():
     own = {"system": {"num_devices": len(GPUS)}, "device_defaults": {"dynamic_metrics": dynamic}}
     described = profile.overlay(profile.load("h100"), own)
     resolved = resolve(described, Host.from_environment({}, 4), "h100")
-    return ledger.noted(Node("node-a", Profile(resolved)), "profile")
+    return ledger.noted(Node("node-a", Profile(resolved)), "profile", read_clock())
 
 
 def applied(node, change, targets):
     """A change that is refused leaves the node as it was."""
     try:
         if change is GPU_RESET:
-            return functools.reduce(recovery.gpu_reset, GPUS if targets == "all" else targets, node)
-        return Batch.read(document.wrap([{**change, "gpu": targets}])).apply(node, ignore)
+            for index in GPUS if targets == "all" else targets:
+                node = recovery.gpu_reset(node, index, this_process(), read_clock())
+            return node
+        return Batch.read(document.wrap([{**change, "gpu": targets}])).apply(
+            node, read_clock(), this_process(), ignore
+        )
     except DecafError:
         return node
 

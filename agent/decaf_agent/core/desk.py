@@ -21,6 +21,7 @@ from decaf_model.base.running import Running
 from decaf_model.node.fault import ALL, Target
 from decaf_model.node.node import Node
 from decaf_model.node.records import Actor, Step
+from decaf_model.store import read_clock
 
 PATIENCE_SECONDS = 20.0
 TIMED_OUT = 10  # NVML's code.
@@ -59,7 +60,7 @@ class Call:
         refused: str | None = None,
     ) -> Node:
         """With the step in its journal."""
-        noted = node.ledger.with_step(Step(step, self.actor, gpu, target, refused))
+        noted = node.ledger.with_step(Step(step, self.actor, gpu, target, refused), read_clock())
         return node._replace(ledger=noted)
 
 

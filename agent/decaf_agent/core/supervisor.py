@@ -15,7 +15,7 @@ from decaf_model.changes import fitting, settings
 from decaf_model.node.fault import RESTART, UnknownFaultError
 from decaf_model.node.lifecycle import PEERMEM
 from decaf_model.node.node import Driver, Node
-from decaf_model.node.records import Actor, Step
+from decaf_model.node.records import Step
 from decaf_model.statefile import file, layout
 
 OLD_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
@@ -23,7 +23,7 @@ LOCK_TIMEOUT = 2.0
 
 
 def _noted(node: Node, step: Step) -> Node:
-    return node._replace(ledger=node.ledger.with_step(step))
+    return node._replace(ledger=node.ledger.with_step(step, store.read_clock()))
 
 
 def _refitted(node: Node, earlier: Driver) -> Node:
@@ -94,7 +94,7 @@ class Supervisor:
             if reload_mark is not None:
                 self._refuse_unknown_faults(node)
                 old = self._root.entry(OLD_OVERRIDES)
-                node = _noted(node, Step(RESTART, Actor.this_process())) if published else node
+                node = _noted(node, Step(RESTART, store.this_process())) if published else node
                 node = self.store.restart(node, {**write, old: None, **reload_mark})
                 self._refused.report("overrides", None)
                 published, write = node, {}
@@ -114,9 +114,10 @@ class Supervisor:
             node = node._replace(life=node.life._replace(version=None))
         if version and driver.staged != node.driver.staged:
             installed = driver.staged or node.profile.driver_version
-            node = _noted(node, Step("driver-install", Actor.this_process(), target=installed))
+            node = _noted(node, Step("driver-install", store.this_process(), target=installed))
         earlier = node.driver
-        node = fitting.with_driver(node, driver._replace(follow_dev=self._root.is_live), self._warn)
+        driver = driver._replace(follow_dev=self._root.is_live)
+        node = fitting.with_driver(node, driver, store.read_clock(), self._warn)
         node = _refitted(node, earlier)
         if is_new or self.warnings[said:]:
             self.ended = self.warnings[said:]

@@ -12,7 +12,7 @@ from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, describe
 from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
-from decaf_model.changes.timing import boot_id
+from decaf_model.store import read_clock
 
 
 class RunFiles:
@@ -23,7 +23,7 @@ class RunFiles:
         self._folder = root.path(RUN_FOLDER)
         self._status = os.path.join(self._folder, "status.json")
         self.lock = os.path.join(self._folder, "agent.lock")
-        self._boot = boot_id()
+        self._boot = read_clock().boot_id
         self._written = b""
 
     @property

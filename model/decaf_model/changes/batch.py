@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import time
 import zlib
 from collections.abc import Collection
 from typing import NamedTuple
 
+from decaf_model.base.clock import Now
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
@@ -114,10 +114,15 @@ class Batch(NamedTuple):
         return any(x.command.name == "xid" and x.args.get("id") for x in self.changes)
 
     def apply(
-        self, node: Node, warn: Warn, sent: Collection[tuple[Target, str | None]] = ()
+        self,
+        node: Node,
+        now: Now,
+        actor: Actor,
+        warn: Warn,
+        sent: Collection[tuple[Target, str | None]] = (),
     ) -> Node:
         faults = [sorted(x.args.items()) for x in self.changes if x.command.name == "fault"]
-        draft = Draft(node, warn, sent, zlib.crc32(ascii(faults).encode()))
+        draft = Draft(node, now, warn, sent, zlib.crc32(ascii(faults).encode()))
         if self.exclusive:
             draft.buckets.clear()
             draft.faults.clear()
@@ -137,17 +142,19 @@ class Batch(NamedTuple):
         if draft.replaced:
             history = node.history.with_storms_ended(lambda x: bool({ALL, x.gpu} & draft.replaced))
             node = node._replace(history=history)
-        now = time.time()
-        return ledger.noted(_with_replacements(before, node, draft.replaced, now), self.cause, now)
+        node = _with_replacements(before, node, draft.replaced, actor, now)
+        return ledger.noted(node, self.cause, now)
 
 
-def _with_replacements(before: Node, after: Node, targets: Collection[Target], now: float) -> Node:
+def _with_replacements(
+    before: Node, after: Node, targets: Collection[Target], actor: Actor, now: Now
+) -> Node:
     """Record a step for each GPU that `reset` has named and changed. One of all is no repair."""
     if ALL in targets:
         return after
     for index in after.profile.indexes:
         if index in targets and _bearing_on(before, index) != _bearing_on(after, index):
-            step = Step(REPLACEMENT, Actor.this_process(), index)
+            step = Step(REPLACEMENT, actor, index)
             after = after._replace(ledger=after.ledger.with_step(step, now))
     return after
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from decaf_model.base import tree
+from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
@@ -54,11 +54,13 @@ class Draft:
     def __init__(
         self,
         node: Node,
+        now: Now,
         warn: Warn = ignore,
         sent: Collection[tuple[Target, str | None]] = (),
         batch: int = 0,
     ) -> None:
         self.node, self.warn, self.sent, self.batch = node, warn, sent, batch
+        self.now = now
         self.buckets: dict[Target, Tree] = {ALL: node.overrides.all}
         self.buckets.update(node.overrides.devices.items())
         self.damage = dict(node.overrides.damage)
@@ -108,9 +110,9 @@ class Draft:
         devices = {index: own for index, own in self.buckets.items() if own and index != ALL}
         overrides = Overrides(self.buckets.get(ALL, {}), devices, self.damage, ())
         faults = [entry for own in self.faults.values() for entry in own]
-        node, now = self.node.with_overrides(overrides.with_faults(faults)), time.monotonic()
+        node = self.node.with_overrides(overrides.with_faults(faults))
         timers = {
-            entry.key: timing.timer_of(node, entry, now)._replace(batch=self.batch)
+            entry.key: timing.timer_of(node, entry, self.now)._replace(batch=self.batch)
             for entry in faults
             if entry in self.asked and (entry.is_timed or entry.key in node.timers)
         }

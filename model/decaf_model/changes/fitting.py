@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.tree import Tree, clone, drop, flatten, get
 from decaf_model.changes import ledger, timing, visibility
@@ -58,7 +59,7 @@ def require_faults_fit(node: Node) -> None:
             raise DecafError(f"after this change {reason}; remove that fault first")
 
 
-def check_edit(before: Node, after: Node) -> None:
+def check_edit(before: Node, after: Node, now: Now) -> None:
     """Refuse an edit of overrides.yaml that adds what cannot happen as it is written."""
     if not before.history.origin:
         return  # With no state to compare with, it is not known that anybody has edited it.
@@ -71,21 +72,21 @@ def check_edit(before: Node, after: Node) -> None:
         if reason := why_not(after, entry, after.overridden):
             raise DecafError(reason)
         if not timing.was_played(before, entry):
-            timing.require_in_time(entry)
+            timing.require_in_time(entry, now)
     require_faults_fit(after)
     visibility.require_visible(before, after)
 
 
-def with_driver(node: Node, driver: Driver, warn: Warn) -> Node:
+def with_driver(node: Node, driver: Driver, now: Now, warn: Warn) -> Node:
     if driver == node.driver:
         return node
     from decaf_model.faults import needs
 
     node = _without(node, lambda entry: needs.why_not_in_mode(driver.ib_mode, entry), warn)
-    return ledger.noted(node._replace(driver=driver), BY_PROFILE)
+    return ledger.noted(node._replace(driver=driver), BY_PROFILE, now)
 
 
-def with_profile(node: Node, profile: Profile, warn: Warn) -> Node:
+def with_profile(node: Node, profile: Profile, now: Now, warn: Warn) -> Node:
     if profile == node.profile:
         return node
     old, gone = node.profile, node.overrides.indexes & {*node.profile.indexes} - {*profile.indexes}
@@ -99,7 +100,7 @@ def with_profile(node: Node, profile: Profile, warn: Warn) -> Node:
     for index in node.overrides.indexes & {*profile.indexes}:
         overrides = node.overrides.with_bucket(index, _fitted(node, old, index, warn))
         node = node.with_overrides(overrides.with_damage(index, _shown_damage(node, index, warn)))
-    return ledger.noted(node, BY_PROFILE)
+    return ledger.noted(node, BY_PROFILE, now)
 
 
 def _fitted(node: Node, old: Profile, target: int | str, warn: Warn) -> Tree:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from decaf_model.base import document
+from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Reader
 from decaf_model.base.process_tree import NO_TAG, ProcessTree, tag_for
@@ -10,7 +11,6 @@ from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.changes import processes
 from decaf_model.changes.edit import find_indexes
-from decaf_model.changes.timing import boot_id
 from decaf_model.node.gpu import Process
 from decaf_model.node.lifecycle import UVM, Job
 from decaf_model.node.node import Node
@@ -18,7 +18,7 @@ from decaf_model.node.records import INJECTED, SENT
 from decaf_model.spec.fields import PROCESS
 
 
-def start(node: Node, running: Running, targets: list[str], given: Tree) -> Node:
+def start(node: Node, running: Running, targets: list[str], given: Tree, now: Now) -> Node:
     """`given` has a declared process's keys, less the pid."""
     read = PROCESS.read(document.wrap({**given, "pid": running.pid}), "process", Reader())
     process = Process.of({key: value for key, value in read.items() if value is not None})
@@ -30,7 +30,7 @@ def start(node: Node, running: Running, targets: list[str], given: Tree) -> Node
         reason = unusable(node, index) or processes.refusal(node, gpu, gpu.processes, process)
         if reason:
             raise DecafError(f"process: GPU {index} {reason}")
-    job = Job(running, tuple(indexes), process.fields, tag=tag_for(running), boot=boot_id())
+    job = Job(running, tuple(indexes), process.fields, tag=tag_for(running), boot=now.boot_id)
     # CUDA loads that module for itself.
     modules = tuple(dict.fromkeys((*node.modules, UVM)))
     return node._replace(life=node.life._replace(jobs=(*node.life.jobs, job), modules=modules))
@@ -51,9 +51,9 @@ def unusable(node: Node, index: int) -> str | None:
     return "is not in the fabric; start the fabric manager" if is_outside else None
 
 
-def advance(node: Node) -> Node:
+def advance(node: Node, now: Now) -> Node:
     """Drop those that have ended, and doom those that a new fault kills."""
-    living = filter(None, map(_carried_on, node.life.jobs))
+    living = filter(None, (_carried_on(job, now) for job in node.life.jobs))
     node = node._replace(life=node.life._replace(jobs=tuple(living)))
     pids: set[int] = set()
     for record in node.ledger.fresh:
@@ -65,13 +65,13 @@ def advance(node: Node) -> Node:
     return node._replace(life=node.life._replace(jobs=tuple(jobs)))
 
 
-def is_of_this_boot(job: Job) -> bool:
-    return not job.boot or job.boot == boot_id()
+def is_of_this_boot(job: Job, now: Now) -> bool:
+    return not job.boot or job.boot == now.boot_id
 
 
-def _carried_on(job: Job) -> Job | None:
+def _carried_on(job: Job, now: Now) -> Job | None:
     """Return the job under its oldest worker if its process has ended, or None if all have."""
-    if not is_of_this_boot(job):
+    if not is_of_this_boot(job, now):
         return None
     if job.running.is_alive:
         return job

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterator, Sequence
 
+from decaf_model.base.clock import Now
 from decaf_model.base.durations import format_instant
 from decaf_model.base.tree import Tree, flatten, get
 from decaf_model.node.fault import ALL, FaultEntry, Target
@@ -32,7 +32,7 @@ _CLEARED = (
 def noted(
     node: Node,
     by: str,
-    when: float | None = None,
+    now: Now,
     sent: Sequence[FaultEntry] = (),
     spread: Sequence[FaultEntry] = (),
 ) -> Node:
@@ -40,7 +40,7 @@ def noted(
     before, after = node.ledger.in_force, tuple(_in_force(node))
     if before == after and not sent and not spread:
         return node
-    moment, new = format_instant(time.time() if when is None else when), set(after)
+    moment, new = format_instant(now.wall), set(after)
     records, old = [], list[Injection]()
     for each in before:
         parts = [each._replace(gpu=n) for n in node.profile.indexes if each.gpu == ALL]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from decaf_model.base.clock import Now
 from decaf_model.base.running import Running
 from decaf_model.changes import ledger, recovery, settings
 from decaf_model.changes.edit import Draft, Edit
@@ -36,12 +37,12 @@ def dependents(node: Node, module: str) -> list[str]:
     return [other for other in reversed(node.modules) if NEEDS[other] == module]
 
 
-def load(node: Node, module: str) -> Node:
+def load(node: Node, module: str, now: Now) -> Node:
     if module != CORE:
         return _with(node, modules=(*node.modules, module))
     node = node.with_overrides(recovery.after_step(node.overrides, RELOAD, None))
     for index in node.profile.indexes:
-        node = _afresh(node, index)
+        node = _afresh(node, index, now)
     removed = {index: how for index, how in node.life.detached.items() if how == REMOVED}
     node = _with(
         node,
@@ -51,12 +52,12 @@ def load(node: Node, module: str) -> Node:
         crashed=(),
         registered=node.life.registered and (),
     )
-    return ledger.noted(node._replace(history=node.history.after_driver_reload), RELOAD)
+    return ledger.noted(node._replace(history=node.history.after_driver_reload), RELOAD, now)
 
 
-def _afresh(node: Node, index: int) -> Node:
+def _afresh(node: Node, index: int, now: Now) -> Node:
     """A GPU loses its volatile counts, and the settings that the driver kept for it."""
-    edit, gpu = Edit(Draft(node), index), node.overridden(index)
+    edit, gpu = Edit(Draft(node, now), index), node.overridden(index)
     for field in VOLATILE:
         if scope_of(field.path) == "volatile" and gpu.number(field.path):
             edit.restore(field.path, field.default)
@@ -102,14 +103,14 @@ def _without(node: Node, unit: str) -> Node:
     return _with(node, services=services, crashed=tuple(x for x in node.life.crashed if x != unit))
 
 
-def start(node: Node, unit: str, running: Running, *, persistent: bool) -> Node:
+def start(node: Node, unit: str, running: Running, now: Now, *, persistent: bool) -> Node:
     node = _with(_without(node, unit), services={**node.life.services, unit: running})
     if unit == PERSISTENCED:
         return _with_persistence(
             node, filter(node.is_bound, node.profile.indexes), is_on=persistent
         )
     node = node.with_overrides(recovery.after_step(node.overrides, MANAGER_RESTART, None))
-    return ledger.noted(_with(node, registered=None), MANAGER_RESTART)
+    return ledger.noted(_with(node, registered=None), MANAGER_RESTART, now)
 
 
 def stop(node: Node, unit: str) -> Node:

@@ -95,9 +95,9 @@ def _schedule(draft: Draft, wanted: FaultEntry) -> None:
     if not entry:
         if any(_is_of_this_batch(draft, x) for x in before):
             return  # The batch is under way, and this episode of it is over.
-        if timing.is_over(wanted) and timing.was_played(draft.node, wanted):
+        if timing.is_over(wanted, draft.now) and timing.was_played(draft.node, wanted):
             return
-        timing.require_in_time(wanted)
+        timing.require_in_time(wanted, draft.now)
         old = next((x for x in known if _is_changed_by(draft, x, wanted)), None)
         entry = wanted._replace(episode=old.episode if old else entries.free_episode(known))
         if old:
@@ -156,7 +156,7 @@ def _send(edit: Edit, args: Tree) -> None:
             continue
         if timing.was_played(edit.draft.node, entry):
             continue
-        timing.require_in_time(entry)
+        timing.require_in_time(entry, edit.draft.now)
         twins = (x for x in waiting if x._replace(episode=None) == entry)
         _keep(edit.draft, entry._replace(episode=entries.free_episode(twins)))
 

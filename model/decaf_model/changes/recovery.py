@@ -5,6 +5,7 @@ The library's reset follows steps that statefile/reset_steps.py compiles from th
 
 from __future__ import annotations
 
+from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import NOT_AVAILABLE
 from decaf_model.changes import failures, ledger, settings, timing
@@ -39,23 +40,25 @@ def refusal(health: GpuHealth) -> tuple[str, str] | None:
     return ("IN_USE", "it is in use; remove its processes first") if health.gpu.processes else None
 
 
-def gpu_reset(node: Node, index: int) -> Node:
+def gpu_reset(node: Node, index: int, actor: Actor, now: Now) -> Node:
     """As the ctl does it, whoever holds the GPU."""
     node.overrides.require_known_faults()
     if refused := refusal(node.health(index)):
         raise DecafError(f"cannot reset GPU {index}: {refused[1]}")
-    step = Step(RESET, Actor.this_process(), index)
-    return reset(node._replace(ledger=node.ledger.with_step(step)), index)
+    step = Step(RESET, actor, index)
+    return reset(node._replace(ledger=node.ledger.with_step(step, now)), index, now)
 
 
-def reset(node: Node, index: int) -> Node:
+def reset(node: Node, index: int, now: Now) -> Node:
     health = node.health(index)
-    errors = 1 + node.history.of(index).accrued(LIFETIME_ACCRUAL) if leaves_errors(health) else 0
-    node = settings.after_gpu_reset(after_reset(node, index, errors), index)
+    errors = 0
+    if leaves_errors(health):
+        errors = 1 + node.history.of(index).accrued(LIFETIME_ACCRUAL, now)
+    node = settings.after_gpu_reset(after_reset(node, index, errors, now), index)
     past = node.history.of(index)
     kept = {x: each for x, each in past.accruals.items() if not x.endswith(f"/{LINK_ERRORS}")}
     history = node.history.with_past(index, past._replace(accruals=kept))
-    return ledger.noted(node._replace(history=history), RESET)
+    return ledger.noted(node._replace(history=history), RESET, now)
 
 
 def leaves_errors(health: GpuHealth) -> bool:
@@ -64,16 +67,16 @@ def leaves_errors(health: GpuHealth) -> bool:
     return bool(failure and failure.is_at_once and failure.is_of_memory and counts)
 
 
-def after_reset(node: Node, index: int, lifetime_errors: int) -> Node:
+def after_reset(node: Node, index: int, lifetime_errors: int, now: Now) -> Node:
     """What a reset does to the overrides and to a storm, whoever has asked for it."""
-    node = cured(node, index)
+    node = cured(node, index, now)
     overrides = _damaged(node.overrides, index, {LIFETIME_ERRORS: lifetime_errors})
     history = node.history.with_storms_ended(lambda message: message.gpu == index)
     return node.with_overrides(overrides)._replace(history=history)
 
 
-def cured(node: Node, index: int) -> Node:
-    edit, gpu = Edit(Draft(node), index), node.overridden(index)
+def cured(node: Node, index: int, now: Now) -> Node:
+    edit, gpu = Edit(Draft(node, now), index), node.overridden(index)
     for field in VOLATILE:
         if gpu.value(field.path) not in (None, field.default, "node_reboot", NOT_AVAILABLE):
             edit.restore(field.path, field.default)
@@ -83,14 +86,14 @@ def cured(node: Node, index: int) -> Node:
     return node.with_overrides(_on_its_counters(node, after_step(overrides, RESET, index)))
 
 
-def restarted(node: Node) -> Node:
+def restarted(node: Node, now: Now) -> Node:
     """Only damage outlasts a restart, with what comes back and what a campaign has yet to do."""
     left = _on_its_counters(node, after_step(node.overrides, RESTART, None))
     lasting = (x for x in left.faults if x.campaign or x.has_begun)
     overrides = NO_OVERRIDES._replace(damage=left.damage).with_faults(lasting)
-    node = settings.after_driver_reload(timing.carried_over(node.with_overrides(overrides)))
+    node = settings.after_driver_reload(timing.carried_over(node.with_overrides(overrides), now))
     node = node._replace(history=node.history.after_driver_reload, life=node.driver.booted)
-    return ledger.noted(node, RESTART)
+    return ledger.noted(node, RESTART, now)
 
 
 def counts_cleared(node: Node, index: int, scope: str) -> Node:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-import time
 import zlib
 from collections.abc import Mapping
 
+from decaf_model.base.clock import Now
 from decaf_model.base.durations import (
     format_duration,
     format_instant,
@@ -29,20 +28,20 @@ def request_of(entry: FaultEntry) -> str:
     return f"{entry.at or ''} {entry.after or ''}".strip()
 
 
-def new_timer(entry: FaultEntry, now: float) -> Timer:
-    start = now + parse_duration(entry.after or "0")
+def new_timer(entry: FaultEntry, now: Now) -> Timer:
+    start = now.monotonic + parse_duration(entry.after or "0")
     if entry.at:
-        start += parse_instant(entry.at) - time.time()
+        start += parse_instant(entry.at) - now.wall
     end = start + parse_duration(entry.lasts) if entry.lasts else None
     return _present_turn(entry, Timer(start, end, None if entry.pause else request_of(entry)), now)
 
 
-def _present_turn(entry: FaultEntry, timer: Timer, now: float) -> Timer:
+def _present_turn(entry: FaultEntry, timer: Timer, now: Now) -> Timer:
     """Move the timer of an intermittent fault, on its beat, to the first turn that is not over."""
-    if not entry.every or timer.end is None or timer.end > now:
+    if not entry.every or timer.end is None or timer.end > now.monotonic:
         return timer
     period = parse_duration(entry.every)
-    shift = period * ((now - timer.end) // period + 1)
+    shift = period * ((now.monotonic - timer.end) // period + 1)
     return timer._replace(start=timer.start + shift, end=timer.end + shift)
 
 
@@ -51,23 +50,22 @@ def _last_moment(entry: FaultEntry, timer: Timer) -> float | None:
     return timer.start if entry.fault is BARE_XID else timer.end
 
 
-def is_over(entry: FaultEntry) -> bool:
+def is_over(entry: FaultEntry, now: Now) -> bool:
     """Return whether an entry names a date, and all of its time has passed."""
     if not entry.at:
         return False
-    now = time.monotonic()
     last = _last_moment(entry, new_timer(entry, now))
     allowance = LATE_SECONDS if entry.fault is BARE_XID else 0
-    return last is not None and last + allowance <= now
+    return last is not None and last + allowance <= now.monotonic
 
 
-def require_in_time(entry: FaultEntry) -> None:
+def require_in_time(entry: FaultEntry, now: Now) -> None:
     """Refuse a new entry whose time has passed, as it could only happen at another time."""
-    if is_over(entry):
+    if is_over(entry, now):
         what = f"Xid {entry.code}" if entry.fault is BARE_XID else entry.fault.name
         raise DecafError(
             f"the time of {what} from {entry.at} has passed, as this host's clock says"
-            f" {format_instant(time.time())}; give a later time, or leave out at"
+            f" {format_instant(now.wall)}; give a later time, or leave out at"
         )
 
 
@@ -80,7 +78,7 @@ def was_played(node: Node, entry: FaultEntry) -> bool:
     return bool(entry.at) and _checksum(entry) in node.played
 
 
-def timer_of(node: Node, entry: FaultEntry, now: float) -> Timer:
+def timer_of(node: Node, entry: FaultEntry, now: Now) -> Timer:
     return node.timers.get(entry.key) or new_timer(entry, now)
 
 
@@ -88,11 +86,11 @@ def _needs_timer(entry: FaultEntry) -> bool:
     return entry.is_timed or entry.is_in_onset
 
 
-def seconds_to_next(node: Node) -> float | None:
-    now, times = time.monotonic(), []
+def seconds_to_next(node: Node, now: Now) -> float | None:
+    times = []
     for entry in node.overrides.faults:
         if entry.returns_after:
-            times.append(now + WATCH_SECONDS)
+            times.append(now.monotonic + WATCH_SECONDS)
         if not _needs_timer(entry):
             continue
         if not (timer := node.timers.get(entry.key)):
@@ -101,7 +99,7 @@ def seconds_to_next(node: Node) -> float | None:
             times.append(timer.start)
         else:
             times += [x for x in (timer.end, _next_repeat(entry, timer)) if x is not None]
-    return min(times) - now if times else None
+    return min(times) - now.monotonic if times else None
 
 
 def _next_repeat(entry: FaultEntry, timer: Timer) -> float | None:
@@ -110,18 +108,18 @@ def _next_repeat(entry: FaultEntry, timer: Timer) -> float | None:
     return timer.start + onset.seconds_apart * (1 + (entry.repeated or 0))
 
 
-def is_due(node: Node) -> bool:
-    left = seconds_to_next(node)
+def is_due(node: Node, now: Now) -> bool:
+    left = seconds_to_next(node, now)
     return left is not None and left <= 0
 
 
-def advance(node: Node) -> Node:
+def advance(node: Node, now: Now) -> Node:
     """Start and end what is due.
 
     A fault that starts a little late is in force for one publish at least, so its Xid is not lost.
     One whose whole time passed while nobody ran the timers does not happen.
     """
-    now, kept, timers, sent = time.monotonic(), [], {}, []
+    kept, timers, sent = [], {}, []
     played = list(node.played)
     for entry in node.overrides.faults:
         if not _needs_timer(entry) and entry.key not in node.timers:
@@ -132,33 +130,33 @@ def advance(node: Node) -> Node:
             if not entry.every:
                 continue
             timer = _present_turn(entry, timer, now)
-        if entry.at and timer.start <= now:
+        if entry.at and timer.start <= now.monotonic:
             played.append(_checksum(entry))
-        if timer.start <= now and entry.fault is BARE_XID:
+        if timer.start <= now.monotonic and entry.fault is BARE_XID:
             sent.append(entry)
         elif later := _moved_on(entry, timer, now):
             kept.append(_with_load(node, later[0]))
             timers[later[0].key] = later[1]
-    node = _with_timers(node, timers)._replace(played=tuple(played[-MAX_PLAYED:]))
+    node = _with_timers(node, timers, now)._replace(played=tuple(played[-MAX_PLAYED:]))
     if tuple(kept) == node.overrides.faults:
         return node
     had_spread = {entry.key for entry in node.overrides.faults if entry.under_load}
     spread = [entry for entry in kept if entry.under_load and entry.key not in had_spread]
     node = node.with_overrides(node.overrides.with_faults(kept))
-    return ledger.noted(node, "timer", sent=sent, spread=spread)
+    return ledger.noted(node, "timer", now, sent=sent, spread=spread)
 
 
-def _was_missed(entry: FaultEntry, timer: Timer, now: float) -> bool:
+def _was_missed(entry: FaultEntry, timer: Timer, now: Now) -> bool:
     last = _last_moment(entry, timer)
-    return entry.is_waiting and last is not None and last + LATE_SECONDS <= now
+    return entry.is_waiting and last is not None and last + LATE_SECONDS <= now.monotonic
 
 
-def _moved_on(entry: FaultEntry, timer: Timer, now: float) -> tuple[FaultEntry, Timer] | None:
+def _moved_on(entry: FaultEntry, timer: Timer, now: Now) -> tuple[FaultEntry, Timer] | None:
     """None once it is over."""
     if entry.is_waiting:
-        return entry.started if timer.start <= now else entry, timer
-    if timer.end is None or timer.end > now:
-        while (due := _next_repeat(entry, timer)) is not None and due <= now:
+        return entry.started if timer.start <= now.monotonic else entry, timer
+    if timer.end is None or timer.end > now.monotonic:
+        while (due := _next_repeat(entry, timer)) is not None and due <= now.monotonic:
             entry = entry._replace(repeated=(entry.repeated or 0) + 1)
         return entry, timer
     if not entry.every:
@@ -176,31 +174,24 @@ def _with_load(node: Node, entry: FaultEntry) -> FaultEntry:
     return entry._replace(under_load=True) if computes else entry
 
 
-def carried_over(node: Node) -> Node:
+def carried_over(node: Node, now: Now) -> Node:
     """For a restart, which may be a reboot. Entries whose time has passed meanwhile go."""
-    now = time.monotonic()
-    if node.clock and node.clock[0] != boot_id():
-        shift = node.clock[1] - (time.time() - now)
+    if node.clock and node.clock[0] != now.boot_id:
+        shift = node.clock[1] - now.booted_at
         moved = {
             key: x._replace(start=x.start + shift, end=None if x.end is None else x.end + shift)
             for key, x in node.timers.items()
         }
-        node = _with_timers(node, moved)
+        node = _with_timers(node, moved, now)
 
     def is_past(entry: FaultEntry) -> bool:
         last = _last_moment(entry, timer_of(node, entry, now))
-        return last is not None and last <= now and not entry.every
+        return last is not None and last <= now.monotonic and not entry.every
 
     kept = (entry for entry in node.overrides.faults if not is_past(entry))
     return node.with_overrides(node.overrides.with_faults(kept))
 
 
-def _with_timers(node: Node, timers: Mapping[FaultEntry, Timer]) -> Node:
-    clock = (boot_id(), time.time() - time.monotonic()) if timers else None
+def _with_timers(node: Node, timers: Mapping[FaultEntry, Timer], now: Now) -> Node:
+    clock = (now.boot_id, now.booted_at) if timers else None
     return node._replace(timers=timers, clock=clock)
-
-
-@functools.cache
-def boot_id() -> str:
-    with open("/proc/sys/kernel/random/boot_id") as file:
-        return file.read().strip()

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from decaf_model.base import files
+from decaf_model.base.clock import Now
 from decaf_model.base.errors import Warn, ignore
 from decaf_model.journal import episodes, lines
 from decaf_model.journal.archive import Archive
@@ -52,37 +53,37 @@ class Journal:
                     return sequence
         return max((file.last_sequence for file in self._archive.files()), default=0)
 
-    def catch_up(self, ledger: Ledger, logged: int, *, check: bool) -> None:
+    def catch_up(self, ledger: Ledger, logged: int, now: Now, *, check: bool) -> None:
         """Append what follows the record `logged`. The caller holds the writers' lock.
 
         With `check`, or after a gap, it also ends the episodes that the node no longer has.
         """
-        lacking = _lacking(ledger, logged)
+        lacking = _lacking(ledger, logged, now)
         if check or (lacking and lacking[0].event == DROPPED):
-            lacking += _endings([*self._recent_records(), *lacking], ledger)
+            lacking += _endings([*self._recent_records(now), *lacking], ledger, now)
         if lacking:
-            self._append(lacking)
+            self._append(lacking, now)
 
-    def history(self, ledger: Ledger | None, warn: Warn, since: str = "") -> History:
+    def history(self, ledger: Ledger | None, now: Now, warn: Warn, since: str = "") -> History:
         """Return what had not ended by the instant `since`. `ledger` was read before this call."""
-        records = lines.decode(self._contents_since(since, warn), warn)
+        records = lines.decode(self._contents_since(since, warn), warn, now)
         logged = max((record.sequence for record in records), default=0)
         unrecorded: list[Episode] = []
         if ledger and logged <= ledger.sequence:  # Else a writer has got ahead of that reading.
-            records += [*_lacking(ledger, logged), *ledger.fresh]
-            records += _endings(records, ledger)
+            records += [*_lacking(ledger, logged, now), *ledger.fresh]
+            records += _endings(records, ledger, now)
             recorded = episodes.in_force(records)
             unrecorded = [Episode(what, None) for what in ledger.in_force if what not in recorded]
         every_episode = episodes.from_records(records) + unrecorded
-        missing_until = _missing_until(records, every_episode)
+        missing_until = _missing_until(records, every_episode, now)
         return History(
             [episode for episode in every_episode if not episode.end or episode.end >= since],
             [record for record in records if record.step and record.time >= since],
             missing_until if missing_until and missing_until >= since else None,
         )
 
-    def episodes(self, ledger: Ledger | None, warn: Warn) -> tuple[list[Episode], bool]:
-        history = self.history(ledger, warn)
+    def episodes(self, ledger: Ledger | None, now: Now, warn: Warn) -> tuple[list[Episode], bool]:
+        history = self.history(ledger, now, warn)
         return history.episodes, not history.missing_until
 
     def sent(self, ledger: Ledger) -> list[Injection]:
@@ -122,11 +123,11 @@ class Journal:
             elif data != older:  # A rotation archives that file before it replaces it.
                 yield file.path, data
 
-    def _recent_records(self) -> list[Record]:
+    def _recent_records(self, now: Now) -> list[Record]:
         """Return enough records to tell what is in force. The caller holds the writers' lock."""
-        return lines.decode([(path, _read(path)) for path in (self._older, self.path)], ignore)
+        return lines.decode([(path, _read(path)) for path in (self._older, self.path)], ignore, now)
 
-    def _append(self, records: Sequence[Record]) -> None:
+    def _append(self, records: Sequence[Record], now: Now) -> None:
         files.refuse_planted(self.path)
         data = lines.encode(records)
         has_file = os.path.exists(self.path)
@@ -134,7 +135,7 @@ class Journal:
             _add_to(self.path, data)
             return
         head = b""
-        for fault_records in episodes.in_force(self._recent_records()).values():
+        for fault_records in episodes.in_force(self._recent_records(now)).values():
             head += lines.encode(fault_records, carried=True)
         if has_file and os.path.exists(self._older):
             files.refuse_planted(self._older)
@@ -170,29 +171,31 @@ def _add_to(path: str, data: bytes) -> None:
         os.close(descriptor)
 
 
-def _lacking(ledger: Ledger, logged: int) -> list[Record]:
+def _lacking(ledger: Ledger, logged: int, now: Now) -> list[Record]:
     """Return what follows the record `logged`, after a DROPPED if not all of that is left."""
     late = [record for record in ledger.backlog if record.sequence > logged]
     last_lost = late[0].sequence - 1 if late else ledger.sequence
     if last_lost > logged:
-        return [lines.dropped_now(last_lost), *late]
+        return [lines.dropped_now(now, last_lost), *late]
     return late
 
 
-def _endings(records: Sequence[Record], ledger: Ledger) -> list[Record]:
+def _endings(records: Sequence[Record], ledger: Ledger, now: Now) -> list[Record]:
     """Return records that end the episodes whose end is missing."""
     in_force = set(ledger.in_force)
     over = [what for what in episodes.in_force(records) if what not in in_force]
     if not over:
         return []
-    dropped = lines.dropped_now()
+    dropped = lines.dropped_now(now)
     return [dropped, *(Record(dropped.time, CLEARED, what, BY_UNKNOWN) for what in over)]
 
 
-def _missing_until(records: Sequence[Record], every_episode: Sequence[Episode]) -> str | None:
+def _missing_until(
+    records: Sequence[Record], every_episode: Sequence[Episode], now: Now
+) -> str | None:
     """Return the time of the last gap. A fault with no start shows one that nothing else does."""
     gaps = [record.time for record in records if record.event == DROPPED]
     if not gaps:
-        now = lines.dropped_now().time
-        gaps = [episode.end or now for episode in every_episode if not episode.start]
+        present = lines.dropped_now(now).time
+        gaps = [episode.end or present for episode in every_episode if not episode.start]
     return max(gaps, default=None)

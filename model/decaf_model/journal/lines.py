@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterable, Iterator
 
+from decaf_model.base.clock import Now
 from decaf_model.base.durations import format_instant
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.node.records import DROPPED, Record
@@ -51,7 +51,7 @@ def numbered_records(lines: Iterable[bytes]) -> Iterator[Record]:
             yield record
 
 
-def decode(contents: Iterable[tuple[str, bytes]], warn: Warn) -> list[Record]:
+def decode(contents: Iterable[tuple[str, bytes]], warn: Warn, now: Now) -> list[Record]:
     """Return the records of consecutive files, with a DROPPED wherever some are missing.
 
     A DROPPED has a time by which the missing records had all been made.
@@ -89,9 +89,9 @@ def decode(contents: Iterable[tuple[str, bytes]], warn: Warn) -> list[Record]:
             records.append(record)
             follows_damage = False
     if follows_damage and not last_sequence:
-        records.append(dropped_now())
+        records.append(dropped_now(now))
     return records
 
 
-def dropped_now(sequence: int = 0) -> Record:
-    return Record(format_instant(time.time()), DROPPED, sequence=sequence)
+def dropped_now(now: Now, sequence: int = 0) -> Record:
+    return Record(format_instant(now.wall), DROPPED, sequence=sequence)

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree
 
 RING_SIZE = 1024
-CLOCK_MONOTONIC_COARSE = 6
-
-
-def now() -> int:
-    """The library's clock. Setting the date does not move it."""
-    return time.clock_gettime_ns(CLOCK_MONOTONIC_COARSE)
 
 
 class Accrual(NamedTuple):
@@ -44,8 +38,8 @@ class GpuPast(NamedTuple):
     accounted: tuple[Mapping[str, int], ...] = ()
     accounting_cleared_us: int = 0
 
-    def accrued(self, name: str) -> int:
-        return int(self.accruals[name].at(now())) if name in self.accruals else 0
+    def accrued(self, name: str, now: Now) -> int:
+        return int(self.accruals[name].at(now.coarse_ns)) if name in self.accruals else 0
 
 
 NO_PAST = GpuPast()

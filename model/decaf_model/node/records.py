@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
-import time
 from typing import NamedTuple
 
+from decaf_model.base.clock import Now
 from decaf_model.base.durations import format_instant
-from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import ALL, BARE_XID, INSTANCE_KEYS, FaultEntry, Target
 
@@ -60,11 +58,6 @@ class Actor(NamedTuple):
     pid: int
     uid: int
     command: str
-
-    @classmethod
-    def this_process(cls) -> Actor:
-        running = Running.of(os.getpid())
-        return cls(os.getpid(), os.geteuid(), running.name if running else "")
 
 
 class Step(NamedTuple):
@@ -128,8 +121,8 @@ class Ledger(NamedTuple):
     backlog: tuple[Record, ...] = ()
     sequence: int = 0
 
-    def with_step(self, step: Step, when: float | None = None) -> Ledger:
-        record = Record(format_instant(when or time.time()), STEP, step=step)
+    def with_step(self, step: Step, now: Now) -> Ledger:
+        record = Record(format_instant(now.wall), STEP, step=step)
         return self._replace(fresh=(*self.fresh, record))
 
     def numbered(self, logged: int) -> Ledger:

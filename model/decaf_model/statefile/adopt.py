@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import struct
 
+from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree
 from decaf_model.changes import ledger, recovery, settings
 from decaf_model.changes.edit import Draft, Edit
@@ -20,7 +21,7 @@ from decaf_model.statefile import gpu_row, layout, partitions, recorder
 from decaf_model.statefile.layout import ABSENT, TOUCHED
 
 
-def adopt(node: Node, buffer: bytes) -> Node:
+def adopt(node: Node, buffer: bytes, now: Now) -> Node:
     top = layout.NODE.unpack(buffer[layout.SNAPSHOT.size : layout.HEAP_AT])
     for index, slots in enumerate(layout.GPU.listed(buffer, top["gpus"])):
         if (touched := slots["touched"]) <= 0:
@@ -32,29 +33,31 @@ def adopt(node: Node, buffer: bytes) -> Node:
         if touched & TOUCHED["RESET"]:
             before = node.health(index).gpu.count(recovery.LIFETIME_ERRORS) or 0
             errors = max(0, slots[recovery.LIFETIME_ERRORS] - before)
-            node, past = recovery.after_reset(node, index, errors), past._replace(failure=None)
+            node, past = recovery.after_reset(node, index, errors, now), past._replace(failure=None)
         if touched & TOUCHED["COUNTERS"]:
-            node = _with_counters(node, index, slots)
-        node = _with_settings(_with_steps(node, index, slots), index, slots, buffer)
+            node = _with_counters(node, index, slots, now)
+        node = _with_settings(_with_steps(node, index, slots, now), index, slots, buffer)
         node = node._replace(history=node.history.with_past(index, past))
         was_reset = slots["reset_us"] > 0
         node = (
-            ledger.noted(node, RESET, slots["reset_us"] / 1e6)
+            ledger.noted(node, RESET, now._replace(wall=slots["reset_us"] / 1e6))
             if was_reset
-            else ledger.noted(node, "nvml")
+            else ledger.noted(node, "nvml", now)
         )
     return node
 
 
-def _with_steps(node: Node, index: int, slots: Tree) -> Node:
+def _with_steps(node: Node, index: int, slots: Tree, now: Now) -> Node:
     """A library of an older release does not say who it is."""
     name = struct.pack("<qq", slots["setter_name"], slots["setter_name_end"]).partition(b"\0")[0]
     pid, uid = (max(-1, slots[key]) for key in ("setter_pid", "setter_uid"))
     actor, noted = Actor(pid, uid, name.decode(errors="replace")), node.ledger
     if slots["reset_us"] > 0:
-        noted = noted.with_step(Step(RESET, actor, index), slots["reset_us"] / 1e6)
+        noted = noted.with_step(
+            Step(RESET, actor, index), now._replace(wall=slots["reset_us"] / 1e6)
+        )
     if (is_draining := slots["draining"] == 1) != node.as_set(index).is_enabled("draining"):
-        noted = noted.with_step(Step("drain" if is_draining else "undrain", actor, index))
+        noted = noted.with_step(Step("drain" if is_draining else "undrain", actor, index), now)
     return node._replace(ledger=noted)
 
 
@@ -77,19 +80,19 @@ def _past(node: Node, index: int, slots: Tree, buffer: bytes) -> GpuPast:
     )
 
 
-def _with_counters(node: Node, index: int, slots: Tree) -> Node:
-    edit, shown = Edit(Draft(node), index), node.health(index).gpu
+def _with_counters(node: Node, index: int, slots: Tree, now: Now) -> Node:
+    edit, shown = Edit(Draft(node, now), index), node.health(index).gpu
     for field in fields.DEVICE_FIELDS:
-        path, now = field.path, slots.get(field.path, ABSENT)
-        if not path.startswith(("ecc.errors.", "ecc.sram.")) or now == ABSENT:
+        path, count = field.path, slots.get(field.path, ABSENT)
+        if not path.startswith(("ecc.errors.", "ecc.sram.")) or count == ABSENT:
             continue
         before = shown.number(path)
         # A total that nobody set follows its parts.
-        if now == (before or 0) or (before is None and path.endswith(".total")):
+        if count == (before or 0) or (before is None and path.endswith(".total")):
             continue
-        if now and before:
-            now -= before - (node.overridden(index).number(path) or 0)
-        edit.restore(path, now or field.default)
+        if count and before:
+            count -= before - (node.overridden(index).number(path) or 0)
+        edit.restore(path, count or field.default)
     return edit.draft.finished()
 
 

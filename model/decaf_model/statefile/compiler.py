@@ -10,6 +10,7 @@ import struct
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree, get
 from decaf_model.node.history import GpuPast
 from decaf_model.node.node import Node
@@ -40,10 +41,10 @@ class Compiled(NamedTuple):
     heap_limit: int
 
 
-def compile_node(node: Node, last: Compiled | None) -> Compiled:
+def compile_node(node: Node, last: Compiled | None, now: Now) -> Compiled:
     """It raises the events of the fresh records, and of what differs from the node's history."""
     node.overrides.require_known_faults()
-    recorder, count = Recorder(node.history), len(node.profile.indexes)
+    recorder, count = Recorder(node.history, now), len(node.profile.indexes)
     for record in node.ledger.fresh:
         if record.event in (INJECTED, SENT) and record.what and ":" not in record.what.fault:
             recorder.announce(node, record.what)
@@ -137,11 +138,11 @@ def _compile_gpu(
         return Row(
             other,
             index,
-            GpuRecorder(Recorder(node.history), index, past.past),
+            GpuRecorder(Recorder(node.history, recorder.now), index, past.past),
             Heap(bytearray(), 0),
         )
 
-    slots = {**row.slots, **reset_steps.compiled(node, row, heap, trial)}
+    slots = {**row.slots, **reset_steps.compiled(node, row, heap, trial, recorder.now)}
     links = Own.records(layout.LINK, row.links)
     counting = any(
         link.keys() & {"errors", "injected_errors", "held_down"} or any(link["traffic_kib"])

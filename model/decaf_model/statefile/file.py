@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 
 from decaf_model.base import files
+from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError
 from decaf_model.statefile import codec, layout
 from decaf_model.statefile.compiler import Compiled
@@ -27,7 +28,7 @@ class TooLargeError(DecafError):
     """A node does not fit into a buffer."""
 
 
-def read(path: str, known: tuple[bytes, Compiled] | None = None) -> Compiled | None:
+def read(path: str, now: Now, known: tuple[bytes, Compiled] | None = None) -> Compiled | None:
     """What the last writer kept for the next. It takes no lock, so anyone may call it.
 
     Records that the compiler cannot build on, being another revision's or edited, are left out.
@@ -39,7 +40,7 @@ def read(path: str, known: tuple[bytes, Compiled] | None = None) -> Compiled | N
         return None
     try:
         while (generation := _generation(descriptor)) is not None:
-            kept = _read_buffer(descriptor, _buffer_at(generation), known)
+            kept = _read_buffer(descriptor, _buffer_at(generation), now, known)
             if generation == _generation(descriptor):
                 if kept is None:
                     break
@@ -147,7 +148,7 @@ def _generation(descriptor: int) -> int | None:
 
 
 def _read_buffer(
-    descriptor: int, offset: int, known: tuple[bytes, Compiled] | None
+    descriptor: int, offset: int, now: Now, known: tuple[bytes, Compiled] | None
 ) -> Compiled | None:
     head = os.pread(descriptor, layout.SNAPSHOT.size, offset)
     size, checksum, text_size, text_checksum, revision = layout.SNAPSHOT.unpack(head)
@@ -161,7 +162,7 @@ def _read_buffer(
     if int.from_bytes(records[:8], "little", signed=True) == 1:  # The node's `touched`.
         from decaf_model.statefile.adopt import adopt
 
-        return Compiled(adopt(node, whole), b"", *heap)
+        return Compiled(adopt(node, whole, now), b"", *heap)
     return Compiled(node, records if revision == layout.REVISION else b"", *heap)
 
 

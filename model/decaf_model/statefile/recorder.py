@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 
+from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree
 from decaf_model.node import history
 from decaf_model.node.fault import ACTION_CHANGED, ALL, BARE_XID, CULPRIT, FaultEntry
@@ -28,13 +28,13 @@ STOPPED = Accrual(0.0, 0.0, 0)
 
 
 class Recorder:
-    def __init__(self, before: History) -> None:
-        self.now = history.now()
+    def __init__(self, before: History, now: Now) -> None:
+        self.now = now
         if not before.origin:
             # Ids start from the clock, so they keep rising even if the file is lost and made again.
-            last_id, wall = before.last_id or self.now, time.time_ns() // 1000
+            last_id, wall = before.last_id or now.coarse_ns, now.wall_us
             before = before._replace(
-                origin=self.now, origin_wall_us=wall, last_id=last_id, loaded_after=last_id
+                origin=now.coarse_ns, origin_wall_us=wall, last_id=last_id, loaded_after=last_id
             )
         self._before, self._last_id = before, before.last_id
         self._events: list[bytes] = []
@@ -158,7 +158,7 @@ class GpuRecorder:
         """A counter that climbs by `rate` a second from where it stood. Rate 0 clears it."""
         if not rate:
             return STOPPED
-        now = self._recorder.now
+        now = self._recorder.now.coarse_ns
         old = self.before.accruals.get(name) or Accrual(0.0, rate, now)
         self._accruals[name] = old if old.rate == rate else Accrual(old.at(now), rate, now)
         return self._accruals[name]
@@ -217,7 +217,8 @@ class GpuRecorder:
 
     def accounted(self, processes: Sequence[Process], *, enabled: bool) -> list[Tree]:
         """A record for each running process, and for those that ended while accounting was on."""
-        now, running = time.time_ns() // 1000, {process.pid: process for process in processes}
+        now = self._recorder.now.wall_us
+        running = {process.pid: process for process in processes}
         rows = [
             {**row, "end_us": row["end_us"] or now}
             for row in self.before.accounted

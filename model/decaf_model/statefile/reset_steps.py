@@ -16,6 +16,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree
 from decaf_model.changes import recovery
 from decaf_model.node.node import Node
@@ -27,12 +28,12 @@ RESULTS = {"DRIVER_NOT_LOADED": 9, "TIMEOUT": 10, "GPU_IS_LOST": 15, "IN_USE": 1
 NO_LINK = -1
 
 
-def compiled(node: Node, row: Row, heap: Heap, row_of: Callable[[Node], Row]) -> Tree:
+def compiled(node: Node, row: Row, heap: Heap, row_of: Callable[[Node], Row], now: Now) -> Tree:
     """`row_of` compiles this GPU of another node, and leaves no trace of that."""
     if refused := recovery.refusal(row.health):
         return {"reset_result": RESULTS[refused[0]]}
     steps = [*_for_counters(row), *_for_settings(row)]
-    after = recovery.cured(node, row.health.gpu.index)
+    after = recovery.cured(node, row.health.gpu.index, now)
     if (after.overrides, after.life) != (node.overrides, node.life):
         steps += _differences(row, row_of(after))
     return {

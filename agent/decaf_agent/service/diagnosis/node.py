@@ -23,7 +23,7 @@ from decaf_agent.service.diagnosis.base import (
 from decaf_model.base import locks
 from decaf_model.base.errors import DecafError
 from decaf_model.statefile import file
-from decaf_model.store import Store
+from decaf_model.store import Store, read_clock
 
 UNIT = "node-agent.service"
 LEAST_FREE_BYTES = 1 << 20
@@ -110,7 +110,7 @@ def _lock(store: Store) -> Iterator[Verdict]:
 
 def _contents(store: Store) -> Iterator[Verdict]:
     try:
-        kept = file.read(store.state)
+        kept = file.read(store.state, read_clock())
     except file.DamagedError as error:
         yield Verdict(FAIL, str(error), REBUILD)
         return

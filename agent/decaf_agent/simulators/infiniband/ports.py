@@ -14,6 +14,7 @@ from decaf_model.node.profile import Profile, RootComplex
 from decaf_model.spec import formats
 from decaf_model.spec.infiniband import fabric
 from decaf_model.spec.resolve import addresses_after
+from decaf_model.store import read_clock
 
 MELLANOX = 0x15B3
 DOWN, ACTIVE, POLLING, LINK_UP = 1, 4, 2, 5
@@ -87,7 +88,9 @@ class Ports:
         ages: list[Ages] = [{} for _ in range(profile.adapter_count)]
         for entry in node.overrides.in_force():
             if "hca" in entry.fault.takes and entry.gpu != ALL and entry.gpu in profile.indexes:
-                age = node.history.of(entry.gpu).accrued(entry.age_key(profile, entry.gpu))
+                age = node.history.of(entry.gpu).accrued(
+                    entry.age_key(profile, entry.gpu), read_clock()
+                )
                 ages[entry.adapter_on(profile, entry.gpu)][entry.fault.symptoms] = age
         self.current = [_port(block, node.name, n, own) for n, own in enumerate(ages)]
         self.is_changing = any(x.port_flaps or x.port_errors for own in ages for x in own)

@@ -9,6 +9,7 @@ from decaf_agent.simulators.lifecycle import holders
 from decaf_model.changes import lifecycle, recovery
 from decaf_model.node.lifecycle import REMOVED, UNBOUND
 from decaf_model.node.node import Node
+from decaf_model.store import read_clock
 
 STEP_OF = {REMOVED: "pci-remove", UNBOUND: "pci-unbind"}
 
@@ -52,4 +53,4 @@ def reset(call: Call, node: Node, opened: holders.Opened, index: int) -> Node:
         reason = f"held by {held}" if health.answers else "it does not answer"
         noted = call.note(node, "pci-reset", index, refused=reason)
         return _failed(call, noted, errno.EBUSY if health.answers else errno.ENOTTY)
-    return recovery.reset(call.note(node, "pci-reset", index), index)
+    return recovery.reset(call.note(node, "pci-reset", index), index, read_clock())

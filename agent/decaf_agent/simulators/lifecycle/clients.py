@@ -14,6 +14,7 @@ from decaf_model.faults import driver, xids
 from decaf_model.node.fault import ALL, RESET
 from decaf_model.node.lifecycle import REMOVED, UNBOUND, UVM
 from decaf_model.node.node import Node
+from decaf_model.store import read_clock
 
 INVALID_ARGUMENT, NO_PERMISSION, NOT_FOUND, DRIVER_NOT_LOADED, IN_USE = 2, 4, 6, 9, 19
 
@@ -85,7 +86,9 @@ def run_process(call: Call, node: Node) -> Node:
         loaded = kmod.load_on_demand(call, node)
         if UVM not in loaded.modules:  # Starting the job loads it.
             loaded = call.note(loaded, "module-load", target=UVM)
-        return jobs.start(loaded, call.running, targets.split(","), dict(json.loads(given)))
+        return jobs.start(
+            loaded, call.running, targets.split(","), dict(json.loads(given)), read_clock()
+        )
     except DecafError as error:
         call.records.clear()
         call.complain(error.cause)

@@ -12,6 +12,7 @@ from decaf_model.base.errors import quote
 from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import FABRIC_MANAGER, PERSISTENCED
 from decaf_model.node.node import Node
+from decaf_model.store import read_clock
 
 UNIT_OF = {program: unit for unit, program in PROGRAMS.items()}
 CONFIGURED = (
@@ -123,7 +124,9 @@ def start(call: Call, node: Node) -> Node:
     if unit == FABRIC_MANAGER:
         call.say(CONFIGURED)
     node = call.note(node, "service-start", target=unit)
-    return lifecycle.start(node, unit, call.running, persistent=_wants_persistence(options))
+    return lifecycle.start(
+        node, unit, call.running, read_clock(), persistent=_wants_persistence(options)
+    )
 
 
 def _refusal(node: Node, unit: str) -> str | None:

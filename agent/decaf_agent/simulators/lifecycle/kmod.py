@@ -11,6 +11,7 @@ from decaf_agent.simulators.lifecycle import holders
 from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import CORE, NEEDS
 from decaf_model.node.node import Node
+from decaf_model.store import read_clock
 
 NOT_PERMITTED = "Operation not permitted"
 _MODPROBE = (
@@ -167,7 +168,7 @@ class Kmod:
 
 
 def load(call: Call, node: Node, module: str) -> Node:
-    node = lifecycle.load(call.note(node, "module-load", target=module), module)
+    node = lifecycle.load(call.note(node, "module-load", target=module), module, read_clock())
     call.records += [modules.loading(node)] * (module == CORE)
     return node
 
