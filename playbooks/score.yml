@@ -27,14 +27,7 @@
         title: "{{ decaf_report_title | default(decaf_report_campaign | default('Decaf drill')) }}"
         campaign: "{{ decaf_report_campaign | default(omit) }}"
         since: "{{ decaf_report_since | default(omit) }}"
-        prometheus: "{{ decaf_prometheus | default(omit) }}"
-        token: "{{ decaf_prometheus_token | default(omit) }}"
-        username: "{{ decaf_prometheus_username | default(omit) }}"
-        password: "{{ decaf_prometheus_password | default(omit) }}"
-        tenant: "{{ decaf_prometheus_tenant | default(omit) }}"
-        ca_file: "{{ decaf_prometheus_ca_file | default(omit) }}"
-        step: "{{ decaf_prometheus_step | default(omit) }}"
-        alerts: "{{ decaf_alerts | default(omit) }}"
+        source_from_variables: true
         scorecard: "{{ decaf_scorecard | default(omit) }}"
         baseline: "{{ decaf_baseline | default(omit) }}"
       run_once: true  # noqa: run-once[task]

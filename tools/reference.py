@@ -13,6 +13,7 @@ from pathlib import Path
 from google.protobuf import descriptor_pb2, json_format
 
 import changelog
+import source_docs
 import tables
 from decaf_agent.core import settings
 from decaf_controller.campaign.format import CAMPAIGN
@@ -121,6 +122,7 @@ def pages() -> dict[Path, str]:
     found = {DOCS / "fields.md": _fields_page(), DOCS / "agent-flags.md": _flags_page()}
     found[DOCS / "functions.md"] = _functions_page()
     found.update(tables.pages())
+    found[DOCS.parent / "plugins/doc_fragments/sources.py"] = source_docs.fragment()
     changes = (DOCS.parent / "CHANGELOG.md").read_text()
     found[DOCS.parent / "changelogs/changelog.yaml"] = changelog.for_ansible(changes)
     for proto in (DOCS.parent / "schedulers").rglob("*.proto"):

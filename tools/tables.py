@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 import yaml
 
+import source_docs
 from decaf_ctl.cli import ctl
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.node.fault import LADDER, MANAGER_RESTART, NO_STEP, NOBODY, RELOAD, RESET, RESTART
@@ -86,5 +87,6 @@ def pages() -> dict[Path, str]:
     tables = {role / "README.md": _variables(role) for role in (REPO / "roles").iterdir()}
     for name, rows in {"faults": _faults(), "ctl": _commands(), "ansible": _modules()}.items():
         tables[REPO / f"docs/{name}.md"] = rows
+    tables[REPO / "docs/scoring.md"] = source_docs.rows()
     tables[REPO / "docs/driver.md"] = _runbook()
     return {path: _with_table(path, rows) for path, rows in tables.items()}

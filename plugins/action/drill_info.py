@@ -6,12 +6,11 @@ from __future__ import annotations
 
 import time
 
-from ..plugin_utils import _score
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import failing_plainly
 
 # isort: split
-from decaf_controller.score.truth import clock_offset
+from decaf_controller.score.ground_truth import clock_offset, parse_since
 from decaf_model.base.durations import MAX_SECONDS
 
 LEAD_SECONDS = 3600  # Faults that ended before the drill can explain its first alerts.
@@ -26,7 +25,7 @@ class ActionModule(Action):
         window = {}
         if args["since"]:
             with failing_plainly():
-                seconds = asked - _score.parse_since(args["since"], asked)
+                seconds = asked - parse_since(args["since"], asked)
             seconds = max(0, seconds) + LEAD_SECONDS
             if seconds < MAX_SECONDS:
                 options["since"] = f"{seconds:.0f}s"  # A duration holds on any clock.

@@ -8,22 +8,26 @@ import time
 from pathlib import Path
 
 from ..module_utils._host import Failure
-from ..plugin_utils import _score
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
 
 # isort: split
-from decaf_controller.report import fleet_report
-from decaf_controller.score import alert_file, baseline, scorecard, scoring, text, truth
-from decaf_controller.score.prometheus import Prometheus
-from decaf_controller.score.prometheus_api import Api, Login
+from decaf_controller.report import fleet_report, score_files, text
+from decaf_controller.score import baseline, ground_truth, scorecard, scoring
+from decaf_controller.score.sources import base as sources
 from decaf_model.base import document
-from decaf_model.base.durations import LENGTH, parse_duration
-from decaf_model.base.kinds import Reader
 
 SHIPPED = ROOT / "examples/monitoring"
-TEXTS = ("prometheus", "username", "tenant", "ca_file", "alerts", "baseline", "campaign", "since")
+
+
+def _spec_of(option: sources.Option) -> Result:
+    spec: Result = {"type": "str"}
+    if option.default:
+        spec["default"] = option.default
+    if option.is_secret:
+        spec["no_log"] = True
+    return spec
 
 
 class ActionModule(Action):
@@ -33,72 +37,72 @@ class ActionModule(Action):
         "dest": {"type": "path", "required": True},
         "title": {"type": "str", "default": "Decaf drill"},
         "scorecard": {"type": "raw"},
-        "step": {"type": "str", "default": "1s"},
-        "token": {"type": "str", "no_log": True},
-        "password": {"type": "str", "no_log": True},
-        **{key: {"type": "str"} for key in TEXTS},
+        "baseline": {"type": "str"},
+        "campaign": {"type": "str"},
+        "since": {"type": "str"},
+        "source_from_variables": {"type": "bool", "default": False},
+        **{option.name: _spec_of(option) for option in sources.all_options()},
     }
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        if bool(args["prometheus"]) == bool(args["alerts"]):
-            raise Failure("give one source of alerts: decaf_prometheus, or decaf_alerts for a file")
         for key in ("scorecard", "baseline"):  # Taken as absent, these would let any drill pass.
             if key in self._task.args and not args[key]:
                 raise Failure(f"decaf_{key} is empty; give a {key}, or leave the variable out")
-        hosts = args["hosts"]
-        now = max((x["read_at"] for x in hosts.values() if "read_at" in x), default=time.time())
+        journals = args["hosts"]
+        read_at = [journal["read_at"] for journal in journals.values() if "read_at" in journal]
+        now = max(read_at, default=time.time())
+        options = self._variables(task_vars) if args["source_from_variables"] else args
         with failing_plainly():
             card = self._scorecard(args["scorecard"])
+            source = sources.select(options, card, self.find)
             earlier = baseline.load(self.find(args["baseline"])) if args["baseline"] else None
-            since = _score.parse_since(args["since"], now) if args["since"] else None
-            drill = truth.gather(hosts, card, now, campaign=args["campaign"] or None, since=since)
-            if args["alerts"]:
-                path = self.find(args["alerts"])
-                source, alerts = Path(path).name, alert_file.load(path, card.timezone)
-            else:
-                api = self._api(args)
-                server = Prometheus(api, _step(args["step"]), card.max_gap)
-                reading = server.read(drill.start, drill.end)
-                source, alerts, drill = api.url, reading.alerts, drill.until(reading.until)
-            names = _names(hosts, task_vars)
-            score = scoring.score(drill, alerts, card, names=names, earlier=earlier)
-        score = {"version": score["version"], "title": args["title"], "source": source, **score}
-        texts = _score.texts(hosts, score)
-        files = fleet_report.write(Path(args["dest"]), texts, dry_run=self._task.check_mode)
+            since = ground_truth.parse_since(args["since"], now) if args["since"] else None
+            campaign = args["campaign"] or None
+            drill = ground_truth.gather(journals, card, now, campaign=campaign, since=since)
+            reading = source.read(drill.start, drill.end)
+            score = scoring.score(
+                drill.until(reading.until),
+                reading.alerts,
+                card,
+                names=_other_names(journals, task_vars),
+                earlier=earlier,
+            )
+        texts = score_files.texts(journals, score, args["title"], reading.origin)
         return {
             "changed": True,
-            "files": files,
+            "files": fleet_report.write(Path(args["dest"]), texts, dry_run=self._task.check_mode),
             "table": text.lines(score),
             "verdict": text.verdict(score),
-            **{key: score[key] for key in ("passed", "totals")},
+            "passed": score.passed,
+            "totals": score.totals(),
         }
 
-    def _scorecard(self, given: object) -> scorecard.Scorecard:
-        if given is None:
+    def _variables(self, task_vars: Result) -> Result:
+        """Return the values of the sources' variables, by the names of their options."""
+        templates = {
+            option.name: task_vars[option.variable]
+            for option in sources.all_options()
+            if option.variable in task_vars
+        }
+        values = self._templar.template(templates)
+        # Before 2.19, ansible-core gives a placeholder for `omit`.
+        return {name: value for name, value in values.items() if value != task_vars.get("omit")}
+
+    def _scorecard(self, value: object) -> scorecard.Scorecard:
+        if value is None:
             return scorecard.Scorecard({})
-        if not isinstance(given, str):
-            return scorecard.read(document.wrap(given))
-        shipped = {x.parent.name: str(x) for x in sorted(SHIPPED.glob("*/scorecard.yml"))}
+        if not isinstance(value, str):
+            return scorecard.read(document.wrap(value))
+        shipped = {path.parent.name: str(path) for path in sorted(SHIPPED.glob("*/scorecard.yml"))}
         fix = f"give a path on the controller, or one of {', '.join(shipped)}"
-        return scorecard.load(shipped.get(given) or self.find(given, fix), self._display.warning)
-
-    def _api(self, args: Result) -> Api:
-        login = Login._make(args[key] or "" for key in Login._fields)
-        ca_file = self.find(args["ca_file"]) if args["ca_file"] else None
-        return Api(args["prometheus"], login, ca_file)
+        return scorecard.load(shipped.get(value) or self.find(value, fix), self._display.warning)
 
 
-def _step(text: str) -> float:
-    seconds = round(parse_duration(LENGTH.read(document.wrap(text), "step", Reader())), 3)
-    if not seconds:
-        raise Failure("step: give 1ms or more")
-    return seconds
-
-
-def _names(hosts: Result, task_vars: Result) -> dict[str, list[str]]:
-    """For each host of the inventory, what else its alerts may call it."""
+def _other_names(journals: Result, task_vars: Result) -> dict[str, list[str]]:
+    """Return, for each host of the inventory, what else its alerts may call it."""
     names = {}
     for host in task_vars["groups"]["all"]:
-        own = task_vars["hostvars"][host].get("ansible_host"), hosts.get(host, {}).get("node")
-        names[str(host)] = [str(name) for name in own if name]
+        address = task_vars["hostvars"][host].get("ansible_host")
+        node_name = journals.get(host, {}).get("node")
+        names[str(host)] = [str(name) for name in (address, node_name) if name]
     return names

@@ -13,6 +13,7 @@ description: >-
   gate.
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.2.0
+extends_documentation_fragment: [decaf.gpu.sources]
 options:
   hosts:
     description: What M(decaf.gpu.drill_info) returned, by host name.
@@ -26,31 +27,13 @@ options:
     description: The page's heading.
     type: str
     default: Decaf drill
-  prometheus:
-    description: The address of a Prometheus-compatible server. Give this or O(alerts).
-    type: str
-  token:
-    description: A bearer token for that server.
-    type: str
-  username:
-    description: For basic authentication.
-    type: str
-  password:
-    description: For basic authentication.
-    type: str
-  tenant:
-    description: Sent as C(X-Scope-OrgID) and C(THANOS-TENANT).
-    type: str
-  ca_file:
-    description: The certificates to trust, in PEM, on the controller.
-    type: str
-  step:
-    description: The resolution at which the server's alerts are read.
-    type: str
-    default: 1s
-  alerts:
-    description: A JSON or CSV file of alerts, on the controller.
-    type: str
+  source_from_variables:
+    description: >-
+      Take the source of alerts from the variables that playbook C(decaf.gpu.score) documents, such
+      as C(decaf_prometheus), in place of the options.
+    type: bool
+    default: false
+    version_added: 0.3.0
   scorecard:
     description: A file on the controller, the name of a shipped one, or the scorecard itself.
     type: raw

@@ -9,7 +9,11 @@ import functools
 import yaml
 
 from . import _inject
-from ._source import ROOT
+from ._source import ROOT, make_importable
+
+make_importable()
+
+from decaf_controller.score.sources.base import all_options, all_sources
 
 OWN_VARIABLES = "decaf_own_variables"
 # The roles that playbook site applies only where a variable asks for them.
@@ -33,15 +37,7 @@ _CAMPAIGN = (
     "decaf_wait",
 )
 _REPORT = ("decaf_report_campaign", "decaf_report_dir", "decaf_report_since", "decaf_report_title")
-_PROMETHEUS_OPTIONS = (
-    "decaf_prometheus_ca_file",
-    "decaf_prometheus_password",
-    "decaf_prometheus_step",
-    "decaf_prometheus_tenant",
-    "decaf_prometheus_token",
-    "decaf_prometheus_username",
-)
-_SCORE = ("decaf_alerts", "decaf_baseline", "decaf_prometheus", "decaf_scorecard")
+_SCORE = ("decaf_baseline", "decaf_scorecard", *(option.variable for option in all_options()))
 PLAYBOOKS = {
     "site": (*_HOSTS, "decaf_serial", *SWITCHES.values()),
     "uninstall": _HOSTS,
@@ -50,7 +46,7 @@ PLAYBOOKS = {
     "status": _HOSTS,
     "campaign": (*_HOSTS, *_CAMPAIGN),
     "report": (*_HOSTS, *_REPORT),
-    "score": (*_HOSTS, *_REPORT, *_SCORE, *_PROMETHEUS_OPTIONS),
+    "score": (*_HOSTS, *_REPORT, *_SCORE),
     "lab_create": ("decaf_lab_hosts", "decaf_lab_kind", "decaf_lab_name", "decaf_lab_packages"),
     "lab_destroy": ("decaf_lab_name",),
 }
@@ -58,11 +54,11 @@ PLAYBOOKS = {
 # Ansible reads these before it looks at any host, so the inventory cannot set them.
 PLAY_KEYWORDS = ("decaf_hosts", "decaf_serial")
 # These are read once, from the play's first host.
-FLEET_WIDE = (*_CAMPAIGN, *_REPORT, *_SCORE, *_PROMETHEUS_OPTIONS)
+FLEET_WIDE = (*_CAMPAIGN, *_REPORT, *_SCORE)
 # These go through the filter `bool`, which takes any word that it does not know for false.
 BOOLEANS = (*SWITCHES.values(), "decaf_campaign_strict", "decaf_wait")
 # Here an empty value means "none", or action score judges it.
-MAY_BE_EMPTY = (*_SCORE, *_PROMETHEUS_OPTIONS, "decaf_lab_packages", "decaf_report_title")
+MAY_BE_EMPTY = (*_SCORE, "decaf_lab_packages", "decaf_report_title")
 
 
 @functools.cache
@@ -91,8 +87,10 @@ def all_variables() -> set[str]:
 
 def companions_of(name: str, playbook: str) -> tuple[str, ...]:
     """Return the variables without one of which a playbook makes no use of this one."""
-    if name in _PROMETHEUS_OPTIONS:
-        return ("decaf_prometheus",)
+    for source in all_sources():
+        selector, *options = source.options
+        if any(option.variable == name for option in options):
+            return (selector.variable,)
     if playbook == "inject" and name in _inject.ONE_FAULT_ONLY:
         return ("decaf_gpu", "decaf_fault")
     for role, switch in SWITCHES.items():

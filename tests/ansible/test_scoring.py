@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.drills import alert, fault, journal, large, score, step
+from support.drills import alert, fault, journal, large, scored, step
 from support.report import browser_page, write_scored
 from support.servers import free_port
 from support.tools import run
@@ -70,7 +70,7 @@ def test_the_page_opens_on_the_verdict_and_the_misses(tmp_path):
             cured = fault("nvlink-down", 0, 0, 9, "gpu-reset")
             hosts["a"] = journal([cured], [step("gpu-reset", 0, 9)], -1)
             alerts.append(alert(EVIL, 2, 9, node="a", gpu="0"))
-            found = score(hosts, alerts, {"gate": {"min_detected": "95%"}})
+            found = scored(hosts, alerts, {"gate": {"min_detected": "95%"}})
             page.goto(write_scored(tmp_path, hosts, found).as_uri())
             assert page.text_content("#verdict") == f"Failedmin_detected is 95%, got {share}"
             first = page.locator("#problems td").first

@@ -1,8 +1,8 @@
 import csv
 import time
 
-from decaf_controller.score import alert_file
-from support.drills import large, score
+from decaf_controller.score.sources import file as alert_file
+from support.drills import large, scored
 from support.report import write_scored
 
 
@@ -15,6 +15,6 @@ def measure(folder, args):
             csv.writer(file).writerows([["alertname", *alerts[0].labels, "start", "end"], *rows])
         del alerts
         wall, cpu = time.perf_counter(), time.process_time()
-        write_scored(folder, hosts, score(hosts, alert_file.load(str(path)), now=10**8))
+        write_scored(folder, hosts, scored(hosts, alert_file.load(str(path)), now=10**8))
         took = f"{time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s of CPU"
         yield f"{count * each:,} faults and as many alerts on {count:,} hosts", took

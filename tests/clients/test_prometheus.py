@@ -9,9 +9,9 @@ import time
 
 import pytest
 
-from decaf_controller.score import alert_file
-from decaf_controller.score.prometheus import Prometheus
 from decaf_controller.score.prometheus_api import Api, Login
+from decaf_controller.score.sources import file as alert_file
+from decaf_controller.score.sources.prometheus import AlertSeries
 from decaf_model.base.durations import parse_instant
 from decaf_model.base.errors import DecafError
 from support import clients
@@ -51,7 +51,7 @@ def server(tmp_path_factory):
 
 
 def read(api, start, end, step=1, max_gap=120):
-    return Prometheus(api, step, max_gap).read(START + start, START + end).alerts
+    return AlertSeries(api, step, max_gap).read(START + start, START + end).alerts
 
 
 def test_alerts_across_pages(server):
@@ -122,7 +122,7 @@ def test_a_query_offset_makes_an_alert_late(tmp_path):
     with running(clients.newer_prometheus(), *flags.split(), cwd=tmp_path):
         eventually(lambda: "GpuTooHot" in get(port, "/api/v1/query?query=ALERTS"), 120)
         (active,) = json.loads(get(port, "/api/v1/alerts"))["data"]["alerts"]
-        source = Prometheus(Api(f"http://127.0.0.1:{port}", Login()), 0.1, 120)
+        source = AlertSeries(Api(f"http://127.0.0.1:{port}", Login()), 0.1, 120)
         (alert,) = source.read(time.time() - 1, time.time()).alerts
     fired = parse_instant(active["activeAt"])
     assert alert.start + alert.delay == pytest.approx(fired, abs=0.11)

@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from decaf_controller.score import scorecard, scoring, truth
-from decaf_controller.score.prometheus import Prometheus
+from decaf_controller.score import ground_truth, scorecard, scoring
 from decaf_controller.score.prometheus_api import Api, Login
+from decaf_controller.score.sources.prometheus import AlertSeries
 from decaf_model.base.errors import DecafError
 from support import clients
 from support.drills import START, fault, journal
@@ -31,7 +31,7 @@ def serving(suite, folder, *flags):
 
 
 def source_at(port):
-    return Prometheus(Api(f"http://127.0.0.1:{port}", Login()), 1, 120)
+    return AlertSeries(Api(f"http://127.0.0.1:{port}", Login()), 1, 120)
 
 
 def flushed(port, query):
@@ -68,7 +68,9 @@ def test_its_last_half_minute_is_not_known_yet(history):
     port, _ = history
     now = time.time()
     card = scorecard.Scorecard({"deadline": "10s", "expect": [{"faults": ["*"], "alerts": ["B"]}]})
-    drill = truth.gather({"gpu-1": journal([fault("hang", 0, now - START - 10, None)])}, card, now)
+    drill = ground_truth.gather(
+        {"gpu-1": journal([fault("hang", 0, now - START - 10, None)])}, card, now
+    )
     before = time.time()
     reading = source_at(port).read(drill.start, drill.end)
     assert before - 30 <= reading.until <= time.time() - 30

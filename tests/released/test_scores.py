@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from decaf_controller.score import alert_file, baseline, scorecard, scoring, truth
+from decaf_controller.score import baseline, ground_truth, scorecard, scoring
+from decaf_controller.score.sources import file as alert_file
 from decaf_model.base.errors import DecafError
 from support.drills import at, fault, journal, score
 from support.node import Node
@@ -45,9 +46,9 @@ def test_a_journal_that_had_dropped_records_can_be_scored_from_then_on(commit, t
     node.do("fault add --gpu 1 overheat")
     hosts = {"one": node.do("history")}
     with pytest.raises(DecafError, match="the journal lacks records on one"):
-        truth.gather(hosts, card, since + 999)
-    drill = truth.gather(hosts, card, since + 999, since=since)
-    assert scoring.score(drill, [], card)["totals"]["faults"] == 1
+        ground_truth.gather(hosts, card, since + 999)
+    drill = ground_truth.gather(hosts, card, since + 999, since=since)
+    assert scoring.score(drill, [], card).summary.faults.faults == 1
 
 
 @pytest.mark.parametrize("exporter", ["dcgm-exporter", "nvitop-exporter"])
@@ -61,8 +62,10 @@ def test_a_scorecard_a_file_of_alerts_and_a_baseline(exporter, tmp_path):
     (score_path := tmp_path / "score.json").write_text(json.dumps(stored))
 
     card, earlier = scorecard.load(str(card_path)), baseline.load(str(score_path))
-    drill = truth.gather(hosts, card, 2e9)
-    again = scoring.score(drill, alert_file.load(str(alerts_path)), card, earlier=earlier)
+    drill = ground_truth.gather(hosts, card, 2e9)
+    again = scoring.score(
+        drill, alert_file.load(str(alerts_path)), card, earlier=earlier
+    ).document()
     assert (again["regressions"], again["alerts"]) == ([], stored["alerts"])
     for row, old in zip(again["faults"], stored["faults"]):
         assert row.items() >= old.items()

@@ -1,6 +1,6 @@
 """Made-up drills, with times in seconds from their start."""
 
-from decaf_controller.score import scorecard, scoring, truth
+from decaf_controller.score import ground_truth, scorecard, scoring
 from decaf_controller.score.alerts import Alert
 from decaf_model.base import document
 from decaf_model.base.durations import format_instant
@@ -39,12 +39,17 @@ def journal(faults, steps=(), number=1, **rest):
     return {"complete": True, "gpus": gpus, "faults": faults, "steps": steps, **rest}
 
 
-def score(hosts, alerts, card=None, now=10**6, campaign=None, since=None, **how):
+def scored(hosts, alerts, card=None, now=10**6, campaign=None, since=None, **how):
     card = scorecard.read(document.wrap(card)) if card else scorecard.Scorecard({})
     hosts = hosts if isinstance(hosts, dict) else {"gpu-1": journal(hosts)}
     since = None if since is None else START + since
-    drill = truth.gather(hosts, card, START + now, campaign=campaign, since=since)
+    drill = ground_truth.gather(hosts, card, START + now, campaign=campaign, since=since)
     return scoring.score(drill, alerts, card, **how)
+
+
+def score(*args, **how):
+    """As score.json has it."""
+    return scored(*args, **how).document()
 
 
 def large(hosts, each):

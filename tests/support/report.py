@@ -1,20 +1,16 @@
 """A large report, and a real browser to open it in."""
 
 import contextlib
-import sys
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
 from decaf_controller.campaign import format, planner
-from decaf_controller.report import fleet_report
+from decaf_controller.report import fleet_report, score_files
 from decaf_model.base import document
 from decaf_model.base.durations import format_instant
 from support.campaigns import fleet_of
-from support.tools import REPO, need
-
-sys.path.append(str(REPO))
-from plugins.plugin_utils import _score
+from support.tools import need
 
 START = 1_780_000_000
 
@@ -40,7 +36,7 @@ def write(path, hosts, title="Decaf report"):
 
 def write_scored(folder, hosts, score):
     """The page's path."""
-    texts = _score.texts(hosts, {"title": "Drill", **score})
+    texts = score_files.texts(hosts, score, "Drill", "alerts.csv")
     return Path(fleet_report.write(folder, texts, dry_run=False)[-1])
 
 

@@ -6,11 +6,12 @@ from xml.etree import ElementTree
 import pytest
 
 from decaf_controller.campaign import format, planner
-from decaf_controller.score import baseline, junit, scorecard, scoring
+from decaf_controller.report import junit, score_files
+from decaf_controller.score import baseline, scorecard
 from decaf_model.base.errors import DecafError
 from decaf_model.faults.catalogue import FAULTS
 from support.campaigns import NO_INFINIBAND, fleet_of
-from support.drills import alert, fault, journal, large, score, step
+from support.drills import alert, fault, journal, large, score, scored, step
 from support.tools import REPO
 
 HOT = [fault("overheat", 3, 0, 60)]
@@ -119,21 +120,21 @@ def test_bad_scorecards_and_baselines(tmp_path):
 
 def test_totals_the_gate_and_a_baseline():
     card = {"gate": {"min_detected": "90%", "max_false_alarms": 0, "max_detect_p95": "10s"}}
-    found = score(*large(7, 10), card, earlier=score(*large(7, 9)))
+    found = score(*large(7, 10), card, earlier=scored(*large(7, 9)).summary)
     assert found["totals"]["detect"] == {"median": 8, "p95": None, "never": 7}
     assert column(found["gate"], "passed") == [True, False, False]
     assert found["regressions"] == [
         "overheat: found 21 of 28, was 21 of 21",
         "GpuBad: 7 false alarms, was 0",
     ]
-    assert json.loads(scoring.as_json(found)) == found
+    assert json.loads(score_files.as_json(found)) == found
     with pytest.raises(DecafError, match="the baseline has none of this drill's faults"):
-        score([fault("hang", 0, 0, 9)], [], earlier=found)
+        score([fault("hang", 0, 0, 9)], [], earlier=baseline.summary_in(found))
 
 
 def test_alert_text_stays_text_in_xml():
-    found = score(HOT, [alert("]]><b>&\0", 200, 210)])
-    root = ElementTree.fromstring(junit.as_xml(found))
+    found = scored(HOT, [alert("]]><b>&\0", 200, 210)])
+    root = ElementTree.fromstring(junit.as_xml(found, "Drill"))
     assert {float(node.get("time")) for node in root.iter() if node.tag != "failure"} == {0}
     failed = root.findall(".//testcase[failure]")
     assert [x.get("name") for x in failed] == ["overheat", "]]><b>&\\x00"]

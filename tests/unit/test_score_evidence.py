@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from decaf_controller.score import text
+from decaf_controller.report import text
 from decaf_model.base.errors import DecafError
-from support.drills import alert, at, fault, journal, score, step, xid
+from support.drills import alert, at, fault, journal, score, scored, step, xid
 from support.tools import REPO
 
 OPEN = float("inf")
@@ -55,7 +55,7 @@ def test_with_no_scorecard_an_alert_must_be_about_the_fault(name, labels, detect
 
 def test_expect_lets_any_alert_answer_and_the_table_says_so():
     alerts = [alert("NodeDrained", 7, 70)]
-    assert "only if `expect` says so: NodeDrained" in "\n".join(text.lines(score(ECC, alerts)))
+    assert "only if `expect` says so: NodeDrained" in "\n".join(text.lines(scored(ECC, alerts)))
     card = {"expect": [{"faults": "*", "alerts": "NodeDrained"}]}
     assert detections(score(ECC, alerts, card)) == "found"
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from decaf_controller.score import alert_file
+from decaf_controller.score.sources import file as alert_file
 from support.drills import alert, at, fault, journal, score, xid
 from support.stress import SEED
 

@@ -7,38 +7,47 @@ import hashlib
 import json
 import os
 import string
+import time
 from collections.abc import Mapping
-from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+
+from decaf_model.base.durations import format_instant
+from decaf_model.base.tree import Tree
 
 VERSION = 1
 PAGE = Path(__file__).parent
 SCRIPTS = ("parts.js", "score.js", "page.js")
-Result = dict[str, Any]
 
 
-def _host(name: str, found: Mapping[str, Any]) -> Result:
-    if "faults" not in found:
-        problem = "unreachable" if found.get("unreachable") else found.get("msg", "no answer")
-        return {"host": name, "problem": problem, "complete": False, "gpus": []}
-    return {"host": name, "problem": None, "complete": found["complete"], "gpus": found["gpus"]}
+def _host(name: str, journal: Tree) -> Tree:
+    if "faults" in journal:
+        return {
+            "host": name,
+            "problem": None,
+            "complete": journal["complete"],
+            "gpus": journal["gpus"],
+        }
+    problem = "unreachable" if journal.get("unreachable") else journal.get("msg", "no answer")
+    return {"host": name, "problem": problem, "complete": False, "gpus": []}
 
 
-def gathered(hosts: Mapping[str, Mapping[str, Any]], title: str) -> Result:
-    faults = [{"host": name, **x} for name, found in hosts.items() for x in found.get("faults", ())]
-    now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+def gathered(journals: Mapping[str, Tree], title: str) -> Tree:
+    """Return what report.json holds, from what module history_info gave for each host."""
+    faults = []
+    for host, journal in journals.items():
+        faults += [{"host": host, **fault} for fault in journal.get("faults", ())]
+    faults.sort(key=lambda fault: (fault["start"] or "", fault["host"]))
     return {
         "version": VERSION,
         "title": title,
-        "made": now.replace("+00:00", "Z"),
-        "hosts": [_host(name, hosts[name]) for name in sorted(hosts)],
-        "faults": sorted(faults, key=lambda fault: (fault["start"] or "", fault["host"])),
+        "made": format_instant(time.time()),
+        "hosts": [_host(name, journals[name]) for name in sorted(journals)],
+        "faults": faults,
     }
 
 
 def write(folder: Path, texts: Mapping[str, str], *, dry_run: bool) -> list[str]:
-    """No file is replaced until all are written."""
+    """Write the files and return their paths. None is replaced until all are written."""
     folder = folder.absolute()
     if not dry_run:
         folder.mkdir(parents=True, exist_ok=True)
@@ -54,13 +63,15 @@ def write(folder: Path, texts: Mapping[str, str], *, dry_run: bool) -> list[str]
     return [str(folder / name) for name in texts]
 
 
-def as_json(report: Result) -> str:
+def as_json(report: Tree) -> str:
     return json.dumps(report, indent=1) + "\n"
 
 
-def as_page(report: Result) -> str:
-    """Users' text is only in the data, which the script shows as text. The page's policy lets no
-    other script run, and nothing be fetched.
+def as_page(report: Tree) -> str:
+    """Return the page that shows a report.
+
+    Users' text is only in the data, which the script shows as text. The page's policy lets no other
+    script run, and nothing be fetched.
     """
     parts = {kind: (PAGE / f"page.{kind}").read_text("utf-8") for kind in ("html", "css")}
     parts["js"] = "".join((PAGE / name).read_text("utf-8") for name in SCRIPTS)

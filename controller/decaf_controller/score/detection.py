@@ -7,18 +7,26 @@ from collections import Counter
 from collections.abc import Sequence
 
 from decaf_controller.score.alerts import OPEN
+from decaf_controller.score.ground_truth import DrillEpisode, GroundTruth
+from decaf_controller.score.label_mapping import MappedAlert
 from decaf_controller.score.matching import Match, Matcher, StepTimes
-from decaf_controller.score.placing import PlacedAlert
+from decaf_controller.score.results import (
+    EARLIER,
+    FALSE,
+    FOUND,
+    HOST_ONLY,
+    LATE,
+    MISSED,
+    RELATED,
+    RIGHT,
+    TRUE,
+    WRONG,
+    WRONG_GPU,
+    Detection,
+)
 from decaf_controller.score.scorecard import Scorecard
-from decaf_controller.score.truth import Episode, Truth
 from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree
 from decaf_model.node.fault import ALL
-
-FOUND, LATE, MISSED = "found", "late", "missed"
-RIGHT, HOST_ONLY, WRONG = "right", "host-only", "wrong"
-TRUE, RELATED, WRONG_GPU, FALSE, EARLIER = "true", "related", "wrong-gpu", "false", "earlier"
-FALSE_ALARMS = (FALSE, WRONG_GPU)
 
 
 class Outcome:
@@ -35,40 +43,38 @@ class Outcome:
         self.time_to_clear: float | None = None
 
 
-class Detection:
-    def __init__(self, truth: Truth, alerts: Sequence[PlacedAlert], card: Scorecard) -> None:
+class DetectionGrader:
+    def __init__(self, truth: GroundTruth, alerts: Sequence[MappedAlert], card: Scorecard) -> None:
         self._truth = truth
         self._alerts = alerts
         self._card = card
-        self._outcomes: dict[Episode, Outcome] = {}
-        self._blamed: dict[Episode, int] = {}  # For a missed fault, an alert on another GPU.
-        self._may_answer_until: dict[Episode, float] = {}  # If an alert that fires now ends.
-        self._may_clear_until: dict[Episode, float] = {}
+        self._outcomes: dict[DrillEpisode, Outcome] = {}
+        self._blamed: dict[DrillEpisode, int] = {}  # For a missed fault, an alert on another GPU.
+        self._may_answer_until: dict[DrillEpisode, float] = {}  # If an alert that fires now ends.
+        self._may_clear_until: dict[DrillEpisode, float] = {}
         matcher, steps = Matcher(truth.episodes, card), StepTimes(truth)
         self.verdicts = [self._judge(number, matcher, steps) for number in range(len(alerts))]
         self._find_wrong_gpus()
         self._check_it_is_time()
         self._uses = Counter(outcome.alert for outcome in self._outcomes.values())
 
-    def of(self, episode: Episode) -> Tree:
-        """Return the keys that detection adds to a fault's row."""
+    def of(self, episode: DrillEpisode) -> Detection:
         outcome = self._outcomes.get(episode)
         if not outcome:
             if episode in self._blamed:
-                return {"detection": MISSED, "alert": self._blamed[episode], "blame": WRONG}
-            return {"detection": MISSED}
+                return Detection(MISSED, self._blamed[episode], WRONG)
+            return Detection(MISSED)
         is_late = outcome.time_to_detect > self._card.of(episode.name).deadline
-        time_to_clear = None if outcome.time_to_clear == OPEN else outcome.time_to_clear
-        return {
-            "detection": LATE if is_late else FOUND,
-            "alert": outcome.alert,
-            "blame": RIGHT if outcome.names_gpu or episode.gpu == ALL else HOST_ONLY,
-            "shared": self._uses[outcome.alert] > 1,
-            "already_firing": outcome.was_firing,
-            "time_to_detect": outcome.time_to_detect,
-            "cleared": outcome.cleared,
-            "time_to_clear": time_to_clear,
-        }
+        return Detection(
+            detection=LATE if is_late else FOUND,
+            alert=outcome.alert,
+            blame=RIGHT if outcome.names_gpu or episode.gpu == ALL else HOST_ONLY,
+            shared=self._uses[outcome.alert] > 1,
+            already_firing=outcome.was_firing,
+            time_to_detect=outcome.time_to_detect,
+            cleared=outcome.cleared,
+            time_to_clear=None if outcome.time_to_clear == OPEN else outcome.time_to_clear,
+        )
 
     def _judge(self, number: int, matcher: Matcher, steps: StepTimes) -> str:
         alert = self._alerts[number]
@@ -97,7 +103,7 @@ class Detection:
                 self._may_answer_until[episode] = last_end
 
     def _answer(
-        self, episode: Episode, number: int, match: Match, seconds: float, *, was_firing: bool
+        self, episode: DrillEpisode, number: int, match: Match, seconds: float, *, was_firing: bool
     ) -> None:
         alert = self._alerts[number]
         outcome = self._outcomes.get(episode)
@@ -134,7 +140,7 @@ class Detection:
                     self._blamed.setdefault(episode, number)
                     self.verdicts[number] = WRONG_GPU
 
-    def _scored(self) -> list[Episode]:
+    def _scored(self) -> list[DrillEpisode]:
         return [episode for episode in self._truth.episodes if episode.is_scored]
 
     def _check_it_is_time(self) -> None:
@@ -148,7 +154,7 @@ class Detection:
                 f" {math.ceil(seconds_left)} s left; wait, or shorten deadline or grace"
             )
 
-    def _undecided_until(self, episode: Episode) -> float:
+    def _undecided_until(self, episode: DrillEpisode) -> float:
         if episode in self._outcomes:
             return self._may_clear_until.get(episode, 0) if self._card.checks_clearing else 0
         last_alert = min(episode.start + self._card.of(episode.name).deadline, episode.answer_until)

@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from decaf_controller.score import evidence
 from decaf_controller.score.alerts import OPEN
-from decaf_controller.score.placing import NO_SUCH_GPU, PlacedAlert
+from decaf_controller.score.gpu_labels import NO_SUCH_GPU
+from decaf_controller.score.ground_truth import DrillEpisode, GroundTruth
+from decaf_controller.score.label_mapping import MappedAlert
 from decaf_controller.score.scorecard import Scorecard
 from decaf_controller.score.timelines import Timeline, Timelines
-from decaf_controller.score.truth import Episode, Truth
 
 
 class Match(NamedTuple):
@@ -28,8 +29,8 @@ class Match(NamedTuple):
     is_tracking: its end shows that it followed them, and was not just stuck.
     """
 
-    causes: list[Episode]
-    followers: list[Episode]
+    causes: list[DrillEpisode]
+    followers: list[DrillEpisode]
     quiet_from: float
     is_tracking: bool
 
@@ -37,12 +38,12 @@ class Match(NamedTuple):
 class Matcher:
     """Its methods must be given the alerts in the order of their starts."""
 
-    def __init__(self, episodes: Iterable[Episode], card: Scorecard) -> None:
+    def __init__(self, episodes: Iterable[DrillEpisode], card: Scorecard) -> None:
         self._timelines = Timelines(episodes)
         self._card = card
         self._may_answer = functools.cache(functools.partial(evidence.may_answer, card=card))
 
-    def match(self, alert: PlacedAlert) -> Match | None:
+    def match(self, alert: MappedAlert) -> Match | None:
         timelines = self._answerable(alert, self._at_place_of(alert))
         causes = self._causes(alert, timelines)
         if not causes:
@@ -53,11 +54,11 @@ class Matcher:
         is_tracking = alert.end_is_seen and alert.end != OPEN and alert.end <= latest_end
         return Match(causes, followers, last.shows_until, is_tracking)
 
-    def on_other_gpus(self, alert: PlacedAlert) -> list[Episode]:
+    def on_other_gpus(self, alert: MappedAlert) -> list[DrillEpisode]:
         """Return the faults that the alert would answer if it had named their GPU."""
         return self._causes(alert, self._answerable(alert, self._timelines.of_host(alert.host)))
 
-    def is_explained(self, alert: PlacedAlert) -> bool:
+    def is_explained(self, alert: MappedAlert) -> bool:
         """Return whether some fault could have raised the alert, though it is no answer."""
         for timeline in self._at_place_of(alert):
             if evidence.could_cause(timeline.kind, alert.kind) and self._is_open(timeline, alert):
@@ -70,29 +71,29 @@ class Matcher:
                 return True
         return False
 
-    def _is_open(self, timeline: Timeline, alert: PlacedAlert) -> bool:
+    def _is_open(self, timeline: Timeline, alert: MappedAlert) -> bool:
         if timeline.open_at(alert.start):
             return True
         return any(timeline.starting(alert.start, alert.start + self._card.tolerance))
 
-    def _at_place_of(self, alert: PlacedAlert) -> list[Timeline]:
+    def _at_place_of(self, alert: MappedAlert) -> list[Timeline]:
         if alert.gpu is None:
             return self._timelines.of_host(alert.host)
         if alert.gpu == NO_SUCH_GPU:
             return []
         return self._timelines.reaching(alert.host, alert.gpu)
 
-    def _answerable(self, alert: PlacedAlert, timelines: list[Timeline]) -> list[Timeline]:
+    def _answerable(self, alert: MappedAlert, timelines: list[Timeline]) -> list[Timeline]:
         return [timeline for timeline in timelines if self._may_answer(alert.kind, timeline.kind)]
 
-    def _causes(self, alert: PlacedAlert, timelines: list[Timeline]) -> list[Episode]:
+    def _causes(self, alert: MappedAlert, timelines: list[Timeline]) -> list[DrillEpisode]:
         """Return the newest fault that could have raised the alert, and those that share it."""
-        started: list[Episode] = []
+        started: list[DrillEpisode] = []
         for timeline in timelines:
             started += timeline.open_at(alert.start)
         # The tolerance is for an alert that no fault before it explains well.
         if not any(self._is_recent(episode, alert) for episode in started):
-            upcoming: list[Episode] = []
+            upcoming: list[DrillEpisode] = []
             for timeline in timelines:
                 upcoming += timeline.starting(alert.start, alert.start + self._card.tolerance)
             if upcoming:
@@ -108,19 +109,19 @@ class Matcher:
                 causes.append(episode)
         return causes
 
-    def _is_recent(self, episode: Episode, alert: PlacedAlert) -> bool:
+    def _is_recent(self, episode: DrillEpisode, alert: MappedAlert) -> bool:
         expected = self._card.of(episode.name)
         latest = min(episode.start + expected.deadline, episode.shows_until + expected.grace)
         return alert.start <= latest
 
-    def _may_share(self, episode: Episode, other: Episode) -> bool:
+    def _may_share(self, episode: DrillEpisode, other: DrillEpisode) -> bool:
         """One alert shows that two different faults were noticed only if the scorecard says so."""
         is_same_fault = (episode.name, episode.kind.xids) == (other.name, other.kind.xids)
         return is_same_fault or bool(self._card.of(episode.name).alerts)
 
     def _followers(
-        self, alert: PlacedAlert, timelines: list[Timeline], causes: list[Episode]
-    ) -> tuple[list[Episode], Episode]:
+        self, alert: MappedAlert, timelines: list[Timeline], causes: list[DrillEpisode]
+    ) -> tuple[list[DrillEpisode], DrillEpisode]:
         """Return the later faults that kept the alert firing, and the last to stop showing."""
         last = max(causes, key=lambda episode: episode.shows_until)
         after = max(alert.start, *(episode.start for episode in causes))
@@ -146,13 +147,13 @@ class Matcher:
 class StepTimes:
     """When each host's repair steps were taken."""
 
-    def __init__(self, truth: Truth) -> None:
+    def __init__(self, truth: GroundTruth) -> None:
         self._times: dict[str, list[float]] = {}
         for step in truth.steps:
-            if not step.record.get("refused"):
+            if not step.is_refused:
                 self._times.setdefault(step.host, []).append(step.time)
 
-    def explains(self, alert: PlacedAlert, grace: float) -> bool:
+    def explains(self, alert: MappedAlert, grace: float) -> bool:
         """Return whether the alert came just after a step that could have raised it."""
         times = self._times.get(alert.host, [])
         taken = bisect_right(times, alert.start)

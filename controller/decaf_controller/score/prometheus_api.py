@@ -30,16 +30,21 @@ class Login(NamedTuple):
             raise DecafError("give Prometheus a token or a username and password, not both")
         if self.password and not self.username:
             raise DecafError("Prometheus's password needs a username")
-        pair = base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
-        login = f"Bearer {self.token.strip()}" if self.token else self.username and f"Basic {pair}"
-        headers = {"Authorization": login, **dict.fromkeys(TENANT_HEADERS, self.tenant)}
-        if not all(x.isascii() and x.isprintable() for x in headers.values()):
+        headers = {}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token.strip()}"
+        elif self.username:
+            pair = base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
+            headers["Authorization"] = f"Basic {pair}"
+        if self.tenant:
+            headers.update(dict.fromkeys(TENANT_HEADERS, self.tenant))
+        if not all(value.isascii() and value.isprintable() for value in headers.values()):
             raise DecafError("Prometheus's token and tenant must each be one line of ASCII")
-        return {key: value for key, value in headers.items() if value}
+        return headers
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would send the login on to wherever it is pointed."""
+    """Refuses redirects, as urllib would send the login on with them."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
@@ -47,9 +52,10 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 class Api:
     def __init__(self, url: str, login: Login, ca_file: str | None = None) -> None:
-        self.url, self._headers = _checked(url.strip()), login.headers()
+        self.url = _checked(url.strip())
+        self._headers = login.headers()
         sent = self._headers.get("Authorization", "").partition(" ")[2]
-        self._secrets = [x for x in (sent, login.password) if x]
+        self._secrets = [secret for secret in (sent, login.password) if secret]
         try:
             context = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
@@ -103,7 +109,7 @@ class Api:
 
 
 def _checked(url: str) -> str:
-    """An address that is refused is not repeated, as it may hold a secret."""
+    """Return the address without its API's path. An error omits it, as it may hold a secret."""
     if "@" in url or "?" in url:
         raise DecafError("Prometheus's address may have no login or query; give a login separately")
     with contextlib.suppress(ValueError):

@@ -5,10 +5,24 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from decaf_controller.score.ground_truth import DrillEpisode, GroundTruth, RepairStep
+from decaf_controller.score.results import (
+    CURED,
+    EXCESSIVE,
+    INCIDENTAL,
+    NEEDLESS,
+    NO_EFFECT,
+    NOT_NEEDED,
+    REFUSED,
+    RIGHT,
+    SUPPORT,
+    UNREPAIRED,
+    Repair,
+    StepResult,
+)
 from decaf_controller.score.scorecard import FAILURE, OVERRIDE, Scorecard
 from decaf_controller.score.timelines import Timelines
-from decaf_controller.score.truth import Episode, RepairStep, Truth, instant
-from decaf_model.base.tree import Tree, flatten
+from decaf_model.base.tree import flatten
 from decaf_model.faults.catalogue import FAULTS
 from decaf_model.node.fault import (
     ALL,
@@ -25,10 +39,6 @@ from decaf_model.node.fault import (
 from decaf_model.node.lifecycle import FABRIC_MANAGER
 from decaf_model.spec.fields import VOLATILE
 
-RIGHT, EXCESSIVE, UNREPAIRED, NOT_NEEDED = "right", "excessive", "unrepaired", "not-needed"
-INCIDENTAL = "incidental"  # Cured by a greater step that another fault needed.
-CURED, SUPPORT = "cured", "support"
-IDLE = REFUSED, NO_EFFECT, NEEDLESS = "refused", "no-effect", "needless"
 FOLLOW_UP_SECONDS = 120
 SAME_CHANGE_SECONDS = 1  # A replacement and the faults that it ends are journalled together.
 _RUNGS = {
@@ -46,7 +56,7 @@ _ENDINGS = {**{rung: rung for rung in LADDER}, "reset": REPLACEMENT}
 _VOLATILE_PATHS = frozenset(field.path for field in VOLATILE)
 
 
-def least_step(episode: Episode) -> str:
+def least_step(episode: DrillEpisode) -> str:
     """Return the lowest step of the ladder that cures it."""
     name = episode.name
     if name == BARE_XID.name:
@@ -63,26 +73,26 @@ def least_step(episode: Episode) -> str:
     return FAULTS[name].cure
 
 
-class Remediation:
-    def __init__(self, truth: Truth, card: Scorecard) -> None:
+class RepairGrader:
+    def __init__(self, truth: GroundTruth, card: Scorecard) -> None:
         self._truth = truth
         self._card = card
-        self._rungs = [
-            _RUNGS.get((step.record["step"], step.record.get("target"))) for step in truth.steps
-        ]
+        self._rungs = [_RUNGS.get((step.name, step.target)) for step in truth.steps]
         self._steps_at: dict[tuple[str, str, Target], list[tuple[float, int]]] = {}
         for number, (step, rung) in enumerate(zip(truth.steps, self._rungs)):
-            if rung and not step.record.get("refused"):
-                gpu: Target = step.record["gpu"] if rung in _OF_ONE_GPU else ALL
+            if rung and not step.is_refused:
+                gpu: Target = step.gpu if rung in _OF_ONE_GPU else ALL
                 self._steps_at.setdefault((step.host, rung, gpu), []).append((step.time, number))
-        self._cures: dict[Episode, tuple[str, int | None]] = {}  # A rung, and the step's number.
+        self._cures: dict[
+            DrillEpisode, tuple[str, int | None]
+        ] = {}  # A rung, and the step's number.
         self._needed: dict[int, int] = {}  # For a step, the highest rung that its faults needed.
         for episode in truth.episodes:
             self._find_cure(episode)
 
-    def _find_cure(self, episode: Episode) -> None:
+    def _find_cure(self, episode: DrillEpisode) -> None:
         """The journal says which rung ended a fault. The step is the nearest one of that rung."""
-        rung = _ENDINGS.get(episode.record["ended_by"])
+        rung = _ENDINGS.get(episode.ended_by or "")
         if not rung or episode.end > episode.answer_until:
             return  # If a step only took an old Xid or a setting off the record, it cured nothing.
         gpu = episode.gpu if rung in _OF_ONE_GPU else ALL
@@ -98,11 +108,10 @@ class Remediation:
             least = NO_STEP if self._card.of(episode.name).is_setting else least_step(episode)
             self._needed[number] = max(LADDER.index(least), self._needed.get(number, 0))
 
-    def of(self, episode: Episode) -> Tree:
-        """Return the keys that remediation adds to a fault's row."""
+    def of(self, episode: DrillEpisode) -> Repair:
         least = least_step(episode)
         if episode not in self._cures:
-            return {"least_step": least, "repair": NOT_NEEDED if least == NO_STEP else UNREPAIRED}
+            return Repair(least, NOT_NEEDED if least == NO_STEP else UNREPAIRED)
         taken, number = self._cures[episode]
         if LADDER.index(taken) <= LADDER.index(least):
             verdict = RIGHT
@@ -110,43 +119,42 @@ class Remediation:
             verdict = INCIDENTAL
         else:
             verdict = EXCESSIVE
-        seconds = round(episode.end - episode.start, 3)
-        return {"least_step": least, "repair": verdict, "step": taken, "time_to_repair": seconds}
+        return Repair(least, verdict, taken, round(episode.end - episode.start, 3))
 
     def _attempts(self) -> Iterator[bool]:
-        """For each step, whether it is a repair by itself, and not a part of one.
+        """Yield for each step whether it is a repair by itself, and not a part of one.
 
         A start is a restart only after a stop, and not if it follows a greater step.
         """
         stopped_on: dict[str, set[str]] = {}
         last_attempts: dict[str, tuple[float, int]] = {}
-        for (time, host, record), rung in zip(self._truth.steps, self._rungs):
-            stopped = stopped_on.setdefault(host, set())
+        for step, rung in zip(self._truth.steps, self._rungs):
+            stopped = stopped_on.setdefault(step.host, set())
             level = LADDER.index(rung or NO_STEP)
-            stop = _STOPS.get((record["step"], record.get("target", "")))
-            if stop and not record.get("refused"):
+            stop = _STOPS.get((step.name, step.target or ""))
+            if stop and not step.is_refused:
                 stopped.add(stop)
-            is_attempt = bool(rung) or record["step"] in _DETACHMENTS
+            is_attempt = bool(rung) or step.name in _DETACHMENTS
             if rung in _STOPS.values():
-                last_time, last_level = last_attempts.get(host, (0, 0))
-                follows_greater = last_level > level and time - last_time <= FOLLOW_UP_SECONDS
+                last_time, last_level = last_attempts.get(step.host, (0, 0))
+                follows_greater = last_level > level and step.time - last_time <= FOLLOW_UP_SECONDS
                 is_attempt = rung in stopped and not follows_greater
             if rung:
                 stopped.difference_update(LADDER[: level + 1])
             if rung and is_attempt:
-                last_attempts[host] = time, level
+                last_attempts[step.host] = step.time, level
             yield is_attempt
 
-    def steps(self) -> list[Tree]:
+    def steps(self) -> list[StepResult]:
         """Return the drill's steps, each with its verdict."""
         truth = self._truth
         hosts = {step.host for step in truth.steps}
         timelines = Timelines(episode for episode in truth.episodes if episode.host in hosts)
-        rows = []
+        graded = []
         for number, (step, is_attempt) in enumerate(zip(truth.steps, self._attempts())):
             if not truth.start <= step.time <= truth.end:
                 continue
-            if step.record.get("refused"):
+            if step.is_refused:
                 verdict = REFUSED
             elif number in self._needed:
                 verdict = CURED
@@ -154,16 +162,14 @@ class Remediation:
                 verdict = SUPPORT
             else:
                 verdict = NO_EFFECT if _has_fault(timelines, step) else NEEDLESS
-            judged = {"time": instant(step.time), "rung": self._rungs[number], "verdict": verdict}
-            rows.append({"host": step.host, **step.record, **judged})
-        return rows
+            graded.append(StepResult(step, self._rungs[number], verdict))
+        return graded
 
 
 def _has_fault(timelines: Timelines, step: RepairStep) -> bool:
     """Return whether a fault showed where and when the step was taken."""
-    gpu = step.record["gpu"]
     for timeline in timelines.of_host(step.host):
-        is_here = gpu == ALL or timeline.gpu in (gpu, ALL) or timeline.kind.spread
+        is_here = step.gpu == ALL or timeline.gpu in (step.gpu, ALL) or timeline.kind.spread
         if is_here and any(item.shows_until >= step.time for item in timeline.open_at(step.time)):
             return True
     return False

@@ -105,6 +105,8 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 class Expectation(NamedTuple):
+    """What holds for one fault. A setting is an override that is not scored."""
+
     is_scored: bool
     is_setting: bool
     deadline: float
@@ -112,66 +114,84 @@ class Expectation(NamedTuple):
     alerts: tuple[str, ...]
 
 
+class _ExpectEntry(NamedTuple):
+    faults: tuple[str, ...]
+    alerts: tuple[str, ...]
+    deadline: float
+    grace: float
+
+
 class Scorecard:
-    def __init__(self, given: Tree) -> None:
-        given = _given(given)
-        self.deadline, self.grace, self.tolerance, self.max_gap = (
-            parse_duration(given.get(key, SCORECARD.keys[key].default))
-            for key in ("deadline", "grace", "tolerance", "max_gap")
-        )
-        labels = _given(given.get("labels", {}))
+    def __init__(self, keys: Tree) -> None:
+        """`keys` are those of a scorecard that has been read. With none, the defaults hold."""
+        keys = _without_nulls(keys)
+        self.deadline = _seconds(keys, "deadline")
+        self.grace = _seconds(keys, "grace")
+        self.tolerance = _seconds(keys, "tolerance")
+        self.max_gap = _seconds(keys, "max_gap")
+        labels = _without_nulls(keys.get("labels", {}))
         self.host_labels: list[str] = labels.get("host", [])
         self.gpu_labels: list[str] = labels.get("gpu", [])
-        self.hosts: dict[str, str] = _given(given.get("hosts", {}))
-        self.clock_offsets: dict[str, float] = _given(given.get("clock_offsets", {}))
-        self.ignores_other_hosts: bool = given.get("ignore_other_hosts", False)
-        self.timezone: str | None = given.get("timezone")
-        self.gate = _given(given.get("gate", {}))
-        self.checks_clearing = bool(self.gate.keys() & {"max_uncleared", "max_clear_p95"})
-        self._given = given
+        self.hosts: dict[str, str] = _without_nulls(keys.get("hosts", {}))
+        self.clock_offsets: dict[str, float] = _without_nulls(keys.get("clock_offsets", {}))
+        self.ignores_other_hosts: bool = keys.get("ignore_other_hosts", False)
+        self.timezone: str | None = keys.get("timezone")
+        self.gate: dict[str, str | float] = keys.get("gate", {})
+        self.checks_clearing = "max_uncleared" in self.gate or "max_clear_p95" in self.gate
+        self._expect = [self._expect_entry(entry) for entry in keys.get("expect", ())]
+        self._ignored_faults: list[str] = keys.get("ignore_faults", [])
+        self._ignored_alerts = ["Watchdog", "InfoInhibitor", *keys.get("ignore_alerts", ())]
         # A large drill asks these for each fault and alert, and has few names.
         self.of = functools.cache(self._of)
         self.expects = functools.cache(self._expects)
         self.ignores = functools.cache(self._ignores)
 
-    def _of(self, fault: str) -> Expectation:
-        entries = map(_given, self._given.get("expect", ()))
-        entry = next((x for x in entries if _matches(fault, x["faults"])), {})
-        # An override may be only a setting, so it counts if some entry asks for it by its kind.
-        is_asked_for = any(x.startswith(OVERRIDE) for x in entry.get("faults", ()))
-        is_setting = fault.startswith(OVERRIDE) and not is_asked_for
-        return Expectation(
-            not is_setting and not _matches(fault, self._given.get("ignore_faults", ())),
-            is_setting,
-            parse_duration(entry["deadline"]) if "deadline" in entry else self.deadline,
-            parse_duration(entry["grace"]) if "grace" in entry else self.grace,
-            tuple(entry.get("alerts", ())),
+    def _expect_entry(self, keys: Tree) -> _ExpectEntry:
+        return _ExpectEntry(
+            tuple(keys["faults"]),
+            tuple(keys.get("alerts", ())),
+            parse_duration(keys["deadline"]) if keys.get("deadline") else self.deadline,
+            parse_duration(keys["grace"]) if keys.get("grace") else self.grace,
         )
+
+    def _of(self, fault: str) -> Expectation:
+        naming = (entry for entry in self._expect if _matches(fault, entry.faults))
+        entry = next(naming, _ExpectEntry((), (), self.deadline, self.grace))
+        # An override may be only a setting, so it counts if some entry asks for it by its kind.
+        is_asked_for = any(pattern.startswith(OVERRIDE) for pattern in entry.faults)
+        is_setting = fault.startswith(OVERRIDE) and not is_asked_for
+        is_scored = not is_setting and not _matches(fault, self._ignored_faults)
+        return Expectation(is_scored, is_setting, entry.deadline, entry.grace, entry.alerts)
 
     def _expects(self, alert: str, fault: str) -> bool:
         return _matches(alert, self.of(fault).alerts)
 
     def _ignores(self, alert: str) -> bool:
-        return _matches(alert, ("Watchdog", "InfoInhibitor", *self._given.get("ignore_alerts", ())))
+        return _matches(alert, self._ignored_alerts)
 
 
-def _given(block: Tree) -> Tree:
+def _without_nulls(block: Tree) -> Tree:
     return {key: value for key, value in block.items() if value is not None}
 
 
+def _seconds(keys: Tree, name: str) -> float:
+    return parse_duration(keys.get(name, SCORECARD.keys[name].default))
+
+
 def read(item: Item, source: str = "") -> Scorecard:
-    given = SCORECARD.read(item, "", Reader(source)) if item.value else {}
-    # Taken as absent, these would let any drill pass.
-    for number, entry in enumerate(given.get("expect") or ()):
+    """Return the scorecard. What is empty is refused, since leaving it out lets more pass."""
+    keys = SCORECARD.read(item, "", Reader(source)) if item.value else {}
+    for number, entry in enumerate(keys.get("expect") or ()):
         if "alerts" in entry and not entry["alerts"]:
             raise DecafError(f"expect[{number}].alerts: give a name, or remove the key", source)
-    if "gate" in given and not given["gate"]:
+    if "gate" in keys and not keys["gate"]:
         raise DecafError("gate: give a threshold, or remove the key", source)
-    if blank := [key for key, value in given.get("gate", {}).items() if value is None]:
-        raise DecafError(f"gate.{blank[0]}: give a value, or remove the key", source)
-    if not _given(given):
+    for name, limit in keys.get("gate", {}).items():
+        if limit is None:
+            raise DecafError(f"gate.{name}: give a value, or remove the key", source)
+    if not _without_nulls(keys):
         raise DecafError("the scorecard is empty", source)
-    return Scorecard(given)
+    return Scorecard(keys)
 
 
 def load(path: str, warn: Warn = ignore) -> Scorecard:

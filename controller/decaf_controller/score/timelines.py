@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 from decaf_controller.score.evidence import FaultKind
-from decaf_controller.score.truth import Episode
+from decaf_controller.score.ground_truth import DrillEpisode
 from decaf_model.node.fault import ALL, Target
 
 
@@ -15,15 +15,15 @@ class Timeline:
 
     __slots__ = ("_episodes", "_open", "_passed", "_starts", "gpu", "kind")
 
-    def __init__(self, episodes: list[Episode]) -> None:
+    def __init__(self, episodes: list[DrillEpisode]) -> None:
         self.gpu = episodes[0].gpu
         self.kind = episodes[0].kind
         self._episodes = episodes
         self._starts = [episode.start for episode in episodes]
-        self._open: list[Episode] = []
+        self._open: list[DrillEpisode] = []
         self._passed = 0
 
-    def open_at(self, when: float) -> list[Episode]:
+    def open_at(self, when: float) -> list[DrillEpisode]:
         """Return those that an alert starting then could be of. `when` must never go back."""
         started = bisect_right(self._starts, when)
         candidates = self._open + self._episodes[self._passed : started]
@@ -31,15 +31,15 @@ class Timeline:
         self._passed = started
         return self._open
 
-    def starting(self, after: float, until: float) -> Iterator[Episode]:
+    def starting(self, after: float, until: float) -> Iterator[DrillEpisode]:
         for position in range(bisect_right(self._starts, after), bisect_right(self._starts, until)):
             yield self._episodes[position]
 
 
 class Timelines:
-    def __init__(self, episodes: Iterable[Episode]) -> None:
+    def __init__(self, episodes: Iterable[DrillEpisode]) -> None:
         """`episodes` are in the order of their starts."""
-        groups: dict[tuple[str, Target, FaultKind], list[Episode]] = {}
+        groups: dict[tuple[str, Target, FaultKind], list[DrillEpisode]] = {}
         for episode in episodes:
             groups.setdefault((episode.host, episode.gpu, episode.kind), []).append(episode)
         self._of_host: dict[str, list[Timeline]] = {}

@@ -37,17 +37,18 @@ def parse(text: str, zone: tzinfo | None) -> float:
     if _EPOCH.fullmatch(text):
         number = float(text.replace(",", "."))
         return number / 1000 if number >= 1e12 else number
-    if parts := _TIME.fullmatch(text.upper()):
-        fraction, offset = float(f"0.{parts[7] or 0}"), parts[8]
+    parts = _TIME.fullmatch(text.upper())
+    if parts:
+        *calendar, fraction, offset = parts.groups()
         if not offset and not zone:
             raise ValueError(f"{quote(text)} has no time zone; add one, or a scorecard's timezone")
         with contextlib.suppress(ValueError, OverflowError):
-            year, month, day, hour, minute, second = map(int, parts.groups()[:6])
-            own = _zone(offset) if offset else zone
-            when = datetime(year, month, day, hour, minute, second, tzinfo=own)
-            if offset or when.utcoffset() == when.replace(fold=1).utcoffset():
-                return when.timestamp() + fraction
-            raise DecafError(f"the clocks changed at {quote(text)}; give its offset")
+            year, month, day, hour, minute, second = map(int, calendar)
+            zone = _zone(offset) if offset else zone
+            when = datetime(year, month, day, hour, minute, second, tzinfo=zone)
+            if when.utcoffset() != when.replace(fold=1).utcoffset():
+                raise DecafError(f"the clocks changed at {quote(text)}; give its offset")
+            return when.timestamp() + float(f"0.{fraction or 0}")
     raise ValueError(
         f"expected a time such as 2027-01-31T09:30:00Z, or seconds since 1970, got {quote(text)}"
     )

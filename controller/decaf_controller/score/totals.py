@@ -1,103 +1,111 @@
-"""Counts, medians and 95th percentiles of a score's rows."""
+"""Count a score's results, and find the medians and 95th percentiles of their times."""
 
 from __future__ import annotations
 
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from decaf_controller.score import detection, remediation
-from decaf_model.base.tree import Tree
+from decaf_controller.score import results
+from decaf_controller.score.results import (
+    AlertResult,
+    AlertTotals,
+    Detection,
+    FaultResult,
+    FaultTotals,
+    StepResult,
+    StepTotals,
+    Summary,
+    Times,
+)
 from decaf_model.node.fault import NO_STEP, RESET
 
-Rows = Sequence[Tree]
-NEVER = math.inf
+IDLE = (results.REFUSED, results.NO_EFFECT, results.NEEDLESS)
 
 
-def _spread(times: list[float]) -> Tree:
-    """Return the median and the p95, by nearest rank. One that falls on NEVER is null."""
-    never = times.count(NEVER)
-    if not times:
-        return {"median": None, "p95": None, "never": never}
-    times.sort()
-    median = round(statistics.median(times), 3)
-    p95 = times[math.ceil(len(times) * 95 / 100) - 1]
+def summarize(
+    faults: Sequence[FaultResult], alerts: Sequence[AlertResult], steps: Sequence[StepResult]
+) -> Summary:
+    faults_by_name: dict[str, list[FaultResult]] = {}
+    for fault in faults:
+        faults_by_name.setdefault(fault.episode.name, []).append(fault)
+    by_fault = {name: _of_faults(faults_by_name[name]) for name in sorted(faults_by_name)}
+    return Summary(_of_faults(faults), _of_steps(steps), by_fault, _by_alert(alerts, faults))
+
+
+def _times(seconds: Sequence[float | None]) -> Times:
+    """Rank the times, with None for never last. The p95 is by nearest rank."""
+    if not seconds:
+        return Times(None, None)
+    ranked = sorted(math.inf if time is None else time for time in seconds)
+    median = round(statistics.median(ranked), 3)
+    p95 = ranked[math.ceil(len(ranked) * 95 / 100) - 1]
+    return Times(
+        None if median == math.inf else median,
+        None if p95 == math.inf else p95,
+        ranked.count(math.inf),
+    )
+
+
+def _times_to_detect(detections: Sequence[Detection]) -> Times:
+    return _times([detection.time_to_detect for detection in detections])
+
+
+def _times_to_clear(detections: Sequence[Detection]) -> Times:
+    seconds = []
+    for detection in detections:
+        if detection.time_to_clear is not None or detection.cleared is False:
+            seconds.append(detection.time_to_clear)
+    return _times(seconds)
+
+
+def _of_faults(faults: Sequence[FaultResult]) -> FaultTotals:
+    detections = [fault.detection for fault in faults]
+    outcomes = Counter(detection.detection for detection in detections)
+    needed_repairs = [fault.repair for fault in faults if fault.repair.least_step != NO_STEP]
+    return FaultTotals(
+        faults=len(faults),
+        found=outcomes[results.FOUND],
+        late=outcomes[results.LATE],
+        missed=outcomes[results.MISSED],
+        wrong_gpu=sum(detection.blame == results.WRONG for detection in detections),
+        uncleared=sum(detection.cleared is False for detection in detections),
+        need_repair=len(needed_repairs),
+        repaired=sum(repair.step is not None for repair in needed_repairs),
+        excessive=sum(fault.repair.repair == results.EXCESSIVE for fault in faults),
+        detect=_times_to_detect(detections),
+        clear=_times_to_clear(detections),
+        repair=_times([repair.time_to_repair for repair in needed_repairs]),
+    )
+
+
+def _of_steps(steps: Sequence[StepResult]) -> StepTotals:
+    needless = [step for step in steps if step.verdict == results.NEEDLESS]
+    return StepTotals(
+        steps=sum(step.verdict != results.SUPPORT for step in steps),
+        idle_steps=sum(step.verdict in IDLE for step in steps),
+        healthy_resets=sum(step.rung == RESET for step in needless),
+    )
+
+
+def _by_alert(
+    alerts: Sequence[AlertResult], faults: Sequence[FaultResult]
+) -> dict[str, AlertTotals]:
+    fired = Counter(result.alert.kind.name for result in alerts)
+    false_alarms = Counter(result.alert.kind.name for result in alerts if result.is_false_alarm)
+    answered: dict[str, list[Detection]] = {name: [] for name in sorted(fired)}
+    for fault in faults:
+        detection = fault.detection
+        if detection.detection != results.MISSED and detection.alert is not None:
+            answered[alerts[detection.alert].alert.kind.name].append(detection)
     return {
-        "median": None if median == NEVER else median,
-        "p95": None if p95 == NEVER else p95,
-        "never": never,
-    }
-
-
-def _times_to_detect(rows: Rows) -> Tree:
-    return _spread([row.get("time_to_detect", NEVER) for row in rows])
-
-
-def _times_to_clear(rows: Rows) -> Tree:
-    times = []
-    for row in rows:
-        if row.get("time_to_clear") is not None:
-            times.append(row["time_to_clear"])
-        elif row.get("cleared") is False:
-            times.append(NEVER)
-    return _spread(times)
-
-
-def of_faults(rows: Rows) -> Tree:
-    outcomes = Counter(row["detection"] for row in rows)
-    need_repair = [row for row in rows if row["least_step"] != NO_STEP]
-    return {
-        "faults": len(rows),
-        "found": outcomes[detection.FOUND],
-        "late": outcomes[detection.LATE],
-        "missed": outcomes[detection.MISSED],
-        "wrong_gpu": sum(row.get("blame") == detection.WRONG for row in rows),
-        "uncleared": sum(row.get("cleared") is False for row in rows),
-        "need_repair": len(need_repair),
-        "repaired": sum("step" in row for row in need_repair),
-        "excessive": sum(row["repair"] == remediation.EXCESSIVE for row in rows),
-        "detect": _times_to_detect(rows),
-        "clear": _times_to_clear(rows),
-        "repair": _spread([row.get("time_to_repair", NEVER) for row in need_repair]),
-    }
-
-
-def of_alerts(rows: Rows) -> Tree:
-    false_alarms = sum(row["verdict"] in detection.FALSE_ALARMS for row in rows)
-    return {"alerts": len(rows), "false_alarms": false_alarms}
-
-
-def of_steps(rows: Rows) -> Tree:
-    needless = [row for row in rows if row["verdict"] == remediation.NEEDLESS]
-    return {
-        "steps": sum(row["verdict"] != remediation.SUPPORT for row in rows),
-        "idle_steps": sum(row["verdict"] in remediation.IDLE for row in rows),
-        "healthy_resets": sum(row["rung"] == RESET for row in needless),
-    }
-
-
-def _grouped(rows: Rows, name: Callable[[Tree], str]) -> dict[str, list[Tree]]:
-    groups: dict[str, list[Tree]] = {}
-    for row in rows:
-        groups.setdefault(name(row), []).append(row)
-    return dict(sorted(groups.items()))
-
-
-def by_fault(faults: Rows) -> dict[str, Tree]:
-    groups = _grouped(faults, lambda row: row["fault"])
-    return {name: of_faults(rows) for name, rows in groups.items()}
-
-
-def by_alert(alerts: Rows, faults: Rows) -> dict[str, Tree]:
-    noticed = [row for row in faults if row["detection"] != detection.MISSED]
-    answered = _grouped(noticed, lambda row: alerts[row["alert"]]["name"])
-    return {
-        name: {
-            **of_alerts(rows),
-            "faults": len(answered.get(name, ())),
-            "detect": _times_to_detect(answered.get(name, ())),
-            "clear": _times_to_clear(answered.get(name, ())),
-        }
-        for name, rows in _grouped(alerts, lambda row: row["name"]).items()
+        name: AlertTotals(
+            alerts=fired[name],
+            false_alarms=false_alarms[name],
+            faults=len(detections),
+            detect=_times_to_detect(detections),
+            clear=_times_to_clear(detections),
+        )
+        for name, detections in answered.items()
     }

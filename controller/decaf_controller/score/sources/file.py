@@ -10,11 +10,12 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from datetime import tzinfo
+from pathlib import Path
 from typing import Any
 
-from decaf_controller.score import collector, times
+from decaf_controller.score import cycle_collector, text_files, times
 from decaf_controller.score.alerts import OPEN, Alert
-from decaf_model.base import document
+from decaf_controller.score.sources.base import Option, Reading, Source
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree
 
@@ -32,18 +33,24 @@ _NOT_FIRED = ("pending", "inactive")
 _OVER = ("resolved", "closed", "cleared", "recovered")
 _DURATION_KEY = re.compile(r"duration.*|lasted.*|elapsed.*")
 _BLANK = ("", "-", "null", "none", "n/a", "na", "nan", "#n/a")
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 Records = Iterator[tuple[str, Tree]]  # Each record, after where it is.
 
 
-@collector.paused()
+class AlertFile(Source):
+    options = (
+        Option("alerts", "decaf_alerts", "A JSON or CSV file of alerts, on the controller."),
+    )
+
+    def read(self, start: float, end: float) -> Reading:
+        path = self.find_file(self.values["alerts"])
+        return Reading(Path(path).name, load(path, self.card.timezone))
+
+
+@cycle_collector.paused()
 def load(path: str, timezone: str | None = None) -> list[Alert]:
     zone = times.zone_named(timezone)
-    with open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise DecafError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", path)
-    text = document.decode(data)
+    text = text_files.read(path, MAX_BYTES)
     if not text.strip():
         raise DecafError("the file is empty; if nothing fired, give CSV's header or []", path)
     records = _json(text, path) if text.lstrip()[0] in "{[" else _csv(text, path)
@@ -97,27 +104,30 @@ def _merged(alerts: Iterable[Alert]) -> list[Alert]:
 
 
 def _json(text: str, path: str) -> Records:
-    """One value, or several one after another, as a webhook's receiver logs them."""
-    decoder, at, line = json.JSONDecoder(), 0, 1
-    while (start := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", at, start)
+    """Read one value, or several one after another, as a webhook's receiver logs them."""
+    decoder = json.JSONDecoder()
+    position = 0
+    line = 1
+    while next_value := _NOT_SPACE.search(text, position):
+        start = next_value.start()
+        line += text.count("\n", position, start)
         try:
-            value, at = decoder.raw_decode(text, start)
+            value, position = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise DecafError(f"not valid JSON: {error.msg}", f"{path}:{error.lineno}") from None
         except (RecursionError, ValueError):
             raise DecafError("values are too deep or too long", f"{path}:{line}") from None
-        for number, record in enumerate(_records(value, f"{path}:{line}", 0), 1):
+        for number, record in enumerate(_records_in(value, f"{path}:{line}", 0), 1):
             yield f"{path}:{line}: alert {number}", record
-        line += text.count("\n", start, at)
+        line += text.count("\n", start, position)
 
 
-def _records(value: Any, where: str, depth: int) -> Iterator[Tree]:
+def _records_in(value: Any, where: str, depth: int) -> Iterator[Tree]:
     if depth > MAX_DEPTH:
         raise DecafError(f"alerts are nested more than {MAX_DEPTH} deep; flatten them", where)
     if isinstance(value, list):
-        for each in value:
-            yield from _records(each, where, depth + 1)
+        for member in value:
+            yield from _records_in(member, where, depth + 1)
     elif not isinstance(value, dict):
         raise DecafError(f"expected an alert or a list of them, got {quote(str(value))}", where)
     elif "alerts" not in value:
@@ -127,35 +137,43 @@ def _records(value: Any, where: str, depth: int) -> Iterator[Tree]:
     elif str(value.get("version", 1)) not in ("1", "1.0", "4"):  # The webhook's is 4.
         raise DecafError(f"version {value['version']} is not one that this release reads", where)
     else:
-        yield from _records(value["alerts"], where, depth + 1)
+        yield from _records_in(value["alerts"], where, depth + 1)
 
 
 def _csv(text: str, path: str) -> Records:
-    """The heading is the first row that has a name and a start, with any usual delimiter."""
+    """Read the rows below the first that has a name and a start, with any usual delimiter."""
     lines = io.StringIO(text, newline="")
     try:
-        for skipped, line in enumerate(itertools.islice(lines, MAX_TITLE_ROWS + 1), 1):
+        for number, line in enumerate(itertools.islice(lines, MAX_TITLE_ROWS + 1), 1):
             for delimiter in ",;\t|":
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
                 keys = _keys_among(tuple(cells))
                 if keys["name"] and keys["start"]:
-                    yield from _rows(lines, delimiter, [x.strip() for x in cells], path, skipped)
+                    columns = [cell.strip() for cell in cells]
+                    yield from _rows(lines, delimiter, columns, path, number)
                     return
     except csv.Error as error:
         raise DecafError(f"not valid CSV: {error}", path) from None
     raise DecafError("expected JSON, or CSV with the columns alertname and start", path)
 
 
-def _rows(lines: io.StringIO, delimiter: str, keys: list[str], path: str, skipped: int) -> Records:
-    if twice := [key for key in keys if key and keys.count(key) > 1]:
-        raise DecafError(f"two columns are named {quote(twice[0])}", f"{path}:{skipped}")
+def _rows(
+    lines: io.StringIO, delimiter: str, columns: list[str], path: str, header_line: int
+) -> Records:
+    for column in columns:
+        if column and columns.count(column) > 1:
+            raise DecafError(f"two columns are named {quote(column)}", f"{path}:{header_line}")
     rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     for row in rows:
-        where, cells = f"{path}:{skipped + rows.line_num}", [cell.strip() for cell in row]
-        if any(cells[len(keys) :]):
+        where = f"{path}:{header_line + rows.line_num}"
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(columns) :]):
             raise DecafError(f"more cells than columns; quote text that has {delimiter!r}", where)
-        if any(cells) and cells[: len(keys)] != keys:
-            yield where, {key: cell for key, cell in zip(keys, cells) if key}
+        is_header_again = cells[: len(columns)] == columns
+        if any(cells) and not is_header_again:
+            record = dict(itertools.zip_longest(columns, cells, fillvalue=""))
+            record.pop("", None)
+            yield where, record
 
 
 @functools.lru_cache(1024)

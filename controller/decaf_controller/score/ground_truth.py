@@ -5,18 +5,30 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from decaf_controller.score import collector, evidence
+from decaf_controller.score import cycle_collector, evidence
 from decaf_controller.score.alerts import OPEN
 from decaf_controller.score.scorecard import Scorecard
-from decaf_model.base.durations import format_instant, parse_instant
+from decaf_model.base import document
+from decaf_model.base.durations import (
+    DURATION,
+    INSTANT,
+    format_instant,
+    parse_duration,
+    parse_instant,
+)
 from decaf_model.base.errors import DecafError, nearest
+from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import Target
 
+MOST_NAMED = 5
 
-class Episode:
+
+class DrillEpisode:
     """One fault on one GPU. It explains alerts and steps even if it is not scored.
 
+    record:       as the journal has it, to be passed on to the score's files.
+    ended_by:     the journal's word for what ended it.
     end:          when its record ends, or OPEN.
     shows_until:  when a monitor could last see it.
     answer_until: the latest that an alert of it can start.
@@ -24,7 +36,9 @@ class Episode:
 
     __slots__ = (
         "answer_until",
+        "clock_offset",
         "end",
+        "ended_by",
         "gpu",
         "host",
         "is_scored",
@@ -40,7 +54,9 @@ class Episode:
     ) -> None:
         self.host = host
         self.record = record
+        self.clock_offset = offset
         self.is_scored = False
+        self.ended_by: str | None = record["ended_by"]
         self.gpu: Target = record["gpu"]
         self.name: str = record["fault"]
         self.kind = evidence.fault_kind(
@@ -59,23 +75,37 @@ class Episode:
 
 
 class RepairStep(NamedTuple):
+    """Something done to a driver. `record` is as the journal has it, for the score's files."""
+
     time: float
     host: str
+    name: str
+    gpu: Target
+    target: str | None
+    is_refused: bool
     record: Tree
 
+    @classmethod
+    def read(cls, host: str, record: Tree, offset: float) -> RepairStep:
+        time = parse_instant(record["time"]) - offset
+        is_refused = bool(record.get("refused"))
+        return cls(
+            time, host, record["step"], record["gpu"], record.get("target"), is_refused, record
+        )
 
-class Truth(NamedTuple):
+
+class GroundTruth(NamedTuple):
     """The drill ran from `start` to `end`. Nothing is known of the time after `now`."""
 
     gpus: dict[str, list[Tree]]
-    episodes: list[Episode]
+    episodes: list[DrillEpisode]
     steps: list[RepairStep]
     offsets: dict[str, float]
     start: float
     end: float
     now: float
 
-    def until(self, now: float) -> Truth:
+    def until(self, now: float) -> GroundTruth:
         """Return it as far as `now`, for a source of alerts that lags."""
         return self._replace(now=min(self.now, now))
 
@@ -85,15 +115,24 @@ def instant(seconds: float) -> str | None:
 
 
 def clock_offset(theirs: float, asked: float, answered: float) -> float:
-    """How far ahead a clock is that was read just before its answer came. 0 if it may be right."""
+    """Return how far ahead a clock is that was read just before its answer, or 0 if unsure."""
     return 0 if asked - 0.001 <= theirs <= answered + 0.001 else round(theirs - answered, 3)
 
 
 def some(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:5]) + (f" and {len(names) - 5:,} more" * (len(names) > 5))
+    """Return the first few names, and how many more there are."""
+    listed = ", ".join(sorted(names)[:MOST_NAMED])
+    return f"{listed} and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else listed
 
 
-@collector.paused()
+def parse_since(text: str, now: float) -> float:
+    """Return an instant, or the time a duration before `now`, in seconds since 1970."""
+    if ":" in text:
+        return parse_instant(INSTANT.read(document.wrap(text), "since", Reader()))
+    return now - parse_duration(DURATION.read(document.wrap(text), "since", Reader()))
+
+
+@cycle_collector.paused()
 def gather(
     journals: Mapping[str, Tree],
     card: Scorecard,
@@ -101,12 +140,12 @@ def gather(
     *,
     campaign: str | None = None,
     since: float | None = None,
-) -> Truth:
-    """`journals` has each host's `history`, and may have its measured `clock_offset`."""
+) -> GroundTruth:
+    """Return the drill in `journals`, which has what module drill_info gave for each host."""
     _check_all_answered(journals)
     offsets: dict[str, float] = {}
     gpus: dict[str, list[Tree]] = {}
-    episodes: list[Episode] = []
+    episodes: list[DrillEpisode] = []
     steps: list[RepairStep] = []
     for host, journal in journals.items():
         offset = card.clock_offsets.get(host, float(journal.get("clock_offset", 0)))
@@ -115,9 +154,9 @@ def gather(
         gpus[host] = [{**devices.get(gpu["index"], {}), **gpu} for gpu in journal["gpus"]]
         adapters = {index: device["hca"] for index, device in devices.items()}
         for record in journal["faults"]:
-            episodes.append(Episode(host, record, offset, adapters.get(record["gpu"]), card))
+            episodes.append(DrillEpisode(host, record, offset, adapters.get(record["gpu"]), card))
         for record in journal.get("steps", ()):
-            steps.append(RepairStep(parse_instant(record["time"]) - offset, host, record))
+            steps.append(RepairStep.read(host, record, offset))
     episodes.sort(key=lambda episode: (episode.start, episode.host))
     steps.sort(key=lambda step: (step.time, step.host))
 
@@ -137,7 +176,7 @@ def gather(
         expected = card.of(episode.name)
         end = max(end, episode.end + expected.grace + expected.deadline)
     shifted = {host: offset for host, offset in offsets.items() if offset}
-    return Truth(gpus, episodes, steps, shifted, start, min(now, end), now)
+    return GroundTruth(gpus, episodes, steps, shifted, start, min(now, end), now)
 
 
 def _check_all_answered(journals: Mapping[str, Tree]) -> None:
@@ -167,7 +206,7 @@ def _check_complete(journals: Mapping[str, Tree], offsets: dict[str, float], sta
         )
 
 
-def _why_nothing_is_scored(episodes: list[Episode], campaign: str | None) -> str:
+def _why_nothing_is_scored(episodes: list[DrillEpisode], campaign: str | None) -> str:
     campaigns = {episode.record["campaign"] for episode in episodes if "campaign" in episode.record}
     if campaign and campaigns and campaign not in campaigns:
         hint = nearest(campaign, campaigns)

@@ -8,9 +8,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from decaf_controller.score.alerts import OPEN, Alert
-from decaf_controller.score.prometheus_api import Api
-from decaf_controller.score.truth import clock_offset
-from decaf_model.base.durations import format_instant, parse_duration
+from decaf_controller.score.ground_truth import clock_offset
+from decaf_controller.score.prometheus_api import Api, Login
+from decaf_controller.score.sources.base import Option, Reading, Source
+from decaf_model.base import document
+from decaf_model.base.durations import LENGTH, format_instant, parse_duration
+from decaf_model.base.errors import DecafError
+from decaf_model.base.kinds import Reader
 
 POINTS_A_PAGE = 10_000  # Prometheus refuses over 11,000.
 MAX_PAGES = 1000
@@ -42,14 +46,39 @@ class Grid(NamedTuple):
         return number * self.step_ms / 1000
 
 
-class Reading(NamedTuple):
-    """The server had no data after `until`, on the controller's clock."""
+class Prometheus(Source):
+    options = (
+        Option(
+            "prometheus",
+            "decaf_prometheus",
+            "The address of a server that has the series ALERTS and up.",
+        ),
+        Option("token", "decaf_prometheus_token", "A bearer token for it.", is_secret=True),
+        Option("username", "decaf_prometheus_username", "For basic authentication."),
+        Option(
+            "password", "decaf_prometheus_password", "For basic authentication.", is_secret=True
+        ),
+        Option("tenant", "decaf_prometheus_tenant", "Sent as X-Scope-OrgID and THANOS-TENANT."),
+        Option(
+            "ca_file",
+            "decaf_prometheus_ca_file",
+            "The certificates to trust, in PEM, on the controller.",
+        ),
+        Option("step", "decaf_prometheus_step", "The resolution of alerts' times.", default="1s"),
+    )
 
-    alerts: list[Alert]
-    until: float
+    def read(self, start: float, end: float) -> Reading:
+        values = self.values
+        step = parse_duration(LENGTH.read(document.wrap(values["step"]), "step", Reader()))
+        if round(step, 3) == 0:
+            raise DecafError("step: give 1ms or more")
+        login = Login(values["token"], values["username"], values["password"], values["tenant"])
+        ca_file = self.find_file(values["ca_file"]) if values["ca_file"] else None
+        api = Api(values["prometheus"], login, ca_file)
+        return AlertSeries(api, step, self.card.max_gap).read(start, end)
 
 
-class Prometheus:
+class AlertSeries:
     def __init__(self, api: Api, step: float, max_gap: float) -> None:
         self._api = api
         self._step = step
@@ -63,7 +92,7 @@ class Prometheus:
             start, end = start + offset, min(end, until) + offset
             self._check_coverage(start, end)
             grid = Grid.within(start - LEAD_SECONDS - self._step, end, self._step)
-            return Reading(self._alerts(grid, offset), until)
+            return Reading(self._api.url, self._alerts(grid, offset), until)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self._api.error("its answer is not that of Prometheus's API") from None
 

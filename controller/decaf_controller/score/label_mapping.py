@@ -7,15 +7,13 @@ from collections.abc import Collection, Mapping
 from decaf_controller.score import evidence, gpu_labels
 from decaf_controller.score.alerts import Alert
 from decaf_controller.score.gpu_labels import NO_SUCH_GPU, UUID, GpuName
+from decaf_controller.score.ground_truth import GroundTruth
 from decaf_controller.score.host_labels import HOST_LABELS, HostNames, owners
 from decaf_controller.score.scorecard import Scorecard
-from decaf_controller.score.truth import Truth
 from decaf_model.base.errors import DecafError, nearest, quote
 
-__all__ = ["NO_SUCH_GPU", "PlacedAlert", "place"]
 
-
-class PlacedAlert:
+class MappedAlert:
     """An alert on a host. `gpu` is None if it names none.
 
     `start` and `end` tell which faults it is of. `fired` and `ended` are when people were told.
@@ -37,10 +35,12 @@ class PlacedAlert:
         self.end_is_seen = alert.end_is_seen
 
 
-class Directory:
+class LabelMapping:
     """`names` has every host of the inventory, with the other names and addresses that it has."""
 
-    def __init__(self, truth: Truth, names: Mapping[str, Collection[str]], card: Scorecard) -> None:
+    def __init__(
+        self, truth: GroundTruth, names: Mapping[str, Collection[str]], card: Scorecard
+    ) -> None:
         aliases = {host: names.get(host, ()) for host in (*truth.gpus, *names)}
         _check_hosts("hosts", card.hosts.values(), aliases)
         _check_hosts("clock_offsets", card.clock_offsets, aliases)
@@ -54,7 +54,7 @@ class Directory:
         self._given_host_labels = [label.lower() for label in card.host_labels]
         self._given_gpu_labels = [label.lower() for label in card.gpu_labels]
 
-    def place(self, alert: Alert) -> list[PlacedAlert]:
+    def place(self, alert: Alert) -> list[MappedAlert]:
         """Return the alert once for each GPU that it names, or not at all if it has no host."""
         labels = {key.lower(): value for key, value in alert.labels.items()}
         named = gpu_labels.read(labels, self._given_gpu_labels)
@@ -62,10 +62,10 @@ class Directory:
         if not host:
             return []
         if not named.gpus:
-            return [PlacedAlert(alert, host, None, named)]
+            return [MappedAlert(alert, host, None, named)]
         # A less sure label does not overrule a GPU that the host lacks: that is another machine.
         gpus = {self._indexes.get((host, name), NO_SUCH_GPU) for name in named.gpus[0]}
-        return [PlacedAlert(alert, host, gpu, named) for gpu in sorted(gpus)]
+        return [MappedAlert(alert, host, gpu, named) for gpu in sorted(gpus)]
 
     def _host_of(self, labels: dict[str, str], named: gpu_labels.Named) -> str | None:
         for label in self._given_host_labels:
@@ -90,12 +90,15 @@ def _check_hosts(key: str, hosts: Collection[str], inventory: Collection[str]) -
             raise DecafError(f"{key}: the inventory has no host {quote(host)}; {hint}")
 
 
-def place(
-    alerts: Collection[Alert], truth: Truth, names: Mapping[str, Collection[str]], card: Scorecard
-) -> tuple[list[PlacedAlert], dict[str, int]]:
+def map_alerts(
+    alerts: Collection[Alert],
+    truth: GroundTruth,
+    names: Mapping[str, Collection[str]],
+    card: Scorecard,
+) -> tuple[list[MappedAlert], dict[str, int]]:
     """Return the drill's alerts by their start, and how many were left out for each reason."""
-    directory = Directory(truth, names, card)
-    placed: list[PlacedAlert] = []
+    mapping = LabelMapping(truth, names, card)
+    mapped: list[MappedAlert] = []
     unmatched = []
     left_out = {"ignored": 0, "outside_the_drill": 0, "of_other_hosts": 0}
     for alert in alerts:
@@ -105,9 +108,9 @@ def place(
         if alert.end < truth.start or alert.start > truth.end:
             left_out["outside_the_drill"] += 1
             continue
-        places = directory.place(alert)
+        places = mapping.place(alert)
         if places and places[0].host in truth.gpus:
-            placed += places
+            mapped += places
         elif places or card.ignores_other_hosts:
             left_out["of_other_hosts"] += 1
         else:
@@ -120,5 +123,5 @@ def place(
             f" {quote(unmatched[0].name)} with {shown or 'no labels'}; in a scorecard, give"
             " labels.host or hosts, or else ignore_alerts or ignore_other_hosts"
         )
-    placed.sort(key=lambda alert: (alert.start, alert.host, alert.kind.name, str(alert.gpu)))
-    return placed, left_out
+    mapped.sort(key=lambda alert: (alert.start, alert.host, alert.kind.name, str(alert.gpu)))
+    return mapped, left_out

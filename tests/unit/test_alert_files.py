@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from decaf_controller.score import alert_file
+from decaf_controller.score.sources import file as alert_file
 from decaf_model.base.errors import DecafError
 from support.drills import START, alert, at, fault, score
 

@@ -1,0 +1,93 @@
+"""A score in a few lines, for a terminal."""
+
+from __future__ import annotations
+
+from decaf_controller.score import results
+from decaf_controller.score.results import Check, FaultTotals, Score, Times
+from decaf_model.base.errors import one_line
+from decaf_model.base.tables import table
+from decaf_model.node.fault import ALL, Target
+
+MOST_LISTED = 10
+
+
+def place(host: str, gpu: Target | None) -> str:
+    return host if gpu in (None, ALL) else f"{host} GPU {gpu}"
+
+
+def failure(check: Check) -> str:
+    return f"{check.check} is {check.limit}, got {check.value}"
+
+
+def verdict(score: Score) -> str:
+    if score.passed is None:
+        return "No gate is set."
+    failed = "; ".join(failure(check) for check in score.gate if not check.passed)
+    return f"The gate failed: {failed}." if failed else "The gate passed."
+
+
+def lines(score: Score) -> list[str]:
+    summary = score.summary
+    rows = [_row(name, totals) for name, totals in summary.by_fault.items()]
+    rows.append(_row("all", summary.faults))
+    counts = (
+        f"Wrong GPU: {summary.faults.wrong_gpu}. False alarms: {summary.false_alarms}."
+        f" Excessive repairs: {summary.faults.excessive}."
+        f" Steps that did nothing: {summary.steps.idle_steps}."
+        f" Healthy GPUs reset: {summary.steps.healthy_resets}."
+    )
+    misses = [fault.episode for fault in score.faults if fault.detection.detection != results.FOUND]
+    false_alarms = [result.alert for result in score.alerts if result.is_false_alarm]
+    return [
+        *table(rows),
+        counts,
+        *_listed(
+            "Not found in time",
+            [f"{episode.name} on {place(episode.host, episode.gpu)}" for episode in misses],
+        ),
+        *_listed(
+            "False alarm",
+            [f"{alert.kind.name} on {place(alert.host, alert.gpu)}" for alert in false_alarms],
+        ),
+        *_advice(score, {episode.host for episode in misses}),
+        *_listed("Regression", score.regressions or []),
+        verdict(score),
+    ]
+
+
+def _row(name: str, totals: FaultTotals) -> dict[str, str | None]:
+    return {
+        "fault": name,
+        "found": f"{totals.found}/{totals.faults}",
+        "detect_p50/p95": _times(totals.detect),
+        "clear": _times(totals.clear),
+        "repaired": f"{totals.repaired}/{totals.need_repair}",
+        "repair": _times(totals.repair),
+    }
+
+
+def _times(times: Times) -> str | None:
+    if times.median is None:
+        return "never" if times.never else None
+    if times.p95 is None:
+        return f"{times.median:.1f} s/never"
+    return f"{times.median:.1f}/{times.p95:.1f} s"
+
+
+def _listed(heading: str, texts: list[str]) -> list[str]:
+    shown = texts[:MOST_LISTED]
+    if len(texts) > MOST_LISTED:
+        shown.append(f"and {len(texts) - MOST_LISTED:,} more")
+    return [one_line(f"{heading}: {text}") for text in shown]
+
+
+def _advice(score: Score, hosts_with_misses: set[str]) -> list[str]:
+    """Say why a score may be lower than its reader expects."""
+    if not score.alerts:
+        left_out = score.alerts_left_out.items()
+        reasons = [f"{count:,} {why.replace('_', ' ')}" for why, count in left_out if count]
+        detail = f" ({', '.join(reasons)})" if reasons else ""
+        return [f"The source has no alert of this drill{detail}."]
+    related = [result.alert for result in score.alerts if result.verdict == results.RELATED]
+    names = sorted({alert.kind.name for alert in related if alert.host in hosts_with_misses})
+    return _listed("Fired beside a fault, but answers it only if `expect` says so", names)

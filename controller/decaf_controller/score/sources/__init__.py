@@ -1,0 +1,1 @@
+"""Sources of alerts. Each is one file here, with a subclass of `Source`."""
