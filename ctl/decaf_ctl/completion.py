@@ -45,7 +45,7 @@ def _words(
     if name == "gpu":
         return _targets(context.ensure_object(Session), typed)
     if name == "pairs":
-        return [f"{field.path}=" for field in overrides.BUCKET.fields]
+        return [f"{field.path}=" for field in overrides.LAYER.fields]
     fields = command_of(path[0]).params if path and path[0] in COMMANDS else ()
     return [word for field in fields if field.path == name for word in _choices(field.kind)]
 

@@ -38,7 +38,7 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
     if not node and not os.path.exists(folder.store.journal.path):
         node = folder.current()
     recorded = folder.store.journal.history(
-        node.ledger if node else None, read_clock(), session.warn, cutoff
+        node.journal_state if node else None, read_clock(), session.warn, cutoff
     )
     episodes = [item for item in recorded.episodes if campaign in (None, item.what.campaign)]
     faults = [episode.document() for episode in episodes]

@@ -14,7 +14,7 @@ from decaf_model.base.tree import Tree
 from decaf_model.changes import recovery, settings
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import find_indexes
-from decaf_model.journal import Episode
+from decaf_model.journal import JournalEpisode
 from decaf_model.node.fault import RESET
 from decaf_model.node.node import Node
 from decaf_model.node.records import Step
@@ -41,7 +41,7 @@ class NodeFolder:
         """Apply a batch. Every surface shows it by the time this returns."""
 
         def step(node: Node) -> Node:
-            xids = self.store.journal.sent(node.ledger) if batch.has_ids else ()
+            xids = self.store.journal.sent(node.journal_state) if batch.has_ids else ()
             sent = {(xid.gpu, xid.id) for xid in xids if not xid.campaign}
             return batch.apply(node, store.read_clock(), store.this_process(), self._warn, sent)
 
@@ -69,7 +69,7 @@ class NodeFolder:
                     _, refusals[index] = refusal
             for index, reason in refusals.items():
                 refused = Step(RESET, actor, index, refused=reason)
-                node = node._replace(ledger=node.ledger.with_step(refused, now))
+                node = node._replace(journal_state=node.journal_state.with_step(refused, now))
             if not refusals:
                 for index in indexes:
                     node = recovery.gpu_reset(node, index, actor, now)
@@ -109,13 +109,13 @@ class NodeFolder:
         """It takes no lock, so anyone may look."""
         return self.store.read_overrides(self._with_profile(self.store.published()))
 
-    def history(self) -> tuple[Node | None, list[Episode], bool]:
+    def history(self) -> tuple[Node | None, list[JournalEpisode], bool]:
         """The node, its faults, and whether that is all. It works while the agent is stopped."""
         node = self.store.published()
         if not node and not os.path.exists(self.store.journal.path):
             node = self._with_profile(None)
-        ledger = node.ledger if node else None
-        return node, *self.store.journal.episodes(ledger, store.read_clock(), self._warn)
+        journal_state = node.journal_state if node else None
+        return node, *self.store.journal.episodes(journal_state, store.read_clock(), self._warn)
 
     def _on_each(
         self, targets: list[str], change: Callable[[Node, int], Node], *, dry_run: bool
@@ -172,7 +172,7 @@ class NodeFolder:
     def _end_struck_jobs(self) -> bool:
         """Kill and unlist the jobs that no agent has, and return whether there were any."""
         node = self.store.last_seen
-        if not node or not any(job.doomed for job in node.life.jobs):
+        if not node or not any(job.pending_kill for job in node.driver_state.jobs):
             return False
         timekeeper.kill_the_doomed(self.store.published() or node)
         with self.store.locked():

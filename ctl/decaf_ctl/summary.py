@@ -23,8 +23,8 @@ def status(node: Node, targets: list[str]) -> Tree:
         "driver": {
             "installed_version": node.installed_version,
             "modules": list(node.modules),
-            "services": {unit: running.pid for unit, running in node.life.services.items()},
-            "detached": {str(index): how for index, how in node.life.detached.items()},
+            "services": {unit: running.pid for unit, running in node.driver_state.services.items()},
+            "detached": {str(index): how for index, how in node.driver_state.detached.items()},
         },
         "gpus": [_gpu(node, index) for index in indexes],
         "timers": [_timer(node, entry) for entry in active.faults if entry.is_timed],

@@ -15,7 +15,7 @@ from decaf_model.base import document, files, native, programs
 from decaf_model.base.errors import Warn
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
-from decaf_model.node.node import Driver
+from decaf_model.node.node import DriverSetup
 from decaf_model.node.overrides import NO_OVERRIDES
 from decaf_model.spec.formats import GPU_COUNT
 from decaf_model.spec.host import Host
@@ -52,7 +52,7 @@ def throwaway_node(
         here = store.Store.in_folder(f"{root}/config", warn)
         text = document.dump(profile).encode()
         node = here.with_profile(None, name, profile, text)
-        here.restart(node._replace(driver=Driver(ib_mode=ib_mode)), {here.config: text})
+        here.restart(node._replace(driver=DriverSetup(ib_mode=ib_mode)), {here.config: text})
         environment = {**os.environ, "MOCK_NVML_CONFIG": here.config}
         environment.pop("MOCK_NVML_OVERRIDES", None)
         for variable, folder, fallback in (

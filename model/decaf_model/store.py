@@ -14,7 +14,7 @@ from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError, Warn, describe
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
-from decaf_model.changes import batch, fitting, ledger, recovery, settings, timing
+from decaf_model.changes import batch, pruning, recording, recovery, settings, timing
 from decaf_model.journal import Journal
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import NO_OVERRIDES
@@ -104,9 +104,9 @@ class Store:
         """`staged` is the config.yaml that goes with it. What the new profile cannot have ends."""
         profile, stamp = Profile(resolved), None if staged is None else _stamp(staged)
         if node:
-            node = fitting.with_profile(node, profile, read_clock(), self.warn)
+            node = pruning.with_profile(node, profile, read_clock(), self.warn)
         else:
-            node = ledger.noted(Node(name, profile), fitting.BY_PROFILE, read_clock())
+            node = recording.record_changes(Node(name, profile), pruning.BY_PROFILE, read_clock())
         return node._replace(
             name=name, config_stamp=stamp, driver=node.driver._replace(loaded=True)
         )
@@ -119,7 +119,7 @@ class Store:
             text = files.read_optional(self.overrides_path)
         if node.overrides_stamp != _stamp(text or b""):
             node = self._edited(node, text or b"")
-        fitting.warn_of_strays(node, self.overrides_path, self.warn)
+        pruning.warn_of_orphans(node, self.overrides_path, self.warn)
         return settings.current(node)
 
     def _edited(self, before: Node, text: bytes) -> Node:
@@ -130,19 +130,24 @@ class Store:
         now = read_clock()
         try:
             batch.check_layouts(node)
-            fitting.check_edit(before, node, now)
+            pruning.check_edit(before, node, now)
         except DecafError as error:
             raise DecafError(error.cause, self.overrides_path) from None
-        return ledger.noted(fitting.without_hidden_faults(node, self.warn), "edit", now)
+        return recording.record_changes(pruning.without_hidden_faults(node, self.warn), "edit", now)
 
     def is_behind(self, node: Node) -> bool:
         """Whether a publish has work to do on a node just read, though nothing is asked."""
         is_compiled = self._last and self._last.records
-        return not is_compiled or bool(node.ledger.fresh) or is_due(node) or self.owes(node)
+        return (
+            not is_compiled
+            or bool(node.journal_state.pending)
+            or is_due(node)
+            or self.needs_flush(node)
+        )
 
-    def owes(self, node: Node) -> bool:
+    def needs_flush(self, node: Node) -> bool:
         """Whether the overrides or the journal have yet to follow what clients see."""
-        return self._may_save(node) or self.journal.last_sequence() < node.ledger.sequence
+        return self._may_save(node) or self.journal.last_sequence() < node.journal_state.sequence
 
     def _may_save(self, node: Node) -> bool:
         """An edit that was refused is still its author's, so nothing is written over it."""
@@ -158,7 +163,7 @@ class Store:
         """
         now = read_clock()
         node = timing.advance(settings.current(node), now)
-        if node.life.jobs:
+        if node.driver_state.jobs:
             from decaf_model.changes import jobs
 
             node = jobs.advance(node, now)
@@ -181,11 +186,11 @@ class Store:
         """
         writes = {self.overrides_path: None, **(write or {})}
         restarted = recovery.restarted(node, read_clock())
-        jobs = tuple(job for job in node.life.jobs if not job.allocated)
-        life = restarted.life._replace(jobs=jobs)
+        jobs = tuple(job for job in node.driver_state.jobs if not job.allocated)
+        driver_state = restarted.driver_state._replace(jobs=jobs)
         if keep_services:
-            life = life.with_services_of(node.life)
-        return self.publish(restarted._replace(life=life), writes, save=True)
+            driver_state = driver_state.with_services_of(node.driver_state)
+        return self.publish(restarted._replace(driver_state=driver_state), writes, save=True)
 
     def _saved(self, node: Node, write: Writes) -> tuple[Node, Writes]:
         text = emitter.emit(node.overrides.document()).encode()
@@ -199,15 +204,15 @@ class Store:
     def _show(self, node: Node, write: Writes, now: Now) -> Node:
         last = self._last if self._last and self._last.records else None
         # A node that is new, or that an older release kept, may not agree with its journal.
-        check, compiled = not node.ledger.sequence, compile_node(node, last, now)
-        owed = node.ledger.numbered(logged := self.journal.last_sequence())
+        check, compiled = not node.journal_state.sequence, compile_node(node, last, now)
+        owed = node.journal_state.numbered(logged := self.journal.last_sequence())
         try:
-            self._flip(compiled._replace(node=compiled.node._replace(ledger=owed)), write)
+            self._flip(compiled._replace(node=compiled.node._replace(journal_state=owed)), write)
         except (OSError, file.TooLargeError) as error:
-            if not owed.backlog or (isinstance(error, OSError) and not files.is_disk_full(error)):
+            if not owed.unflushed or (isinstance(error, OSError) and not files.is_disk_full(error)):
                 raise
             # A node must be able to heal. If these records are lost, the gap shows.
-            lean = compiled.node._replace(ledger=owed._replace(backlog=()))
+            lean = compiled.node._replace(journal_state=owed._replace(unflushed=()))
             self._flip(compiled._replace(node=lean), write)
         try:
             self.journal.catch_up(owed, logged, now, check=check)
@@ -241,7 +246,7 @@ def is_due(node: Node) -> bool:
 
 
 def has_ended_jobs(node: Node) -> bool:
-    return not all(job.running.is_alive for job in node.life.jobs)
+    return not all(job.running.is_alive for job in node.driver_state.jobs)
 
 
 def _stamp(text: bytes) -> str:

@@ -32,14 +32,17 @@ def _lock(descriptor: int, command: int, kind: int) -> int:
 
 def seconds_to_next(node: Node) -> float | None:
     """Until it is time to look at the node again."""
-    waits = timing.seconds_to_next(node, read_clock()), POLL_SECONDS if node.life.jobs else None
+    waits = (
+        timing.seconds_to_next(node, read_clock()),
+        POLL_SECONDS if node.driver_state.jobs else None,
+    )
     return min((wait for wait in waits if wait is not None), default=None)
 
 
 def kill_the_doomed(node: Node) -> None:
     """Kill every process of the jobs that a fault has struck, and wait for them to end."""
-    for job in node.life.jobs:
-        if job.doomed:
+    for job in node.driver_state.jobs:
+        if job.pending_kill:
             _kill(job)
 
 

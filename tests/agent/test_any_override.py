@@ -26,12 +26,12 @@ def extremes(field):
         yield from (field.kind.low, field.kind.high)
 
 
-def buckets():
-    for field in overrides.BUCKET.fields:
+def layers():
+    for field in overrides.LAYER.fields:
         for value in extremes(field):
-            put(bucket := {}, field.path, value)
-            yield bucket
-    yield from ({block: None} for block in overrides.BUCKET.keys if block != "pci")
+            put(layer := {}, field.path, value)
+            yield layer
+    yield from ({block: None} for block in overrides.LAYER.keys if block != "pci")
 
 
 @pytest.mark.parametrize(
@@ -45,14 +45,14 @@ def test_every_simulator_copes_with_every_extreme(tmp_path, text):
     )
     simulators = catalogue.build(Context(chosen, HostRoot(chosen.host_root), Desk()))
     here = store.Store.in_folder(str(tmp_path), print)
-    for bucket in buckets():
-        layers = entries.parse(document.dump({"all": bucket}).encode(), "test")
-        node = here.with_profile(None, "node-a", resolved, None).with_overrides(layers)
+    for layer in layers():
+        parsed = entries.parse(document.dump({"all": layer}).encode(), "test")
+        node = here.with_profile(None, "node-a", resolved, None).with_overrides(parsed)
         now = Pass(here.publish(node), thorough=True)
         for simulator in simulators:
             now.staged.update(simulator.staged(now))
         applied = {path for simulator in simulators for path in simulator.applied(now)}
-        assert {"/dev/nvidia0", "/var/run/cdi/nvidia.yaml"} <= applied, bucket
+        assert {"/dev/nvidia0", "/var/run/cdi/nvidia.yaml"} <= applied, layer
         assert "None" not in "".join(
             xids.introduction(now.gpus[0], Message(1, 0, 79, {}, 1), [])
-        ), bucket
+        ), layer

@@ -3,7 +3,7 @@ import time
 from decaf_model.base.durations import format_instant
 from decaf_model.base.errors import ignore
 from decaf_model.journal import Journal
-from decaf_model.node.records import SENT, Injection, Ledger, Record
+from decaf_model.node.records import SENT, Injection, JournalRecord, JournalState
 from decaf_model.store import read_clock
 
 RECORDS, BATCH = 1_200_000, 1000
@@ -14,11 +14,13 @@ def measure(folder, args):
     journal, start = Journal(str(folder / "journal.jsonl")), time.time() - RECORDS
     for logged in range(0, RECORDS, BATCH):
         records = [
-            Record(format_instant(start + n), SENT, Injection(n % 8, "xid", 13), "command", n)
+            JournalRecord(
+                format_instant(start + n), SENT, Injection(n % 8, "xid", 13), "command", n
+            )
             for n in range(logged + 1, logged + BATCH + 1)
         ]
         journal.catch_up(
-            Ledger((), (), tuple(records), logged + BATCH), logged, read_clock(), check=False
+            JournalState((), (), tuple(records), logged + BATCH), logged, read_clock(), check=False
         )
     size = sum(path.stat().st_size for path in folder.iterdir())
     yield f"On the disk after {RECORDS:,} records", f"{size / 1e6:.1f} MB"

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from decaf_model.base.running import Running
-from decaf_model.store import Store
+from decaf_model.store import Store, read_clock
 from support.tools import BIN, eventually
 
 # Each prints its pid. The last has left its session, its parent, its environment and its files.
@@ -95,11 +95,12 @@ def test_a_later_process_with_a_job_s_pid_is_left_alone(agent, start, earlier):
     agent.stop(signal.SIGKILL)
     store = Store.in_folder(str(agent.node.folder), print)
     node = store.published()
-    (kept,) = node.life.jobs
+    (kept,) = node.driver_state.jobs
     if earlier == "boot":
         kept = kept._replace(boot="earlier")
     else:
         kept = kept._replace(running=kept.running._replace(started=1), tag=kept.tag + 1)
     with store.locked():
-        store._show(node._replace(life=node.life._replace(jobs=(kept._replace(doomed=True),))), {})
+        struck = node.driver_state._replace(jobs=(kept._replace(pending_kill=True),))
+        store._show(node._replace(driver_state=struck), {}, read_clock())
     assert (listed(agent.start().node), job.poll()) == ([], None)

@@ -184,7 +184,7 @@ def test_a_limit_caps_the_draw_and_energy_never_falls(node, nvml, gpu):
     assert nvml.nvmlDeviceGetPowerUsage(gpu) == 200000
     assert nvml.nvmlDeviceGetTotalEnergyConsumption(gpu) >= before
     published = store.Store.in_folder(str(node.folder), print).published()
-    assert published.history.of(0).accruals["energy_mj"].rate == 200000
+    assert published.history.of(0).rate_counters["energy_mj"].rate == 200000
 
 
 def test_accounting_remembers_ended_processes(node, nvml, gpu):
@@ -301,7 +301,7 @@ def test_the_rarer_setters(node, nvml, gpu, pairs, setter, getter, expected):
 def test_energy_follows_the_mean_of_a_clamped_draw(node, nvml, gpu):
     def rate():
         published = store.Store.in_folder(str(node.folder), print).published()
-        return published.history.of(0).accruals["energy_mj"].rate
+        return published.history.of(0).rate_counters["energy_mj"].rate
 
     node.do(
         "set --gpu 0 dynamic_metrics.power.base_mw=700000 dynamic_metrics.power.variance_mw=100000"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from decaf_model.node.node import Driver
+from decaf_model.node.node import DriverSetup
 from decaf_model.store import Store
 from support.clients import SMI_SUITES, Smi
 from support.faults import ADAPTER_FAULTS, GPU_FAULTS
@@ -41,7 +41,7 @@ def test_health_checks_and_setters(both, node, fault):
         node.do("set --gpu all fan.count=1 fan.speed_percent=30")
     if fault in ADAPTER_FAULTS:
         store = Store.in_folder(str(node.folder), pytest.fail)
-        store.publish(store.published()._replace(driver=Driver(ib_mode="sysfs")))
+        store.publish(store.published()._replace(driver=DriverSetup(ib_mode="sysfs")))
     node.do("process add --gpu 1 --pid 7 --name train --memory 5")
     if fault:
         node.do(f"fault add --gpu 0 {fault}")

@@ -108,7 +108,7 @@ def attempt(node, tmp_path):
         change = None
         if header() != saved[:HEADER_BYTES]:
             after = store.published()
-            steps = [(record.step.step, record.step.gpu) for record in after.ledger.fresh]
+            steps = [(record.step.step, record.step.gpu) for record in after.journal_state.pending]
             change = after.settings_of(0), after.settings_of(1), steps
             with node.state.open("r+b") as file:
                 file.write(saved)

@@ -37,7 +37,9 @@ def test_a_month_of_timers_is_played_without_waiting():
         now = now.after(timing.seconds_to_next(node, now))
         node = timing.advance(node, now)
 
-    records = [(record.what.gpu, record.event, record.time) for record in node.ledger.fresh]
+    records = [
+        (record.what.gpu, record.event, record.time) for record in node.journal_state.pending
+    ]
     assert Counter(event for gpu, event, _ in records if gpu == 0) == {
         "injected": 31,
         "cleared": 31,

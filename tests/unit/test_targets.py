@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError, ignore
 from decaf_model.base.tree import flatten
-from decaf_model.changes import ledger, recovery
+from decaf_model.changes import recording, recovery
 from decaf_model.changes.batch import Batch
 from decaf_model.node.node import Node
 from decaf_model.node.profile import Profile
@@ -77,7 +77,7 @@ def healthy():
     own = {"system": {"num_devices": len(GPUS)}, "device_defaults": {"dynamic_metrics": dynamic}}
     described = profile.overlay(profile.load("h100"), own)
     resolved = resolve(described, Host.from_environment({}, 4), "h100")
-    return ledger.noted(Node("node-a", Profile(resolved)), "profile", read_clock())
+    return recording.record_changes(Node("node-a", Profile(resolved)), "profile", read_clock())
 
 
 def applied(node, change, targets):
@@ -102,7 +102,7 @@ def shown(node, index):
 
 
 def failures_on_record(node, index):
-    in_force = (x for x in node.ledger.in_force if x.gpu in (index, "all"))
+    in_force = (x for x in node.journal_state.in_force if x.gpu in (index, "all"))
     return sorted(x.fault for x in in_force if not x.fault.startswith("override:"))
 
 

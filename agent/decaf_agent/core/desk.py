@@ -60,8 +60,10 @@ class Call:
         refused: str | None = None,
     ) -> Node:
         """With the step in its journal."""
-        noted = node.ledger.with_step(Step(step, self.actor, gpu, target, refused), read_clock())
-        return node._replace(ledger=noted)
+        noted = node.journal_state.with_step(
+            Step(step, self.actor, gpu, target, refused), read_clock()
+        )
+        return node._replace(journal_state=noted)
 
 
 Handler = Callable[[Call, Node], Node]

@@ -14,7 +14,7 @@ from decaf_model import timekeeper
 from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
-from decaf_model.node.node import Driver, Node
+from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.profile import Profile
 from decaf_model.store import Writes, has_ended_jobs
 
@@ -93,7 +93,7 @@ class Reconciler:
         self.waiting, self._thorough = None, any(outcomes.values())
 
     def _converge(self, wanted: Wanted, reload_mark: Writes | None) -> dict[str, str | None]:
-        driver, profile = Driver(staged=wanted.staged_driver), Profile(wanted.profile)
+        driver, profile = DriverSetup(staged=wanted.staged_driver), Profile(wanted.profile)
         for simulator in self._all:
             driver = simulator.facts(driver, profile)
         try:

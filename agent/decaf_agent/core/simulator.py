@@ -13,7 +13,7 @@ from decaf_agent.core.settings import Settings
 from decaf_model.base.logs import Problems
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.health import GpuHealth
-from decaf_model.node.node import Driver, Node
+from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.profile import Profile
 from decaf_model.store import DRIVER_ROOT
 
@@ -94,7 +94,7 @@ class Simulator:
         """Files whose change calls for a pass."""
         return []
 
-    def facts(self, driver: Driver, profile: Profile) -> Driver:
+    def facts(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
         """With what the published node must say of this surface, whether it is on or off."""
         return driver
 

@@ -11,10 +11,10 @@ from decaf_model import store, timekeeper
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
-from decaf_model.changes import fitting, settings
+from decaf_model.changes import pruning, settings
 from decaf_model.node.fault import RESTART, UnknownFaultError
 from decaf_model.node.lifecycle import PEERMEM
-from decaf_model.node.node import Driver, Node
+from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.records import Step
 from decaf_model.statefile import file, layout
 
@@ -23,19 +23,21 @@ LOCK_TIMEOUT = 2.0
 
 
 def _noted(node: Node, step: Step) -> Node:
-    return node._replace(ledger=node.ledger.with_step(step, store.read_clock()))
+    return node._replace(journal_state=node.journal_state.with_step(step, store.read_clock()))
 
 
-def _refitted(node: Node, earlier: Driver) -> Node:
+def _refitted(node: Node, earlier: DriverSetup) -> Node:
     """Return the node with what new settings would have changed at a boot, and no more."""
-    life = node.life
+    driver_state = node.driver_state
     if earlier.has_manager_unit and not node.driver.has_manager_unit:
-        life = life._replace(registered=None)
+        driver_state = driver_state._replace(registered=None)
     needs_peermem = PEERMEM in node.driver.booted.modules
-    if life.modules and needs_peermem != (PEERMEM in earlier.booted.modules):
-        others = tuple(module for module in life.modules if module != PEERMEM)
-        life = life._replace(modules=(*others, PEERMEM) if needs_peermem else others)
-    return node._replace(life=life)
+    if driver_state.modules and needs_peermem != (PEERMEM in earlier.booted.modules):
+        others = tuple(module for module in driver_state.modules if module != PEERMEM)
+        driver_state = driver_state._replace(
+            modules=(*others, PEERMEM) if needs_peermem else others
+        )
+    return node._replace(driver_state=driver_state)
 
 
 class Supervisor:
@@ -47,7 +49,7 @@ class Supervisor:
         self._topology = os.path.join(self.folder, "topology.yaml")
         self._root, self._refused = root, refused
         self.node: Node | None = None
-        self.owes = False
+        self.needs_flush = False
         self.warnings: list[str] = []
         self.ended: list[str] = []
         self._warned: list[str] = []
@@ -71,7 +73,7 @@ class Supervisor:
     def sync(
         self,
         wanted: Wanted,
-        driver: Driver,
+        driver: DriverSetup,
         reload_mark: store.Writes | None,
         changed: Callable[[Node], Node],
     ) -> Node:
@@ -103,21 +105,21 @@ class Supervisor:
                 node = self.store.publish(node, write)
             self._keep_time()
             self._hold_state_file()
-            self.node, self.owes = node, self.store.owes(node)
+            self.node, self.needs_flush = node, self.store.needs_flush(node)
         return node
 
-    def _as_wanted(self, node: Node | None, wanted: Wanted, driver: Driver) -> Node:
+    def _as_wanted(self, node: Node | None, wanted: Wanted, driver: DriverSetup) -> Node:
         said, is_new = len(self.warnings), not node or node.profile.document != wanted.profile
         version = node and node.profile.driver_version
         node = self.store.with_profile(node, wanted.name, wanted.profile, wanted.config)
         if version != node.profile.driver_version:  # That is at once, unlike a staged one.
-            node = node._replace(life=node.life._replace(version=None))
+            node = node._replace(driver_state=node.driver_state._replace(version=None))
         if version and driver.staged != node.driver.staged:
             installed = driver.staged or node.profile.driver_version
             node = _noted(node, Step("driver-install", store.this_process(), target=installed))
         earlier = node.driver
         driver = driver._replace(follow_dev=self._root.is_live)
-        node = fitting.with_driver(node, driver, store.read_clock(), self._warn)
+        node = pruning.with_driver(node, driver, store.read_clock(), self._warn)
         node = _refitted(node, earlier)
         if is_new or self.warnings[said:]:
             self.ended = self.warnings[said:]

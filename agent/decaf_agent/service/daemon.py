@@ -117,7 +117,9 @@ class Service:
             missed = self._wakeups.watch(watched)
             self._notify("WATCHDOG=1")
             stuck = bool(
-                self._reconciler.errors.current or self._reconciler.waiting or supervisor.owes
+                self._reconciler.errors.current
+                or self._reconciler.waiting
+                or supervisor.needs_flush
             )
             backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
             pause = backoff if stuck else POLL_SECONDS
@@ -127,7 +129,7 @@ class Service:
                 and (left := timekeeper.seconds_to_next(supervisor.node)) is not None
             ):
                 pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
-            if STATE in self._reconciler.errors.current or supervisor.owes:
+            if STATE in self._reconciler.errors.current or supervisor.needs_flush:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
             signals, touched = self._wakeups.sleep(pause, self._writers.descriptors)
             if signals & {*STOP_SIGNALS, HAND_OVER}:

@@ -33,7 +33,7 @@ def render(node: Node | None, *, ready: bool, passes: int) -> str:
             ("xid", each.xid or ""),
             ("campaign", each.campaign or ""),
         )
-        for each in (node.ledger.in_force if node else ())
+        for each in (node.journal_state.in_force if node else ())
         for gpu in (devices if each.gpu == ALL else devices[each.gpu : each.gpu + 1])
     )
     waiting = sum(entry.is_waiting for entry in node.overrides.faults) if node else 0

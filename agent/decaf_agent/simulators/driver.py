@@ -34,7 +34,7 @@ class Driver(Simulator):
     owns = (f"{LIBRARY}*", SMI, BUG_REPORT)
     owns_outside = (OPERATOR_ROOT,)
 
-    def facts(self, driver: node.Driver, profile: Profile) -> node.Driver:
+    def facts(self, driver: node.DriverSetup, profile: Profile) -> node.DriverSetup:
         return driver._replace(loaded=self.is_on)
 
     def staged(self, now: Pass) -> Entries:

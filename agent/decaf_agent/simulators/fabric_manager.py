@@ -7,7 +7,7 @@ import threading
 from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_agent.core.staging import Entries, File
 from decaf_model.base.errors import ignore
-from decaf_model.node.node import Driver
+from decaf_model.node.node import DriverSetup
 from decaf_model.node.profile import Profile
 from decaf_model.store import DRIVER_ROOT, Store
 
@@ -37,13 +37,15 @@ class FabricManager(Simulator):
         self._is_up = True
         self.context.wake()
 
-    def facts(self, driver: Driver, profile: Profile) -> Driver:
+    def facts(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
         self._published_up = self._is_up
         return driver._replace(fabric_ready=self.is_on and self._published_up)
 
     def staged(self, now: Pass) -> Entries:
         needed = now.profile.switches or any(gpu.has("fabric") for gpu in now.gpus)
         self.pending = "in its init delay" if needed and not self._published_up else None
-        is_running = now.node.life.registered is None and not now.node.symptoms.no_fabric_manager
+        is_running = (
+            now.node.driver_state.registered is None and not now.node.symptoms.no_fabric_manager
+        )
         is_up = self._published_up and is_running
         return {self._marker: File(b"")} if needed and is_up else {}

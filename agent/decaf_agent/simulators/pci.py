@@ -118,7 +118,7 @@ class Pci(Simulator):
         for function, root in _functions(now):
             address = function.address.lower()
             index = now.profile.index_by_bus_id.get(function.address)
-            if index is not None and now.node.life.detached.get(index) == REMOVED:
+            if index is not None and now.node.driver_state.detached.get(index) == REMOVED:
                 continue
             place = f"devices/{root.id}/{address}"
             entries.update(files_of(function, root, f"{SYS}/{place}"))

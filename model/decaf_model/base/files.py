@@ -81,7 +81,7 @@ def write(path: str, data: bytes, mode: int = 0o644) -> None:
         write_at(descriptor, data, 0)
 
 
-def is_planted(path: str) -> bool:
+def is_untrusted_link(path: str) -> bool:
     """Whether this is a link that some other user may have made, to steer a write of root's."""
     found, trusted = os.lstat(path), (0, os.geteuid())
     if stat.S_ISLNK(found.st_mode):
@@ -91,7 +91,7 @@ def is_planted(path: str) -> bool:
     return found.st_nlink > 1 and is_shared and stat.S_ISREG(found.st_mode)
 
 
-def refuse_planted(path: str) -> None:
+def refuse_untrusted_link(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        if is_planted(path):
+        if is_untrusted_link(path):
             raise OSError(errno.ELOOP, "another user may have planted this link; remove it", path)

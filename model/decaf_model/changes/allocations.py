@@ -40,12 +40,12 @@ def follow(node: Node, found: Sequence[Allocation]) -> tuple[Node, list[str]]:
     def stays(job: Job) -> bool:
         """One that a fault has struck stays until it has been killed."""
         is_found = any(allocation.is_shown_by(job) for allocation in found)
-        return is_found or job.doomed or not job.allocated
+        return is_found or job.pending_kill or not job.allocated
 
-    kept = filter(stays, node.life.jobs)
-    node, problems = node._replace(life=node.life._replace(jobs=tuple(kept))), []
+    kept = filter(stays, node.driver_state.jobs)
+    node, problems = node._replace(driver_state=node.driver_state._replace(jobs=tuple(kept))), []
     for each in found:
-        own = (job for job in node.life.jobs if job.running.pid == each.running.pid)
+        own = (job for job in node.driver_state.jobs if job.running.pid == each.running.pid)
         if any(each.is_shown_by(job) or not job.allocated for job in own):
             continue
         if each.gpu not in node.profile.indexes or not each.running.is_alive:
@@ -57,7 +57,11 @@ def follow(node: Node, found: Sequence[Allocation]) -> tuple[Node, list[str]]:
             continue
         job = Job(each.running, (each.gpu,), fields, allocated=True, is_launcher=each.is_launcher)
         modules = tuple(dict.fromkeys((*node.modules, UVM)))
-        node = node._replace(life=node.life._replace(jobs=(*node.life.jobs, job), modules=modules))
+        node = node._replace(
+            driver_state=node.driver_state._replace(
+                jobs=(*node.driver_state.jobs, job), modules=modules
+            )
+        )
     return node, problems
 
 

@@ -13,7 +13,7 @@ from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
-from decaf_model.changes import fitting, ledger, visibility
+from decaf_model.changes import pruning, recording, visibility
 from decaf_model.changes.edit import Command, Draft, Edit, find_targets
 from decaf_model.node.fault import ALL, REPLACEMENT, Target
 from decaf_model.node.node import Node
@@ -124,7 +124,7 @@ class Batch(NamedTuple):
         faults = [sorted(x.args.items()) for x in self.changes if x.command.name == "fault"]
         draft = Draft(node, now, warn, sent, zlib.crc32(ascii(faults).encode()))
         if self.exclusive:
-            draft.buckets.clear()
+            draft.layers.clear()
             draft.faults.clear()
         for change in self.changes:
             step = change.command.undo if change.absent else change.command.write
@@ -135,7 +135,7 @@ class Batch(NamedTuple):
                 raise DecafError(error.cause, change.where) from None
         before, node = node, draft.finished()
         node.overrides.require_known_faults()
-        fitting.require_faults_fit(node)
+        pruning.require_faults_fit(node)
         check_layouts(node)
         visibility.require_visible(before, node)
         visibility.require_no_fault_wins(before, node, draft.asked)
@@ -143,7 +143,7 @@ class Batch(NamedTuple):
             history = node.history.with_storms_ended(lambda x: bool({ALL, x.gpu} & draft.replaced))
             node = node._replace(history=history)
         node = _with_replacements(before, node, draft.replaced, actor, now)
-        return ledger.noted(node, self.cause, now)
+        return recording.record_changes(node, self.cause, now)
 
 
 def _with_replacements(
@@ -155,7 +155,7 @@ def _with_replacements(
     for index in after.profile.indexes:
         if index in targets and _bearing_on(before, index) != _bearing_on(after, index):
             step = Step(REPLACEMENT, actor, index)
-            after = after._replace(ledger=after.ledger.with_step(step, now))
+            after = after._replace(journal_state=after.journal_state.with_step(step, now))
     return after
 
 
@@ -167,7 +167,7 @@ def _bearing_on(node: Node, index: int) -> tuple[object, ...]:
 
 def check_layouts(node: Node) -> None:
     """Refuse a MIG layout that its GPU cannot have."""
-    own = [index for index, bucket in node.overrides.devices.items() if bucket.keys() & _OF_MIG]
+    own = [index for index, layer in node.overrides.devices.items() if layer.keys() & _OF_MIG]
     for index in node.profile.indexes:
         is_changed = index in own or node.overrides.all.keys() & _OF_MIG
         if is_changed and node.overridden(index).has(mig.LAYOUT):

@@ -61,8 +61,8 @@ class Draft:
     ) -> None:
         self.node, self.warn, self.sent, self.batch = node, warn, sent, batch
         self.now = now
-        self.buckets: dict[Target, Tree] = {ALL: node.overrides.all}
-        self.buckets.update(node.overrides.devices.items())
+        self.layers: dict[Target, Tree] = {ALL: node.overrides.all}
+        self.layers.update(node.overrides.devices.items())
         self.damage = dict(node.overrides.damage)
         self.before: dict[Target, list[FaultEntry]] = {}
         for entry in node.overrides.faults:
@@ -74,16 +74,16 @@ class Draft:
         self._copied: set[Target] = set()
         self._in_profile: dict[str, list[Any]] = {}
 
-    def bucket(self, target: Target) -> Tree:
+    def layer(self, target: Target) -> Tree:
         """To be edited in place."""
-        if target not in self._copied or target not in self.buckets:
+        if target not in self._copied or target not in self.layers:
             self._copied.add(target)
-            self.buckets[target] = tree.clone(self.buckets.get(target, {}))
-        return self.buckets[target]
+            self.layers[target] = tree.clone(self.layers.get(target, {}))
+        return self.layers[target]
 
     def gpu(self, index: int) -> Gpu:
         """As it stands, before its named faults."""
-        layers = self.buckets.get(ALL, {}), self.buckets.get(index, {})
+        layers = self.layers.get(ALL, {}), self.layers.get(index, {})
         return self.node.profile.gpus[index].under(*layers)
 
     def as_set(self, index: int) -> Gpu:
@@ -96,19 +96,19 @@ class Draft:
 
     def unshare(self, block: str) -> None:
         """Move a block of the overrides for all GPUs into each one's own. No reading changes."""
-        if block not in self.buckets.get(ALL, {}):
+        if block not in self.layers.get(ALL, {}):
             return
-        shared = self.bucket(ALL).pop(block)
+        shared = self.layer(ALL).pop(block)
         for gpu in self.node.profile.gpus:
-            own = self.bucket(gpu.index)
+            own = self.layer(gpu.index)
             if block in own:
                 own[block] = layers.combined(gpu.value(block), shared, own[block])
             else:
                 own[block] = tree.clone(shared) if isinstance(shared, dict) else shared
 
     def finished(self) -> Node:
-        devices = {index: own for index, own in self.buckets.items() if own and index != ALL}
-        overrides = Overrides(self.buckets.get(ALL, {}), devices, self.damage, ())
+        devices = {index: own for index, own in self.layers.items() if own and index != ALL}
+        overrides = Overrides(self.layers.get(ALL, {}), devices, self.damage, ())
         faults = [entry for own in self.faults.values() for entry in own]
         node = self.node.with_overrides(overrides.with_faults(faults))
         timers = {
@@ -128,8 +128,8 @@ class Edit:
         self.indexes: Sequence[int] = self.profile.indexes if target == ALL else [target]
 
     @property
-    def bucket(self) -> Tree:
-        return self.draft.bucket(self.target)
+    def layer(self) -> Tree:
+        return self.draft.layer(self.target)
 
     def put(self, path: str, value: Any) -> None:
         """Give every targeted GPU a value. Within a batch, a GPU's own value wins in any order."""
@@ -140,30 +140,30 @@ class Edit:
             written = self.draft.written.get(one.indexes[0], ())
             if any(layers.overlap(path, other) for other in written):
                 continue
-            if layers.removed_block(one.bucket, path):
+            if layers.removed_block(one.layer, path):
                 one._write(path, value)  # Its null would hide the path too.
             one.drop(path)
 
     def _write(self, path: str, value: Any) -> None:
         """Store a value. In a block that this bucket has removed, the other keys stay removed."""
-        while block := layers.removed_block(self.bucket, path):
+        while block := layers.removed_block(self.layer, path):
             removed: Tree = {}
-            for lower in self.beneath(block):
+            for lower in self.inherited(block):
                 if isinstance(lower, dict):
                     removed.update(dict.fromkeys(lower))
-            tree.put(self.bucket, block, removed)
-        tree.put(self.bucket, path, value)
+            tree.put(self.layer, block, removed)
+        tree.put(self.layer, path, value)
 
     def drop(self, *paths: str) -> None:
         """Delete paths from this bucket and, for `all`, from each GPU's own."""
         for layer in (self, *self.overriding(*paths)):
             for path in paths:
-                tree.drop(layer.bucket, path)
+                tree.drop(layer.layer, path)
 
     def revert(self, *paths: str) -> None:
         """Give the targeted GPUs the profile's values again, whichever layer had changed them."""
         if self.target != ALL:
-            shared = self.draft.buckets.get(ALL, {})
+            shared = self.draft.layers.get(ALL, {})
             for path in paths:
                 if tree.get(shared, path, ...) is not ...:
                     self.draft.unshare(top_of(path))
@@ -172,26 +172,26 @@ class Edit:
     def restore(self, path: str, value: Any) -> None:
         """Give one GPU's field a value, with an override only if the layers beneath need one."""
         self.drop(path)
-        has_block = "." not in path or self.beneath(top_of(path))[0] is not None
-        if not has_block or (self.beneath(path)[0] or default_of(path)) != value:
+        has_block = "." not in path or self.inherited(top_of(path))[0] is not None
+        if not has_block or (self.inherited(path)[0] or default_of(path)) != value:
             self.put(path, value)
 
     def gpus(self) -> list[Gpu]:
         return [*map(self.draft.gpu, self.indexes)]
 
-    def beneath(self, path: str) -> list[Any]:
+    def inherited(self, path: str) -> list[Any]:
         """What each targeted GPU has at `path` in the layers under this bucket."""
         if self.target == ALL:
             return self.draft.in_profile(path)
-        return [self.profile.gpus[self.target].under(self.draft.buckets.get(ALL, {})).value(path)]
+        return [self.profile.gpus[self.target].under(self.draft.layers.get(ALL, {})).value(path)]
 
     def each_gpu(self) -> list[Edit]:
         return [Edit(self.draft, index) for index in self.indexes]
 
     def overriding(self, *paths: str) -> list[Edit]:
         """For `all`, an editor for each GPU whose own bucket has the block of one of these."""
-        blocks, buckets = set(map(top_of, paths)), self.draft.buckets
-        own = (n for n in self.indexes if not blocks.isdisjoint(buckets.get(n, ())))
+        blocks, layers = set(map(top_of, paths)), self.draft.layers
+        own = (n for n in self.indexes if not blocks.isdisjoint(layers.get(n, ())))
         return [Edit(self.draft, index) for index in own] if self.target == ALL else []
 
     def remove_faults(self, is_meant: Callable[[FaultEntry], object]) -> None:

@@ -23,7 +23,7 @@ CONDITION = Enum.of(" ".join(("healthy", *enums.FABRIC_CONDITIONS, *MISCONFIGURA
 def _heal(edit: Edit, path: str, is_fault: Callable[[Any], object], healthy: Tree | None) -> None:
     """Remove the targeted GPUs' block. If a lower layer has the fault too, cover it."""
     edit.drop(path)
-    if any(block and is_fault(block) for block in edit.beneath(path)):
+    if any(block and is_fault(block) for block in edit.inherited(path)):
         edit.put(path, healthy)
 
 
@@ -53,7 +53,7 @@ def _heal_failure(edit: Edit) -> None:
 
 def remove_failures(edit: Edit, modes: Collection[str]) -> None:
     """Those of these modes, from whichever layer they come."""
-    is_shared = edit.target == ALL and get(edit.bucket, "failure.mode") in modes
+    is_shared = edit.target == ALL and get(edit.layer, "failure.mode") in modes
     if is_shared:
         edit.draft.unshare("failure")  # A GPU whose own failure has another mode keeps it.
     for one in edit.each_gpu():
@@ -65,10 +65,10 @@ def remove_failures(edit: Edit, modes: Collection[str]) -> None:
 def _seal_failures(edit: Edit) -> None:
     """Blocks merge key by key, so null what a failure would inherit, such as an Xid."""
     for layer in (edit, *edit.overriding("failure")):
-        if get(layer.bucket, "failure.mode"):
-            inherited = {key: None for lower in layer.beneath("failure") for key in lower or ()}
-            own = merge({}, layer.bucket["failure"])
-            layer.bucket["failure"] = {**own, **{key: None for key in inherited if key not in own}}
+        if get(layer.layer, "failure.mode"):
+            inherited = {key: None for lower in layer.inherited("failure") for key in lower or ()}
+            own = merge({}, layer.layer["failure"])
+            layer.layer["failure"] = {**own, **{key: None for key in inherited if key not in own}}
 
 
 def _nvlink_error(edit: Edit, args: Tree) -> None:
@@ -144,14 +144,14 @@ def _fabric_health(edit: Edit, args: Tree) -> None:
     if alone("fabric-health", "healthy", args["conditions"]):
         _heal_fabric(edit, args)
         return
-    if None in edit.beneath("fabric"):
+    if None in edit.inherited("fabric"):
         lacking = (gpu for gpu in edit.gpus() if not gpu.has("fabric"))
         edit.warn_of(lacking, "the profile has no fabric, so this adds one")
     edit.put("fabric.health", _health_block(args["conditions"]))
     # A pinned summary or mask would go on saying that all is well.
     for pin in ("fabric.health_summary", "fabric.health_mask"):
         edit.drop(pin)
-        if any(value is not None for value in edit.beneath(pin)):
+        if any(value is not None for value in edit.inherited(pin)):
             edit.put(pin, None)
 
 
@@ -160,7 +160,7 @@ def _heal_fabric(edit: Edit, _: Tree) -> None:
         return any(value is True or value in MISCONFIGURATIONS for value in health.values())
 
     edit.revert("fabric.health_summary", "fabric.health_mask")
-    if {"unhealthy", "limited_capacity"}.intersection(edit.beneath("fabric.health_summary")):
+    if {"unhealthy", "limited_capacity"}.intersection(edit.inherited("fabric.health_summary")):
         edit.put("fabric.health_summary", None)
     _heal(edit, "fabric.health", is_fault, _health_block([]))
 

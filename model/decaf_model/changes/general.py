@@ -11,7 +11,7 @@ from decaf_model.changes import layers, settings, visibility
 from decaf_model.changes.edit import Command, Edit
 from decaf_model.node.fault import ALL
 from decaf_model.spec.fields import DEVICE_FIELDS, MASKED_BY
-from decaf_model.spec.overrides import BUCKET, IDENTITY_FIX, IDENTITY_PATHS
+from decaf_model.spec.overrides import IDENTITY_FIX, IDENTITY_PATHS, LAYER
 
 UNREPORTED = [field.path for field in DEVICE_FIELDS if not field.reported]
 
@@ -30,7 +30,7 @@ class Assignments(Kind):
         values = {}
         for key, item in items.items():
             path = join(prefix, key)
-            field = BUCKET.find(path)
+            field = LAYER.find(path)
             nested = isinstance(item.value, dict) and item.value
             if (
                 isinstance(item.value, dict)
@@ -42,9 +42,9 @@ class Assignments(Kind):
             if any(f"{identity}.".startswith(f"{path}.") for identity in IDENTITY_PATHS):
                 raise reader.error(item, path, IDENTITY_FIX)
             if not field and path.startswith(("features.", "grace_superchip.")):
-                field = BUCKET.keys["features"]
+                field = LAYER.keys["features"]
             if not field:
-                hint = nearest(path, (row.path for row in BUCKET.fields))
+                hint = nearest(path, (row.path for row in LAYER.fields))
                 raise reader.error(item, path, f"unknown key; the nearest valid key is '{hint}'")
             values[path] = field.read(item, path, reader)
         return values
@@ -87,13 +87,13 @@ def _unset(edit: Edit, args: Tree) -> None:
 
 def _restore_dynamic(edit: Edit, block: str) -> None:
     """Switch a dynamic metric on again, once none of the readings that it masks is overridden."""
-    if edit.target != ALL and get(edit.draft.buckets.get(ALL), block, {}) is None:
+    if edit.target != ALL and get(edit.draft.layers.get(ALL), block, {}) is None:
         edit.draft.unshare("dynamic_metrics")
     statics = [path for path, masking in MASKED_BY.items() if masking == block]
     for layer in (edit, *edit.overriding(block)):
-        is_off = get(layer.bucket, block, {}) is None
-        if is_off and all(get(layer.bucket, path) is None for path in statics):
-            drop(layer.bucket, block)
+        is_off = get(layer.layer, block, {}) is None
+        if is_off and all(get(layer.layer, path) is None for path in statics):
+            drop(layer.layer, block)
 
 
 def _restore_settings(edit: Edit) -> None:
@@ -112,12 +112,12 @@ def _reset(edit: Edit, args: Tree) -> None:
         _restore_settings(edit)
     draft.replaced.add(edit.target)
     if edit.target == ALL:
-        for part in (draft.buckets, draft.damage, draft.faults):
+        for part in (draft.layers, draft.damage, draft.faults):
             part.clear()
         return
-    for block in list(draft.buckets.get(ALL, ())):
+    for block in list(draft.layers.get(ALL, ())):
         draft.unshare(block)
-    edit.bucket.clear()
+    edit.layer.clear()
     draft.damage.pop(edit.target, None)
     draft.faults.pop(edit.target, None)
     for entry in draft.faults.get(ALL, ()):

@@ -22,8 +22,8 @@ def start(node: Node, running: Running, targets: list[str], given: Tree, now: No
     """`given` has a declared process's keys, less the pid."""
     read = PROCESS.read(document.wrap({**given, "pid": running.pid}), "process", Reader())
     process = Process.of({key: value for key, value in read.items() if value is not None})
-    others = (job for job in node.life.jobs if job.running.pid != running.pid)
-    node = node._replace(life=node.life._replace(jobs=tuple(others)))
+    others = (job for job in node.driver_state.jobs if job.running.pid != running.pid)
+    node = node._replace(driver_state=node.driver_state._replace(jobs=tuple(others)))
     indexes = find_indexes(node.profile, targets)
     for index in indexes:
         gpu = node.as_set(index)
@@ -33,7 +33,11 @@ def start(node: Node, running: Running, targets: list[str], given: Tree, now: No
     job = Job(running, tuple(indexes), process.fields, tag=tag_for(running), boot=now.boot_id)
     # CUDA loads that module for itself.
     modules = tuple(dict.fromkeys((*node.modules, UVM)))
-    return node._replace(life=node.life._replace(jobs=(*node.life.jobs, job), modules=modules))
+    return node._replace(
+        driver_state=node.driver_state._replace(
+            jobs=(*node.driver_state.jobs, job), modules=modules
+        )
+    )
 
 
 def unusable(node: Node, index: int) -> str | None:
@@ -47,22 +51,25 @@ def unusable(node: Node, index: int) -> str | None:
         return "does not answer" if not health.answers else "needs a reset"
     if node.as_set(index).is_enabled("draining"):
         return "is draining"
-    is_outside = node.symptoms.no_fabric_manager or not node.life.is_registered(index)
+    is_outside = node.symptoms.no_fabric_manager or not node.driver_state.is_registered(index)
     return "is not in the fabric; start the fabric manager" if is_outside else None
 
 
 def advance(node: Node, now: Now) -> Node:
     """Drop those that have ended, and doom those that a new fault kills."""
-    living = filter(None, (_carried_on(job, now) for job in node.life.jobs))
-    node = node._replace(life=node.life._replace(jobs=tuple(living)))
+    living = filter(None, (_carried_on(job, now) for job in node.driver_state.jobs))
+    node = node._replace(driver_state=node.driver_state._replace(jobs=tuple(living)))
     pids: set[int] = set()
-    for record in node.ledger.fresh:
+    for record in node.journal_state.pending:
         if record.event in (INJECTED, SENT) and record.what:
             from decaf_model.faults.victims import victims
 
             pids |= victims(node, record.what)
-    jobs = (job._replace(doomed=job.doomed or job.running.pid in pids) for job in node.life.jobs)
-    return node._replace(life=node.life._replace(jobs=tuple(jobs)))
+    jobs = (
+        job._replace(pending_kill=job.pending_kill or job.running.pid in pids)
+        for job in node.driver_state.jobs
+    )
+    return node._replace(driver_state=node.driver_state._replace(jobs=tuple(jobs)))
 
 
 def is_of_this_boot(job: Job, now: Now) -> bool:

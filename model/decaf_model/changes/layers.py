@@ -23,10 +23,10 @@ def combined(in_profile: Any, shared: Any, own: Any) -> Any:
     return block
 
 
-def removed_block(bucket: Tree, path: str) -> str | None:
+def removed_block(layer: Tree, path: str) -> str | None:
     """Return the path of the block around `path` that this bucket has set to null, if any."""
     block = path.rpartition(".")[0]
-    while block and tree.get(bucket, block, {}) is not None:
+    while block and tree.get(layer, block, {}) is not None:
         block = block.rpartition(".")[0]
     return block or None
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from decaf_model.base.clock import Now
 from decaf_model.base.running import Running
-from decaf_model.changes import ledger, recovery, settings
+from decaf_model.changes import recording, recovery, settings
 from decaf_model.changes.edit import Draft, Edit
 from decaf_model.node.fault import MANAGER_RESTART, RELOAD, scope_of
 from decaf_model.node.lifecycle import CORE, FABRIC_MANAGER, NEEDS, PERSISTENCED, REMOVED
@@ -21,8 +21,8 @@ PERSISTENCE = "persistence_mode"
 _STORED = ("ecc.mode_", "dram_encryption.mode_")
 
 
-def _with(node: Node, **life: object) -> Node:
-    return node._replace(life=node.life._replace(**life))  # type: ignore[arg-type]
+def _with(node: Node, **driver_state: object) -> Node:
+    return node._replace(driver_state=node.driver_state._replace(**driver_state))  # type: ignore[arg-type]
 
 
 def missing_for(node: Node, module: str | None) -> list[str]:
@@ -43,16 +43,18 @@ def load(node: Node, module: str, now: Now) -> Node:
     node = node.with_overrides(recovery.after_step(node.overrides, RELOAD, None))
     for index in node.profile.indexes:
         node = _afresh(node, index, now)
-    removed = {index: how for index, how in node.life.detached.items() if how == REMOVED}
+    removed = {index: how for index, how in node.driver_state.detached.items() if how == REMOVED}
     node = _with(
         node,
         modules=(CORE,),
         version=node.driver.staged,
         detached=removed,
         crashed=(),
-        registered=node.life.registered and (),
+        registered=node.driver_state.registered and (),
     )
-    return ledger.noted(node._replace(history=node.history.after_driver_reload), RELOAD, now)
+    return recording.record_changes(
+        node._replace(history=node.history.after_driver_reload), RELOAD, now
+    )
 
 
 def _afresh(node: Node, index: int, now: Now) -> Node:
@@ -61,7 +63,7 @@ def _afresh(node: Node, index: int, now: Now) -> Node:
     for field in VOLATILE:
         if scope_of(field.path) == "volatile" and gpu.number(field.path):
             edit.restore(field.path, field.default)
-    node = node.with_overrides(node.overrides.with_bucket(index, edit.bucket))
+    node = node.with_overrides(node.overrides.with_layer(index, edit.layer))
     stored = (*_STORED, *["mig.mode_"] * (gpu.text("architecture") == "ampere"))
     kept = {x: each for x, each in node.settings_of(index).values.items() if x.startswith(stored)}
     return _with_persistence(settings.with_settings(node, index, kept, None), [index], is_on=False)
@@ -76,12 +78,16 @@ def detach(node: Node, index: int, how: str) -> Node:
     own = node.settings_of(index)
     values = {path: value for path, value in own.values.items() if path != "draining"}
     node = settings.with_settings(node, index, values, own.layout)
-    life = node.life.unregistered(index)._replace(detached={**node.life.detached, index: how})
-    return _with_persistence(node._replace(life=life), [index], is_on=False)
+    driver_state = node.driver_state.unregistered(index)._replace(
+        detached={**node.driver_state.detached, index: how}
+    )
+    return _with_persistence(node._replace(driver_state=driver_state), [index], is_on=False)
 
 
 def attach(node: Node, index: int) -> Node:
-    return _with(node, detached={n: how for n, how in node.life.detached.items() if n != index})
+    return _with(
+        node, detached={n: how for n, how in node.driver_state.detached.items() if n != index}
+    )
 
 
 def is_persistent(node: Node, index: int) -> bool:
@@ -99,18 +105,20 @@ def _with_persistence(node: Node, indexes: Iterable[int], *, is_on: bool) -> Nod
 
 
 def _without(node: Node, unit: str) -> Node:
-    services = {x: each for x, each in node.life.services.items() if x != unit}
-    return _with(node, services=services, crashed=tuple(x for x in node.life.crashed if x != unit))
+    services = {x: each for x, each in node.driver_state.services.items() if x != unit}
+    return _with(
+        node, services=services, crashed=tuple(x for x in node.driver_state.crashed if x != unit)
+    )
 
 
 def start(node: Node, unit: str, running: Running, now: Now, *, persistent: bool) -> Node:
-    node = _with(_without(node, unit), services={**node.life.services, unit: running})
+    node = _with(_without(node, unit), services={**node.driver_state.services, unit: running})
     if unit == PERSISTENCED:
         return _with_persistence(
             node, filter(node.is_bound, node.profile.indexes), is_on=persistent
         )
     node = node.with_overrides(recovery.after_step(node.overrides, MANAGER_RESTART, None))
-    return ledger.noted(_with(node, registered=None), MANAGER_RESTART, now)
+    return recording.record_changes(_with(node, registered=None), MANAGER_RESTART, now)
 
 
 def stop(node: Node, unit: str) -> Node:
@@ -118,7 +126,9 @@ def stop(node: Node, unit: str) -> Node:
     node = _without(node, unit)
     if unit == PERSISTENCED:
         return _with_persistence(node, node.profile.indexes, is_on=False)
-    return _with(node, registered=tuple(filter(node.life.is_registered, node.profile.indexes)))
+    return _with(
+        node, registered=tuple(filter(node.driver_state.is_registered, node.profile.indexes))
+    )
 
 
 def is_ended_by_a_fault(node: Node, unit: str) -> bool:
@@ -129,4 +139,4 @@ def is_ended_by_a_fault(node: Node, unit: str) -> bool:
 def crash(node: Node, unit: str) -> Node:
     """Persistence mode stays, so that taking the fault away leaves the node as it was."""
     stopped = stop(node, unit) if unit == FABRIC_MANAGER else _without(node, unit)
-    return _with(stopped, crashed=(*node.life.crashed, unit))
+    return _with(stopped, crashed=(*node.driver_state.crashed, unit))

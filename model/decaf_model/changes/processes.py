@@ -13,7 +13,9 @@ from decaf_model.spec.fields import MAX_PROCESSES, PROCESS
 
 def _store(edit: Edit, processes: list[Process]) -> None:
     edit.drop("processes")
-    if (given := [process.fields for process in processes]) != (edit.beneath("processes")[0] or []):
+    if (given := [process.fields for process in processes]) != (
+        edit.inherited("processes")[0] or []
+    ):
         edit.put("processes", given)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import NOT_AVAILABLE
-from decaf_model.changes import failures, ledger, settings, timing
+from decaf_model.changes import failures, recording, settings, timing
 from decaf_model.changes.edit import Draft, Edit
 from decaf_model.node.fault import ALL, MANAGER_RESTART, RELOAD, RESET, RESTART, scope_of
 from decaf_model.node.health import GpuHealth
@@ -19,7 +19,7 @@ from decaf_model.spec.fields import VOLATILE
 
 # Where the errors of the failure `ecc_uncorrectable` stay, and the counter that climbs with them.
 LIFETIME_ERRORS = "ecc.errors.aggregate.double_bit.device_memory"
-LIFETIME_ACCRUAL = "fault_ecc_lifetime"
+LIFETIME_COUNTER = "fault_ecc_lifetime"
 LINK_ERRORS = "errors"  # The counter of each link that a reset starts again.
 _CLEARED_BY = {MANAGER_RESTART: (), RELOAD: ("volatile",)}  # Of the faults that stay.
 _RELOAD = "reload the driver, or restart the agent"
@@ -46,19 +46,19 @@ def gpu_reset(node: Node, index: int, actor: Actor, now: Now) -> Node:
     if refused := refusal(node.health(index)):
         raise DecafError(f"cannot reset GPU {index}: {refused[1]}")
     step = Step(RESET, actor, index)
-    return reset(node._replace(ledger=node.ledger.with_step(step, now)), index, now)
+    return reset(node._replace(journal_state=node.journal_state.with_step(step, now)), index, now)
 
 
 def reset(node: Node, index: int, now: Now) -> Node:
     health = node.health(index)
     errors = 0
     if leaves_errors(health):
-        errors = 1 + node.history.of(index).accrued(LIFETIME_ACCRUAL, now)
+        errors = 1 + node.history.of(index).rate_count(LIFETIME_COUNTER, now)
     node = settings.after_gpu_reset(after_reset(node, index, errors, now), index)
     past = node.history.of(index)
-    kept = {x: each for x, each in past.accruals.items() if not x.endswith(f"/{LINK_ERRORS}")}
-    history = node.history.with_past(index, past._replace(accruals=kept))
-    return ledger.noted(node._replace(history=history), RESET, now)
+    kept = {x: each for x, each in past.rate_counters.items() if not x.endswith(f"/{LINK_ERRORS}")}
+    history = node.history.with_counters(index, past._replace(rate_counters=kept))
+    return recording.record_changes(node._replace(history=history), RESET, now)
 
 
 def leaves_errors(health: GpuHealth) -> bool:
@@ -81,8 +81,8 @@ def cured(node: Node, index: int, now: Now) -> Node:
         if gpu.value(field.path) not in (None, field.default, "node_reboot", NOT_AVAILABLE):
             edit.restore(field.path, field.default)
     failures.cure_by_reset(edit)
-    overrides = node.overrides.with_bucket(index, edit.bucket)
-    node = node._replace(life=node.life.unregistered(index))
+    overrides = node.overrides.with_layer(index, edit.layer)
+    node = node._replace(driver_state=node.driver_state.unregistered(index))
     return node.with_overrides(_on_its_counters(node, after_step(overrides, RESET, index)))
 
 
@@ -92,8 +92,8 @@ def restarted(node: Node, now: Now) -> Node:
     lasting = (x for x in left.faults if x.campaign or x.has_begun)
     overrides = NO_OVERRIDES._replace(damage=left.damage).with_faults(lasting)
     node = settings.after_driver_reload(timing.carried_over(node.with_overrides(overrides), now))
-    node = node._replace(history=node.history.after_driver_reload, life=node.driver.booted)
-    return ledger.noted(node, RESTART, now)
+    node = node._replace(history=node.history.after_driver_reload, driver_state=node.driver.booted)
+    return recording.record_changes(node, RESTART, now)
 
 
 def counts_cleared(node: Node, index: int, scope: str) -> Node:

@@ -8,7 +8,7 @@ from decaf_model.base.kinds import NOT_AVAILABLE
 from decaf_model.base.schema import Field
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.node import Node
-from decaf_model.node.settings import Settings
+from decaf_model.node.settings import GpuSettings
 from decaf_model.spec import mig
 from decaf_model.spec.fields import SETTABLE
 
@@ -17,9 +17,9 @@ def with_settings(
     node: Node, index: int, values: Mapping[str, int], layout: mig.Layout | None
 ) -> Node:
     paths = [*values, *[mig.LAYOUT] * (layout is not None)]
-    own = Settings(values, layout, {path: _beneath(node, index, path) for path in paths})
+    own = GpuSettings(values, layout, {path: _beneath(node, index, path) for path in paths})
     return node._replace(
-        settings={n: x for n, x in {**node.settings, index: own}.items() if x.beneath}
+        settings={n: x for n, x in {**node.settings, index: own}.items() if x.inherited}
     )
 
 
@@ -29,10 +29,10 @@ def current(node: Node) -> Node:
     for index, own in node.settings.items():
         if index not in node.profile.indexes:
             continue
-        kept = {path: x for path, x in own.beneath.items() if x == _beneath(node, index, path)}
+        kept = {path: x for path, x in own.inherited.items() if x == _beneath(node, index, path)}
         if kept:
             values = {path: value for path, value in own.values.items() if path in kept}
-            settings[index] = Settings(values, own.layout if mig.LAYOUT in kept else None, kept)
+            settings[index] = GpuSettings(values, own.layout if mig.LAYOUT in kept else None, kept)
     return node._replace(settings=settings)
 
 
@@ -46,7 +46,7 @@ def after_driver_reload(node: Node) -> Node:
         gpu, own, values = node.profile.gpus[index], node.settings[index], {}
         for block in ("ecc", "dram_encryption", *["mig"] * (gpu.text("architecture") == "ampere")):
             pending = f"{block}.mode_pending"
-            same_card = own.beneath.get(pending, [None])[0] == gpu.name
+            same_card = own.inherited.get(pending, [None])[0] == gpu.name
             if same_card and own.shown[pending] != gpu.value(pending):
                 values[pending] = values[f"{block}.mode_current"] = own.values[pending]
         reloaded = with_settings(reloaded, index, values, None)
@@ -71,13 +71,13 @@ def after_gpu_reset(node: Node, index: int) -> Node:
 
 
 def _beneath(node: Node, index: int, path: str) -> list[object]:
-    gpu, buckets = (
+    gpu, layers = (
         node.overridden(index),
         Gpu(node.overrides.all, node.overrides.devices.get(index, {})),
     )
     # MIG profiles are named after the card's memory.
     card = ("memory.total_bytes", "mig.max_gpu_instances", "architecture") * (path == mig.LAYOUT)
-    return [gpu.name, gpu.value(path), buckets.value(path), *map(gpu.value, card)]
+    return [gpu.name, gpu.value(path), layers.value(path), *map(gpu.value, card)]
 
 
 def _encoded(field: Field, value: object) -> int | None:

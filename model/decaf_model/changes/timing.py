@@ -13,7 +13,7 @@ from decaf_model.base.durations import (
     parse_instant,
 )
 from decaf_model.base.errors import DecafError
-from decaf_model.changes import ledger
+from decaf_model.changes import recording
 from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Timer
 from decaf_model.node.node import Node
 
@@ -143,7 +143,7 @@ def advance(node: Node, now: Now) -> Node:
     had_spread = {entry.key for entry in node.overrides.faults if entry.under_load}
     spread = [entry for entry in kept if entry.under_load and entry.key not in had_spread]
     node = node.with_overrides(node.overrides.with_faults(kept))
-    return ledger.noted(node, "timer", now, sent=sent, spread=spread)
+    return recording.record_changes(node, "timer", now, sent=sent, spread=spread)
 
 
 def _was_missed(entry: FaultEntry, timer: Timer, now: Now) -> bool:

@@ -19,10 +19,10 @@ from decaf_model.base.clock import Now
 from decaf_model.base.errors import Warn, ignore
 from decaf_model.journal import episodes, lines
 from decaf_model.journal.archive import Archive
-from decaf_model.journal.episodes import Episode
-from decaf_model.node.records import CLEARED, DROPPED, SENT, Injection, Ledger, Record
+from decaf_model.journal.episodes import JournalEpisode
+from decaf_model.node.records import CLEARED, DROPPED, SENT, Injection, JournalRecord, JournalState
 
-__all__ = ["Episode", "History", "Journal"]
+__all__ = ["History", "Journal", "JournalEpisode"]
 
 MAX_BYTES = 1 << 20  # Of one file.
 TAIL_BYTES = 8 << 10
@@ -33,8 +33,8 @@ Content = tuple[str, bytes]  # A file's path and its lines.
 class History(NamedTuple):
     """What a journal has from some time on. Records up to `missing_until` may be missing."""
 
-    episodes: list[Episode]
-    steps: list[Record]
+    episodes: list[JournalEpisode]
+    steps: list[JournalRecord]
     missing_until: str | None
 
 
@@ -53,27 +53,35 @@ class Journal:
                     return sequence
         return max((file.last_sequence for file in self._archive.files()), default=0)
 
-    def catch_up(self, ledger: Ledger, logged: int, now: Now, *, check: bool) -> None:
+    def catch_up(self, journal_state: JournalState, logged: int, now: Now, *, check: bool) -> None:
         """Append what follows the record `logged`. The caller holds the writers' lock.
 
         With `check`, or after a gap, it also ends the episodes that the node no longer has.
         """
-        lacking = _lacking(ledger, logged, now)
+        lacking = _lacking(journal_state, logged, now)
         if check or (lacking and lacking[0].event == DROPPED):
-            lacking += _endings([*self._recent_records(now), *lacking], ledger, now)
+            lacking += _endings([*self._recent_records(now), *lacking], journal_state, now)
         if lacking:
             self._append(lacking, now)
 
-    def history(self, ledger: Ledger | None, now: Now, warn: Warn, since: str = "") -> History:
-        """Return what had not ended by the instant `since`. `ledger` was read before this call."""
+    def history(
+        self, journal_state: JournalState | None, now: Now, warn: Warn, since: str = ""
+    ) -> History:
+        """Return what had not ended by the instant `since`. `journal_state` was read earlier."""
         records = lines.decode(self._contents_since(since, warn), warn, now)
         logged = max((record.sequence for record in records), default=0)
-        unrecorded: list[Episode] = []
-        if ledger and logged <= ledger.sequence:  # Else a writer has got ahead of that reading.
-            records += [*_lacking(ledger, logged, now), *ledger.fresh]
-            records += _endings(records, ledger, now)
+        unrecorded: list[JournalEpisode] = []
+        if (
+            journal_state and logged <= journal_state.sequence
+        ):  # Else a writer has got ahead of that reading.
+            records += [*_lacking(journal_state, logged, now), *journal_state.pending]
+            records += _endings(records, journal_state, now)
             recorded = episodes.in_force(records)
-            unrecorded = [Episode(what, None) for what in ledger.in_force if what not in recorded]
+            unrecorded = [
+                JournalEpisode(what, None)
+                for what in journal_state.in_force
+                if what not in recorded
+            ]
         every_episode = episodes.from_records(records) + unrecorded
         missing_until = _missing_until(records, every_episode, now)
         return History(
@@ -82,13 +90,15 @@ class Journal:
             missing_until if missing_until and missing_until >= since else None,
         )
 
-    def episodes(self, ledger: Ledger | None, now: Now, warn: Warn) -> tuple[list[Episode], bool]:
-        history = self.history(ledger, now, warn)
+    def episodes(
+        self, journal_state: JournalState | None, now: Now, warn: Warn
+    ) -> tuple[list[JournalEpisode], bool]:
+        history = self.history(journal_state, now, warn)
         return history.episodes, not history.missing_until
 
-    def sent(self, ledger: Ledger) -> list[Injection]:
+    def sent(self, journal_state: JournalState) -> list[Injection]:
         """Return the bare Xids that have an id, as far back as the journal goes."""
-        records: list[Record | None] = list(ledger.backlog)
+        records: list[JournalRecord | None] = list(journal_state.unflushed)
         for path, data in self._contents_newest_first(ignore):
             if b'"id"' in data:
                 records += [
@@ -123,12 +133,12 @@ class Journal:
             elif data != older:  # A rotation archives that file before it replaces it.
                 yield file.path, data
 
-    def _recent_records(self, now: Now) -> list[Record]:
+    def _recent_records(self, now: Now) -> list[JournalRecord]:
         """Return enough records to tell what is in force. The caller holds the writers' lock."""
         return lines.decode([(path, _read(path)) for path in (self._older, self.path)], ignore, now)
 
-    def _append(self, records: Sequence[Record], now: Now) -> None:
-        files.refuse_planted(self.path)
+    def _append(self, records: Sequence[JournalRecord], now: Now) -> None:
+        files.refuse_untrusted_link(self.path)
         data = lines.encode(records)
         has_file = os.path.exists(self.path)
         if has_file and os.path.getsize(self.path) + len(data) <= MAX_BYTES:
@@ -138,7 +148,7 @@ class Journal:
         for fault_records in episodes.in_force(self._recent_records(now)).values():
             head += lines.encode(fault_records, carried=True)
         if has_file and os.path.exists(self._older):
-            files.refuse_planted(self._older)
+            files.refuse_untrusted_link(self._older)
             older = _read(self._older)
             self._archive.add(older, _last_sequence_in(older))
         with files.replacing(self.path) as descriptor:
@@ -171,27 +181,29 @@ def _add_to(path: str, data: bytes) -> None:
         os.close(descriptor)
 
 
-def _lacking(ledger: Ledger, logged: int, now: Now) -> list[Record]:
+def _lacking(journal_state: JournalState, logged: int, now: Now) -> list[JournalRecord]:
     """Return what follows the record `logged`, after a DROPPED if not all of that is left."""
-    late = [record for record in ledger.backlog if record.sequence > logged]
-    last_lost = late[0].sequence - 1 if late else ledger.sequence
+    late = [record for record in journal_state.unflushed if record.sequence > logged]
+    last_lost = late[0].sequence - 1 if late else journal_state.sequence
     if last_lost > logged:
         return [lines.dropped_now(now, last_lost), *late]
     return late
 
 
-def _endings(records: Sequence[Record], ledger: Ledger, now: Now) -> list[Record]:
+def _endings(
+    records: Sequence[JournalRecord], journal_state: JournalState, now: Now
+) -> list[JournalRecord]:
     """Return records that end the episodes whose end is missing."""
-    in_force = set(ledger.in_force)
+    in_force = set(journal_state.in_force)
     over = [what for what in episodes.in_force(records) if what not in in_force]
     if not over:
         return []
     dropped = lines.dropped_now(now)
-    return [dropped, *(Record(dropped.time, CLEARED, what, BY_UNKNOWN) for what in over)]
+    return [dropped, *(JournalRecord(dropped.time, CLEARED, what, BY_UNKNOWN) for what in over)]
 
 
 def _missing_until(
-    records: Sequence[Record], every_episode: Sequence[Episode], now: Now
+    records: Sequence[JournalRecord], every_episode: Sequence[JournalEpisode], now: Now
 ) -> str | None:
     """Return the time of the last gap. A fault with no start shows one that nothing else does."""
     gaps = [record.time for record in records if record.event == DROPPED]

@@ -6,12 +6,20 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from decaf_model.base.tree import Tree
-from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, SPREAD, Injection, Record
+from decaf_model.node.records import (
+    CLEARED,
+    INJECTED,
+    SENT,
+    SPLIT,
+    SPREAD,
+    Injection,
+    JournalRecord,
+)
 
 MAX_GPUS = 1024  # A damaged record must not make millions of episodes.
 
 
-class Episode(NamedTuple):
+class JournalEpisode(NamedTuple):
     """A `start` whose record is missing is None. `spread` says that it reached the other GPUs."""
 
     what: Injection
@@ -28,9 +36,9 @@ class Episode(NamedTuple):
         return document
 
 
-def in_force(records: Iterable[Record]) -> dict[Injection, list[Record]]:
+def in_force(records: Iterable[JournalRecord]) -> dict[Injection, list[JournalRecord]]:
     """Return the faults that have not ended, each with the records that tell of it."""
-    faults: dict[Injection, list[Record]] = {}
+    faults: dict[Injection, list[JournalRecord]] = {}
     for record in records:
         what = record.what
         if not what:
@@ -46,20 +54,20 @@ def in_force(records: Iterable[Record]) -> dict[Injection, list[Record]]:
     return faults
 
 
-def from_records(records: Iterable[Record]) -> list[Episode]:
+def from_records(records: Iterable[JournalRecord]) -> list[JournalEpisode]:
     """Return the episodes in the order of their first records."""
-    episodes: list[Episode | None] = []
+    episodes: list[JournalEpisode | None] = []
     open_at: dict[Injection, int] = {}
     for record in records:
         what = record.what
         if not what:
             continue
         if record.event == SENT:
-            episodes.append(Episode(what, record.time, record.time, None, False))
+            episodes.append(JournalEpisode(what, record.time, record.time, None, False))
             continue
         if what not in open_at:
             open_at[what] = len(episodes)
-            episodes.append(Episode(what, record.time if record.event == INJECTED else None))
+            episodes.append(JournalEpisode(what, record.time if record.event == INJECTED else None))
         position = open_at[what]
         episode = episodes[position]
         assert episode
@@ -77,6 +85,6 @@ def from_records(records: Iterable[Record]) -> list[Episode]:
     return [episode for episode in episodes if episode]
 
 
-def _parts(record: Record, what: Injection) -> list[Injection]:
+def _parts(record: JournalRecord, what: Injection) -> list[Injection]:
     """Return the faults, one for each GPU, into which a SPLIT record divides `what`."""
     return [what._replace(gpu=index) for index in range(min(record.gpus, MAX_GPUS))]

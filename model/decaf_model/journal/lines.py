@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from decaf_model.base.clock import Now
 from decaf_model.base.durations import format_instant
 from decaf_model.base.errors import DecafError, Warn
-from decaf_model.node.records import DROPPED, Record
+from decaf_model.node.records import DROPPED, JournalRecord
 
 VERSION = 1
 
 
-def encode(records: Iterable[Record], *, carried: bool = False) -> bytes:
+def encode(records: Iterable[JournalRecord], *, carried: bool = False) -> bytes:
     """Return a line for each record. A `carried` one is a copy, and so has no sequence."""
     lines = []
     for record in records:
@@ -25,14 +25,14 @@ def encode(records: Iterable[Record], *, carried: bool = False) -> bytes:
     return "".join(lines).encode()
 
 
-def parse(line: bytes, where: str) -> Record | None:
+def parse(line: bytes, where: str) -> JournalRecord | None:
     """Return the line's record, or None if the line is damaged."""
     try:
         document = json.loads(line)
         version = document["version"]
         if version > VERSION:
             raise DecafError(f"version {version} is newer than this release of Decaf reads", where)
-        record = Record.read(document)
+        record = JournalRecord.read(document)
         hash(record)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
         return None
@@ -40,7 +40,7 @@ def parse(line: bytes, where: str) -> Record | None:
     return record if all(isinstance(text, str) for text in texts) else None
 
 
-def numbered_records(lines: Iterable[bytes]) -> Iterator[Record]:
+def numbered_records(lines: Iterable[bytes]) -> Iterator[JournalRecord]:
     """Yield the records that have a sequence, and pass over every other line."""
     for line in lines:
         try:
@@ -51,12 +51,12 @@ def numbered_records(lines: Iterable[bytes]) -> Iterator[Record]:
             yield record
 
 
-def decode(contents: Iterable[tuple[str, bytes]], warn: Warn, now: Now) -> list[Record]:
+def decode(contents: Iterable[tuple[str, bytes]], warn: Warn, now: Now) -> list[JournalRecord]:
     """Return the records of consecutive files, with a DROPPED wherever some are missing.
 
     A DROPPED has a time by which the missing records had all been made.
     """
-    records: list[Record] = []
+    records: list[JournalRecord] = []
     last_sequence = 0
     follows_damage = False
     for source, data in contents:
@@ -73,7 +73,7 @@ def decode(contents: Iterable[tuple[str, bytes]], warn: Warn, now: Now) -> list[
             if number == 1 and record.event == DROPPED and not record.sequence and records:
                 # Up to 0.2.0, a new file began so when the file before the last was deleted.
                 started = (old.time for old in records if old.sequence)
-                records.insert(0, Record(next(started, records[-1].time), DROPPED))
+                records.insert(0, JournalRecord(next(started, records[-1].time), DROPPED))
                 continue
             if record.sequence:
                 is_gap = record.sequence != last_sequence + 1
@@ -85,7 +85,7 @@ def decode(contents: Iterable[tuple[str, bytes]], warn: Warn, now: Now) -> list[
             else:
                 is_gap = follows_damage
             if is_gap:
-                records.append(Record(record.time, DROPPED))
+                records.append(JournalRecord(record.time, DROPPED))
             records.append(record)
             follows_damage = False
     if follows_damage and not last_sequence:
@@ -93,5 +93,5 @@ def decode(contents: Iterable[tuple[str, bytes]], warn: Warn, now: Now) -> list[
     return records
 
 
-def dropped_now(now: Now, sequence: int = 0) -> Record:
-    return Record(format_instant(now.wall), DROPPED, sequence=sequence)
+def dropped_now(now: Now, sequence: int = 0) -> JournalRecord:
+    return JournalRecord(format_instant(now.wall), DROPPED, sequence=sequence)

@@ -24,7 +24,7 @@ def scene_of(
 ) -> Scene:
     """With no instance named, it is the whole GPU, and the instance is the culprit's."""
     gpu = node.overridden(index)
-    launchers = {job.running.pid for job in node.life.jobs if job.is_launcher}
+    launchers = {job.running.pid for job in node.driver_state.jobs if job.is_launcher}
     processes = [process for process in gpu.processes if process.pid not in launchers]
     processes.sort(key=lambda process: not process.is_compute)
     devices = node.mig_devices(gpu) if processes else []

@@ -12,7 +12,7 @@ from decaf_model.base.tree import Tree
 RING_SIZE = 1024
 
 
-class Accrual(NamedTuple):
+class RateCounter(NamedTuple):
     """A counter that climbs by `rate` a second."""
 
     base: float
@@ -23,7 +23,7 @@ class Accrual(NamedTuple):
         return self.base + self.rate * max(0, instant - self.since) / 1e9
 
 
-class GpuPast(NamedTuple):
+class GpuCounters(NamedTuple):
     """
     levels:    for each event that a change raises, the values that were last seen, unless all
                were 0. It is empty until the GPU has been published.
@@ -31,18 +31,18 @@ class GpuPast(NamedTuple):
     accounted: the accounting records, as the state file has them.
     """
 
-    accruals: Mapping[str, Accrual] = {}
+    rate_counters: Mapping[str, RateCounter] = {}
     levels: Mapping[int, list[int]] = {}
     action: int = 0
     failure: tuple[list[object], int] | None = None
     accounted: tuple[Mapping[str, int], ...] = ()
     accounting_cleared_us: int = 0
 
-    def accrued(self, name: str, now: Now) -> int:
-        return int(self.accruals[name].at(now.coarse_ns)) if name in self.accruals else 0
+    def rate_count(self, name: str, now: Now) -> int:
+        return int(self.rate_counters[name].at(now.coarse_ns)) if name in self.rate_counters else 0
 
 
-NO_PAST = GpuPast()
+NO_COUNTERS = GpuCounters()
 
 
 class Message(NamedTuple):
@@ -62,14 +62,14 @@ class Message(NamedTuple):
         return "ended" in self.detail
 
 
-class History(NamedTuple):
+class EventHistory(NamedTuple):
     """The two rings stay encoded, as decoding them would be most of a publish's work.
 
     `events` are the state file's records, and `ring` has a Message to a line. One series of ids
     numbers both. `origin` is when the driver was loaded, or 0 until that is published.
     """
 
-    gpus: Mapping[int, GpuPast] = {}
+    gpus: Mapping[int, GpuCounters] = {}
     origin: int = 0
     origin_wall_us: int = 0
     events: bytes = b""
@@ -77,19 +77,19 @@ class History(NamedTuple):
     last_id: int = 0
     loaded_after: int = 0
     last_dropped: int = 0
-    last_unsaid: int = 0
+    last_unlogged: int = 0
 
-    def of(self, index: int) -> GpuPast:
-        return self.gpus.get(index, NO_PAST)
+    def of(self, index: int) -> GpuCounters:
+        return self.gpus.get(index, NO_COUNTERS)
 
-    def with_past(self, index: int, past: GpuPast) -> History:
+    def with_counters(self, index: int, past: GpuCounters) -> EventHistory:
         return self._replace(gpus={**self.gpus, index: past})
 
     @property
     def messages(self) -> list[Message]:
         return [*map(Message._make, json.loads(b"[%b]" % b",".join(self.ring.splitlines())))]
 
-    def with_storms_ended(self, is_cured: Callable[[Message], bool]) -> History:
+    def with_storms_ended(self, is_cured: Callable[[Message], bool]) -> EventHistory:
         if self.ring.count(b", 1]\n") == self.ring.count(b"\n"):
             return self  # Nothing repeats.
         messages = (
@@ -99,9 +99,11 @@ class History(NamedTuple):
         return self._replace(ring=encoded(messages))
 
     @property
-    def after_driver_reload(self) -> History:
+    def after_driver_reload(self) -> EventHistory:
         """Counters and faults start afresh. Events stay, for clients that have yet to read them."""
-        return History(events=self.events, last_dropped=self.last_dropped, last_id=self.last_id)
+        return EventHistory(
+            events=self.events, last_dropped=self.last_dropped, last_id=self.last_id
+        )
 
 
 def encoded(messages: Iterable[Message]) -> bytes:

@@ -18,7 +18,9 @@ PERSISTENCED, FABRIC_MANAGER = "nvidia-persistenced", "nvidia-fabricmanager"
 
 
 class Job(NamedTuple):
-    """A real process on GPUs. `fields` are those of a declared one. A fault makes it `doomed`.
+    """A real process on GPUs. `fields` are those of a declared one.
+
+    pending_kill: a fault has struck it.
 
     allocated:   it stands for a container or a scheduler's job, and moves the readings.
     tag:         what the workers of a `process run` job carry. See base/process_tree.py.
@@ -29,14 +31,14 @@ class Job(NamedTuple):
     running: Running
     gpus: tuple[int, ...]
     fields: Tree
-    doomed: bool = False
+    pending_kill: bool = False
     allocated: bool = False
     tag: int = 0
     boot: str = ""
     is_launcher: bool = False
 
 
-class LifeCycle(NamedTuple):
+class DriverState(NamedTuple):
     """
     modules:    those that are loaded, oldest first.
     version:    the loaded driver's, where that is not the profile's.
@@ -57,18 +59,18 @@ class LifeCycle(NamedTuple):
     def is_registered(self, index: int) -> bool:
         return self.registered is None or index in self.registered
 
-    def unregistered(self, index: int) -> LifeCycle:
+    def unregistered(self, index: int) -> DriverState:
         """A GPU that starts afresh needs a running manager to join the fabric."""
         kept = self.registered and tuple(n for n in self.registered if n != index)
         return self._replace(registered=kept)
 
-    def with_services_of(self, earlier: LifeCycle) -> LifeCycle:
+    def with_services_of(self, earlier: DriverState) -> DriverState:
         registered = None if FABRIC_MANAGER in earlier.services else self.registered
         return self._replace(
             services=earlier.services, crashed=earlier.crashed, registered=registered
         )
 
-    def without_unit(self, unit: str) -> LifeCycle:
+    def without_unit(self, unit: str) -> DriverState:
         """Forget a daemon whose unit has gone. The node then acts as if it always ran."""
         return self._replace(
             services={name: running for name, running in self.services.items() if name != unit},

@@ -9,16 +9,16 @@ from typing import NamedTuple
 from decaf_model.node import health, load
 from decaf_model.node.fault import ALL, NO_SYMPTOMS, FaultEntry, Symptoms, Timer
 from decaf_model.node.gpu import Gpu
-from decaf_model.node.history import History
-from decaf_model.node.lifecycle import AT_BOOT, PEERMEM, LifeCycle
+from decaf_model.node.history import EventHistory
+from decaf_model.node.lifecycle import AT_BOOT, PEERMEM, DriverState
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.node.profile import Profile
-from decaf_model.node.records import Ledger
-from decaf_model.node.settings import NO_SETTINGS, Settings
+from decaf_model.node.records import JournalState
+from decaf_model.node.settings import NO_SETTINGS, GpuSettings
 from decaf_model.spec import mig
 
 
-class Driver(NamedTuple):
+class DriverSetup(NamedTuple):
     """
     loaded:       False once the agent has stopped, so that new clients find no driver.
     follow_dev:   whether clients list only the GPUs that their /dev has.
@@ -36,9 +36,9 @@ class Driver(NamedTuple):
     has_manager_unit: bool = False
 
     @property
-    def booted(self) -> LifeCycle:
+    def booted(self) -> DriverState:
         modules = AT_BOOT if self.ib_mode == "off" else (*AT_BOOT, PEERMEM)
-        return LifeCycle(modules, self.staged, registered=() if self.has_manager_unit else None)
+        return DriverState(modules, self.staged, registered=() if self.has_manager_unit else None)
 
 
 class Node(NamedTuple):
@@ -54,16 +54,16 @@ class Node(NamedTuple):
     name: str
     profile: Profile
     overrides: Overrides = NO_OVERRIDES
-    settings: Mapping[int, Settings] = {}
+    settings: Mapping[int, GpuSettings] = {}
     timers: Mapping[FaultEntry, Timer] = {}
     clock: tuple[str, float] | None = None
-    driver: Driver = Driver()
-    ledger: Ledger = Ledger()
-    history: History = History()
+    driver: DriverSetup = DriverSetup()
+    journal_state: JournalState = JournalState()
+    history: EventHistory = EventHistory()
     config_stamp: str | None = None
     overrides_stamp: str | None = None
     unsaved: bool = False
-    life: LifeCycle = LifeCycle()
+    driver_state: DriverState = DriverState()
     played: tuple[int, ...] = ()
 
     def with_overrides(self, overrides: Overrides) -> Node:
@@ -77,12 +77,14 @@ class Node(NamedTuple):
         """One GPU before its named faults: the profile, its load, `all`, then its own bucket."""
         own = self.overrides.devices.get(index, {})
         gpu = self.profile.gpus[index]
-        if not self.life.jobs or not (real := self.life.processes_on(index)):
+        if not self.driver_state.jobs or not (real := self.driver_state.processes_on(index)):
             return gpu.under(self.overrides.all, own)
-        gpu = load.working(gpu, self.life.allocated_on(index)).under(self.overrides.all, own)
+        gpu = load.working(gpu, self.driver_state.allocated_on(index)).under(
+            self.overrides.all, own
+        )
         return gpu.under({"processes": [*(gpu.value("processes") or ()), *real]})
 
-    def settings_of(self, index: int) -> Settings:
+    def settings_of(self, index: int) -> GpuSettings:
         return self.settings.get(index, NO_SETTINGS)
 
     def as_set(self, index: int) -> Gpu:
@@ -100,12 +102,12 @@ class Node(NamedTuple):
 
     @property
     def modules(self) -> tuple[str, ...]:
-        return () if self.symptoms.no_driver else self.life.modules
+        return () if self.symptoms.no_driver else self.driver_state.modules
 
     @property
     def driver_version(self) -> str:
         """That of the loaded modules."""
-        return self.life.version or self.profile.driver_version
+        return self.driver_state.version or self.profile.driver_version
 
     @property
     def installed_version(self) -> str:
@@ -118,7 +120,7 @@ class Node(NamedTuple):
 
     def is_bound(self, index: int) -> bool:
         """Whether the driver has the GPU, which may since have been lost."""
-        is_attached = self.modules and index not in self.life.detached
+        is_attached = self.modules and index not in self.driver_state.detached
         return bool(is_attached) and not self.health(index).symptoms.missing
 
     def mig_layout(self, gpu: Gpu) -> mig.Layout:

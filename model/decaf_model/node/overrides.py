@@ -22,8 +22,8 @@ class Overrides(NamedTuple):
     def with_faults(self, faults: Iterable[FaultEntry]) -> Overrides:
         return self._replace(faults=tuple(sorted(faults, key=_place)))
 
-    def with_bucket(self, index: int, bucket: Tree) -> Overrides:
-        return self._replace(devices=_with(self.devices, index, bucket))
+    def with_layer(self, index: int, layer: Tree) -> Overrides:
+        return self._replace(devices=_with(self.devices, index, layer))
 
     def with_damage(self, index: int, counts: Mapping[str, int]) -> Overrides:
         return self._replace(damage=_with(self.damage, index, counts))

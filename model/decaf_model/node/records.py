@@ -79,7 +79,7 @@ class Step(NamedTuple):
         return {key: value for key, value in found.items() if value is not None}
 
 
-class Record(NamedTuple):
+class JournalRecord(NamedTuple):
     """`sequence` counts a node's records from 1, so that a gap shows. `gpus` is for SPLIT."""
 
     time: str
@@ -91,7 +91,7 @@ class Record(NamedTuple):
     step: Step | None = None
 
     @classmethod
-    def read(cls, given: Tree) -> Record:
+    def read(cls, given: Tree) -> JournalRecord:
         what = None if given["event"] in (DROPPED, STEP) else Injection.read(given)
         sequence, gpus = (int(given.get(key, 0)) for key in ("sequence", "gpus"))
         step = Step.read(given) if given["event"] == STEP else None
@@ -108,26 +108,26 @@ class Record(NamedTuple):
         }
 
 
-class Ledger(NamedTuple):
+class JournalState(NamedTuple):
     """The node's side of its journal.
 
     in_force: what is recorded as injected, and not yet as cleared.
-    fresh:    records of changes that have yet to be published.
-    backlog:  the published records that the journal may lack. `sequence` is that of the last.
+    pending:  records of changes that have yet to be published.
+    unflushed: the published records that the journal may lack. `sequence` is that of the last.
     """
 
     in_force: tuple[Injection, ...] = ()
-    fresh: tuple[Record, ...] = ()
-    backlog: tuple[Record, ...] = ()
+    pending: tuple[JournalRecord, ...] = ()
+    unflushed: tuple[JournalRecord, ...] = ()
     sequence: int = 0
 
-    def with_step(self, step: Step, now: Now) -> Ledger:
-        record = Record(format_instant(now.wall), STEP, step=step)
-        return self._replace(fresh=(*self.fresh, record))
+    def with_step(self, step: Step, now: Now) -> JournalState:
+        record = JournalRecord(format_instant(now.wall), STEP, step=step)
+        return self._replace(pending=(*self.pending, record))
 
-    def numbered(self, logged: int) -> Ledger:
-        """With the fresh records in the backlog. `logged` is the last that the journal has."""
+    def numbered(self, logged: int) -> JournalState:
+        """Number the pending records. `logged` is the last that the journal has."""
         last = max(self.sequence, logged)
-        fresh = (record._replace(sequence=n) for n, record in enumerate(self.fresh, last + 1))
-        late = (record for record in self.backlog if record.sequence > logged)
-        return Ledger(self.in_force, (), (*late, *fresh), last + len(self.fresh))
+        pending = (record._replace(sequence=n) for n, record in enumerate(self.pending, last + 1))
+        late = (record for record in self.unflushed if record.sequence > logged)
+        return JournalState(self.in_force, (), (*late, *pending), last + len(self.pending))

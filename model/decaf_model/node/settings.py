@@ -11,7 +11,7 @@ from decaf_model.spec import mig
 from decaf_model.spec.fields import DEVICE
 
 
-class Settings(NamedTuple):
+class GpuSettings(NamedTuple):
     """A setting lies over the overrides until what is beneath it changes: the last writer wins.
 
     values:  by field path, as the state file encodes them.
@@ -21,7 +21,7 @@ class Settings(NamedTuple):
 
     values: Mapping[str, int]
     layout: mig.Layout | None
-    beneath: Mapping[str, list[object]]
+    inherited: Mapping[str, list[object]]
 
     @property
     def shown(self) -> Tree:
@@ -29,7 +29,7 @@ class Settings(NamedTuple):
         return {path: _decode(path, value) for path, value in self.values.items()}
 
 
-NO_SETTINGS = Settings({}, None, {})
+NO_SETTINGS = GpuSettings({}, None, {})
 
 
 def _decode(path: str, value: int) -> object:

@@ -29,14 +29,14 @@ class Bucket(Block):
         return super().read(item, path, reader)
 
 
-BUCKET = Bucket(*(field for field in DEVICE_ENTRY.fields if not field.identity))
+LAYER = Bucket(*(field for field in DEVICE_ENTRY.fields if not field.identity))
 
 
 def document_with(faults: Kind, damage: Kind) -> Block:
     return Block(
         Field("version", Version(1)),
-        Field("all", BUCKET, "Device keys for every GPU"),
-        Field("devices", Map(INDEX, BUCKET), "Device keys by GPU index; they beat `all`"),
+        Field("all", LAYER, "Device keys for every GPU"),
+        Field("devices", Map(INDEX, LAYER), "Device keys by GPU index; they beat `all`"),
         Field("faults", faults, "Named faults, which lie over the keys above"),
         Field("damage", damage, "What cured faults have left, by GPU index"),
     )

@@ -82,7 +82,7 @@ def overlay(lower: Tree, upper: Tree) -> Tree:
     if upper.get("devices"):
         devices = {device["index"]: device for device in lower.get("devices", [])}
         for device in upper["devices"]:
-            beneath = devices.get(device["index"], {})
-            devices[device["index"]] = merge(beneath, device, keep_nulls=True)
+            inherited = devices.get(device["index"], {})
+            devices[device["index"]] = merge(inherited, device, keep_nulls=True)
         merged["devices"] = [devices[index] for index in sorted(devices)]
     return merged

@@ -10,10 +10,10 @@ import struct
 
 from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree
-from decaf_model.changes import ledger, recovery, settings
+from decaf_model.changes import recording, recovery, settings
 from decaf_model.changes.edit import Draft, Edit
 from decaf_model.node.fault import RESET
-from decaf_model.node.history import Accrual, GpuPast
+from decaf_model.node.history import GpuCounters, RateCounter
 from decaf_model.node.node import Node
 from decaf_model.node.records import Actor, Step
 from decaf_model.spec import fields
@@ -37,12 +37,12 @@ def adopt(node: Node, buffer: bytes, now: Now) -> Node:
         if touched & TOUCHED["COUNTERS"]:
             node = _with_counters(node, index, slots, now)
         node = _with_settings(_with_steps(node, index, slots, now), index, slots, buffer)
-        node = node._replace(history=node.history.with_past(index, past))
+        node = node._replace(history=node.history.with_counters(index, past))
         was_reset = slots["reset_us"] > 0
         node = (
-            ledger.noted(node, RESET, now._replace(wall=slots["reset_us"] / 1e6))
+            recording.record_changes(node, RESET, now._replace(wall=slots["reset_us"] / 1e6))
             if was_reset
-            else ledger.noted(node, "nvml", now)
+            else recording.record_changes(node, "nvml", now)
         )
     return node
 
@@ -51,30 +51,30 @@ def _with_steps(node: Node, index: int, slots: Tree, now: Now) -> Node:
     """A library of an older release does not say who it is."""
     name = struct.pack("<qq", slots["setter_name"], slots["setter_name_end"]).partition(b"\0")[0]
     pid, uid = (max(-1, slots[key]) for key in ("setter_pid", "setter_uid"))
-    actor, noted = Actor(pid, uid, name.decode(errors="replace")), node.ledger
+    actor, noted = Actor(pid, uid, name.decode(errors="replace")), node.journal_state
     if slots["reset_us"] > 0:
         noted = noted.with_step(
             Step(RESET, actor, index), now._replace(wall=slots["reset_us"] / 1e6)
         )
     if (is_draining := slots["draining"] == 1) != node.as_set(index).is_enabled("draining"):
         noted = noted.with_step(Step("drain" if is_draining else "undrain", actor, index), now)
-    return node._replace(ledger=noted)
+    return node._replace(journal_state=noted)
 
 
-def _past(node: Node, index: int, slots: Tree, buffer: bytes) -> GpuPast:
+def _past(node: Node, index: int, slots: Tree, buffer: bytes) -> GpuCounters:
     past, seed = node.history.of(index), node.profile.number("nvlink.defaults.counter_seed") or 0
-    links, accruals = layout.LINK.listed(buffer, slots["links"]), dict(past.accruals)
+    links, rate_counters = layout.LINK.listed(buffer, slots["links"]), dict(past.rate_counters)
     for prefix, row in (("", slots), *((f"{n}/", link) for n, link in enumerate(links))):
         for name, value in row.items():
-            if isinstance(value, list) and prefix + name in accruals:
+            if isinstance(value, list) and prefix + name in rate_counters:
                 base, rate, since = value
-                accruals[prefix + name] = Accrual(
+                rate_counters[prefix + name] = RateCounter(
                     base - seed * (name == "traffic_kib"), rate, since
                 )
     # The next error counts from the cleared level.
     cleared = {event: gpu_row.levels(slots, paths) for event, paths in recorder.ECC_WATCHES.items()}
     return past._replace(
-        accruals=accruals,
+        rate_counters=rate_counters,
         levels={**past.levels, **cleared},
         accounting_cleared_us=slots["accounting_cleared_us"],
     )

@@ -11,25 +11,25 @@ import json
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import FaultEntry, Timer
-from decaf_model.node.history import Accrual, GpuPast, History
-from decaf_model.node.lifecycle import Job, LifeCycle
-from decaf_model.node.node import Driver, Node
+from decaf_model.node.history import EventHistory, GpuCounters, RateCounter
+from decaf_model.node.lifecycle import DriverState, Job
+from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.overrides import Overrides
 from decaf_model.node.profile import Profile
-from decaf_model.node.records import Injection, Ledger, Record
-from decaf_model.node.settings import Settings
+from decaf_model.node.records import Injection, JournalRecord, JournalState
+from decaf_model.node.settings import GpuSettings
 from decaf_model.spec import mig
 
-_MARKS = ("origin", "origin_wall_us", "last_id", "loaded_after", "last_dropped", "last_unsaid")
+_MARKS = ("origin", "origin_wall_us", "last_id", "loaded_after", "last_dropped")
 _OF_A_PAST = ("action", "fault", "accounted", "accounting_cleared")
 # Older releases read these fields of a job by position, and no more. The others go by key.
-_JOB_BY_POSITION = ("running", "gpus", "fields", "doomed", "allocated")
+_JOB_BY_POSITION = ("running", "gpus", "fields", "pending_kill", "allocated")
 _JOB_BY_KEY = tuple(name for name in Job._fields if name not in _JOB_BY_POSITION)
 
 
 def encode(node: Node, heap: tuple[int, int]) -> bytes:
     """`heap` is for the compiler."""
-    history, ledger = node.history, node.ledger
+    history, journal_state = node.history, node.journal_state
     kept: Tree = {
         "name": node.name,
         "profile": node.profile.document,
@@ -39,19 +39,20 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
         "unsaved": node.unsaved,
         **node.driver._asdict(),
         "driver": {index: _of_settings(own) for index, own in node.settings.items()},
-        "in_force": [each.document() for each in ledger.in_force],
-        "backlog": [record.document() for record in ledger.backlog],
-        "sequence": ledger.sequence,
+        "in_force": [each.document() for each in journal_state.in_force],
+        "backlog": [record.document() for record in journal_state.unflushed],
+        "sequence": journal_state.sequence,
         "history": {
             **{name: getattr(history, name) for name in _MARKS},
+            "last_unsaid": history.last_unlogged,
             "events": len(history.events),
             "messages": len(history.ring),
             "kept": _of_pasts(history),
         },
         "heap": heap,
     }
-    if node.life != LifeCycle():
-        kept["life"] = _of_life(node.life)
+    if node.driver_state != DriverState():
+        kept["life"] = _of_life(node.driver_state)
     if node.played:
         kept["played"] = node.played
     if node.clock:
@@ -69,7 +70,7 @@ def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
     past, overrides = kept["history"], _overrides(kept["overrides"])
     events, ring = rings[: past["events"]], rings[past["events"] :]
     marks = {name: past[name] for name in _MARKS}
-    in_force, backlog = kept.get("in_force", ()), kept.get("backlog", ())
+    in_force, unflushed = kept.get("in_force", ()), kept.get("backlog", ())
     node = Node(
         kept["name"],
         Profile(kept["profile"]),
@@ -77,17 +78,23 @@ def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
         {int(index): _settings(own) for index, own in kept.get("driver", {}).items()},
         _timers(kept, overrides.faults) if "timers" in kept else {},
         (kept["timers_boot"], kept["timers_epoch"]) if "timers" in kept else None,
-        Driver(**{name: kept[name] for name in Driver._fields if name in kept}),
-        Ledger(
+        DriverSetup(**{name: kept[name] for name in DriverSetup._fields if name in kept}),
+        JournalState(
             tuple(map(Injection.read, in_force)),
-            backlog=tuple(map(Record.read, backlog)),
+            unflushed=tuple(map(JournalRecord.read, unflushed)),
             sequence=kept.get("sequence", 0),
         ),
-        History(_pasts(past["kept"]), events=events, ring=ring, **marks),
+        EventHistory(
+            _pasts(past["kept"]),
+            events=events,
+            ring=ring,
+            last_unlogged=past["last_unsaid"],
+            **marks,
+        ),
         kept["config_stamp"],
         kept["overrides_stamp"],
         kept.get("unsaved", False),
-        _life(kept["life"]) if "life" in kept else LifeCycle(),
+        _life(kept["life"]) if "life" in kept else DriverState(),
         played=tuple(kept.get("played", ())),
     )
     end, limit = kept.get("heap", (0, 0))
@@ -106,16 +113,16 @@ def _overrides(given: Tree) -> Overrides:
     )
 
 
-def _of_life(life: LifeCycle) -> Tree:
-    jobs = [[getattr(job, name) for name in _JOB_BY_POSITION] for job in life.jobs]
-    details = [{name: getattr(job, name) for name in _JOB_BY_KEY} for job in life.jobs]
-    return {**life._asdict(), "jobs": jobs, "job_details": details}
+def _of_life(driver_state: DriverState) -> Tree:
+    jobs = [[getattr(job, name) for name in _JOB_BY_POSITION] for job in driver_state.jobs]
+    details = [{name: getattr(job, name) for name in _JOB_BY_KEY} for job in driver_state.jobs]
+    return {**driver_state._asdict(), "jobs": jobs, "job_details": details}
 
 
-def _jobs(life: Tree) -> tuple[Job, ...]:
+def _jobs(driver_state: Tree) -> tuple[Job, ...]:
     jobs = []
-    all_details = life.get("job_details") or [{}] * len(life["jobs"])
-    for values, details in zip(life["jobs"], all_details):
+    all_details = driver_state.get("job_details") or [{}] * len(driver_state["jobs"])
+    for values, details in zip(driver_state["jobs"], all_details):
         record = dict(zip(_JOB_BY_POSITION, values))
         record.update(running=Running(*record["running"]), gpus=tuple(record["gpus"]))
         record.update({name: details[name] for name in _JOB_BY_KEY if name in details})
@@ -123,8 +130,8 @@ def _jobs(life: Tree) -> tuple[Job, ...]:
     return tuple(jobs)
 
 
-def _life(kept: Tree) -> LifeCycle:
-    return LifeCycle(
+def _life(kept: Tree) -> DriverState:
+    return DriverState(
         tuple(kept["modules"]),
         kept["version"],
         {int(index): how for index, how in kept["detached"].items()},
@@ -144,8 +151,8 @@ def _timers(kept: Tree, faults: tuple[FaultEntry, ...]) -> dict[FaultEntry, Time
     }
 
 
-def _of_settings(own: Settings) -> Tree:
-    kept: Tree = {"set": own.values, "under": own.beneath}
+def _of_settings(own: GpuSettings) -> Tree:
+    kept: Tree = {"set": own.values, "under": own.inherited}
     if own.layout is not None:
         kept["mig"] = [
             {**x._asdict(), "compute": [each._asdict() for each in x.compute]} for x in own.layout
@@ -153,20 +160,20 @@ def _of_settings(own: Settings) -> Tree:
     return kept
 
 
-def _settings(kept: Tree) -> Settings:
+def _settings(kept: Tree) -> GpuSettings:
     layout = (
         mig.Instance(
             x["profile"], x["start"], tuple(mig.ComputeInstance(**y) for y in x["compute"])
         )
         for x in kept.get("mig", ())
     )
-    return Settings(kept["set"], tuple(layout) if "mig" in kept else None, kept["under"])
+    return GpuSettings(kept["set"], tuple(layout) if "mig" in kept else None, kept["under"])
 
 
-def _of_pasts(history: History) -> Tree:
+def _of_pasts(history: EventHistory) -> Tree:
     kept: Tree = {}
     for index, past in history.gpus.items():
-        for name, accrual in past.accruals.items():
+        for name, accrual in past.rate_counters.items():
             kept[f"{index}/{name}"] = accrual
         for event, levels in past.levels.items():
             kept[f"{index}/event{event}"] = levels
@@ -176,7 +183,7 @@ def _of_pasts(history: History) -> Tree:
     return kept
 
 
-def _pasts(kept: Tree) -> dict[int, GpuPast]:
+def _pasts(kept: Tree) -> dict[int, GpuCounters]:
     by_gpu: dict[str, Tree] = {}
     for key, value in kept.items():
         index, _, name = key.partition("/")
@@ -184,18 +191,18 @@ def _pasts(kept: Tree) -> dict[int, GpuPast]:
     return {int(index): _past(own) for index, own in by_gpu.items()}
 
 
-def _past(own: Tree) -> GpuPast:
+def _past(own: Tree) -> GpuCounters:
     action, failure, accounted, cleared = (own.pop(name, None) for name in _OF_A_PAST)
-    accruals, levels = {}, {}
+    rate_counters, levels = {}, {}
     for name, value in own.items():
         if name.startswith("event"):
             levels[int(name[5:])] = value
         else:
-            accruals[name] = Accrual._make(value)
+            rate_counters[name] = RateCounter._make(value)
     rest = (
         action[0] if action else 0,
         failure and tuple(failure),
         tuple(accounted or ()),
         cleared or 0,
     )
-    return GpuPast(accruals, levels, *rest)
+    return GpuCounters(rate_counters, levels, *rest)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree, get
-from decaf_model.node.history import GpuPast
+from decaf_model.node.history import GpuCounters
 from decaf_model.node.node import Node
 from decaf_model.node.records import INJECTED, SENT
 from decaf_model.statefile import layout, partitions, reset_steps
@@ -45,7 +45,7 @@ def compile_node(node: Node, last: Compiled | None, now: Now) -> Compiled:
     """It raises the events of the fresh records, and of what differs from the node's history."""
     node.overrides.require_known_faults()
     recorder, count = Recorder(node.history, now), len(node.profile.indexes)
-    for record in node.ledger.fresh:
+    for record in node.journal_state.pending:
         if record.event in (INJECTED, SENT) and record.what and ":" not in record.what.fault:
             recorder.announce(node, record.what)
     if last and (last.heap_end > last.heap_limit or _basis(last.node) != _basis(node)):
@@ -103,7 +103,7 @@ def _may_have_mig(node: Node) -> bool:
 def _basis(node: Node) -> object:
     """What bears on every GPU. A link reports the PCI id of the GPU at its far end."""
     ids = {index: own["pci"] for index, own in node.overrides.devices.items() if "pci" in own}
-    driver = node.driver_version, node.life.registered, node.overrides.needs_reboot
+    driver = node.driver_version, node.driver_state.registered, node.overrides.needs_reboot
     shared = node.overrides.all, node.overrides.in_force(-1), node.driver.fabric_ready, driver
     return node.name, node.profile, node.history.origin, _may_have_mig(node), ids, shared
 
@@ -119,8 +119,12 @@ def _changed(before: Node, after: Node) -> list[bool]:
             node.settings,
             node.history.gpus,
             faults,
-            node.life.detached,
-            {index: node.life.processes_on(index) for job in node.life.jobs for index in job.gpus},
+            node.driver_state.detached,
+            {
+                index: node.driver_state.processes_on(index)
+                for job in node.driver_state.jobs
+                for index in job.gpus
+            },
         ]
 
     pairs = [(old, new) for old, new in zip(inputs(before), inputs(after)) if old != new]
@@ -129,7 +133,7 @@ def _changed(before: Node, after: Node) -> list[bool]:
 
 def _compile_gpu(
     node: Node, index: int, recorder: Recorder, heap: Heap
-) -> tuple[GpuPast, Own | None]:
+) -> tuple[GpuCounters, Own | None]:
     """Write it in its place. Links that count are its own, and are left to the caller."""
     past = GpuRecorder(recorder, index, node.history.of(index))
     row = Row(node, index, past, heap)

@@ -57,7 +57,7 @@ class Row:
         if gpu.has("clocks_throttle_reasons"):
             slots["throttle_reasons"] = derived.throttle_mask(gpu.fields)
         symptoms = health.symptoms
-        if index in node.life.detached or not health.is_listed:
+        if index in node.driver_state.detached or not health.is_listed:
             symptoms = symptoms._replace(lost=True, missing=True)
         bits = (bit for name, bit in layout.SYMPTOMS.items() if getattr(symptoms, name.lower()))
         slots.update(symptoms=sum(bits), stall_ms=symptoms.stall_ms)
@@ -70,7 +70,7 @@ class Row:
     def _is_registered(self, index: int) -> bool:
         node = self._node
         has_manager = node.driver.fabric_ready and not node.symptoms.no_fabric_manager
-        return has_manager and node.life.is_registered(index)
+        return has_manager and node.driver_state.is_registered(index)
 
     def _values(self, gpu: Gpu) -> Tree:
         values = derived.leaves(gpu.fields, self._node.driver_version)
@@ -145,7 +145,9 @@ class Row:
     def _raise_events(self) -> None:
         for event, counters in recorder.ECC_WATCHES.items():
             self._past.watch(event, levels(self.slots, counters), rising=True)
-        self._past.watch_binding(is_detached=self.health.gpu.index in self._node.life.detached)
+        self._past.watch_binding(
+            is_detached=self.health.gpu.index in self._node.driver_state.detached
+        )
         self._past.watch_onsets(self._node, self.health.faults)
         passed = (x for entry in self.health.faults for x in entry.actions_on(self.health.gpu)[:-1])
         by_way_of = [enums.RECOVERY_ACTION.codes[action] for action in passed]

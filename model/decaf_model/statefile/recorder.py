@@ -11,7 +11,7 @@ from decaf_model.node import history
 from decaf_model.node.fault import ACTION_CHANGED, ALL, BARE_XID, CULPRIT, FaultEntry
 from decaf_model.node.gpu import Process
 from decaf_model.node.health import Failure
-from decaf_model.node.history import RING_SIZE, Accrual, GpuPast, History, Message
+from decaf_model.node.history import RING_SIZE, EventHistory, GpuCounters, Message, RateCounter
 from decaf_model.node.node import Node
 from decaf_model.node.records import Injection
 from decaf_model.statefile.layout import BINDING, EVENT, INSTANCE_MARK, NO_COMPUTE_INSTANCE
@@ -24,11 +24,11 @@ ECC_WATCHES = {
 }
 MOST_MESSAGES = 1280  # One publish can have a thousand faults, and what follows them on each GPU.
 MOST_FINISHED = 256
-STOPPED = Accrual(0.0, 0.0, 0)
+STOPPED = RateCounter(0.0, 0.0, 0)
 
 
 class Recorder:
-    def __init__(self, before: History, now: Now) -> None:
+    def __init__(self, before: EventHistory, now: Now) -> None:
         self.now = now
         if not before.origin:
             # Ids start from the clock, so they keep rising even if the file is lost and made again.
@@ -40,7 +40,7 @@ class Recorder:
         self._events: list[bytes] = []
         self._messages: list[Message] = []
 
-    def finished(self, gpus: dict[int, GpuPast]) -> History:
+    def finished(self, gpus: dict[int, GpuCounters]) -> EventHistory:
         after, size = self._before._replace(gpus=gpus, last_id=self._last_id), EVENT.struct.size
         events = b"".join((after.events, *self._events))
         if (over := len(events) - RING_SIZE * size) > 0:
@@ -122,7 +122,7 @@ def _is_of_one_program(what: Injection) -> bool:
     return what.fault == BARE_XID.name and meaning.kills == CULPRIT and meaning.xid.names_process
 
 
-def _with_room(full: History) -> History:
+def _with_room(full: EventHistory) -> EventHistory:
     """The GPU with the most messages loses its oldest, so that a flood costs the others none.
 
     It makes room for many, so that the publishes which follow need not.
@@ -133,35 +133,35 @@ def _with_room(full: History) -> History:
         loudest = max(counts, key=counts.__getitem__)
         counts[loudest] -= 1
         dropped[loudest] += 1
-    kept, last_unsaid = [], full.last_unsaid
+    kept, last_unlogged = [], full.last_unlogged
     for message in messages:
         dropped[message.gpu] -= 1
         if dropped[message.gpu] < 0:
             kept.append(message)
         else:
-            last_unsaid = max(last_unsaid, message.sequence)
-    return full._replace(ring=history.encoded(kept), last_unsaid=last_unsaid)
+            last_unlogged = max(last_unlogged, message.sequence)
+    return full._replace(ring=history.encoded(kept), last_unlogged=last_unlogged)
 
 
 class GpuRecorder:
     """Builds one GPU's `past` from the one `before`."""
 
-    def __init__(self, recorder: Recorder, index: int, before: GpuPast) -> None:
+    def __init__(self, recorder: Recorder, index: int, before: GpuCounters) -> None:
         self._recorder, self._index, self.before = recorder, index, before
-        self._accruals: dict[str, Accrual] = {}
+        self._rate_counters: dict[str, RateCounter] = {}
         self._levels: dict[int, list[int]] = {}
-        self.past = GpuPast(
-            self._accruals, self._levels, accounting_cleared_us=before.accounting_cleared_us
+        self.past = GpuCounters(
+            self._rate_counters, self._levels, accounting_cleared_us=before.accounting_cleared_us
         )
 
-    def accrual(self, name: str, rate: float) -> Accrual:
+    def accrual(self, name: str, rate: float) -> RateCounter:
         """A counter that climbs by `rate` a second from where it stood. Rate 0 clears it."""
         if not rate:
             return STOPPED
         now = self._recorder.now.coarse_ns
-        old = self.before.accruals.get(name) or Accrual(0.0, rate, now)
-        self._accruals[name] = old if old.rate == rate else Accrual(old.at(now), rate, now)
-        return self._accruals[name]
+        old = self.before.rate_counters.get(name) or RateCounter(0.0, rate, now)
+        self._rate_counters[name] = old if old.rate == rate else RateCounter(old.at(now), rate, now)
+        return self._rate_counters[name]
 
     def failure_id(self, node: Node, failure: Failure | None) -> int:
         """0 for none, and a new one whenever it differs from the last."""

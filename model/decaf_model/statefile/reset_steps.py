@@ -34,7 +34,7 @@ def compiled(node: Node, row: Row, heap: Heap, row_of: Callable[[Node], Row], no
         return {"reset_result": RESULTS[refused[0]]}
     steps = [*_for_counters(row), *_for_settings(row)]
     after = recovery.cured(node, row.health.gpu.index, now)
-    if (after.overrides, after.life) != (node.overrides, node.life):
+    if (after.overrides, after.driver_state) != (node.overrides, node.driver_state):
         steps += _differences(row, row_of(after))
     return {
         "reset_result": 0,
@@ -51,7 +51,7 @@ def _for_counters(row: Row) -> Iterator[bytes]:
     if recovery.leaves_errors(row.health):
         total = f"{recovery.LIFETIME_ERRORS.rpartition('.')[0]}.total"
         for path in (recovery.LIFETIME_ERRORS, total):
-            yield _step("ADD_ERRORS", path, GPU.word(recovery.LIFETIME_ACCRUAL))
+            yield _step("ADD_ERRORS", path, GPU.word(recovery.LIFETIME_COUNTER))
     for number, link in enumerate(row.links):
         if recovery.LINK_ERRORS in link:
             yield _step("RESTART", recovery.LINK_ERRORS, link=number)

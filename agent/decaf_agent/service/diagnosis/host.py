@@ -108,7 +108,7 @@ def _has_a_cause_for_errors(patient: Patient) -> bool:
     if not node:
         return False
     is_upgrading = node.installed_version != node.driver_version
-    return bool(node.ledger.in_force) or is_upgrading or not node.modules
+    return bool(node.journal_state.in_force) or is_upgrading or not node.modules
 
 
 def mounted(patient: Patient) -> Iterator[Verdict]:

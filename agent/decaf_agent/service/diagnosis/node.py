@@ -127,7 +127,9 @@ def _contents(store: Store) -> Iterator[Verdict]:
 def faults(patient: Patient) -> Iterator[Verdict]:
     """They are no mistake, but they may be why someone asks."""
     node = patient.store.published()
-    named = [f"{each.fault} on GPU {each.gpu}" for each in node.ledger.in_force] if node else []
+    named = (
+        [f"{each.fault} on GPU {each.gpu}" for each in node.journal_state.in_force] if node else []
+    )
     if named:
         text = ", ".join(named[:5]) + f" and {len(named) - 5} more" * (len(named) > 5)
         yield Verdict(WARN, f"injected: {text}", "`nvml-mock-ctl reset` heals the node")

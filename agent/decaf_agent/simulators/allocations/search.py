@@ -48,7 +48,7 @@ class Search:
         if not jobs:
             return [], []
         tree = ProcessTree()
-        declared = {job.running.pid for job in self._node.life.jobs if not job.allocated}
+        declared = {job.running.pid for job in self._node.driver_state.jobs if not job.allocated}
         allocations, problems = list[Allocation](), list[str]()
         for members in jobs.values():
             _add_descendants(members, tree, placed)

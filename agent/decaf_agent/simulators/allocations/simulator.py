@@ -46,8 +46,8 @@ class Allocations(Simulator):
         return node
 
     def switched_off(self, node: Node) -> Node:
-        jobs = tuple(job for job in node.life.jobs if not job.allocated)
-        return node._replace(life=node.life._replace(jobs=jobs))
+        jobs = tuple(job for job in node.driver_state.jobs if not job.allocated)
+        return node._replace(driver_state=node.driver_state._replace(jobs=jobs))
 
     def look_for_news(self) -> bool:
         if node := self.context.desk.node:

@@ -88,7 +88,7 @@ class Ports:
         ages: list[Ages] = [{} for _ in range(profile.adapter_count)]
         for entry in node.overrides.in_force():
             if "hca" in entry.fault.takes and entry.gpu != ALL and entry.gpu in profile.indexes:
-                age = node.history.of(entry.gpu).accrued(
+                age = node.history.of(entry.gpu).rate_count(
                     entry.age_key(profile, entry.gpu), read_clock()
                 )
                 ages[entry.adapter_on(profile, entry.gpu)][entry.fault.symptoms] = age

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Context, Pass, Simulator
 from decaf_agent.core.staging import COMMANDS_FOLDER, Entries, Link
-from decaf_model.node.node import Driver
+from decaf_model.node.node import DriverSetup
 from decaf_model.node.profile import Profile
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Infiniband(Simulator):
     def watched(self) -> list[str]:
         return self._node.watched if self._node else []
 
-    def facts(self, driver: Driver, profile: Profile) -> Driver:
+    def facts(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
         return driver._replace(ib_mode=self.settings.ib_mode if self.is_on else "off")
 
     def staged(self, now: Pass) -> Entries:

@@ -56,7 +56,7 @@ class KernelLog(Simulator):
             if message.sequence > before.said or str(message.sequence) in before.left
         ]
         lost_storms = before.left.keys() - {str(message.sequence) for message in messages}
-        if history.last_unsaid > before.said or lost_storms:
+        if history.last_unlogged > before.said or lost_storms:
             self.omission = "Xids came faster than they were logged, so the kernel log lacks some"
             log.warning("%s", self.omission)
         lines, after = _next_lines(now, messages, before)

@@ -43,7 +43,7 @@ def refuse_a_deaf_kernel(path: str) -> None:
 
 def write(path: str, records: list[str], *, prefix: bool) -> None:
     """A descriptor for each record, as the kernel rate-limits each. With no records, a trial."""
-    files.refuse_planted(path)
+    files.refuse_untrusted_link(path)
     refuse_a_deaf_kernel(path)
     for record in records or [""]:
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY

@@ -21,7 +21,7 @@ def _failed(call: Call, node: Node, code: int) -> Node:
 
 def detach(call: Call, node: Node, opened: holders.Opened, index: int, how: str) -> Node:
     is_bound = node.is_bound(index)
-    if node.life.detached.get(index) == REMOVED or (how == UNBOUND and not is_bound):
+    if node.driver_state.detached.get(index) == REMOVED or (how == UNBOUND and not is_bound):
         return _failed(call, node, errno.ENODEV)
     if is_bound and holders.of_gpu(node, opened, index, call.actor.pid):
         return _failed(call, node, errno.EBUSY)
@@ -32,7 +32,11 @@ def bind(call: Call, node: Node, index: int) -> Node:
     health = node.health(index)
     if node.is_bound(index):
         return _failed(call, node, errno.EBUSY)
-    if node.life.detached.get(index) != UNBOUND or not node.modules or health.symptoms.missing:
+    if (
+        node.driver_state.detached.get(index) != UNBOUND
+        or not node.modules
+        or health.symptoms.missing
+    ):
         return _failed(call, node, errno.ENODEV)
     return lifecycle.attach(call.note(node, "pci-bind", index), index)
 
@@ -41,7 +45,7 @@ def rescan(call: Call, node: Node, indexes: list[int]) -> Node:
     """A GPU that has fallen off the bus is not found again."""
     node = call.note(node, "pci-rescan")
     for index in indexes:
-        if node.life.detached.get(index) == REMOVED and not node.health(index).is_lost:
+        if node.driver_state.detached.get(index) == REMOVED and not node.health(index).is_lost:
             node = lifecycle.attach(node, index)
     return node
 

@@ -48,7 +48,11 @@ def of_nvml(call: Call, node: Node, desk: Desk) -> Node:
         found = [x.index for x in node.profile.gpus if not number or x.bus_id.startswith(slot)]
         node = bus.rescan(call, node, found)
         for index in found:
-            node = bus.bind(call, node, index) if node.life.detached.get(index) == UNBOUND else node
+            node = (
+                bus.bind(call, node, index)
+                if node.driver_state.detached.get(index) == UNBOUND
+                else node
+            )
         call.code = 0
     elif request not in ("remove", "unbind") or number not in node.profile.indexes:
         call.code = INVALID_ARGUMENT

@@ -101,7 +101,7 @@ def _wants_persistence(options: list[str]) -> bool:
 def start(call: Call, node: Node) -> Node:
     program, *words = call.words
     unit = UNIT_OF[program]
-    if call.running and call.running == node.life.services.get(unit):
+    if call.running and call.running == node.driver_state.services.get(unit):
         return node  # It has outlived an agent.
     try:
         options = _parse(unit, words)
@@ -130,7 +130,7 @@ def start(call: Call, node: Node) -> Node:
 
 
 def _refusal(node: Node, unit: str) -> str | None:
-    if running := node.life.services.get(unit):
+    if running := node.driver_state.services.get(unit):
         return f"{PROGRAMS[unit]} is running already, as pid {running.pid}"
     if not node.modules:
         return NO_DRIVER
@@ -149,7 +149,9 @@ def _refusal(node: Node, unit: str) -> str | None:
 
 def unit_of(call: Call, node: Node) -> str | None:
     """The one that the caller runs as."""
-    return next((x for x, running in node.life.services.items() if running == call.running), None)
+    return next(
+        (x for x, running in node.driver_state.services.items() if running == call.running), None
+    )
 
 
 def stop(call: Call, node: Node) -> Node:

@@ -51,7 +51,7 @@ def _held(node: Node, opened: Opened) -> Iterator[tuple[int, str]]:
 
     A service's files follow the node a moment later, so the node speaks for it.
     """
-    services = {running.pid for running in node.life.services.values()}
+    services = {running.pid for running in node.driver_state.services.values()}
     for pid in services:
         yield pid, CONTROL
     for pid, names in opened.items():

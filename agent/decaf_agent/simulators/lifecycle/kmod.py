@@ -113,7 +113,7 @@ class Kmod:
 
     def _probe_in(self, module: str) -> None:
         shows_all = self._has("D", "show-depends")
-        unloaded = self.node._replace(life=self.node.life._replace(modules=()))
+        unloaded = self.node._replace(driver_state=self.node.driver_state._replace(modules=()))
         missing = lifecycle.missing_for(unloaded if shows_all else self.node, module)
         failure = f"modprobe: ERROR: could not insert '{module}'"
         if not missing and self._has("first-time"):

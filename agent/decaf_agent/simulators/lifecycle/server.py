@@ -46,7 +46,7 @@ class DriverSocket(Simulator):
         return {unit for unit, text in texts.items() if text and text.startswith(HEADING)}
 
     def settled(self, node: Node) -> Node:
-        for unit, running in node.life.services.items():
+        for unit, running in node.driver_state.services.items():
             if lifecycle.is_ended_by_a_fault(node, unit):
                 node = lifecycle.crash(node, unit)
             elif not running.is_alive:
@@ -58,7 +58,7 @@ class DriverSocket(Simulator):
         if unit not in self._withdrawn:
             return None
         self._withdrawn.remove(unit)
-        return node._replace(life=node.life.without_unit(unit))
+        return node._replace(driver_state=node.driver_state.without_unit(unit))
 
     def _stop(self, call: Call, node: Node) -> Node:
         from decaf_agent.simulators.lifecycle import daemons
@@ -139,7 +139,7 @@ class DriverSocket(Simulator):
                 desk.ask(call, self._do)
             finally:
                 self._room.release()
-            is_service = desk.node and call.running in desk.node.life.services.values()
+            is_service = desk.node and call.running in desk.node.driver_state.services.values()
             if is_service and words != ["stop"]:
                 self._keep(connection, call)
             else:

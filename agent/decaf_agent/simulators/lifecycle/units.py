@@ -20,7 +20,7 @@ from decaf_model.base import files
 from decaf_model.base.errors import DecafError
 from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import FABRIC_MANAGER, PERSISTENCED
-from decaf_model.node.node import Driver, Node
+from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.profile import Profile
 
 PROGRAMS = {PERSISTENCED: "nvidia-persistenced", FABRIC_MANAGER: "nv-fabricmanager"}
@@ -76,7 +76,7 @@ class Services(Commands):
         self._held_back: set[str] = set()  # Not started, as that would cure a fault.
         self._failed: set[str] = set()  # Started by the agent, in vain.
 
-    def facts(self, driver: Driver, profile: Profile) -> Driver:
+    def facts(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
         units = units_of(profile)
         self._units = [unit for unit in units if self._has_units and not _is_the_site_s(unit)]
         return driver._replace(has_manager_unit=FABRIC_MANAGER in self._units)
@@ -86,10 +86,10 @@ class Services(Commands):
             node = lifecycle.stop(node, self._left_off.pop())
         while self._held_back:
             unit = self._held_back.pop()
-            if unit not in node.life.crashed:
+            if unit not in node.driver_state.crashed:
                 node = lifecycle.crash(node, unit)
         if self._has_units and FABRIC_MANAGER not in self._units:
-            node = node._replace(life=node.life._replace(registered=None))
+            node = node._replace(driver_state=node.driver_state._replace(registered=None))
         return node
 
     def apply(self, now: Pass) -> None:
@@ -106,7 +106,7 @@ class Services(Commands):
 
     def applied(self, now: Pass) -> Entries:
         entries: dict[str, Entry] = self.links() if self._has_units else {}
-        for unit, running in now.node.life.services.items():
+        for unit, running in now.node.driver_state.services.items():
             entries[_pid_file(unit)] = File(b"%d\n" % running.pid)
             if unit == PERSISTENCED:
                 entries[f"/run/{unit}/socket"] = Socket()
@@ -120,7 +120,7 @@ class Services(Commands):
 
     def _own(self, node: Node | None) -> None:
         units = (x for x in PROGRAMS if self.root.folder or not _is_the_site_s(x))
-        running = {*units, *(node.life.services if node else ())}
+        running = {*units, *(node.driver_state.services if node else ())}
         self.owns_outside = (*self.links(), *(f"/run/{unit}/*" for unit in sorted(running)))
 
     def _unit_file(self, now: Pass, unit: str) -> File:
@@ -188,7 +188,7 @@ class Services(Commands):
     def _follow(self, node: Node) -> None:
         """One that a fault has ended starts again when the fault is taken away."""
         may_run = {unit for unit in self._units if not lifecycle.is_ended_by_a_fault(node, unit)}
-        for unit in may_run.intersection(node.life.crashed) - self._awaited:
+        for unit in may_run.intersection(node.driver_state.crashed) - self._awaited:
             self._systemctl("--no-block", "restart", f"{unit}.service")
             self._awaited.add(unit)
         for unit in sorted(self._awaited):
@@ -196,7 +196,7 @@ class Services(Commands):
                 self._awaited.remove(unit)
                 if state["ActiveState"] == "failed":
                     self._failed.add(unit)
-                self._left_off |= {unit} & may_run.difference(node.life.services)
+                self._left_off |= {unit} & may_run.difference(node.driver_state.services)
         waiting = ", ".join(sorted(self._awaited | self._left_off | self._held_back))
         self.pending = f"starting {waiting}" if waiting else None
         if waiting:

@@ -11,7 +11,15 @@ from decaf_model.base.tree import Tree, flatten, get
 from decaf_model.node.fault import ALL, FaultEntry, Target
 from decaf_model.node.health import HEALTHY, Failure
 from decaf_model.node.node import Node
-from decaf_model.node.records import CLEARED, INJECTED, SENT, SPLIT, SPREAD, Injection, Record
+from decaf_model.node.records import (
+    CLEARED,
+    INJECTED,
+    SENT,
+    SPLIT,
+    SPREAD,
+    Injection,
+    JournalRecord,
+)
 from decaf_model.spec.enums import FABRIC_CONDITIONS
 from decaf_model.spec.fields import DEVICE_FIELDS, default_of
 
@@ -29,7 +37,7 @@ _CLEARED = (
 )
 
 
-def noted(
+def record_changes(
     node: Node,
     by: str,
     now: Now,
@@ -37,7 +45,7 @@ def noted(
     spread: Sequence[FaultEntry] = (),
 ) -> Node:
     """Record what has changed. `spread` are the entries that have just gained `under_load`."""
-    before, after = node.ledger.in_force, tuple(_in_force(node))
+    before, after = node.journal_state.in_force, tuple(_in_force(node))
     if before == after and not sent and not spread:
         return node
     moment, new = format_instant(now.wall), set(after)
@@ -45,22 +53,24 @@ def noted(
     for each in before:
         parts = [each._replace(gpu=n) for n in node.profile.indexes if each.gpu == ALL]
         if each not in new and new.intersection(parts):
-            records.append(Record(moment, SPLIT, each, by, gpus=len(parts)))
+            records.append(JournalRecord(moment, SPLIT, each, by, gpus=len(parts)))
             old += parts
         else:
             old.append(each)
     cleared, known = [x for x in dict.fromkeys(old) if x not in new], set(old)
-    records += [Record(moment, CLEARED, x, by) for x in cleared]
-    records += [Record(moment, INJECTED, x, by) for x in after if x not in known]
+    records += [JournalRecord(moment, CLEARED, x, by) for x in cleared]
+    records += [JournalRecord(moment, INJECTED, x, by) for x in after if x not in known]
     for entry, injection in _named(node):
         if entry.under_load and (entry in spread or injection not in known):
-            records.append(Record(moment, SPREAD, injection, by))
-    records += [Record(moment, SENT, Injection.of(x), by) for x in sent if _is_here(node, x)]
+            records.append(JournalRecord(moment, SPREAD, injection, by))
+    records += [JournalRecord(moment, SENT, Injection.of(x), by) for x in sent if _is_here(node, x)]
     history = node.history
     if storms := {(x.gpu, x.fault) for x in cleared if x.repeats}:
         history = history.with_storms_ended(lambda x: (x.gpu, x.detail.get("fault")) in storms)
-    ledger = node.ledger._replace(in_force=after, fresh=(*node.ledger.fresh, *records))
-    return node._replace(ledger=ledger, history=history)
+    journal_state = node.journal_state._replace(
+        in_force=after, pending=(*node.journal_state.pending, *records)
+    )
+    return node._replace(journal_state=journal_state, history=history)
 
 
 def _is_here(node: Node, entry: FaultEntry) -> bool:
@@ -69,7 +79,7 @@ def _is_here(node: Node, entry: FaultEntry) -> bool:
 
 def _named(node: Node) -> Iterator[tuple[FaultEntry, Injection]]:
     """An episode keeps the Xid that it began with, on whatever GPU or release that was."""
-    begun = {x._replace(xid=None): x for x in node.ledger.in_force}
+    begun = {x._replace(xid=None): x for x in node.journal_state.in_force}
     for entry in (x for x in node.overrides.in_force() if _is_here(node, x)):
         plain = Injection.of(entry)._replace(xid=None)
         gpu = node.profile.gpus[0 if entry.gpu == ALL else entry.gpu]
@@ -93,10 +103,10 @@ def _in_force(node: Node) -> Iterator[Injection]:
                 yield from filter(None, [_of_block(index, block, values)])
 
 
-def _blocks(bucket: Tree) -> Iterator[tuple[str, object]]:
+def _blocks(layer: Tree) -> Iterator[tuple[str, object]]:
     """Each block of overrides counts as a fault, but for those that only undo one."""
-    for block, values in bucket.items():
-        follows_a_pin = block == "dynamic_metrics" and any(key in bucket for key in _PINNED)
+    for block, values in layer.items():
+        follows_a_pin = block == "dynamic_metrics" and any(key in layer for key in _PINNED)
         if values is None or follows_a_pin or block in _NO_FAULTS:
             continue
         if not _is_all_clear(block, values):
@@ -142,13 +152,15 @@ def _where_it_reaches(node: Node, shared: Injection, block: str) -> list[Injecti
     }
     reached = [shared._replace(gpu=n) for n in node.profile.indexes if n not in hidden]
     is_whole = len(reached) == len(node.profile.indexes)
-    was_split = shared not in node.ledger.in_force and set(reached) & set(node.ledger.in_force)
+    was_split = shared not in node.journal_state.in_force and set(reached) & set(
+        node.journal_state.in_force
+    )
     return [shared] if is_whole and not was_split else reached
 
 
-def _speaks_of(bucket: Tree, path: str) -> bool:
+def _speaks_of(layer: Tree, path: str) -> bool:
     key, _, rest = path.partition(".")
-    return key in bucket and (not rest or bucket[key] is None or _speaks_of(bucket[key], rest))
+    return key in layer and (not rest or layer[key] is None or _speaks_of(layer[key], rest))
 
 
 def _only_heals(node: Node, index: int, block: str) -> bool:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.tree import Tree, clone, drop, flatten, get
-from decaf_model.changes import ledger, timing, visibility
+from decaf_model.changes import recording, timing, visibility
 from decaf_model.node.fault import ALL, FaultEntry
 from decaf_model.node.gpu import Gpu, top_of
-from decaf_model.node.node import Driver, Node
+from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.profile import Profile
 from decaf_model.spec import mig
 
@@ -77,13 +77,13 @@ def check_edit(before: Node, after: Node, now: Now) -> None:
     visibility.require_visible(before, after)
 
 
-def with_driver(node: Node, driver: Driver, now: Now, warn: Warn) -> Node:
+def with_driver(node: Node, driver: DriverSetup, now: Now, warn: Warn) -> Node:
     if driver == node.driver:
         return node
     from decaf_model.faults import needs
 
     node = _without(node, lambda entry: needs.why_not_in_mode(driver.ib_mode, entry), warn)
-    return ledger.noted(node._replace(driver=driver), BY_PROFILE, now)
+    return recording.record_changes(node._replace(driver=driver), BY_PROFILE, now)
 
 
 def with_profile(node: Node, profile: Profile, now: Now, warn: Warn) -> Node:
@@ -98,16 +98,16 @@ def with_profile(node: Node, profile: Profile, now: Now, warn: Warn) -> Node:
     node = _without(node, lambda entry: why_not(node, entry, node.as_set), warn)
     node = node.with_overrides(node.overrides._replace(all=_fitted(node, old, ALL, warn)))
     for index in node.overrides.indexes & {*profile.indexes}:
-        overrides = node.overrides.with_bucket(index, _fitted(node, old, index, warn))
+        overrides = node.overrides.with_layer(index, _fitted(node, old, index, warn))
         node = node.with_overrides(overrides.with_damage(index, _shown_damage(node, index, warn)))
-    return ledger.noted(node, BY_PROFILE, now)
+    return recording.record_changes(node, BY_PROFILE, now)
 
 
 def _fitted(node: Node, old: Profile, target: int | str, warn: Warn) -> Tree:
     """A bucket, less the blocks that need hardware which has gone."""
     own = node.overrides.devices.get(target, {}) if isinstance(target, int) else node.overrides.all
     indexes = [target] if isinstance(target, int) else node.profile.indexes
-    reasons, bucket = {}, clone(own)
+    reasons, layer = {}, clone(own)
     for path, value in flatten(own).items():
         if value is None or _missing_on_all(node, old, indexes, path):
             continue
@@ -121,8 +121,8 @@ def _fitted(node: Node, old: Profile, target: int | str, warn: Warn) -> Tree:
         reasons[mig.LAYOUT] = error.cause.partition(";")[0]
     for path, reason in reasons.items():
         warn(f"GPU {target}: {reason}; the override of {path} has ended")
-        drop(bucket, path)
-    return bucket
+        drop(layer, path)
+    return layer
 
 
 def _missing_on_all(node: Node, profile: Profile, indexes: Iterable[int], path: str) -> str | None:
@@ -148,7 +148,7 @@ def _shown_damage(node: Node, index: int, warn: Warn) -> dict[str, int]:
     return kept
 
 
-def warn_of_strays(node: Node, source: str, warn: Warn) -> None:
+def warn_of_orphans(node: Node, source: str, warn: Warn) -> None:
     """They stay in the file, which is its author's, and take effect if the node gains the GPUs."""
     if strays := sorted(node.overrides.indexes.difference(node.profile.indexes)):
         count = len(node.profile.indexes)
