@@ -130,3 +130,13 @@ def test_the_report_has_the_campaign_and_the_gaps(fleet):
         ("two", ""),
     ]
     assert "typo" in fleet.refusal("report", "-lone", decaf_report_campaign="typo")
+
+
+def test_calling_off_fails_where_the_agent_is_stopped(tmp_path):
+    """A stopped agent leaves its commands but no node, and takes its schedule up when it starts."""
+    (commands := tmp_path / "stopped/usr/local/bin").mkdir(parents=True)
+    (commands / "nvml-mock-ctl").touch()
+    said = Fleet.in_folders(tmp_path, stopped={}).refusal(
+        "campaign", decaf_campaign="llama3", decaf_campaign_state="absent"
+    )
+    assert "would go on with its schedule" in said
