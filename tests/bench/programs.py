@@ -99,7 +99,7 @@ def probes(folder, args):
 
 
 def kernel_log(folder, args):
-    """From before the change is made, so the figure holds the ctl's own work too."""
+    """From before the change is made until it returns, so the figure holds a whole pass."""
     node, times = Agent(folder), []
     node.write("extends: gb200")
     try:
@@ -108,9 +108,8 @@ def kernel_log(folder, args):
             time.sleep(0.2)
             size, start = node.kernel_log.stat().st_size, time.perf_counter()
             node.node.do(f"fail --gpu 0 --mode lost --xid {xid}")
-            while node.kernel_log.stat().st_size == size:
-                time.sleep(0.0005)
             times.append((time.perf_counter() - start) * 1000)
+            assert node.kernel_log.stat().st_size > size
         yield "an Xid is announced", f"median {median(times):.0f} ms, worst {max(times):.0f} ms"
     finally:
         node.close()

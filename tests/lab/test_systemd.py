@@ -65,6 +65,10 @@ def test_a_rollout_that_restarts_the_agent_or_fails_is_no_reboot(fleet, shell):
     eventually(lambda: not shell("pidof nvidia-persistenced nv-fabricmanager"))
     assert node() == before
     assert "nvidia_peermem" in shell("lsmod")
+    shell("sudo nvml-mock-ctl fault add fabric-manager-down")
+    before = node()
+    fleet.play("site")  # The units come back, and starting the manager would be a cure.
+    assert node()[0] == before[0]
     shell("sudo systemctl restart node-agent")
     assert shell("nvidia-smi >/dev/null; echo $?; sudo systemctl stop job") == "0"
 
@@ -151,9 +155,7 @@ def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
     mounts = "awk '$2 ~ /^.(proc.driver|sys.bus.pci|sys.module|run.decaf)/ {print $2}' /proc/mounts | sort"
     fleet.play("site", node_agent_expose=["dev", "procfs", "pci", "modules"])
     first = shell(mounts)
-    assert {"/proc/driver/nvidia", "/sys/bus/pci/devices", "/sys/module/nvidia"} <= set(
-        first.split()
-    )
+    assert {"/proc/driver", "/sys/bus/pci", "/sys/module"} <= set(first.split())
     for _ in range(2):
         pid = shell("systemctl show -P MainPID node-agent")
         shell(f"sudo kill -9 {pid}")

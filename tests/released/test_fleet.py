@@ -1,14 +1,18 @@
 """A fleet that the released commit has installed, upgraded by one `site`."""
 
 import json
+import signal
+import socket
+import subprocess
 
 import pytest
 
 from decaf_lab.lab import Lab
 from support.plays import Fleet
-from support.released import Release
+from support.released import LATEST, Release
+from support.tools import eventually, run
 
-pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("released")]
+pytestmark = pytest.mark.xdist_group("released")
 FAULTS = {"gpu-1": "double-bit-ecc", "gpu-2": "row-remap-failure"}
 READINGS = (
     "nvidia-smi --format=csv,noheader --query-gpu=uuid,ecc.errors.uncorrected.aggregate.total"
@@ -26,7 +30,8 @@ def lab():
         lab.down()
 
 
-def test_one_site_upgrades_it_and_keeps_its_damage_and_journals(lab, tmp_path):
+@pytest.mark.lab
+def test_one_site_upgrades_it_and_keeps_its_faults_damage_and_journals(lab, tmp_path):
     def stored(host):
         status, history = (
             json.loads(lab.ssh(host, f"nvml-mock-ctl --json {x}").stdout)
@@ -43,6 +48,7 @@ def test_one_site_upgrades_it_and_keeps_its_damage_and_journals(lab, tmp_path):
         assert not lab.ssh(
             host, f"{ctl} fault add --gpu 0 {fault} && {ctl} gpu-reset --gpu 0"
         ).returncode
+        assert not lab.ssh(host, f"{ctl} fault add --gpu 1 pcie-degraded").returncode
         assert lab.ssh(host, "nvidia-smi -q").returncode  # The release had no -q.
     before = {host: stored(host) for host in FAULTS}
     assert ", 1, 0, No\n" in before["gpu-1"][2]
@@ -54,3 +60,34 @@ def test_one_site_upgrades_it_and_keeps_its_damage_and_journals(lab, tmp_path):
         works = "nvidia-smi -q && systemctl is-active nvidia-persistenced && nvml-mock-ctl doctor"
         assert not (done := lab.ssh(host, works)).returncode, done.stdout[-2000:]
     assert not new.changes("site")
+
+
+def test_an_upgrade_of_the_latest_release_is_no_reboot_whether_it_fails_or_not(fleet):
+    def stored():
+        status, history = (json.loads(run(ctl, "--json", x).stdout) for x in ("status", "history"))
+        faults = [(x["gpu"], x["fault"], x["start"], x["end"]) for x in history["faults"]]
+        readings = fleet.query("pcie.link.width.current,power.limit,memory.used")
+        return status["overrides"], faults, history["steps"], readings
+
+    commands, playbooks = fleet.folder / "one/usr/local/bin", Release(LATEST).source / "playbooks"
+    ctl, old = commands / "nvml-mock-ctl", Fleet.in_folders(fleet.folder, one={})
+    old.environment["ANSIBLE_COLLECTIONS_PATH"] = str(playbooks / "collections")
+    old.play(playbooks / "site.yml")
+    run(ctl, "fault", "add", "--gpu=0", "pcie-degraded", "--for=1h")
+    run(commands / "nvidia-smi", "-i", "0", "-pl", "300")
+    with subprocess.Popen(
+        [ctl, "process", "run", "--gpu=0", "--memory=9000", "sleep", "900"]
+    ) as job:
+        try:
+            eventually(lambda: int(fleet.query("memory.used").split()[0]) >= 9000)
+            before = stored()
+            with socket.create_server(("127.0.0.1", 0)) as taken:
+                address = f"127.0.0.1:{taken.getsockname()[1]}"
+                assert "is back on release" in fleet.refusal("site", node_agent_health_addr=address)
+            assert stored() == before
+            assert fleet.changes("site") == {"one"}
+            assert stored() == before
+            run(ctl, "xid", "--gpu=0", "31")
+            assert job.poll() == -signal.SIGKILL
+        finally:
+            job.kill()
