@@ -7,8 +7,8 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-from decaf_ctl import surfaces
-from decaf_model import store, timekeeper
+from decaf_ctl import surfaces, timekeeper
+from decaf_model import store
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.tree import Tree
 from decaf_model.changes import recovery, settings
@@ -174,7 +174,9 @@ class NodeFolder:
         node = self.store.last_seen
         if not node or not any(job.pending_kill for job in node.driver_state.jobs):
             return False
-        timekeeper.kill_the_doomed(self.store.published() or node)
+        from decaf_processes.killing import kill_struck_jobs
+
+        kill_struck_jobs(self.store.published() or node)
         with self.store.locked():
             node = self.store.published()
             if not node or not store.has_ended_jobs(node):
@@ -189,7 +191,7 @@ class NodeFolder:
         while True:
             with self.store.locked():
                 published = self.store.published()
-                if published or not timekeeper.is_kept(self.store):
+                if published or not self.store.are_timers_claimed():
                     yield published
                     return
                 if time.monotonic() >= deadline:
@@ -197,7 +199,7 @@ class NodeFolder:
                         f"node-agent has not rebuilt {self.store.state}, so nothing was changed;"
                         " see `systemctl status node-agent`"
                     )
-            time.sleep(timekeeper.POLL_SECONDS)
+            time.sleep(store.POLL_SECONDS)
 
     def _with_profile(self, published: Node | None) -> Node:
         if self._nowhere:

@@ -11,10 +11,11 @@ import socket
 from typing import NoReturn
 
 from decaf_ctl.node import NodeFolder
+from decaf_ctl.tags import take_tag
 from decaf_model import store
-from decaf_model.base import process_tree
+from decaf_model.base import procfs
 from decaf_model.base.errors import DecafError, quote
-from decaf_model.base.running import Running
+from decaf_model.base.running import tag_for
 from decaf_model.base.tree import Tree
 from decaf_model.changes import jobs
 from decaf_model.changes.edit import find_indexes
@@ -26,7 +27,7 @@ def run(folder: NodeFolder, targets: str, given: Tree, command: tuple[str, ...])
     """The command takes over this process, so its pid, signals and exit code are its own."""
     if not (program := shutil.which(command[0])):
         raise DecafError(f"process: cannot run {quote(command[0])}; check its name and mode")
-    given, running = {"name": command[0], **given}, Running.of(os.getpid())
+    given, running = {"name": command[0], **given}, procfs.process_of(os.getpid())
     if not running:
         raise DecafError("process: it needs /proc")
     if not _asked_the_agent(os.path.dirname(folder.store.state), targets, given):
@@ -34,7 +35,7 @@ def run(folder: NodeFolder, targets: str, given: Tree, command: tuple[str, ...])
             lambda node: jobs.start(node, running, targets.split(","), given, store.read_clock())
         )
     try:
-        process_tree.take_tag(process_tree.tag_for(running))
+        take_tag(tag_for(running))
     except ValueError:
         raise DecafError("process: it needs `ulimit -H -x unlimited`, to follow workers") from None
     node = folder.current()

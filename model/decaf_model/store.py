@@ -9,10 +9,10 @@ import time
 import zlib
 from collections.abc import Mapping
 
-from decaf_model.base import emitter, files, locks
+from decaf_model.base import emitter, files, locks, procfs
 from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError, Warn, describe
-from decaf_model.base.running import Running
+from decaf_model.base.running import NO_TAG, Running
 from decaf_model.base.tree import Tree
 from decaf_model.changes import batch, pruning, recording, recovery, settings, timing
 from decaf_model.journal import Journal
@@ -30,6 +30,7 @@ SOCKET_NAME = "driver.sock"  # The agent's, beside the state file.
 USUAL_SURFACES = "dev,procfs,pci,infiniband"  # What `exec` shows at the kernel's paths.
 LOCK_TIMEOUT = 10.0
 REWRITE_SECONDS = 0.1
+POLL_SECONDS = 0.05  # How often somebody must look whether a job has ended.
 CLOCK_MONOTONIC_COARSE = 6
 Writes = Mapping[str, "bytes | None"]  # Files to write or, for None, to delete.
 
@@ -47,7 +48,7 @@ def _boot_id() -> str:
 
 def this_process() -> Actor:
     """Return the calling process, as the journal names whoever takes a step."""
-    running = Running.of(os.getpid())
+    running = procfs.process_of(os.getpid())
     return Actor(os.getpid(), os.geteuid(), running.name if running else "")
 
 
@@ -75,6 +76,17 @@ class Store:
         """With no timeout, it waits for as long as other writers get on."""
         limit = LOCK_TIMEOUT if timeout is None else timeout
         return locks.locked(self.lock, limit, patient=timeout is None)
+
+    def claim_timers(self) -> int:
+        """Say that this process runs the timers, for as long as the returned descriptor is open."""
+        descriptor = os.open(self.lock, os.O_RDWR | os.O_NOFOLLOW)
+        locks.claim(descriptor)
+        return descriptor
+
+    def are_timers_claimed(self) -> bool:
+        """Return whether an agent, or the ctl's timekeeper, is at work on this node."""
+        with open(self.lock, "rb") as lock_file:
+            return locks.is_claimed_by_another(lock_file.fileno())
 
     def published(self) -> Node | None:
         """The node as clients see it."""
@@ -166,7 +178,7 @@ class Store:
         if node.driver_state.jobs:
             from decaf_model.changes import jobs
 
-            node = jobs.advance(node, now)
+            node = jobs.mark_struck(jobs.follow(node, _oldest_processes(node, now)))
         if save:
             return self._show(*self._saved(node, write or {}), now)
         node = self._show(node, write or {}, now)
@@ -246,7 +258,30 @@ def is_due(node: Node) -> bool:
 
 
 def has_ended_jobs(node: Node) -> bool:
-    return not all(job.running.is_alive for job in node.driver_state.jobs)
+    return not all(procfs.is_alive(job.running) for job in node.driver_state.jobs)
+
+
+def seconds_to_next(node: Node) -> float | None:
+    """Return how long it is until somebody must look at the node again, if ever."""
+    seconds = timing.seconds_to_next(node, read_clock())
+    if not node.driver_state.jobs:
+        return seconds
+    return POLL_SECONDS if seconds is None else min(seconds, POLL_SECONDS)
+
+
+def _oldest_processes(node: Node, now: Now) -> dict[Running, Running]:
+    """Return the oldest process of each living job, by the one that it is listed under."""
+    oldest = {}
+    for job in node.driver_state.jobs:
+        if not job.is_of_boot(now.boot_id):
+            continue
+        if procfs.is_alive(job.running):
+            oldest[job.running] = job.running
+        elif job.tag != NO_TAG:
+            workers = procfs.ProcessTree().members(job.running, job.tag)
+            if workers:
+                oldest[job.running] = workers[0]
+    return oldest
 
 
 def _stamp(text: bytes) -> str:

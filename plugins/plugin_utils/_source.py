@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 HOST_PACKAGES = {
     "decaf_model": "model",
+    "decaf_processes": "model",
     "decaf_agent": "agent",
     "decaf_ctl": "ctl",
     "decaf_schedulers": "schedulers",

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from decaf_model.base.running import Running
+from decaf_model.base.procfs import is_alive, process_of
 from support.tools import eventually
 
 READINGS = "utilization.gpu,memory.used,power.draw,temperature.gpu,clocks.sm"
@@ -119,7 +119,7 @@ def script(agent, tmp_path):
         how = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True, "cwd": tmp_path}
         started.append(shell := subprocess.Popen(["/bin/sh", "-c", text], env=environment, **how))
         lines = [shell.stdout.readline().split() for _ in range(count)]
-        return shell, {name: Running.of(int(pid)) for name, pid in lines}
+        return shell, {name: process_of(int(pid)) for name, pid in lines}
 
     agent.start("--follow-allocations=true")
     yield script
@@ -151,7 +151,7 @@ def test_a_fault_kills_the_gpu_s_program_and_its_script_goes_on(
 ):
     shell, processes = script(f"{command} || echo requeue", count)
     agent.node.do("fault add --gpu 1 mmu-fault")
-    dead = {name for name, process in processes.items() if not process.is_alive}
+    dead = {name for name, process in processes.items() if not is_alive(process)}
     assert dead == {victim, f"{victim}-helper"}
     assert f"pid={processes[victim].pid}," in agent.kernel_log.read_text()
     assert (shell.stdout.readline(), shell.wait(30)) == ("requeue\n", 0)
@@ -168,7 +168,7 @@ def test_a_launcher_whose_ranks_are_elsewhere_is_load_that_no_fault_kills(agent,
     (tmp_path / "srun").symlink_to(shutil.which("cat"))
     os.mkfifo(tmp_path / "step")
     shell, processes = script("sh -c 'echo srun $$; exec srun step' | cat; echo $?", 1)
-    eventually(lambda: Running.of(processes["srun"].pid).name == "srun")
+    eventually(lambda: process_of(processes["srun"].pid).name == "srun")
     agent.node.do("fault add --gpu 1 mmu-fault")
     assert [*listed(agent)] == [processes["srun"].pid]
     (tmp_path / "step").write_text("done\n")

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from decaf_model import timekeeper
+from decaf_ctl import timekeeper
 from decaf_model.changes import timing
 from decaf_model.store import Store, read_clock
 

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from decaf_model.base.running import Running
+from decaf_model.base.procfs import is_alive, process_of
 from decaf_model.store import Store, read_clock
+from decaf_processes.killing import kill
 from support.tools import BIN, eventually
 
 # Each prints its pid. The last has left its session, its parent, its environment and its files.
@@ -29,13 +30,13 @@ def start():
         environment = {**node.environment, "PATH": f"{BIN}:/usr/bin:/bin"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         jobs.append(job := subprocess.Popen(words, env=environment, **pipes))
-        workers = [Running.of(int(job.stdout.readline())) for _ in range(count)]
+        workers = [process_of(int(job.stdout.readline())) for _ in range(count)]
         printed.extend(workers)
         return job, workers
 
     yield start
     for worker in printed:
-        worker.kill()
+        kill(worker)
     for job in jobs:
         job.kill()
         job.communicate()
@@ -57,7 +58,7 @@ def test_a_fault_has_killed_every_worker_when_the_ctl_returns(any_node, start):
     job, workers = start(any_node, f"{WORKERS}\nwait", 3)
     _, others = start(any_node, f"{WORKERS}\nwait", 3, gpu="1")
     any_node.do("fault add --gpu 0 double-bit-ecc")
-    assert [worker.is_alive for worker in workers + others] == [False] * 3 + [True] * 3
+    assert [is_alive(worker) for worker in workers + others] == [False] * 3 + [True] * 3
     assert job.wait(30) == -signal.SIGKILL
     any_node.do("gpu-reset --gpu 0")
 
@@ -68,7 +69,7 @@ def test_workers_keep_the_gpu_after_their_launcher_has_ended(node, start):
     eventually(lambda: listed(node) == [min(workers, key=lambda x: (x.started, x.pid)).pid])
     assert "in use" in node.attempt("gpu-reset --gpu 0").err
     node.do("xid --gpu 0 31")
-    assert not any(worker.is_alive for worker in workers)
+    assert not any(is_alive(worker) for worker in workers)
     assert listed(node) == []
 
 
@@ -86,7 +87,7 @@ def test_a_job_stays_known_across_a_restart_of_the_agent(agent, start):
     assert listed(node) == [job.pid]
     assert "in use" in node.attempt("gpu-reset --gpu 0").err
     node.do("fault add --gpu 0 mmu-fault")
-    assert not any(worker.is_alive for worker in workers)
+    assert not any(is_alive(worker) for worker in workers)
 
 
 @pytest.mark.parametrize("earlier", ["boot", "process"])

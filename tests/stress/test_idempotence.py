@@ -176,7 +176,7 @@ def test_a_module_of_the_node(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(REPO)
     monkeypatch.setenv("MOCK_NVML_CONFIG", str(node.config))
     monkeypatch.setattr("plugins.module_utils._ctl.subprocess", ctl_in_this_process())
-    monkeypatch.setattr("decaf_model.timekeeper.ensure", lambda *_: None)
+    monkeypatch.setattr("decaf_ctl.timekeeper.ensure", lambda *_: None)
 
     def look():
         status = node.do("status")

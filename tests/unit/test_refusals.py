@@ -34,7 +34,7 @@ def journalled(node):
 @pytest.fixture
 def later(monkeypatch):
     """Moves both clocks on, with nobody to run the timers meanwhile."""
-    monkeypatch.setattr("decaf_model.timekeeper.ensure", lambda *_: None)
+    monkeypatch.setattr("decaf_ctl.timekeeper.ensure", lambda *_: None)
 
     def move(seconds):
         wall, monotonic = time.time, time.monotonic

@@ -17,7 +17,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 
-from decaf_model.base.running import Running
+from decaf_model.base import procfs
 from decaf_model.node.fault import ALL, Target
 from decaf_model.node.node import Node
 from decaf_model.node.records import Actor, Step
@@ -35,7 +35,7 @@ class Call:
     """One request, and what comes of it. `records` are for the kernel log."""
 
     def __init__(self, words: list[str], pid: int, uid: int) -> None:
-        self.words, self.running = words, Running.of(pid)
+        self.words, self.running = words, procfs.process_of(pid)
         self.actor = Actor(pid, uid, self.running.name if self.running else "")
         self.is_on_the_host = _namespace_of(pid) == _namespace_of("self")
         self.may_change = uid in (0, os.geteuid()) and self.is_on_the_host

@@ -10,13 +10,13 @@ from functools import partial
 from decaf_agent.core.inputs import Wanted
 from decaf_agent.core.simulator import DEVICE_WARNING, Context, Pass, Simulator
 from decaf_agent.core.supervisor import Supervisor
-from decaf_model import timekeeper
 from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.profile import Profile
 from decaf_model.store import Writes, has_ended_jobs
+from decaf_processes.killing import kill_struck_jobs
 
 STATE = "state"
 LOCK_WAIT = 1.0
@@ -113,7 +113,7 @@ class Reconciler:
         self.staged = not any(outcomes.values())
         if self.staged:
             outcomes.update({x.name: _attempt(partial(x.apply, now)) for x in self.simulators})
-        timekeeper.kill_the_doomed(node)  # Only now, as the kernel log names them.
+        kill_struck_jobs(node)  # Only now, as the kernel log names them.
         self._has_killed_jobs = has_ended_jobs(node)
         if self._has_killed_jobs:
             self._desk.wake()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.core.inputs import Wanted
-from decaf_model import store, timekeeper
+from decaf_model import store
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
@@ -18,7 +18,8 @@ from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.records import Step
 from decaf_model.statefile import file, layout
 
-OLD_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
+# Mokka documents that a start clears the overrides here too.
+MOKKA_OVERRIDES = f"{MOCK_ROOT}/config/{store.OVERRIDES_NAME}"
 LOCK_TIMEOUT = 2.0
 
 
@@ -95,7 +96,7 @@ class Supervisor:
             node = self._as_wanted(published or self.node, wanted, driver)
             if reload_mark is not None:
                 self._refuse_unknown_faults(node)
-                old = self._root.entry(OLD_OVERRIDES)
+                old = self._root.entry(MOKKA_OVERRIDES)
                 node = _noted(node, Step(RESTART, store.this_process())) if published else node
                 node = self.store.restart(node, {**write, old: None, **reload_mark})
                 self._refused.report("overrides", None)
@@ -136,7 +137,7 @@ class Supervisor:
         if not os.path.isdir(self.folder):
             return
         with self.store.locked(timeout):
-            paths = self._root.entry(OLD_OVERRIDES), self.store.config, self._topology
+            paths = self._root.entry(MOKKA_OVERRIDES), self.store.config, self._topology
             if node := self.store.published():
                 node = node._replace(driver=node.driver._replace(loaded=False))
                 self._refuse_unknown_faults(node)
@@ -164,7 +165,7 @@ class Supervisor:
 
     def _keep_time(self) -> None:
         """The claim is on the lock file, which is a new one if the folder was deleted."""
-        earlier, self._timekeeping = self._timekeeping, timekeeper.claim(self.store)
+        earlier, self._timekeeping = self._timekeeping, self.store.claim_timers()
         if earlier is not None:
             os.close(earlier)
 

@@ -21,12 +21,12 @@ from decaf_agent.service import probes, sync_socket
 from decaf_agent.service.runfiles import RunFiles
 from decaf_agent.service.wakeups import HAND_OVER, STOP_SIGNALS, Wakeups
 from decaf_agent.simulators import catalogue
-from decaf_model import __version__, timekeeper
+from decaf_model import __version__
 from decaf_model.base import logs
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.base.tree import Tree
-from decaf_model.store import DRIVER_ROOT, is_due
+from decaf_model.store import DRIVER_ROOT, is_due, seconds_to_next
 
 POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.25
@@ -124,10 +124,7 @@ class Service:
             backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
             pause = backoff if stuck else POLL_SECONDS
             pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
-            if (
-                supervisor.node
-                and (left := timekeeper.seconds_to_next(supervisor.node)) is not None
-            ):
+            if supervisor.node and (left := seconds_to_next(supervisor.node)) is not None:
                 pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
             if STATE in self._reconciler.errors.current or supervisor.needs_flush:
                 self._wakeups.forget()  # A publish that fails touches the state file too.

@@ -21,11 +21,10 @@ class Job(NamedTuple):
     """A real process on GPUs. `fields` are those of a declared one.
 
     pending_kill: a fault has struck it.
-
-    allocated:   it stands for a container or a scheduler's job, and moves the readings.
-    tag:         what the workers of a `process run` job carry. See base/process_tree.py.
-    boot:        the boot in which it started, as pids and start times repeat in the next.
-    is_launcher: it only waits for ranks elsewhere, so no fault names or kills it.
+    allocated:    it stands for a container or a scheduler's job, and moves the readings.
+    tag:          what the workers of a `process run` job carry. See base/running.py.
+    boot:         the boot in which it started, as pids and start times repeat in the next.
+    is_launcher:  it only waits for ranks elsewhere, so no fault names or kills it.
     """
 
     running: Running
@@ -37,9 +36,13 @@ class Job(NamedTuple):
     boot: str = ""
     is_launcher: bool = False
 
+    def is_of_boot(self, boot_id: str) -> bool:
+        return not self.boot or self.boot == boot_id
+
 
 class DriverState(NamedTuple):
-    """
+    """The state of the driver since the boot.
+
     modules:    those that are loaded, oldest first.
     version:    the loaded driver's, where that is not the profile's.
     detached:   the GPUs that are UNBOUND or REMOVED.
@@ -60,9 +63,10 @@ class DriverState(NamedTuple):
         return self.registered is None or index in self.registered
 
     def unregistered(self, index: int) -> DriverState:
-        """A GPU that starts afresh needs a running manager to join the fabric."""
-        kept = self.registered and tuple(n for n in self.registered if n != index)
-        return self._replace(registered=kept)
+        """Take a GPU out of the fabric. It needs a running manager to join again."""
+        if self.registered is None:
+            return self
+        return self._replace(registered=tuple(gpu for gpu in self.registered if gpu != index))
 
     def with_services_of(self, earlier: DriverState) -> DriverState:
         registered = None if FABRIC_MANAGER in earlier.services else self.registered

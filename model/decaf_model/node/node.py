@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from decaf_model.node import health, load
 from decaf_model.node.fault import ALL, NO_SYMPTOMS, FaultEntry, Symptoms, Timer
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.history import EventHistory
-from decaf_model.node.lifecycle import AT_BOOT, PEERMEM, DriverState
+from decaf_model.node.lifecycle import AT_BOOT, PEERMEM, DriverState, Job
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.node.profile import Profile
 from decaf_model.node.records import JournalState
@@ -72,6 +72,9 @@ class Node(NamedTuple):
             if overrides == self.overrides
             else self._replace(overrides=overrides, unsaved=True)
         )
+
+    def with_jobs(self, jobs: Iterable[Job]) -> Node:
+        return self._replace(driver_state=self.driver_state._replace(jobs=tuple(jobs)))
 
     def overridden(self, index: int) -> Gpu:
         """One GPU before its named faults: the profile, its load, `all`, then its own bucket."""

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from decaf_agent.core.staging import Device
 from decaf_model.base import files
-from decaf_model.base.process_tree import ProcessTree
-from decaf_model.base.running import Running, stat_of
+from decaf_model.base.procfs import ProcessTree, stat_of
+from decaf_model.base.running import Running
 
 UTILIZATION, HIDDEN = "DECAF_GPU_UTILIZATION", "none"
 # The innermost launcher's comes first: torchrun, Open MPI, MPICH and Intel MPI, srun.

@@ -14,7 +14,7 @@ from decaf_agent.simulators.allocations import ranks
 from decaf_agent.simulators.allocations.ranks import UTILIZATION, Member, Place, Role
 from decaf_model.base import files
 from decaf_model.base.errors import Warn, quote
-from decaf_model.base.process_tree import ProcessTree
+from decaf_model.base.procfs import ProcessTree, process_of
 from decaf_model.base.running import Running
 from decaf_model.changes.allocations import Allocation
 from decaf_model.node.node import Node
@@ -41,7 +41,7 @@ class Search:
                 job, places = self._given(pid, variables)
                 if job:
                     placed.add(int(pid))
-                running = Running.of(int(pid)) if places else None
+                running = process_of(int(pid)) if places else None
                 # Until runc has started the container's program, the variables are its own.
                 if running and not running.name.startswith("runc:"):
                     jobs.setdefault(job, []).append(Member(running, variables, places))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_model.base import procfs
 from decaf_model.node.node import Node
 from decaf_model.store import is_due
 
@@ -41,7 +42,8 @@ class Allocations(Simulator):
         if not (found := self._found):
             return node
         self._followed = found
-        node, problems = allocations.follow(node, found[0])
+        living = [allocation for allocation in found[0] if procfs.is_alive(allocation.running)]
+        node, problems = allocations.follow(node, living)
         self.warnings.report(self.name, "; ".join((*found[1], *problems)))
         return node
 

@@ -14,11 +14,13 @@ from decaf_agent.simulators.imex import status
 from decaf_agent.simulators.lifecycle import holders
 from decaf_agent.simulators.lifecycle.units import HEADING, PROGRAMS, UNITS
 from decaf_model.base import files
-from decaf_model.base.running import Running, wait_until
+from decaf_model.base.procfs import is_alive
+from decaf_model.base.running import Running
 from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import FABRIC_MANAGER
 from decaf_model.node.node import Node
 from decaf_model.store import DRIVER_ROOT, SOCKET_NAME
+from decaf_processes.killing import wait_until
 
 MOST_BYTES, MOST_CALLS, REQUEST_SECONDS = 65536, 64, 2.0
 INVALID_ARGUMENT = 2
@@ -49,7 +51,7 @@ class DriverSocket(Simulator):
         for unit, running in node.driver_state.services.items():
             if lifecycle.is_ended_by_a_fault(node, unit):
                 node = lifecycle.crash(node, unit)
-            elif not running.is_alive:
+            elif not is_alive(running):
                 node = self._forgotten(node, unit) or lifecycle.stop(node, unit)
         return node
 
@@ -86,7 +88,7 @@ class DriverSocket(Simulator):
 
     def _has_gone(self, daemon: Running) -> bool:
         """On a host, systemd knows that a unit has failed once it has reaped the daemon."""
-        return not (daemon.is_alive if self.root.folder else os.path.exists(f"/proc/{daemon.pid}"))
+        return not (is_alive(daemon) if self.root.folder else os.path.exists(f"/proc/{daemon.pid}"))
 
     def revoke(self) -> None:
         for connection in list(self._daemons):

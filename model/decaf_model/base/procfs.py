@@ -1,9 +1,4 @@
-"""The host's processes, and which of them belong to a job.
-
-A job's processes carry its tag, as their soft limit on file locks. Linux has not enforced that
-limit since 2.4.25. Every child inherits it, whatever becomes of its parent, its session or its
-environment, and unlike a variable it is not passed on to work that the job only asks for.
-"""
+"""Read from /proc which processes live, and which of them belong to a job."""
 
 from __future__ import annotations
 
@@ -11,26 +6,46 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from decaf_model.base.running import Running, stat_of
+from decaf_model.base.running import FIRST_TAG, NO_TAG, Running
 
-RLIMIT_LOCKS = 10
-FIRST_TAG = 1 << 62  # Far above any limit that somebody would set.
-PID_BITS = 22
-NO_TAG = 0
-
-
-def tag_for(first: Running) -> int:
-    """Return the tag of the job that starts with this process."""
-    return FIRST_TAG | first.started << PID_BITS | first.pid
+# The places of some fields of /proc/PID/stat, counted from the one after the name.
+STATE, PARENT, THREADS, STARTED, IGNORED_SIGNALS = 0, 1, 17, 19, 30
 
 
-def take_tag(tag: int) -> None:
-    """Tag this process and its future children. A finite hard limit raises ValueError."""
-    import resource
+class Stat(NamedTuple):
+    """`ignored_signals` has bit N - 1 set for signal N."""
 
-    _, hard_limit = resource.getrlimit(RLIMIT_LOCKS)
-    resource.setrlimit(RLIMIT_LOCKS, (hard_limit if tag == NO_TAG else tag, hard_limit))
+    running: Running
+    parent: int
+    ignored_signals: int
+
+
+def stat_of(pid: int) -> Stat | None:
+    """Read /proc/PID/stat, or return None if the process has ended."""
+    try:
+        with open(f"/proc/{pid}/stat", errors="replace") as file:
+            pid_and_name, _, rest = file.read().rpartition(")")
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    fields = rest.split()
+    if fields[STATE] in "ZX" and fields[THREADS] in ("0", "1"):
+        return None
+    name = pid_and_name.partition("(")[2]
+    running = Running(pid, int(fields[STARTED]), name)
+    return Stat(running, int(fields[PARENT]), int(fields[IGNORED_SIGNALS]))
+
+
+def process_of(pid: int) -> Running | None:
+    """Return the process with this pid, or None once it has ended, even as a zombie."""
+    stat = stat_of(pid)
+    return stat.running if stat else None
+
+
+def is_alive(process: Running) -> bool:
+    current = process_of(process.pid)
+    return current is not None and current.started == process.started
 
 
 def tag_of(pid: int) -> int:
@@ -59,7 +74,7 @@ class ProcessTree:
                     self._children.setdefault(stat.parent, []).append(stat.running)
 
     def children(self, parent: Running) -> list[Running]:
-        """One that is older than its parent had an earlier process of that pid for a parent."""
+        """Return its children. One that is older belongs to an earlier process of that pid."""
         children = self._children.get(parent.pid, [])
         return oldest_first(child for child in children if child.started >= parent.started)
 
