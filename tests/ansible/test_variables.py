@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from decaf_controller.score.sources.base import all_options
 from support.plays import Fleet, remote_tasks
 from support.tools import REPO, run
 
@@ -144,6 +145,8 @@ def test_the_table_has_the_variables_that_the_playbooks_read(helpers):
         read = set(re.findall(r"\b(decaf_\w+) \| default", text))
         if "play_hosts')" in text:
             read.add("decaf_hosts")
+        if "source_from_variables" in text:
+            read.update(option.variable for option in all_options())
         assert read | {"decaf_root"} == {*names, "decaf_root"}, playbook  # Roles read that.
 
 
