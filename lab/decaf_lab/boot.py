@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import os
 
-_ROOT = """
+_MOUNT_ROOT = """
 mount -t overlay overlay -o "lowerdir=$1,upperdir=$2/upper,workdir=$2/work" "$2/root"
 """
-AS_CONTAINER = f"""{_ROOT}
+AS_CONTAINER = f"""{_MOUNT_ROOT}
 mkdir -p /run/systemd/nspawn && mount -t tmpfs tmpfs /run/systemd/nspawn
 fuse=$(test ! -c /dev/fuse || echo --bind=/dev/fuse)
 until systemd-nspawn --boot --quiet --directory="$2/root" --machine="$3" --register=no $fuse \
@@ -21,7 +21,7 @@ do test $? = 133; done  # That code asks for a reboot.
 """
 # On some machines /dev/kvm opens but the guest hangs, so KVM is opt-in.
 _ACCELERATOR = "kvm" if os.environ.get("DECAF_LAB_KVM") else "tcg"
-AS_VM = f"""{_ROOT}
+AS_VM = f"""{_MOUNT_ROOT}
 mkfs.ext4 -q -O ^has_journal -d "$2/root" "$2/disk" 3G
 exec qemu-system-x86_64 -accel {_ACCELERATOR} -m 1024 -nodefaults -display none -serial stdio \\
     -kernel "$2"/root/boot/vmlinuz-* -initrd "$2"/root/boot/initrd.img-* \\
@@ -31,4 +31,4 @@ systemd.wants=systemd-networkd.service" \\
     -netdev user,id=lab,restrict=on,hostfwd=tcp:127.0.0.1:22-:22 \\
     -device virtio-net-pci,netdev=lab,romfile=
 """
-SETTINGS = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"}
+ENVIRONMENT = {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"}

@@ -11,17 +11,20 @@ from pathlib import Path
 from decaf_lab import cgroups
 from decaf_lab.shell import LabError
 
-Say = Callable[[str], None]
+Progress = Callable[[str], None]  # It is called with each line for the user.
 CGROUP = "decaf.image"  # Only the holder of the cache's lock uses it.
 
 
-def quiet(_: str) -> None:
-    """For a caller with nobody to tell."""
+def no_progress(line: str) -> None:
+    """Discard a line of progress."""
 
 
-def follow(command: Sequence[str | Path], say: Say) -> None:
-    """In a cgroup, the program can be found and ended after its caller was killed."""
-    last: collections.deque[str] = collections.deque(maxlen=15)
+def run_build(command: Sequence[str | Path], progress: Progress) -> None:
+    """Run a command, and pass each line of its output to `progress`.
+
+    It runs in a cgroup, so that it can be found and ended after its caller was killed.
+    """
+    last_lines: collections.deque[str] = collections.deque(maxlen=15)
     with subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
@@ -31,12 +34,13 @@ def follow(command: Sequence[str | Path], say: Say) -> None:
         errors="replace",
         preexec_fn=partial(cgroups.join, CGROUP),  # noqa: PLW1509
     ) as process:
+        assert process.stdout
         try:
-            for line in process.stdout or ():
-                last.append(line)
-                say(f"  {line.rstrip()}")
+            for line in process.stdout:
+                last_lines.append(line)
+                progress(f"  {line.rstrip()}")
             process.wait()
         finally:
             cgroups.destroy(CGROUP)
     if process.returncode:
-        raise LabError(f"the image could not be built:\n{''.join(last).rstrip()}")
+        raise LabError(f"the image could not be built:\n{''.join(last_lines).rstrip()}")

@@ -14,6 +14,7 @@ MOUNT = Path("/sys/fs/cgroup")
 
 
 def _groups(name: str) -> list[Path]:
+    """Return the cgroup's folders: one under cgroup v2, and two in the hybrid layout."""
     if (MOUNT / "cgroup.controllers").exists():
         return [MOUNT / name]
     return [MOUNT / "unified" / name, MOUNT / "systemd" / name]
@@ -39,8 +40,13 @@ def destroy(name: str) -> None:
                 raise LabError(f"the processes in {group} did not end")
             for folder, _, _ in os.walk(group, topdown=False):
                 with contextlib.suppress(OSError):  # Still busy or already gone: go round again.
-                    for pid in Path(folder, "cgroup.procs").read_text().split():
-                        if int(pid):
-                            os.kill(int(pid), signal.SIGKILL)
+                    _kill_processes(Path(folder))
                     os.rmdir(folder)
             time.sleep(0.05)
+
+
+def _kill_processes(group: Path) -> None:
+    for line in (group / "cgroup.procs").read_text().split():
+        pid = int(line)
+        if pid != 0:  # That is how a process of another PID namespace is listed.
+            os.kill(pid, signal.SIGKILL)

@@ -6,15 +6,22 @@ import argparse
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from decaf_lab.lab import Lab, labs
 from decaf_lab.shell import LabError
 
 
+def _print_progress(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
 def _up(args: argparse.Namespace) -> None:
-    lab = Lab(args.name, say=lambda line: print(line, file=sys.stderr, flush=True))
-    packages = [x for given in args.packages for x in given.replace(",", " ").split()]
+    packages = []
+    for names in args.packages:
+        packages += names.replace(",", " ").split()
+    lab = Lab(args.name, progress=_print_progress)
     changed = lab.up(args.hosts, as_vms=args.kind == "vm", packages=packages)
     if args.inventory:
         args.inventory.write_text(json.dumps(lab.inventory, indent=2))
@@ -22,74 +29,74 @@ def _up(args: argparse.Namespace) -> None:
 
 
 def _down(args: argparse.Namespace) -> None:
-    print("changed" if Lab(args.name).down() else "ok")
+    changed = Lab(args.name).down()
+    print("changed" if changed else "ok")
 
 
-def _running(name: str) -> Lab:
-    if not (lab := Lab(name)).hosts:
+def _require_lab(name: str) -> Lab:
+    """Return the lab of that name, or raise if it has no hosts."""
+    lab = Lab(name)
+    if not lab.hosts:
         raise LabError(f"no lab {name} is up; start it with `decaf-lab up {name}`")
     return lab
 
 
 def _ssh(args: argparse.Namespace) -> None:
-    if args.host not in (lab := _running(args.name)).hosts:
+    lab = _require_lab(args.name)
+    if args.host not in lab.hosts:
         raise LabError(f"lab {args.name} has gpu-1 to {lab.hosts[-1]}, and no {args.host!r}")
     os.execvp("ssh", ["ssh", "-F", str(lab.ssh_config), "--", args.host, *args.command])
 
 
 def _inventory(args: argparse.Namespace) -> None:
-    print(json.dumps(_running(args.name).inventory, indent=2))
+    print(json.dumps(_require_lab(args.name).inventory, indent=2))
 
 
 def _list(_: argparse.Namespace) -> None:
     print(f"{'NAME':22}{'HOSTS':7}{'KIND':11}{'STATE':12}PACKAGES")
     for lab in labs():
-        made = lab.recipe or {}
-        line = f"{lab.name:22}{len(lab.hosts):<7}{made.get('kind', '-'):11}{lab.state:12}"
-        print(line + (",".join(made.get("packages", ())) or "-"))
+        recipe = lab.recipe
+        kind = recipe.kind if recipe else "-"
+        packages = ",".join(recipe.packages) if recipe and recipe.packages else "-"
+        print(f"{lab.name:22}{len(lab.hosts):<7}{kind:11}{lab.state:12}{packages}")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="decaf-lab", description="systemd hosts on this machine.")
     commands = parser.add_subparsers(required=True, dest="action")
-    made = {}
-    for name, action, about in (
-        ("up", _up, "Boot the hosts gpu-1, gpu-2, ..., unless they are up already."),
-        ("ssh", _ssh, "Open a shell on a host, or run a command there."),
-        ("inventory", _inventory, "Print an inventory for Ansible."),
-        ("list", _list, "Show the labs of this machine."),
-        ("down", _down, "Remove a lab, or what a killed `up` has left of one."),
-    ):
-        made[name] = commands.add_parser(name, help=about, description=about)
-        made[name].set_defaults(run=action)
-        if name != "list":
-            made[name].add_argument("name", help="The lab's name.")
-    # For older scripts, both are also taken before the action, and by `down`.
-    for own, is_first in ((parser, True), (made["up"], False), (made["down"], False)):
-        for flag, kind, choices, default in (
-            ("--hosts", int, None, 3),
-            ("--kind", str, ["container", "vm"], "container"),
-        ):
-            own.add_argument(
-                flag,
-                type=kind,
-                choices=choices,
-                default=default if is_first else argparse.SUPPRESS,
-                help=f"Default: {default}." if own is made["up"] else argparse.SUPPRESS,
-            )
-    made["up"].add_argument(
+
+    def add_command(
+        name: str, run: Callable[[argparse.Namespace], None], summary: str
+    ) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=run)
+        return command
+
+    up = add_command("up", _up, "Boot the hosts gpu-1, gpu-2, ..., unless they are up already.")
+    ssh = add_command("ssh", _ssh, "Open a shell on a host, or run a command there.")
+    inventory = add_command("inventory", _inventory, "Print an inventory for Ansible.")
+    add_command("list", _list, "Show the labs of this machine.")
+    down = add_command("down", _down, "Remove a lab, or what a killed `up` has left of one.")
+
+    for command in (up, ssh, inventory, down):
+        command.add_argument("name", help="The lab's name.")
+    up.add_argument("--hosts", type=int, default=3, help="Default: 3.")
+    up.add_argument(
+        "--kind", choices=["container", "vm"], default="container", help="Default: container."
+    )
+    up.add_argument(
         "--packages", action="append", default=[], help="More Debian packages, with commas between."
     )
-    made["up"].add_argument("--inventory", type=Path, help="Write one to this .json file.")
-    made["ssh"].add_argument("host")
-    made["ssh"].add_argument("command", nargs=argparse.REMAINDER)
+    up.add_argument("--inventory", type=Path, help="Write one to this .json file.")
+    ssh.add_argument("host")
+    ssh.add_argument("command", nargs=argparse.REMAINDER)
     return parser
 
 
 def main() -> None:
     args = _parser().parse_args()
     try:
-        if os.geteuid():
+        if os.geteuid() != 0:
             raise LabError("the lab needs root, to make namespaces and cgroups")
         args.run(args)
     except (LabError, OSError) as error:

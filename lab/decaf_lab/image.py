@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from decaf_lab import cgroups
-from decaf_lab.builds import CGROUP, Say, follow, quiet
+from decaf_lab.builds import CGROUP, Progress, no_progress, run_build
 from decaf_lab.shell import LabError, run, try_lock
 
 CACHE = Path("/var/cache/decaf-lab")
@@ -35,7 +34,8 @@ printf '[Match]\\nName=en*\\n[Network]\\nDHCP=ipv4\\n' > /etc/systemd/network/vm
 : > /etc/resolv.conf
 : > /etc/machine-id
 """
-# Given the image, the layer's folder and the packages. It borrows this machine's way to the mirror.
+# Its arguments are the image, the layer's folder and the packages.
+# It uses this machine's resolv.conf and hosts, to reach the mirror.
 ADD_PACKAGES = """
 image=$1 layer=$2 && shift 2
 mkdir -m 755 "$layer/upper" "$layer/work" "$layer/root" && root=$layer/root
@@ -53,72 +53,83 @@ rm -r "$root/usr/sbin/policy-rc.d" "$root"/var/lib/apt/lists/* && chroot "$root"
 """
 
 
-def paths(packages: Sequence[str]) -> tuple[Path, Path]:
-    """Where the layer with those packages is kept, and the image below it."""
-    image = CACHE / f"{SUITE}-{_digest(SUITE + PACKAGES + SETUP)}"
-    return CACHE / f"{image.name}+{_digest(' '.join(packages) + ADD_PACKAGES)}", image
+def base_path() -> Path:
+    """Return where the base image is cached."""
+    return CACHE / f"{SUITE}-{_digest(SUITE + PACKAGES + SETUP)}"
 
 
-def ensure_image(packages: Sequence[str] = (), say: Say = quiet) -> list[Path]:
-    """Its layers, the top one first."""
+def layer_path(packages: Sequence[str]) -> Path:
+    """Return where the layer that adds those packages to the base image is cached."""
+    return CACHE / f"{base_path().name}+{_digest(' '.join(packages) + ADD_PACKAGES)}"
+
+
+def ensure_image(packages: Sequence[str] = (), progress: Progress = no_progress) -> list[Path]:
+    """Build what the cache lacks, and return the image's layers, the top one first."""
     for name in packages:
         if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", name):
             raise LabError(f"{name!r} is not the name of a Debian package")
-    layer, image = paths(packages)
-    with _building(image, say) as partial:
-        if partial:
-            say("Building the hosts' image. It takes a few minutes, once.")
-            mirror = os.environ.get("DECAF_LAB_MIRROR", "").split()
-            options = ["--mode=root", "--variant=apt", f"--include={PACKAGES}", SUITE]
-            follow(["unshare", "--mount", "mmdebstrap", *options, partial, *mirror], say)
-            run("chroot", partial, "/bin/sh", "-e", stdin=SETUP)
+    base = base_path()
+    _build_once(base, lambda folder: _build_base(folder, progress), progress)
     if not packages:
-        return [image]
-    with _building(layer, say) as partial:
-        if partial:
-            say(f"Adding {', '.join(packages)} to the image, once.")
-            partial.mkdir()
-            script = ["sh", "-ec", ADD_PACKAGES, "add", str(image), str(partial), *packages]
-            follow(["unshare", "--mount", *script], say)
-    return [layer / "upper", image]
+        return [base]
+    layer = layer_path(packages)
+    _build_once(layer, lambda folder: _build_layer(folder, packages, progress), progress)
+    return [layer / "upper", base]
 
 
 def remove_unfinished() -> bool:
-    """What a killed build has left, unless a build is under way. Returns whether there was any."""
+    """Remove what a killed build left, unless a build is under way. Return whether it left any."""
     if not CACHE.exists():
         return False
     with (CACHE / "lock").open("w") as lock:
-        return try_lock(lock) and _remove_partial()
+        if not try_lock(lock):
+            return False
+        return _remove_partial_builds()
 
 
-def _remove_partial() -> bool:
-    cgroups.destroy(CGROUP)
-    found = list(CACHE.glob("*.partial"))
-    for partial in found:
-        shutil.rmtree(partial)
-    return bool(found)
+def _build_base(folder: Path, progress: Progress) -> None:
+    progress("Building the hosts' image. It takes a few minutes, once.")
+    mirrors = os.environ.get("DECAF_LAB_MIRROR", "").split()
+    options = ["--mode=root", "--variant=apt", f"--include={PACKAGES}"]
+    run_build(["unshare", "--mount", "mmdebstrap", *options, SUITE, folder, *mirrors], progress)
+    run("chroot", folder, "/bin/sh", "-e", stdin=SETUP)
 
 
-def _digest(recipe: str) -> str:
-    return hashlib.sha256(recipe.encode()).hexdigest()[:12]
+def _build_layer(folder: Path, packages: Sequence[str], progress: Progress) -> None:
+    progress(f"Adding {', '.join(packages)} to the image, once.")
+    folder.mkdir()
+    script = ["sh", "-ec", ADD_PACKAGES, "add", str(base_path()), str(folder), *packages]
+    run_build(["unshare", "--mount", *script], progress)
 
 
-@contextlib.contextmanager
-def _building(path: Path, say: Say) -> Iterator[Path | None]:
-    """Yield a name to fill, which then becomes `path`, or None if that is there."""
+def _build_once(path: Path, build: Callable[[Path], None], progress: Progress) -> None:
+    """Unless `path` exists, have `build` make a folder, and rename that to `path`."""
     if path.exists():
-        yield None
         return
     CACHE.mkdir(parents=True, exist_ok=True)
     with (CACHE / "lock").open("w") as lock:
         if not try_lock(lock):
-            say("Waiting for another run, which is building an image.")
+            progress("Waiting for another run, which is building an image.")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        _remove_partial()
-        partial = None if path.exists() else path.with_suffix(".partial")
+        _remove_partial_builds()
+        if path.exists():  # The other run has built it.
+            return
+        partial = path.with_suffix(".partial")
         try:
-            yield partial
-            if partial:
-                partial.rename(path)
+            build(partial)
+            partial.rename(path)
         finally:
-            _remove_partial()
+            _remove_partial_builds()
+
+
+def _remove_partial_builds() -> bool:
+    """End any build and remove its folder. Return whether there was a folder."""
+    cgroups.destroy(CGROUP)
+    folders = list(CACHE.glob("*.partial"))
+    for folder in folders:
+        shutil.rmtree(folder)
+    return bool(folders)
+
+
+def _digest(recipe: str) -> str:
+    return hashlib.sha256(recipe.encode()).hexdigest()[:12]

@@ -12,17 +12,26 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_lab import boot, cgroups, image
-from decaf_lab.builds import Say, quiet
+from decaf_lab.builds import Progress, no_progress
 from decaf_lab.image import USER
 from decaf_lab.shell import LabError, missing_packages, run, try_lock
 
 STATE = Path("/var/lib/decaf-lab")
 LOCKS = Path("/run/decaf-lab")
+NAMESPACES = Path("/run/netns")
 MAX_HOSTS = 250
 NAME = re.compile(r"[a-z][a-z0-9]{0,19}")
+
+
+class Recipe(NamedTuple):
+    """What `up` was asked for."""
+
+    hosts: int
+    kind: str  # "container" or "vm".
+    packages: list[str]
 
 
 class Lab:
@@ -31,160 +40,202 @@ class Lab:
     Labs share names and addresses, so `inventory` keeps their SSH connections apart.
     """
 
-    def __init__(self, name: str, say: Say = quiet) -> None:
+    def __init__(self, name: str, progress: Progress = no_progress) -> None:
         if not NAME.fullmatch(name):
             raise LabError(f"a lab's name is up to 20 lower-case letters and digits, not {name!r}")
-        self.name, self.folder, self._say = name, STATE / name, say
+        self.name = name
+        self.folder = STATE / name
         self.ssh_config = self.folder / "ssh_config"
+        self._progress = progress
+        # The name of the bridge's namespace and of the lab's cgroup. Those of hosts start with it.
         self._prefix = f"decaf-{name}"
 
     @property
     def hosts(self) -> list[str]:
-        return sorted((path.name for path in self.folder.glob("gpu-*[0-9]")), key=_number)
+        names = [path.name for path in self.folder.glob("gpu-*[0-9]")]
+        return sorted(names, key=_host_number)
 
     def ssh(self, host: str, command: str) -> subprocess.CompletedProcess[str]:
-        words = ["ssh", "-n", "-F", str(self.ssh_config), host, command]
-        return subprocess.run(words, capture_output=True, text=True, check=False)
+        """Run a shell command on a host, and capture its output."""
+        argv = ["ssh", "-n", "-F", str(self.ssh_config), host, command]
+        return subprocess.run(argv, capture_output=True, text=True, check=False)
 
     @property
-    def recipe(self) -> dict[str, Any] | None:
-        """What `up` was asked for. It is written once every host has answered."""
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            return dict(json.loads((self.folder / "lab.json").read_text()))
-        return None
+    def recipe(self) -> Recipe | None:
+        """Return the recipe that `up` stored once every host had answered, or None."""
+        try:
+            stored = json.loads((self.folder / "lab.json").read_text())
+        except (FileNotFoundError, ValueError):
+            return None
+        return Recipe(stored["hosts"], stored["kind"], stored["packages"])
 
     @property
     def state(self) -> str:
-        if not self.recipe:
+        if self.recipe is None:
             return "unfinished"
-        return "up" if Path("/run/netns", self._prefix).exists() else "stopped"
+        return "up" if (NAMESPACES / self._prefix).exists() else "stopped"
 
     @property
     def inventory(self) -> dict[str, Any]:
-        own: dict[str, Any] = {
+        """Return an Ansible inventory of the hosts, ready to be written as JSON."""
+        variables: dict[str, object] = {
             "ansible_ssh_common_args": f"-F {self.ssh_config}",
             "ansible_control_path_dir": str(self.folder),
             "ansible_python_interpreter": "/usr/bin/python3",
             "ansible_pipelining": True,
             "node_agent_feature_gates": {"IMEXDownload": False},  # There is no route out.
         }
-        if (self.recipe or {}).get("kind") == "vm":
-            own.update(ansible_ssh_timeout=120, node_agent_ready_timeout=300)
-        group = {"vars": own, "hosts": {host: {} for host in self.hosts}}
+        recipe = self.recipe
+        if recipe and recipe.kind == "vm":
+            variables.update(ansible_ssh_timeout=120, node_agent_ready_timeout=300)
+        group = {"vars": variables, "hosts": {host: {} for host in self.hosts}}
         return {"all": {"children": {"decaf_lab": group}}}
 
     def up(self, count: int, *, as_vms: bool = False, packages: Iterable[str] = ()) -> bool:
-        """Boot `count` hosts, unless they are up already. Returns whether anything changed."""
-        if os.geteuid():
+        """Boot `count` hosts, unless they are up already. Return whether anything changed."""
+        if os.geteuid() != 0:
             raise LabError("the lab needs root, to make namespaces and cgroups")
-        if missing := missing_packages(for_vms=as_vms):
+        missing = missing_packages(for_vms=as_vms)
+        if missing:
             raise LabError(f"the lab needs more programs: apt-get install {' '.join(missing)}")
         if not 1 <= count <= MAX_HOSTS:
             raise LabError(f"a lab has 1 to {MAX_HOSTS} hosts, not {count}")
-        more, kind = sorted(set(packages)), "vm" if as_vms else "container"
-        recipe = {"version": 1, "hosts": count, "kind": kind, "packages": more}
-        with self._alone():
-            if self.recipe == recipe and all(self._answers(host) for host in self.hosts):
+        recipe = Recipe(count, "vm" if as_vms else "container", sorted(set(packages)))
+        with self._lock():
+            if self.recipe == recipe and all(self._has_booted(host) for host in self.hosts):
                 return False
-            layers = ":".join(map(str, image.ensure_image(more, self._say)))
+            layers = image.ensure_image(recipe.packages, self._progress)
             self._remove()
             try:
-                self.folder.mkdir(mode=0o700, parents=True)
-                self._say(f"Booting {count} {kind}{'s' * (count > 1)}.")
-                self._make_bridge()
-                self._write_ssh_config(count, as_vms=as_vms)
-                for number in range(1, count + 1):
-                    self._boot(f"gpu-{number}", layers, as_vm=as_vms)
-                self._wait_for_ssh(time.monotonic() + (600 if as_vms else 120) + 2 * count)
-                (self.folder / "lab.json").write_text(json.dumps(recipe))
+                self._create(recipe, layers)
             except BaseException:
                 self._remove()
                 raise
         return True
 
     def down(self) -> bool:
-        """Remove everything of this lab. Returns whether there was anything."""
-        with self._alone():
-            return any((self._remove(), image.remove_unfinished()))
+        """Remove everything of this lab. Return whether there was anything."""
+        with self._lock():
+            removed_lab = self._remove()
+            removed_build = image.remove_unfinished()
+        return removed_lab or removed_build
 
     @contextlib.contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _lock(self) -> Iterator[None]:
+        """Hold this lab's lock, or raise if another run does."""
         LOCKS.mkdir(mode=0o700, exist_ok=True)
         with (LOCKS / self.name).open("w") as lock:
             if not try_lock(lock):
                 raise LabError(f"another run is starting or removing lab {self.name}; wait for it")
             yield
 
+    def _create(self, recipe: Recipe, layers: list[Path]) -> None:
+        """Boot the recipe's hosts, wait for them, and store the recipe."""
+        as_vms = recipe.kind == "vm"
+        self.folder.mkdir(mode=0o700, parents=True)
+        plural = "s" if recipe.hosts > 1 else ""
+        self._progress(f"Booting {recipe.hosts} {recipe.kind}{plural}.")
+        self._make_bridge()
+        self._write_ssh_config(recipe.hosts, as_vms=as_vms)
+        for number in range(1, recipe.hosts + 1):
+            host = f"gpu-{number}"
+            self._write_host_files(host)
+            self._connect_to_bridge(host)
+            self._boot(host, layers, as_vm=as_vms)
+        boot_seconds = 600 if as_vms else 120
+        self._wait_for_boot(time.monotonic() + boot_seconds + 2 * recipe.hosts)
+        (self.folder / "lab.json").write_text(json.dumps({"version": 1, **recipe._asdict()}))
+
     def _remove(self) -> bool:
-        patterns = f"{self._prefix}-gpu-*", self._prefix
-        namespaces = [x.name for pattern in patterns for x in Path("/run/netns").glob(pattern)]
-        had_any = bool(namespaces) or self.folder.exists() or cgroups.exists(self._prefix)
-        for shared in filter(Path.is_socket, self.folder.glob("*")):
-            with contextlib.suppress(LabError):
-                run("ssh", "-F", "none", "-O", "exit", "-S", shared, "lab")
+        """End the hosts, and remove their namespaces and files. Return whether there were any."""
+        namespaces = list(NAMESPACES.glob(f"{self._prefix}-gpu-*"))
+        namespaces += NAMESPACES.glob(self._prefix)
+        existed = bool(namespaces) or self.folder.exists() or cgroups.exists(self._prefix)
+        self._close_ssh_connections()
         cgroups.destroy(self._prefix)
         for namespace in namespaces:
-            run("ip", "netns", "delete", namespace)
+            run("ip", "netns", "delete", namespace.name)
         if self.folder.exists():
             shutil.rmtree(self.folder)
-        return had_any
+        return existed
+
+    def _close_ssh_connections(self) -> None:
+        """End the SSH masters whose control sockets are in the lab's folder."""
+        for path in self.folder.glob("*"):
+            if path.is_socket():
+                with contextlib.suppress(LabError):
+                    run("ssh", "-F", "none", "-O", "exit", "-S", path, "lab")
 
     def _make_bridge(self) -> None:
         run("ip", "netns", "add", self._prefix)
         _ip(self._prefix, "link add br0 up type bridge", "address add 10.77.0.254/24 dev br0")
 
     def _write_ssh_config(self, count: int, *, as_vms: bool) -> None:
+        """Make a key, and an SSH config that reaches the hosts through their namespaces."""
         key = self.folder / "key"
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
-        lines = [f"Host gpu-{n}\n  HostName 10.77.0.{n}" for n in range(1, count + 1)]
-        # A VM answers only on the loopback of the namespace that its emulator is in.
-        way_in = "-%n nc 127.0.0.1 %p" if as_vms else " nc %h %p"
+        if as_vms:  # A VM answers only on the loopback of the namespace that its emulator is in.
+            proxy = f"nsenter --net={NAMESPACES}/{self._prefix}-%n nc 127.0.0.1 %p"
+        else:
+            proxy = f"nsenter --net={NAMESPACES}/{self._prefix} nc %h %p"
+        lines = []
+        for number in range(1, count + 1):
+            lines += [f"Host gpu-{number}", f"  HostName 10.77.0.{number}"]
         lines += [
-            f"Host *\n  User {USER}\n  IdentityFile {key}\n  IdentitiesOnly yes\n  BatchMode yes",
-            "  StrictHostKeyChecking no\n  UserKnownHostsFile /dev/null\n  LogLevel ERROR",
-            f"  ConnectTimeout 10\n  ServerAliveInterval 15\n  ControlPath {self.folder}/%h.ssh",
-            f"  ProxyCommand nsenter --net=/run/netns/{self._prefix}{way_in}\n",
+            "Host *",
+            f"  User {USER}",
+            f"  IdentityFile {key}",
+            "  IdentitiesOnly yes",
+            "  BatchMode yes",
+            "  StrictHostKeyChecking no",
+            "  UserKnownHostsFile /dev/null",
+            "  LogLevel ERROR",
+            "  ConnectTimeout 10",
+            "  ServerAliveInterval 15",
+            f"  ControlPath {self.folder}/%h.ssh",
+            f"  ProxyCommand {proxy}",
         ]
-        self.ssh_config.write_text("\n".join(lines))
+        self.ssh_config.write_text("\n".join(lines) + "\n")
 
-    def _boot(self, host: str, layers: str, *, as_vm: bool) -> None:
-        home, namespace = self.folder / host, f"{self._prefix}-{host}"
-        for folder in (
-            "upper",
-            "upper/etc",
-            "upper/etc/ssh",
-            "work",
-            "root",
-            "containerd",
-            "containers",
-        ):
-            (home / folder).mkdir(parents=True)
-            (home / folder).chmod(0o755)
-        for name, text in {
+    def _write_host_files(self, host: str) -> None:
+        """Make the folders that the boot scripts use, and give the host its name and our key."""
+        overlay_folders = ["upper", "upper/etc", "upper/etc/ssh", "work", "root"]
+        for name in [*overlay_folders, "containerd", "containers"]:
+            folder = self.folder / host / name
+            folder.mkdir(parents=True)
+            folder.chmod(0o755)
+        etc_files = {
             "hostname": f"{host}\n",
             "hosts": f"127.0.0.1 localhost {host}\n",
             "ssh/lab_keys": (self.folder / "key.pub").read_text(),
-        }.items():
-            (home / "upper/etc" / name).write_text(text)
-            (home / "upper/etc" / name).chmod(0o644)
+        }
+        for name, text in etc_files.items():
+            path = self.folder / host / "upper/etc" / name
+            path.write_text(text)
+            path.chmod(0o644)
+
+    def _namespace_of(self, host: str) -> str:
+        return f"{self._prefix}-{host}"
+
+    def _connect_to_bridge(self, host: str) -> None:
+        """Make the host's network namespace, with an eth0 on the lab's bridge."""
+        namespace = self._namespace_of(host)
         run("ip", "netns", "add", namespace)
         veth = f"link add {host} up master br0 type veth peer name eth0 netns {namespace}"
         _ip(self._prefix, veth)
-        _ip(namespace, f"address add 10.77.0.{_number(host)}/24 dev eth0", "link set eth0 up")
-        enter = ["nsenter", f"--net=/run/netns/{namespace}", "unshare", "--mount"]
-        with (home / "console.log").open("w") as console:
+        _ip(namespace, f"address add 10.77.0.{_host_number(host)}/24 dev eth0", "link set eth0 up")
+
+    def _boot(self, host: str, layers: list[Path], *, as_vm: bool) -> None:
+        """Start the host in its namespace and its cgroup, without waiting for it."""
+        host_folder = self.folder / host
+        script = boot.AS_VM if as_vm else boot.AS_CONTAINER
+        lower_dirs = ":".join(str(layer) for layer in layers)
+        argv = ["nsenter", f"--net={NAMESPACES}/{self._namespace_of(host)}", "unshare", "--mount"]
+        argv += ["sh", "-ec", script, "boot", lower_dirs, str(host_folder), host]
+        with (host_folder / "console.log").open("w") as console:
             subprocess.Popen(
-                [
-                    *enter,
-                    "sh",
-                    "-ec",
-                    boot.AS_VM if as_vm else boot.AS_CONTAINER,
-                    "boot",
-                    layers,
-                    str(home),
-                    host,
-                ],
-                env={"PATH": os.environ["PATH"], **boot.SETTINGS},
+                argv,
+                env={"PATH": os.environ["PATH"], **boot.ENVIRONMENT},
                 stdin=subprocess.DEVNULL,
                 stdout=console,
                 stderr=console,
@@ -192,13 +243,13 @@ class Lab:
                 preexec_fn=partial(cgroups.join, f"{self._prefix}/{host}"),  # noqa: PLW1509
             )
 
-    def _answers(self, host: str) -> bool:
+    def _has_booted(self, host: str) -> bool:
         state = self.ssh(host, "systemctl is-system-running").stdout.strip()
         return state in ("running", "degraded")
 
-    def _wait_for_ssh(self, deadline: float) -> None:
+    def _wait_for_boot(self, deadline: float) -> None:
         for host in self.hosts:
-            while not self._answers(host):
+            while not self._has_booted(host):
                 if time.monotonic() > deadline:
                     console = (self.folder / host / "console.log").read_text(errors="replace")
                     raise LabError(f"{host} did not boot. Its console ends:\n{console[-2000:]}")
@@ -206,12 +257,15 @@ class Lab:
 
 
 def labs() -> list[Lab]:
-    return [Lab(x.name) for x in sorted(STATE.glob("*")) if NAME.fullmatch(x.name)]
+    """Return this machine's labs, in the order of their names."""
+    return [Lab(folder.name) for folder in sorted(STATE.glob("*")) if NAME.fullmatch(folder.name)]
 
 
-def _number(host: str) -> int:
+def _host_number(host: str) -> int:
     return int(host.removeprefix("gpu-"))
 
 
 def _ip(namespace: str, *commands: str) -> None:
-    run("ip", "-n", namespace, "-batch", "-", stdin="\n".join(["link set lo up", *commands, ""]))
+    """Bring up a network namespace's loopback, and run `ip` commands there."""
+    batch = "\n".join(["link set lo up", *commands]) + "\n"
+    run("ip", "-n", namespace, "-batch", "-", stdin=batch)

@@ -24,18 +24,23 @@ class LabError(Exception):
 
 
 def missing_packages(*, for_vms: bool = False) -> list[str]:
-    needed = {**PACKAGE_OF, **(VM_PACKAGE_OF if for_vms else {})}
+    """Return the Debian packages of the programs that the lab needs and this machine lacks."""
+    needed = dict(PACKAGE_OF)
+    if for_vms:
+        needed.update(VM_PACKAGE_OF)
     return [package for program, package in needed.items() if not shutil.which(program)]
 
 
 def run(*command: str | Path, stdin: str = "") -> None:
-    words = [str(word) for word in command]
-    done = subprocess.run(words, input=stdin, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise LabError(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
+    """Run a command, and raise LabError with the end of its stderr if it fails."""
+    argv = [str(argument) for argument in command]
+    result = subprocess.run(argv, input=stdin, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise LabError(f"{' '.join(argv)} failed:\n{result.stderr[-2000:]}")
 
 
 def try_lock(file: IO[str]) -> bool:
+    """Lock the file without waiting. Return False if another process holds the lock."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -79,7 +79,7 @@ def name_of(process):
 )
 def test_down_cleans_up_after_a_killed_up(flag, program):
     image.ensure_image()
-    shutil.rmtree(image.paths(["hello"])[0], ignore_errors=True)
+    shutil.rmtree(image.layer_path(["hello"]), ignore_errors=True)
     with subprocess.Popen([COMMAND, "up", "killed", flag], stderr=subprocess.PIPE, text=True) as up:
         try:
             family = psutil.Process(up.pid).children
@@ -92,7 +92,7 @@ def test_down_cleans_up_after_a_killed_up(flag, program):
     assert ("Adding hello to the image" if "hello" in flag else "Booting 2 containers") in said
     # Another run that was waiting for the image's lock may be the one that cleans up.
     eventually(lambda: not any(map(name_of, started)))
-    eventually(lambda: not any(image.CACHE.glob(f"{image.paths(['hello'])[0].name}*")))
+    eventually(lambda: not any(image.CACHE.glob(f"{image.layer_path(['hello']).name}*")))
     assert [*Path("/run/netns").glob("decaf-killed*"), *Lab("killed").folder.glob("*")] == []
     assert not cgroups.exists("decaf-killed")
     assert run(COMMAND, "down", "killed").stdout == "ok\n"
