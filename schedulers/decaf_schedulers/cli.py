@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -21,14 +22,18 @@ def _node_name() -> str:
     return os.environ.get("NODE_NAME") or os.uname().nodename.lower()
 
 
+def _short_host_name() -> str:
+    return os.uname().nodename.partition(".")[0]
+
+
 def _go_flag(
     name: str, default: Any, text: str, limits: tuple[int, int] | None = None
 ) -> Callable[..., Any]:
-    """NodeD's flags take one dash or two."""
-    key = "".join(f"_{x.lower()}" if x.isupper() else x for x in name)
+    """Declare an option that takes one dash or two, as NodeD's flags do."""
+    parameter = re.sub("([A-Z])", r"_\1", name).lower()
     kind = click.IntRange(*limits) if limits else click.STRING
     return click.option(
-        f"-{name}", f"--{name}", key, default=default, type=kind, help=text, show_default=True
+        f"-{name}", f"--{name}", parameter, default=default, type=kind, help=text, show_default=True
     )
 
 
@@ -58,12 +63,12 @@ def nomad() -> None:
 @click.option(
     "--gpus/--no-gpus", default=True, help="Whether the NVIDIA cards are the node's GPUs."
 )
-def hami(**given: Any) -> None:
+def hami(**options: Any) -> None:
     """Register HAMi's resources with kubelet, and annotate the node."""
     from decaf_schedulers.hami import plugin
 
     async def run() -> None:
-        await plugin.Plugin(plugin.Options(**given)).run()
+        await plugin.HamiPlugin(plugin.HamiOptions(**options)).run()
 
     logs.configure("info", "plain")
     asyncio.run(run())
@@ -80,16 +85,22 @@ def hami(**given: Any) -> None:
 @_go_flag("reportFile", "/run/decaf-node-health/report.json", "The local report.")
 @_go_flag("kubeconfig", None, "With it, the ConfigMap is written too.")
 @_go_flag("nodeName", _node_name, "Default: $NODE_NAME, else the host's name.")
-def noded(log_level: int, log_file: str, max_age: int, max_backups: int, **given: Any) -> None:
+def noded(
+    log_level: int,
+    log_file: str,
+    max_age: int,
+    max_backups: int,
+    config_file: str | None,
+    **flags: Any,
+) -> None:
     """Report the node's health, as NodeD does."""
     from decaf_schedulers.health import grading, logfile, reporter
 
-    options = reporter.Options(
-        **{**given, "config_file": given["config_file"] or grading.USUAL_TABLE}
-    )
+    options = reporter.ReporterOptions(config_file=config_file or grading.DEFAULT_TABLE, **flags)
     logs.configure("info", "plain")
     logs.log.setLevel(logfile.LEVELS[log_level])
-    logs.log.addHandler(handler := logfile.LogFile(log_file, max_age, max_backups))
+    handler = logfile.LogFile(log_file, max_age, max_backups)
+    logs.log.addHandler(handler)
 
     async def run() -> None:
         await reporter.Reporter(options, handler).run()
@@ -98,9 +109,7 @@ def noded(log_level: int, log_file: str, max_age: int, max_backups: int, **given
 
 
 @scheduler.command("slurm-check")
-@click.option(
-    "--node-name", envvar="SLURMD_NODENAME", default=lambda: os.uname().nodename.partition(".")[0]
-)
+@click.option("--node-name", envvar="SLURMD_NODENAME", default=_short_host_name)
 @click.option("--gpus", type=click.IntRange(1), help="How many there should be.")
 @click.option("--table", help="The table of fault levels, in place of the built-in one.")
 def slurm_check(node_name: str, gpus: int | None, table: str | None) -> None:
@@ -108,12 +117,11 @@ def slurm_check(node_name: str, gpus: int | None, table: str | None) -> None:
     from decaf_schedulers import slurm
     from decaf_schedulers.health import grading
 
-    os.environ["PATH"] = (
-        f"{os.environ.get('PATH') or os.defpath}:/usr/local/bin"  # Slurm sets none.
-    )
-    problem = slurm.trouble(grading.load_table(table or grading.USUAL_TABLE), gpus)
+    search_path = os.environ.get("PATH") or os.defpath  # Slurm sets none.
+    os.environ["PATH"] = f"{search_path}:/usr/local/bin"
+    problem = slurm.find_problem(grading.load_table(table or grading.DEFAULT_TABLE), gpus)
     click.echo(problem or "healthy")
-    slurm.settle(node_name, problem)
+    slurm.drain_or_resume(node_name, problem)
 
 
 def main() -> None:

@@ -10,6 +10,8 @@ Value = TypeVar("Value")
 
 
 class Latest(Generic[Value]):
+    """Holds a value, which may be read once `is_set`."""
+
     value: Value
 
     def __init__(self) -> None:
@@ -17,19 +19,23 @@ class Latest(Generic[Value]):
         self._changed = asyncio.Event()
 
     def set(self, value: Value) -> None:
-        if not self.is_set or value != self.value:
-            self.value, self.is_set = value, True
-            self._changed.set()
-            self._changed = asyncio.Event()
+        """Store the value and wake those who wait, unless it equals the last."""
+        if self.is_set and value == self.value:
+            return
+        self.value = value
+        self.is_set = True
+        self._changed.set()
+        self._changed = asyncio.Event()
 
-    async def first(self) -> Value:
+    async def get(self) -> Value:
+        """Wait until there is a value, and return it."""
         if not self.is_set:
             await self._changed.wait()
         return self.value
 
-    async def each(self) -> AsyncIterator[Value]:
-        """The value now, and then again after each change."""
-        await self.first()
+    async def watch(self) -> AsyncIterator[Value]:
+        """Yield the value now, and then again after each change."""
+        await self.get()
         while True:
             changed = self._changed
             yield self.value

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from grpclib.client import Channel, UnaryUnaryMethod
@@ -19,11 +19,14 @@ from decaf_model.base import files
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
 
-TROUBLE = (OSError, GRPCError, ProtocolError, StreamTerminatedError)
+ERRORS = (OSError, GRPCError, ProtocolError, StreamTerminatedError)
 
 
 class Messages:
-    """Those of a folder's messages.proto. Hosts have no protoc, so its descriptor is beside it."""
+    """The message classes of a folder's messages.proto, by name.
+
+    Hosts have no protoc, so they are made from its descriptor, messages.json.
+    """
 
     def __init__(self, folder: str) -> None:
         text = files.read_bytes(os.path.join(folder, "messages.json"))
@@ -35,59 +38,73 @@ class Messages:
         return message_factory.GetMessageClass(self._pool.FindMessageTypeByName(f"decaf.{name}"))
 
     def make(self, name: str, values: Tree) -> Any:
+        """Build the named message from a dictionary of its fields."""
         return json_format.ParseDict(values, self[name]())
 
 
 class _Codec(ProtoCodec):
+    """Lets a message through that is already encoded."""
+
     def encode(self, message: Any, message_type: Any) -> bytes:
         return message if isinstance(message, bytes) else bytes(message.SerializeToString())
 
 
-class Service:
-    """`methods` has, by path, the request's name, the reply's, and a coroutine or async generator.
+class RpcMethod(NamedTuple):
+    """The names of a method's two messages, and its coroutine or async generator.
 
-    That gets the request, and gives the reply as a dictionary or already encoded.
+    That gets the request, and returns or yields replies, as dictionaries or already encoded.
     """
 
-    def __init__(
-        self, messages: Messages, methods: Mapping[str, tuple[str, str, Callable[..., Any]]]
-    ) -> None:
-        self._messages, self._methods = messages, methods
+    request: str
+    reply: str
+    function: Callable[..., Any]
+
+
+class RpcService:
+    """Serves methods, which are given by their paths."""
+
+    def __init__(self, messages: Messages, methods: Mapping[str, RpcMethod]) -> None:
+        self._messages = messages
+        self._methods = methods
 
     def __mapping__(self) -> dict[str, Handler]:
-        return {path: self._handler(*method) for path, method in self._methods.items()}
+        """Return the handlers by path. grpclib's server calls this."""
+        return {path: self._handler(method) for path, method in self._methods.items()}
 
-    def _handler(self, request: str, reply: str, function: Callable[..., Any]) -> Handler:
-        streams = inspect.isasyncgenfunction(function)
+    def _handler(self, method: RpcMethod) -> Handler:
+        is_streaming = inspect.isasyncgenfunction(method.function)
+
+        async def send(stream: Stream[Any, Any], reply: Tree | bytes) -> None:
+            if isinstance(reply, bytes):
+                await stream.send_message(reply)
+            else:
+                await stream.send_message(self._messages.make(method.reply, reply))
 
         async def handle(stream: Stream[Any, Any]) -> None:
-            async def send(values: Tree | bytes) -> None:
-                message = (
-                    values if isinstance(values, bytes) else self._messages.make(reply, values)
-                )
-                await stream.send_message(message)
-
-            answer = function(await stream.recv_message())
+            request = await stream.recv_message()
             try:
-                if streams:
-                    async for values in answer:
-                        await send(values)
+                if is_streaming:
+                    async for reply in method.function(request):
+                        await send(stream, reply)
                 else:
-                    await send(await answer)
+                    await send(stream, await method.function(request))
             except DecafError as error:
                 raise GRPCError(Status.FAILED_PRECONDITION, str(error)) from None
 
-        cardinality = Cardinality.UNARY_STREAM if streams else Cardinality.UNARY_UNARY
-        return Handler(handle, cardinality, self._messages[request], self._messages[reply])
+        cardinality = Cardinality.UNARY_STREAM if is_streaming else Cardinality.UNARY_UNARY
+        request_type = self._messages[method.request]
+        reply_type = self._messages[method.reply]
+        return Handler(handle, cardinality, request_type, reply_type)
 
     async def serve(self, socket: str) -> Server:
+        """Start listening on a Unix socket, and return the server."""
         server = Server([self], codec=_Codec())
         await server.start(path=socket)
         return server
 
 
 async def call(socket: str, path: str, request: Any, reply_type: Any, timeout: float = 10) -> Any:
+    """Call one unary method over a Unix socket, and return its reply."""
     with contextlib.closing(Channel(path=socket)) as channel:
-        return await UnaryUnaryMethod(channel, path, type(request), reply_type)(
-            request, timeout=timeout
-        )
+        method = UnaryUnaryMethod(channel, path, type(request), reply_type)
+        return await method(request, timeout=timeout)

@@ -11,7 +11,7 @@ import pytest
 
 from decaf_schedulers.health import grading, logfile
 from decaf_schedulers.nvml.conditions import Condition
-from decaf_schedulers.nvml.monitor import Gpu, State
+from decaf_schedulers.nvml.monitor import GpuState, NodeState
 from decaf_schedulers.nvml.reading import read
 from support.faults import GPU_FAULTS
 from support.tools import BIN, REPO, eventually, run
@@ -39,13 +39,11 @@ GRADED = [
 ]
 
 
-class Reporter:
+class ReporterProcess:
     def __init__(self, node):
-        self.node, self.file, self.log = (
-            node,
-            node.folder / "report.json",
-            node.folder / "noded.log",
-        )
+        self.node = node
+        self.file = node.folder / "report.json"
+        self.log = node.folder / "noded.log"
         self.command = [
             BIN / "decaf-scheduler",
             "noded",
@@ -66,21 +64,25 @@ class Reporter:
         return json.loads(self.file.read_text())
 
     def shows(self, status, codes, gpu=1):
+        """Wait until the report has that status, and those codes for the GPU."""
+
         def holds():
             info = self.report["NodeInfo"]
-            found = next((x["FaultCode"] for x in info["FaultDevList"] if x["DeviceId"] == gpu), [])
-            return (info["NodeStatus"], found) == (status, codes)
+            codes_by_gpu = {
+                device["DeviceId"]: device["FaultCode"] for device in info["FaultDevList"]
+            }
+            return info["NodeStatus"] == status and codes_by_gpu.get(gpu, []) == codes
 
         return eventually(holds)
 
 
 @pytest.fixture
 def reporter(node):
-    made = Reporter(node.load(gpus=2))
-    yield made
-    if made.process:
-        made.process.terminate()
-        assert made.process.wait(30) == 0
+    noded = ReporterProcess(node.load(gpus=2))
+    yield noded
+    if noded.process:
+        noded.process.terminate()
+        assert noded.process.wait(30) == 0
 
 
 def test_each_fault_is_graded_and_heals(reporter, node):
@@ -94,21 +96,28 @@ def test_each_fault_is_graded_and_heals(reporter, node):
 
 
 def test_the_grades_are_the_manual_s(node, nvml, gpu):
-    """Of the faults that one reading shows. The test above has those that take a monitor."""
+    """Grade the faults that one reading shows. The test above has those that take a monitor."""
     manual = (REPO / "docs/schedulers.md").read_text()
-    rows = re.findall(r"(?m)^\| `(Healthy|PreSeparate)` \| (.*)", manual)
-    listed = {name: status for status, row in rows for name in re.findall("`(.+?)`", row)}
-    table, found = grading.load_table(grading.USUAL_TABLE), {x: y for x, y, _ in GRADED}
-    for name in GPU_FAULTS.keys() - found.keys() - {"driver-not-loaded"}:
+    documented = {}
+    for status, row in re.findall(r"(?m)^\| `(Healthy|PreSeparate)` \| (.*)", manual):
+        for name in re.findall("`(.+?)`", row):
+            documented[name] = status
+    table = grading.load_table(grading.DEFAULT_TABLE)
+    statuses = {name: status for name, status, _ in GRADED}
+    for name in GPU_FAULTS.keys() - statuses.keys() - {"driver-not-loaded"}:
         fault = GPU_FAULTS[name]
-        count = ["--count=3"] * (name == "gsp-timeout")  # Past its stall.
-        node.load(fault.profile, gpus=1).do(f"fault add --gpu 0 {name}", *count)
-        state = State(None, (Gpu(0, None, read(gpu).conditions, frozenset(fault.xids)),))
-        found[name] = grading.grade(state, table)["NodeStatus"]
-    assert {name: x for name, x in found.items() if x != "UnHealthy"} == listed
+        options = ["--count=3"] if name == "gsp-timeout" else []  # Past its stall.
+        node.load(fault.profile, gpus=1).do(f"fault add --gpu 0 {name}", *options)
+        gpu_state = GpuState(0, None, read(gpu).conditions, frozenset(fault.xids))
+        statuses[name] = grading.grade(NodeState(None, (gpu_state,)), table).status
+    assert {
+        name: status for name, status in statuses.items() if status != "UnHealthy"
+    } == documented
     for level in ("Separate", "PreSeparate"):
-        codes = re.findall(r"\d+", re.search(rf"`{level}FaultCodes` \|.*", manual)[0])
-        assert [x for x in table if x < 1000 and table[x] == f"{level}Fault"] == [*map(int, codes)]
+        row = re.search(rf"`{level}FaultCodes` \|.*", manual)[0]
+        documented_xids = [int(number) for number in re.findall(r"\d+", row)]
+        xids = [code for code in table if code < 1000 and table[code] == f"{level}Fault"]
+        assert xids == documented_xids
 
 
 def test_a_link_that_narrowed_before_the_first_look_is_seen(reporter, node):
@@ -125,14 +134,20 @@ def test_it_starts_beats_and_stops_on_a_node_that_is_already_broken(reporter, no
     inner = json.dumps(report["NodeInfo"], separators=(",", ":"))
     assert report["CheckCode"] == hashlib.sha256(inner.encode()).hexdigest()
     assert report["NodeInfo"]["FaultDevList"] == [
-        {"DeviceType": "GPU", "DeviceId": n, "FaultCode": [x.value], "FaultLevel": "SeparateFault"}
-        for n, x in enumerate((Condition.HUNG, Condition.LOST))
+        {
+            "DeviceType": "GPU",
+            "DeviceId": index,
+            "FaultCode": [condition.value],
+            "FaultLevel": "SeparateFault",
+        }
+        for index, condition in enumerate((Condition.HUNG, Condition.LOST))
     ]
     assert eventually(lambda: reporter.report["HeartbeatTime"] > report["HeartbeatTime"])
 
 
 def test_the_table_is_followed_and_an_unknown_code_is_healthy(reporter, node):
-    (table := node.folder / "table.json").write_text('{"FaultTypeCode": {}}')
+    table = node.folder / "table.json"
+    table.write_text('{"FaultTypeCode": {}}')
     reporter.start(f"-configFile={table}")
     node.do("xid --gpu 1 13")
     assert reporter.shows("Healthy", ["0000000D"])
@@ -156,8 +171,10 @@ def test_the_table_is_followed_and_an_unknown_code_is_healthy(reporter, node):
     ],
 )
 def test_a_bad_flag_gets_one_line(reporter, flag, cause):
-    done = run(*reporter.command, flag, check=False)
-    assert (done.returncode, done.stderr.count("\n"), cause in done.stderr) == (1, 1, True)
+    result = run(*reporter.command, flag, check=False)
+    assert result.returncode == 1
+    assert result.stderr.count("\n") == 1
+    assert cause in result.stderr
 
 
 def test_logs_go_by_size_count_and_age(tmp_path, monkeypatch):
@@ -168,4 +185,4 @@ def test_logs_go_by_size_count_and_age(tmp_path, monkeypatch):
     os.utime(tmp_path / "noded.log.3", (0, 0))
     handler.prune()
     handler.close()
-    assert sorted(x.name for x in tmp_path.iterdir()) == ["noded.log", "noded.log.1", "noded.log.2"]
+    assert sorted(os.listdir(tmp_path)) == ["noded.log", "noded.log.1", "noded.log.2"]

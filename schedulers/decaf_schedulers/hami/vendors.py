@@ -8,43 +8,46 @@ from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.kinds import BOOL, Float, Int, Reader, Text
 from decaf_model.base.logs import log
-from decaf_model.base.schema import Block, Field, List, each
+from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
 
-NVIDIA, HYGON = "nvidia", "hygon"
+NVIDIA = "nvidia"
+HYGON = "hygon"
+DEFAULT_SPLIT_COUNT = 10
 _RESOURCE = Text(253, r"([a-z0-9.-]+/\w([\w.-]*\w)?)?", "a resource such as nvidia.com/gpumem")
 _FACTOR = Field("memoryFactor", Int(0, 1_000_000))
 _SCALE = Float(0, 100)
-
-
-def _names(keys: str) -> list[Field]:
-    return each("", [f"resource{key}Name" for key in keys.split(",")], _RESOURCE, "")
-
-
-_CHIPS = List(
-    Block(
-        *each("", "chipName commonWord", Text(40, r"[\w.-]+", "a word"), ""),
-        *_names(",Memory,Core"),
-        _FACTOR,
-    ),
-    64,
+_WORD = Text(40, r"[\w.-]+", "a word")
+_NVIDIA_BLOCK = Block(
+    Field("resourceCountName", _RESOURCE),
+    Field("resourceMemoryName", _RESOURCE),
+    Field("resourceMemoryPercentageName", _RESOURCE),
+    Field("resourceCoreName", _RESOURCE),
+    _FACTOR,
+    Field("deviceSplitCount", Int(0, 1000)),
+    Field("deviceMemoryScaling", _SCALE),
+    Field("deviceCoreScaling", _SCALE),
 )
-_ASCEND = Block(Field("hamiVnpuCore", BOOL), Field("configs", _CHIPS))
+_HYGON_BLOCK = Block(
+    Field("resourceCountName", _RESOURCE),
+    Field("resourceMemoryName", _RESOURCE),
+    Field("resourceCoreName", _RESOURCE),
+    _FACTOR,
+)
+_ASCEND_CHIP = Block(
+    Field("chipName", _WORD),
+    Field("commonWord", _WORD),
+    Field("resourceName", _RESOURCE),
+    Field("resourceMemoryName", _RESOURCE),
+    Field("resourceCoreName", _RESOURCE),
+    _FACTOR,
+)
+_ASCEND_BLOCK = Block(Field("hamiVnpuCore", BOOL), Field("configs", List(_ASCEND_CHIP, 64)))
 _CONFIG = Block(
-    Field(
-        NVIDIA,
-        Block(
-            *_names("Count,Memory,MemoryPercentage,Core"),
-            _FACTOR,
-            Field("deviceSplitCount", Int(0, 1000)),
-            *each("", "deviceMemoryScaling deviceCoreScaling", _SCALE, ""),
-        ),
-    ),
-    Field(HYGON, Block(*_names("Count,Memory,Core"), _FACTOR)),
-    Field("vnpus", _ASCEND),
+    Field(NVIDIA, _NVIDIA_BLOCK), Field(HYGON, _HYGON_BLOCK), Field("vnpus", _ASCEND_BLOCK)
 )
-# For a cluster that has no HAMi yet. These are its usual names.
-USUAL = {
+# For a cluster that has no HAMi yet. These are its default names.
+_DEFAULT_CONFIG = {
     NVIDIA: {
         "resourceCountName": "nvidia.com/gpu",
         "resourceMemoryName": "nvidia.com/gpumem",
@@ -68,44 +71,74 @@ USUAL = {
 
 
 class Vendor(NamedTuple):
-    """`name` is nvidia, hygon, or an Ascend chip's word. `config` is its block."""
+    """A vendor's block of the config. A resource that it does not name is not offered."""
 
-    name: str
-    annotation: str
-    config: Tree
+    name: str  # nvidia, hygon, or an Ascend chip's word.
+    annotation: str  # The node annotation that lists its cards.
+    count_resource: str | None
+    memory_resource: str | None
+    memory_percentage_resource: str | None
+    core_resource: str | None
+    memory_factor: int
+    split_count: int
+    memory_scaling: float
+    core_scaling: float
 
     @property
     def is_ascend(self) -> bool:
         return self.name not in (NVIDIA, HYGON)
 
-    @property
-    def count_resource(self) -> str | None:
-        return self.config.get("resourceCountName") or self.config.get("resourceName")
 
-
-class Config(NamedTuple):
+class DeviceConfig(NamedTuple):
     vendors: list[Vendor]
     soft_mode: bool
 
 
-def read(item: Item, source: str) -> Config:
-    """HAMi's many other keys are passed over. `vnpus` may be the older bare list."""
-    if isinstance(item.value, dict) and isinstance(
-        (chips := item.value.get("vnpus", Item(None))).value, list
-    ):
-        item = Item({**item.value, "vnpus": Item({"configs": chips}, chips.line)})
-    found = _CONFIG.read(item, "", Reader(source, on_unknown=lambda _: None, blank_is_null=True))
-    vendors = [
-        Vendor(name, f"hami.io/node-{word}-register", found[name])
-        for name, word in ((NVIDIA, "nvidia"), (HYGON, "dcu"))
-        if found.get(name)
-    ]
-    ascend = found.get("vnpus") or {}
-    for chip in ascend.get("configs") or ():
+def parse(data: bytes, source: str) -> DeviceConfig:
+    """Parse a device-config.yaml. HAMi's many other keys are passed over."""
+    return _read(document.parse(data, source, log.warning), source)
+
+
+def default_config() -> DeviceConfig:
+    return _read(document.wrap(_DEFAULT_CONFIG), "")
+
+
+def _read(root: Item, source: str) -> DeviceConfig:
+    reader = Reader(source, on_unknown=lambda _: None, blank_is_null=True)
+    config = _CONFIG.read(_with_vnpus_as_block(root), "", reader)
+    vendors = []
+    if config.get(NVIDIA):
+        vendors.append(_vendor(NVIDIA, "hami.io/node-nvidia-register", config[NVIDIA]))
+    if config.get(HYGON):
+        vendors.append(_vendor(HYGON, "hami.io/node-dcu-register", config[HYGON]))
+    ascend = config.get("vnpus") or {}
+    for chip in ascend.get("configs") or []:
         word = chip.get("commonWord") or f"Ascend{chip.get('chipName') or ''}"
-        vendors.append(Vendor(word, f"hami.io/node-register-{word}", chip))
-    return Config(vendors, bool(ascend.get("hamiVnpuCore")))
+        vendors.append(_vendor(word, f"hami.io/node-register-{word}", chip))
+    return DeviceConfig(vendors, soft_mode=bool(ascend.get("hamiVnpuCore")))
 
 
-def parse(data: bytes, source: str) -> Config:
-    return read(document.parse(data, source, log.warning), source)
+def _with_vnpus_as_block(root: Item) -> Item:
+    """Move a bare list of chips, as older HAMi has in `vnpus`, to `vnpus.configs`."""
+    if not isinstance(root.value, dict):
+        return root
+    chips = root.value.get("vnpus")
+    if chips is None or not isinstance(chips.value, list):
+        return root
+    return Item({**root.value, "vnpus": Item({"configs": chips}, chips.line)})
+
+
+def _vendor(name: str, annotation: str, block: Tree) -> Vendor:
+    """Build a vendor from its block, in which a number that is 0 stands for the default."""
+    return Vendor(
+        name=name,
+        annotation=annotation,
+        count_resource=block.get("resourceCountName") or block.get("resourceName"),
+        memory_resource=block.get("resourceMemoryName"),
+        memory_percentage_resource=block.get("resourceMemoryPercentageName"),
+        core_resource=block.get("resourceCoreName"),
+        memory_factor=block.get("memoryFactor") or 1,
+        split_count=block.get("deviceSplitCount") or DEFAULT_SPLIT_COUNT,
+        memory_scaling=block.get("deviceMemoryScaling") or 1,
+        core_scaling=block.get("deviceCoreScaling") or 1,
+    )

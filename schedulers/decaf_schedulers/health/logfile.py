@@ -28,6 +28,7 @@ class LogFile(RotatingFileHandler):
         self._days = days
 
     def prune(self) -> None:
+        """Remove the rotated parts that are too old or too many."""
         for path in glob.glob(f"{glob.escape(self.baseFilename)}.*"):
             number = path.rpartition(".")[2]
             is_old = os.path.getmtime(path) < time.time() - self._days * 86400

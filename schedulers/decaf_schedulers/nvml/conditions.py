@@ -23,7 +23,7 @@ class Condition(enum.Enum):
 
     @property
     def is_fatal(self) -> bool:
-        """Whether the GPU can take no new work. The others only slow it, or warn."""
+        """Return whether the GPU can take no new work. The others only slow it, or warn."""
         return self.value < "DECAF100"
 
     def __str__(self) -> str:
@@ -31,4 +31,5 @@ class Condition(enum.Enum):
 
 
 def xid_code(xid: int) -> str:
+    """Return an Xid's fault code, which is its number in hex."""
     return f"{xid:08X}"

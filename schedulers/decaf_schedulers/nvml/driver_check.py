@@ -9,19 +9,30 @@ import ctypes
 import select
 import sys
 
-PERIOD, LIBRARY_NOT_FOUND = 0.5, 12
+PERIOD_SECONDS = 0.5
+SUCCESS = 0
+LIBRARY_NOT_FOUND = 12
 
 
 def _init_result() -> int:
+    """Open NVML and close it again. Return the first error code, or SUCCESS."""
     try:
         library = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
         return LIBRARY_NOT_FOUND
-    return int(library.nvmlInit_v2() or library.nvmlShutdown())
+    result = library.nvmlInit_v2()
+    if result == SUCCESS:
+        result = library.nvmlShutdown()
+    return int(result)
 
 
 def main() -> None:
-    last = None
-    while last is None or not select.select([sys.stdin], [], [], PERIOD)[0]:
-        if (result := _init_result()) != last:
-            print(last := result, flush=True)
+    printed = None
+    while True:
+        result = _init_result()
+        if result != printed:
+            print(result, flush=True)
+            printed = result
+        stdin_ended, _, _ = select.select([sys.stdin], [], [], PERIOD_SECONDS)
+        if stdin_ended:
+            return

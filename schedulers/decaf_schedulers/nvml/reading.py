@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pynvml as nvml
 
 from decaf_schedulers.nvml.conditions import Condition
 
-RECOVERY_ACTION, NO_PEER, THERMAL_SLOWDOWNS, POWER_BRAKE = 230, 0xFF, 0x60, 0x80
-FABRIC_NOT_SUPPORTED, FABRIC_COMPLETED, FABRIC_UNHEALTHY = 0, 3, 2
+RECOVERY_ACTION_FIELD = 230
+NO_PEER = 0xFF
+# Bits of the clocks event reasons.
+THERMAL_SLOWDOWNS = 0x60
+POWER_BRAKE = 0x80
+FABRIC_NOT_SUPPORTED = 0
+FABRIC_COMPLETED = 3
+FABRIC_UNHEALTHY = 2
 
 
-class Device(NamedTuple):
+class DeviceInfo(NamedTuple):
     """A GPU, or a MIG slice of one. Sizes are in MiB, and None is a reading that it lacks."""
 
     uuid: str
@@ -25,122 +31,197 @@ class Device(NamedTuple):
     bar1_used: int | None
 
 
-class Reading(NamedTuple):
-    """`slices` is None unless MIG is on. `values` has the rest, by name."""
+class GpuMetrics(NamedTuple):
+    """What only a whole GPU has. None is a reading that it lacks."""
 
-    device: Device
-    slices: tuple[Device, ...] | None
+    power_mw: int | None = None
+    power_limit_mw: int | None = None
+    temperature: int | None = None
+    cores_clock: int | None = None
+    memory_clock: int | None = None
+    max_link_generation: int | None = None
+    max_link_width: int | None = None
+    link_width: int | None = None
+    display_mode: int | None = None
+    persistence_mode: int | None = None
+    gpu_utilization: int | None = None
+    memory_utilization: int | None = None
+    encoder_utilization: int | None = None
+    decoder_utilization: int | None = None
+    ecc_l1: int | None = None
+    ecc_l2: int | None = None
+    ecc_memory: int | None = None
+
+    @property
+    def link_is_narrowed(self) -> bool:
+        if not self.link_width or not self.max_link_width:
+            return False
+        return self.link_width < self.max_link_width
+
+
+class GpuReading(NamedTuple):
+    device: DeviceInfo
+    slices: tuple[DeviceInfo, ...] | None  # None unless MIG is on.
     bus_id: str
-    values: dict[str, int | None]
+    metrics: GpuMetrics
     conditions: frozenset[Condition]
 
 
-def ask(getter: str, *args: Any) -> Any:
-    """None if the GPU has no such reading just now. That it is lost is raised."""
+def _optional(getter: Callable[..., Any], *args: Any, default: Any = None) -> Any:
+    """Call a getter, and return `default` if it fails. Raise only if the GPU is lost."""
     try:
-        return getattr(nvml, f"nvmlDeviceGet{getter}")(*args)
+        return getter(*args)
     except nvml.NVMLError as error:
         if error.value == nvml.NVML_ERROR_GPU_IS_LOST:
             raise
-        return None
+        return default
 
 
-def _fails_with(error: int, call: str, handle: Any) -> bool:
+def _fails_with(code: int, function: Callable[..., Any], handle: Any) -> bool:
     try:
-        getattr(nvml, f"nvmlDevice{call}")(handle)
-    except nvml.NVMLError as found:
-        return bool(found.value == error)
+        function(handle)
+    except nvml.NVMLError as error:
+        return bool(error.value == code)
     return False
 
 
-def _device(handle: Any) -> Device:
-    memory, bar1 = ask("MemoryInfo", handle), ask("BAR1MemoryInfo", handle)
-    sizes = (memory, "total"), (memory, "used"), (bar1, "bar1Total"), (bar1, "bar1Used")
-    mib = [getattr(block, key) >> 20 if block else None for block, key in sizes]
-    return Device(nvml.nvmlDeviceGetUUID(handle), nvml.nvmlDeviceGetName(handle), *mib)
+def _read_device(handle: Any) -> DeviceInfo:
+    memory = _optional(nvml.nvmlDeviceGetMemoryInfo, handle)
+    bar1 = _optional(nvml.nvmlDeviceGetBAR1MemoryInfo, handle)
+    return DeviceInfo(
+        uuid=nvml.nvmlDeviceGetUUID(handle),
+        name=nvml.nvmlDeviceGetName(handle),
+        memory=memory.total >> 20 if memory else None,
+        memory_used=memory.used >> 20 if memory else None,
+        bar1=bar1.bar1Total >> 20 if bar1 else None,
+        bar1_used=bar1.bar1Used >> 20 if bar1 else None,
+    )
 
 
-def _slices(handle: Any) -> tuple[Device, ...] | None:
-    if not (ask("MigMode", handle) or [0])[0]:
+def _read_slices(handle: Any) -> tuple[DeviceInfo, ...] | None:
+    """Return the GPU's MIG devices, or None if MIG is off."""
+    mig_is_on, _pending = _optional(nvml.nvmlDeviceGetMigMode, handle, default=(0, 0))
+    if not mig_is_on:
         return None
-    places = range(ask("MaxMigDeviceCount", handle) or 0)
-    return tuple(
-        map(_device, filter(None, (ask("MigDeviceHandleByIndex", handle, n) for n in places)))
+    slices = []
+    for index in range(_optional(nvml.nvmlDeviceGetMaxMigDeviceCount, handle, default=0)):
+        mig_handle = _optional(nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, index)
+        if mig_handle:
+            slices.append(_read_device(mig_handle))
+    return tuple(slices)
+
+
+def _read_metrics(handle: Any) -> GpuMetrics:
+    utilization = _optional(nvml.nvmlDeviceGetUtilizationRates, handle)
+    encoder, _period = _optional(nvml.nvmlDeviceGetEncoderUtilization, handle, default=(None, 0))
+    decoder, _period = _optional(nvml.nvmlDeviceGetDecoderUtilization, handle, default=(None, 0))
+    ecc = _optional(
+        nvml.nvmlDeviceGetDetailedEccErrors,
+        handle,
+        nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED,
+        nvml.NVML_VOLATILE_ECC,
+    )
+    return GpuMetrics(
+        power_mw=_optional(nvml.nvmlDeviceGetPowerUsage, handle),
+        power_limit_mw=_optional(nvml.nvmlDeviceGetPowerManagementLimit, handle),
+        temperature=_optional(nvml.nvmlDeviceGetTemperature, handle, nvml.NVML_TEMPERATURE_GPU),
+        cores_clock=_optional(nvml.nvmlDeviceGetClockInfo, handle, nvml.NVML_CLOCK_GRAPHICS),
+        memory_clock=_optional(nvml.nvmlDeviceGetClockInfo, handle, nvml.NVML_CLOCK_MEM),
+        max_link_generation=_optional(nvml.nvmlDeviceGetMaxPcieLinkGeneration, handle),
+        max_link_width=_optional(nvml.nvmlDeviceGetMaxPcieLinkWidth, handle),
+        link_width=_optional(nvml.nvmlDeviceGetCurrPcieLinkWidth, handle),
+        display_mode=_optional(nvml.nvmlDeviceGetDisplayMode, handle),
+        persistence_mode=_optional(nvml.nvmlDeviceGetPersistenceMode, handle),
+        gpu_utilization=utilization.gpu if utilization else None,
+        memory_utilization=utilization.memory if utilization else None,
+        encoder_utilization=encoder,
+        decoder_utilization=decoder,
+        ecc_l1=ecc.l1Cache if ecc else None,
+        ecc_l2=ecc.l2Cache if ecc else None,
+        ecc_memory=ecc.deviceMemory if ecc else None,
     )
 
 
-def _values(handle: Any) -> dict[str, int | None]:
-    busy = ask("UtilizationRates", handle)
-    ecc = ask(
-        "DetailedEccErrors", handle, nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, nvml.NVML_VOLATILE_ECC
+def _needs_recovery(handle: Any) -> bool:
+    fields = _optional(nvml.nvmlDeviceGetFieldValues, handle, [RECOVERY_ACTION_FIELD])
+    if not fields:
+        return False
+    (action,) = fields
+    return bool(action.nvmlReturn == nvml.NVML_SUCCESS and action.value.uiVal)
+
+
+def _has_uncorrected_ecc(handle: Any) -> bool:
+    count = _optional(
+        nvml.nvmlDeviceGetTotalEccErrors,
+        handle,
+        nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
+        nvml.NVML_VOLATILE_ECC,
     )
-    return {
-        "power_mw": ask("PowerUsage", handle),
-        "power_limit_mw": ask("PowerManagementLimit", handle),
-        "temperature": ask("Temperature", handle, nvml.NVML_TEMPERATURE_GPU),
-        "cores_clock": ask("ClockInfo", handle, nvml.NVML_CLOCK_GRAPHICS),
-        "memory_clock": ask("ClockInfo", handle, nvml.NVML_CLOCK_MEM),
-        "link_generation": ask("MaxPcieLinkGeneration", handle),
-        "link_width": ask("MaxPcieLinkWidth", handle),
-        "current_width": ask("CurrPcieLinkWidth", handle),
-        "display": ask("DisplayMode", handle),
-        "persistence": ask("PersistenceMode", handle),
-        "gpu_busy": busy and busy.gpu,
-        "memory_busy": busy and busy.memory,
-        "encoder_busy": (ask("EncoderUtilization", handle) or [None])[0],
-        "decoder_busy": (ask("DecoderUtilization", handle) or [None])[0],
-        "ecc_l1": ecc and ecc.l1Cache,
-        "ecc_l2": ecc and ecc.l2Cache,
-        "ecc_memory": ecc and ecc.deviceMemory,
-    }
+    return bool(count)
 
 
-def _filled(getter: str, handle: Any, record: Any) -> Any:
-    """These getters fill a record that starts as zeros, which is what one that fails leaves."""
-    ask(getter, handle, ctypes.byref(record))
-    return record
+def _exceeds_sram_threshold(handle: Any) -> bool:
+    status = nvml.c_nvmlEccSramErrorStatus_v1_t()  # A getter that fails leaves it as zeros.
+    _optional(nvml.nvmlDeviceGetSramEccErrorStatus, handle, ctypes.byref(status))
+    return bool(status.bThresholdExceeded)
+
+
+def _is_off_the_fabric(handle: Any) -> bool:
+    fabric = nvml.c_nvmlGpuFabricInfo_v3_t()  # A getter that fails leaves it as zeros.
+    _optional(nvml.nvmlDeviceGetGpuFabricInfoV, handle, ctypes.byref(fabric))
+    if fabric.state not in (FABRIC_NOT_SUPPORTED, FABRIC_COMPLETED):
+        return True
+    return bool(fabric.status != nvml.NVML_SUCCESS or fabric.healthSummary == FABRIC_UNHEALTHY)
 
 
 def _has_a_link_down(handle: Any) -> bool:
-    """A link that leads nowhere is just unused."""
+    """Return whether an NVLink that has a peer is inactive. One with none is just unused."""
     for link in range(nvml.NVML_NVLINK_MAX_LINKS):
-        if (state := ask("NvLinkState", handle, link)) is None:
+        is_active = _optional(nvml.nvmlDeviceGetNvLinkState, handle, link)
+        if is_active is None:
             break
-        if not state and ask("NvLinkRemoteDeviceType", handle, link) not in (None, NO_PEER):
-            return True
+        if not is_active:
+            peer = _optional(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, handle, link)
+            if peer not in (None, NO_PEER):
+                return True
     return False
 
 
-def _conditions(handle: Any) -> Iterator[Condition]:
-    (action,) = ask("FieldValues", handle, [RECOVERY_ACTION]) or [None]
-    _, _, pending, failed = ask("RemappedRows", handle) or (0, 0, 0, 0)
-    sram = _filled("SramEccErrorStatus", handle, nvml.c_nvmlEccSramErrorStatus_v1_t())
-    fabric = _filled("GpuFabricInfoV", handle, nvml.c_nvmlGpuFabricInfo_v3_t())
-    uncorrected = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
-    slowdowns = ask("CurrentClocksEventReasons", handle) or 0
-    sensors = ("GetFanSpeed", "GetPowerUsage")
-    found = {
-        Condition.NEEDS_RECOVERY: action and not action.nvmlReturn and action.value.uiVal,
-        Condition.UNCORRECTED_ECC: ask("TotalEccErrors", handle, *uncorrected),
-        Condition.BEYOND_REPAIR: failed or sram.bThresholdExceeded,
-        Condition.REMAP_PENDING: pending,
+def _has_corrupted_inforom(handle: Any) -> bool:
+    return _fails_with(nvml.NVML_ERROR_CORRUPTED_INFOROM, nvml.nvmlDeviceValidateInforom, handle)
+
+
+def _has_unreadable_sensor(handle: Any) -> bool:
+    getters = [nvml.nvmlDeviceGetFanSpeed, nvml.nvmlDeviceGetPowerUsage]
+    return any(_fails_with(nvml.NVML_ERROR_UNKNOWN, getter, handle) for getter in getters)
+
+
+def _read_conditions(handle: Any) -> frozenset[Condition]:
+    rows = _optional(nvml.nvmlDeviceGetRemappedRows, handle, default=(0, 0, 0, 0))
+    _corrected, _uncorrected, remap_pending, remap_failed = rows
+    slowdowns = _optional(nvml.nvmlDeviceGetCurrentClocksEventReasons, handle, default=0)
+    checks = {
+        Condition.NEEDS_RECOVERY: _needs_recovery(handle),
+        Condition.UNCORRECTED_ECC: _has_uncorrected_ecc(handle),
+        Condition.BEYOND_REPAIR: remap_failed or _exceeds_sram_threshold(handle),
+        Condition.REMAP_PENDING: remap_pending,
         Condition.OVERHEATED: slowdowns & THERMAL_SLOWDOWNS,
         Condition.NVLINK_DOWN: _has_a_link_down(handle),
-        Condition.OFF_THE_FABRIC: fabric.state not in (FABRIC_NOT_SUPPORTED, FABRIC_COMPLETED)
-        or fabric.status
-        or fabric.healthSummary == FABRIC_UNHEALTHY,
+        Condition.OFF_THE_FABRIC: _is_off_the_fabric(handle),
         Condition.POWER_BRAKE: slowdowns & POWER_BRAKE,
-        Condition.CORRUPTED_INFOROM: _fails_with(
-            nvml.NVML_ERROR_CORRUPTED_INFOROM, "ValidateInforom", handle
-        ),
-        Condition.UNREADABLE_SENSOR: any(
-            _fails_with(nvml.NVML_ERROR_UNKNOWN, x, handle) for x in sensors
-        ),
+        Condition.CORRUPTED_INFOROM: _has_corrupted_inforom(handle),
+        Condition.UNREADABLE_SENSOR: _has_unreadable_sensor(handle),
     }
-    return (condition for condition, holds in found.items() if holds)
+    return frozenset(condition for condition, holds in checks.items() if holds)
 
 
-def read(handle: Any) -> Reading:
+def read(handle: Any) -> GpuReading:
+    """Read all that the schedulers need of a GPU. Raise NVMLError if it is lost."""
     bus_id = nvml.nvmlDeviceGetPciInfo(handle).busId
-    conditions = frozenset(_conditions(handle))
-    return Reading(_device(handle), _slices(handle), bus_id, _values(handle), conditions)
+    conditions = _read_conditions(handle)
+    device = _read_device(handle)
+    slices = _read_slices(handle)
+    metrics = _read_metrics(handle)
+    if metrics.link_is_narrowed:
+        conditions |= {Condition.PCIE_DEGRADED}
+    return GpuReading(device, slices, bus_id, metrics, conditions)
