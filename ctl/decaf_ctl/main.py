@@ -20,9 +20,11 @@ def _apply_for_a_module(*, dry_run: bool) -> int:
 
     warnings: list[str] = []
     try:
-        item = document.parse(sys.stdin.buffer.read(files.MAX_BYTES + 1), "")
+        data = sys.stdin.buffer.read(files.MAX_BYTES + 1)
+        document.require_within_limit(data, "")
+        item = document.wrap(json.loads(data, parse_float=str))
         result = NodeFolder(None, None, warnings.append).change(Batch.read(item), dry_run=dry_run)
-    except (DecafError, OSError) as error:
+    except (DecafError, OSError, json.JSONDecodeError) as error:
         print(json.dumps({"error": explain(error), "where": ""}))
         return 1
     print(json.dumps({**result, "warnings": [*dict.fromkeys(map(one_line, warnings))]}))
@@ -35,9 +37,6 @@ def main() -> None:
     if words in (OF_A_MODULE, [*OF_A_MODULE, "--dry-run"]):
         code = _apply_for_a_module(dry_run=words != OF_A_MODULE)
     else:
-        from decaf_ctl import deferred
-
-        deferred.spare_click()
         from decaf_ctl.cli import run
 
         code = run(words)

@@ -69,10 +69,6 @@ class Session:
 class Option(click.Option):
     """Given more than once, one that takes a list takes them all. Any other has one value."""
 
-    def __init__(self, *args: Any, help: str, **how: Any) -> None:
-        super().__init__(*args, **how)
-        self.help = help  # Given to click, it would be tidied by `inspect`: see deferred.py.
-
     def add_to_parser(self, parser: click.OptionParser, ctx: click.Context) -> None:
         if self.is_flag:
             super().add_to_parser(parser, ctx)

@@ -55,9 +55,12 @@ from ..module_utils._host import GPU, Host, Result, run_module
 
 
 def reset(module: AnsibleModule, host: Host) -> Result:
-    # A host on an older release knows no such key.
-    settings = {"settings": True} if module.params["settings"] else {}
-    return _ctl.apply(module, host, [{"command": "reset", "gpu": module.params["gpu"], **settings}])
+    change = {
+        "command": "reset",
+        "gpu": module.params["gpu"],
+        "settings": module.params["settings"],
+    }
+    return _ctl.apply(module, host, [change])
 
 
 def main() -> None:

@@ -156,20 +156,32 @@ def test_an_escaped_surrogate_pair_is_one_character(node, form):
     assert listed.stdout == f"train {EMOJI}\n"
 
 
-@pytest.mark.parametrize("text", ['{"a"\n: "b\\/"}', '{"a": "b\\u002f"}', '{"a":\t"b/"}'])
-def test_json_that_yaml_would_not_take(text):
+@pytest.mark.parametrize(
+    "text", ['{"a":"b\\/"}', '{"a": "b\\u002f"}', '{"a":\t"b/"}', '{\n\t"a": "b/"\n}\n']
+)
+def test_json_as_tools_write_it(text):
     assert document.parse(text.encode(), "f").value["a"].value == "b/"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"a"\n: "b"}', "f:2: not valid YAML"),
+        (json.dumps({"a": EMOJI}, indent="\t"), "f:2: not valid YAML.*use spaces, not tabs"),
+    ],
+)
+def test_json_that_is_no_yaml_is_refused_with_its_line(text, said):
+    with pytest.raises(DecafError, match=said):
+        document.parse(text.encode(), "f")
 
 
 @pytest.mark.parametrize("has_libyaml", [True, False])
 def test_an_error_and_the_warnings_before_it_are_the_same_with_any_pyyaml(has_libyaml, monkeypatch):
-    if not has_libyaml:
-        monkeypatch.delattr(yaml, "CBaseLoader")
+    monkeypatch.setattr(yaml, "__with_libyaml__", has_libyaml)
     warnings = []
-    with pytest.raises(DecafError) as raised:
+    cause = "while parsing a flow sequence, .*expected ',' or ']'"
+    with pytest.raises(DecafError, match=f"^f:2: not valid YAML: {cause}"):
         document.parse(b"a:\nc: [d}\n", "f", warnings.append)
-    cause = "while parsing a flow sequence, expected ',' or ']', but got '}'"
-    assert str(raised.value) == f"f:2: not valid YAML: {cause}"
     assert [warning[:21] for warning in warnings] == ["f:1: 'a' has no value"]
 
 

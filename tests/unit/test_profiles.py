@@ -50,7 +50,7 @@ def load(tmp_path):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-be"),
+        f"\ufeff{CLEAN}".encode("utf-16-be"),
         CLEAN.replace("\n", "\r\n"),
         f"---\n{CLEAN}...\n",
         CLEAN.replace('"', ""),
@@ -59,7 +59,6 @@ def load(tmp_path):
         CLEAN.replace("100000", '"100000"'),
         CLEAN.replace("100000,", "&limit 100000,").replace("100000}", "*limit}"),
         CLEAN.replace("0000:07", "00000000:07"),
-        b"# caf\xe9\n" + CLEAN.encode(),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(load, saved):
@@ -114,6 +113,9 @@ BOMB = "features:\n a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         pytest.param(BOMB, "counting aliases", id="bomb"),
         pytest.param("#" * (4 << 20) + "\n", "4 MiB", id="large"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not a text file"),
+        (CLEAN.encode("utf-16-be"), ":1: not a text file in UTF-8"),
+        (CLEAN.encode("utf-32"), ":1: not a text file in UTF-8"),
+        (CLEAN.encode() + b"# caf\xe9 au lait\n", ":13: not a text file in UTF-8"),
     ],
 )
 def test_a_mistake_is_named_in_one_line(load, text, message):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import NoReturn
 from xml.parsers import expat
 
 from decaf_ctl.capture import query_text
 from decaf_ctl.capture.element import MAX_DEPTH, MAX_ELEMENTS, ROOT, Element, is_filled
-from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 
 __all__ = ["FIX", "MAX_BYTES", "Element", "is_filled", "load", "parse", "text_of"]
@@ -25,7 +25,7 @@ def load(path: str) -> Element:
 def text_of(data: bytes, source: str) -> str:
     if len(data) > MAX_BYTES:
         raise DecafError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB", source)
-    return document.decode(data)
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def parse(data: bytes, source: str) -> Element:
