@@ -6,7 +6,7 @@ export PYTHONWARNINGS := ignore:DSA is deprecated
 # The tests start Python hundreds of times, and each would compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo check quick-tests test stress judges lint sanity bench payload dist docs clean
+.PHONY: build demo check quick-tests test stress judges lint format sanity bench payload dist docs clean
 
 build: .venv/.installed
 	@$(MAKE) --no-print-directory -s -C native PYTHON="$(BIN)/python"
@@ -44,11 +44,18 @@ judges: build .venv/.with-dev
 ANSIBLE_INPUTS := .ansible-lint .config .gitignore Makefile pyproject.toml $(wildcard *.yml *.yaml)
 ANSIBLE_INPUTS += examples meta molecule playbooks plugins roles
 
+C_SOURCES := $(wildcard native/*/*.[ch] native/*/*/*.[ch])
+
+format: .venv/.with-dev
+	ruff format .
+	clang-format -i $(C_SOURCES)
+
 lint: build .venv/.with-dev
 	ruff check .
 	ruff format --check .
 	mypy
 	lint-imports --no-cache
+	clang-format --dry-run --Werror $(C_SOURCES)
 	$(MAKE) -s -C native OUT=../build/strict WARNINGS="-Wall -Wextra -Werror"
 	@find $(ANSIBLE_INPUTS) -type f ! -name '*.pyc' -exec sha256sum {} + | sort >build/ansible.now
 	$(if $(LINT_ONCE),cmp -s build/ansible.now build/ansible.passed ||) \

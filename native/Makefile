@@ -9,8 +9,9 @@ MODEL = ../model/decaf_model
 SHARED = Makefile $(wildcard include/*.h)
 LIBRARY = $(OUT)/lib64/libnvidia-ml.so.1
 # What Init runs is linked side by side, so that a client maps few pages of code to start.
-STARTUP = $(addprefix nvml/,system.c guest.c locate.c mapping.c view.c enumerate.c hold.c)
-SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*.c))
+STARTUP = nvml/api/system.c $(addprefix nvml/core/,guest.c locate.c mapping.c visibility.c view.c)
+STARTUP += nvml/api/enumerate.c nvml/core/hold.c
+SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*/*.c))
 
 .PHONY: all
 .DELETE_ON_ERROR:
@@ -23,7 +24,7 @@ $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 objects = $(patsubst %.c,$(OUT)/objects/%.o,$1)
-headers = $(filter-out %.c,$(wildcard $1/*)) $(SHARED)
+headers = $(filter-out %.c,$(wildcard $1/*.* $1/*/*.*)) $(SHARED)
 
 # Each getter starts a cache line, so that its speed does not change with the code before it.
 $(OUT)/objects/nvml/%.o: nvml/%.c $(call headers,nvml) $(OUT)/include/decaf_state.h

@@ -27,7 +27,7 @@ from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-NATIVE = DOCS.parent / "native/nvml"
+NATIVE = DOCS.parent / "native/nvml/api"
 FIELDS_PAGE = f"""\
 # Field reference
 

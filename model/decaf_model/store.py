@@ -56,7 +56,7 @@ class Store:
     def __init__(self, config: str, overrides_path: str, warn: Warn) -> None:
         self.config, self.overrides_path, self.warn = config, overrides_path, warn
         folder, name = os.path.split(overrides_path)
-        # native/nvml/locate.c has the same rule.
+        # native/nvml/core/locate.c has the same rule.
         usual = name == OVERRIDES_NAME
         self.state = os.path.join(folder, "state.bin" if usual else f"{name}.state")
         self.journal = Journal(

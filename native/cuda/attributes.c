@@ -1,5 +1,5 @@
 /* cuDeviceGetAttribute: what the profile says, and what follows from the compute capability. */
-#include "../nvml/mig.h"
+#include "../nvml/api/mig.h"
 #include "cuda_calls.h"
 
 #define KIB 1024
@@ -62,46 +62,58 @@ enum attribute {
 static const struct generation {
     int major, minor, cores, threads, blocks, shared_kib, single_to_double;
 } GENERATIONS[] = {
-    {7, 0, 64, 2048, 32, 96, 2},    {7, 5, 64, 1024, 16, 64, 32},    {8, 0, 64, 2048, 32, 164, 2},
-    {8, 6, 128, 1536, 16, 100, 64}, {8, 9, 128, 1536, 24, 100, 64},  {9, 0, 128, 2048, 32, 228, 2},
-    {10, 0, 128, 2048, 32, 228, 2}, {10, 3, 128, 2048, 32, 228, 64}, {12, 0, 128, 1536, 24, 100, 64},
+    {7, 0, 64, 2048, 32, 96, 2},     {7, 5, 64, 1024, 16, 64, 32},
+    {8, 0, 64, 2048, 32, 164, 2},    {8, 6, 128, 1536, 16, 100, 64},
+    {8, 9, 128, 1536, 24, 100, 64},  {9, 0, 128, 2048, 32, 228, 2},
+    {10, 0, 128, 2048, 32, 228, 2},  {10, 3, 128, 2048, 32, 228, 64},
+    {12, 0, 128, 1536, 24, 100, 64},
 };
 
-static int64_t of_generation(const struct view *view, nvmlDevice_t device, enum attribute attribute) {
+static const struct generation *find_generation(gpu_t *gpu) {
+    for (unsigned n = 0; n < COUNT(GENERATIONS); n++)
+        if (GENERATIONS[n].major == gpu->compute_capability_major &&
+            GENERATIONS[n].minor == gpu->compute_capability_minor)
+            return &GENERATIONS[n];
+    return NULL;
+}
+
+/* Return an attribute that follows from the compute capability, or ABSENT. */
+static int64_t generation_attribute(const struct view *view, nvmlDevice_t device,
+                                    enum attribute attribute) {
     gpu_t *gpu = view->gpu;
-    const struct generation *own = GENERATIONS, *end = own + COUNT(GENERATIONS);
-    while (own < end && (own->major != gpu->compute_capability_major ||
-                         own->minor != gpu->compute_capability_minor))
-        own++;
-    if (own == end) return ABSENT;
-    int reserved = own->major >= 8 ? KIB : 0;
+    const struct generation *generation = find_generation(gpu);
+    if (!generation) return ABSENT;
+    int reserved = generation->major >= 8 ? KIB : 0;
     switch (attribute) {
     case MULTIPROCESSOR_COUNT:
-        if (!is_handle(device)) {
-            struct part part = decaf_part_of(view, device);
-            return part.profile ? decaf_multiprocessors(view, part.profile, part.compute_slices) : ABSENT;
+        if (!is_gpu_handle(device)) {
+            struct mig_part mig_part = decaf_mig_device(view, device);
+            return mig_part.profile
+                       ? decaf_multiprocessors(view, mig_part.profile, mig_part.compute_slices)
+                       : ABSENT;
         }
-        return only_if(gpu->num_gpu_cores != ABSENT, gpu->num_gpu_cores / own->cores);
+        return only_if(gpu->num_gpu_cores != ABSENT, gpu->num_gpu_cores / generation->cores);
     case MAX_THREADS_PER_MULTIPROCESSOR:
-        return own->threads;
+        return generation->threads;
     case MAX_BLOCKS_PER_MULTIPROCESSOR:
-        return own->blocks;
+        return generation->blocks;
     case MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-        return own->shared_kib * KIB;
+        return generation->shared_kib * KIB;
     case MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-        return own->shared_kib * KIB - reserved;
+        return generation->shared_kib * KIB - reserved;
     case RESERVED_SHARED_MEMORY_PER_BLOCK:
         return reserved;
     case SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO:
-        return own->single_to_double;
+        return generation->single_to_double;
     case CLUSTER_LAUNCH:
-        return own->major >= 9;
+        return generation->major >= 9;
     default:
         return ABSENT;
     }
 }
 
-static int64_t value_of(const struct view *view, nvmlDevice_t device, enum attribute attribute) {
+static int64_t attribute_value(const struct view *view, nvmlDevice_t device,
+                               enum attribute attribute) {
     gpu_t *gpu = view->gpu;
     switch (attribute) {
     case MAX_THREADS_PER_BLOCK:
@@ -143,9 +155,9 @@ static int64_t value_of(const struct view *view, nvmlDevice_t device, enum attri
     case KERNEL_EXEC_TIMEOUT:
         return gpu->display_active == 1;
     case CLOCK_RATE:
-        return scale(or_else(gpu->clocks_sm_max, gpu->clocks_graphics_max), 1000);
+        return saturating_multiply(or_else(gpu->clocks_sm_max, gpu->clocks_graphics_max), 1000);
     case MEMORY_CLOCK_RATE:
-        return scale(gpu->clocks_memory_max, 1000);
+        return saturating_multiply(gpu->clocks_memory_max, 1000);
     case GLOBAL_MEMORY_BUS_WIDTH:
         return gpu->memory_memory_bus_width;
     case COMPUTE_MODE: /* NVML has the same numbers. */
@@ -167,27 +179,28 @@ static int64_t value_of(const struct view *view, nvmlDevice_t device, enum attri
     case COMPUTE_CAPABILITY_MINOR:
         return gpu->compute_capability_minor;
     case MULTI_GPU_BOARD:
-        return GIVEN_OR(multi_gpu_board, false);
+        return SLOT_OR_IMPLIED(multi_gpu_board, false);
     case HOST_NATIVE_ATOMIC_SUPPORTED:
         return view->node->c2c_enabled == 1;
     case HOST_NUMA_ID:
         return gpu->numa_node;
     default:
-        return of_generation(view, device, attribute);
+        return generation_attribute(view, device, attribute);
     }
 }
 
 static nvmlReturn_t read_attribute(nvmlDevice_t device, enum attribute attribute, int *out) {
-    ANSWER(FACT, device, true, PUT(out, value_of(view, device, attribute)))
+    ANSWER(FACT, device, true, PUT(out, attribute_value(view, device, attribute)));
 }
 
 CUresult cuDeviceGetAttribute(int *out, int attribute, CUdevice ordinal) {
     struct device device;
-    return decaf_cuda_device(ordinal, out && attribute > 0 && attribute <= LAST_ATTRIBUTE, &device)
-               ?: decaf_cuda_result(read_attribute(device.handle, attribute, out));
+    return FIRST_ERROR(
+        decaf_cuda_device(ordinal, out && attribute > 0 && attribute <= LAST_ATTRIBUTE, &device),
+        decaf_cuda_result(read_attribute(device.handle, attribute, out)));
 }
 
 CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice ordinal) {
-    return cuDeviceGetAttribute(major, COMPUTE_CAPABILITY_MAJOR, ordinal)
-               ?: cuDeviceGetAttribute(minor, COMPUTE_CAPABILITY_MINOR, ordinal);
+    return FIRST_ERROR(cuDeviceGetAttribute(major, COMPUTE_CAPABILITY_MAJOR, ordinal),
+                       cuDeviceGetAttribute(minor, COMPUTE_CAPABILITY_MINOR, ordinal));
 }

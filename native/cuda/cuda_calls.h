@@ -4,9 +4,9 @@
  * own nvmlShutdown takes nothing from CUDA.
  */
 #pragma once
-#include "../nvml/answer.h"
+#include "../nvml/core/answer.h"
 
-#define MOST_DEVICES DECAF_MAX_GPUS
+#define MAX_DEVICES DECAF_MAX_GPUS
 
 typedef int CUdevice;
 typedef enum {
@@ -22,7 +22,7 @@ struct device {
 
 struct devices {
     unsigned count;
-    struct device each[MOST_DEVICES];
+    struct device items[MAX_DEVICES];
 };
 
 #pragma GCC visibility push(hidden)
@@ -51,4 +51,5 @@ CUresult cuCtxGetCurrent(void **out);
 CUresult cuGetErrorName(CUresult code, const char **out);
 CUresult cuGetErrorString(CUresult code, const char **out);
 CUresult cuGetProcAddress(const char *name, void **out, int version, uint64_t flags);
-CUresult cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags, int *status);
+CUresult cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags,
+                             int *status);

@@ -4,11 +4,13 @@
 #define KNOWN_FLAGS 3 /* Which default stream. No call here has one. */
 enum status { FOUND, NO_SUCH_SYMBOL, VERSION_TOO_LOW };
 
+/* Answer a call that needs a real GPU, and say why once. */
 static CUresult refuse(void) {
     static bool has_told;
     CUresult result = decaf_cuda_ready();
     if (!result && !__atomic_exchange_n(&has_told, true, __ATOMIC_RELAXED))
-        decaf_complain("these GPUs are simulated: CUDA can list them, but not compute or allocate");
+        decaf_print_error(
+            "these GPUs are simulated: CUDA can list them, but not compute or allocate");
     return result ?: CUDA_ERROR_NOT_SUPPORTED;
 }
 
@@ -24,8 +26,8 @@ CUresult cuGetExportTable(const void **out, const void *id) {
 }
 
 #define CALL(name, since) {#name, since, name}
-#define SECOND(name, since) {#name, since, name##_v2}
-/* `since` is the CUDA version that brought it. A later version of a call comes first. */
+#define CALL_V2(name, since) {#name, since, name##_v2}
+/* `ns_since` is the CUDA version that brought it. A later version of a call comes first. */
 static const struct {
     const char *name;
     int since;
@@ -36,9 +38,9 @@ static const struct {
     CALL(cuDeviceGet, 2000),
     CALL(cuDeviceGetCount, 2000),
     CALL(cuDeviceGetName, 2000),
-    SECOND(cuDeviceGetUuid, 11040),
+    CALL_V2(cuDeviceGetUuid, 11040),
     CALL(cuDeviceGetUuid, 9020),
-    SECOND(cuDeviceTotalMem, 3020),
+    CALL_V2(cuDeviceTotalMem, 3020),
     CALL(cuDeviceTotalMem, 2000),
     CALL(cuDeviceGetPCIBusId, 4010),
     CALL(cuDeviceGetByPCIBusId, 4010),
@@ -50,11 +52,12 @@ static const struct {
     CALL(cuGetErrorName, 6000),
     CALL(cuGetErrorString, 6000),
     CALL(cuGetExportTable, 3000),
-    SECOND(cuGetProcAddress, 12000),
+    CALL_V2(cuGetProcAddress, 12000),
     CALL(cuGetProcAddress, 11030),
 };
 
-static enum status find(const char *name, int version, void **out) {
+/* Store the function that a name stands for in a version of CUDA, or null. */
+static enum status find_function(const char *name, int version, void **out) {
 #define R(name) "cu" #name "\0"
     static const char refused[] =
 #include "refused.def"
@@ -62,24 +65,34 @@ static enum status find(const char *name, int version, void **out) {
     enum status status = NO_SUCH_SYMBOL;
     for (unsigned n = 0; n < COUNT(ANSWERED); n++) {
         if (strcmp(name, ANSWERED[n].name)) continue;
-        if (version >= ANSWERED[n].since) return *out = ANSWERED[n].function, FOUND;
+        if (version >= ANSWERED[n].since) {
+            *out = ANSWERED[n].function;
+            return FOUND;
+        }
         status = VERSION_TOO_LOW;
     }
-    for (const char *each = refused; *each; each += strlen(each) + 1)
-        if (!strcmp(name, each)) return *out = refuse, FOUND;
-    return *out = NULL, status;
+    for (const char *listed = refused; *listed; listed += strlen(listed) + 1) {
+        if (strcmp(name, listed)) continue;
+        *out = refuse;
+        return FOUND;
+    }
+    *out = NULL;
+    return status;
 }
 
 /* This version succeeds for a name that it does not know, and gives a null pointer. */
-CUresult cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags, int *status) {
+CUresult cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags,
+                             int *status) {
     if (!name || !out || flags & ~(uint64_t)KNOWN_FLAGS) return CUDA_ERROR_INVALID_VALUE;
-    enum status found = find(name, version, out);
-    if (status) *status = found;
+    enum status lookup_status = find_function(name, version, out);
+    if (status) *status = lookup_status;
     return CUDA_SUCCESS;
 }
 
 ALIAS(cuGetProcAddress_v2_ptsz, cuGetProcAddress_v2)
 
 CUresult cuGetProcAddress(const char *name, void **out, int version, uint64_t flags) {
-    return cuGetProcAddress_v2(name, out, version, flags, NULL) ?: *out ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+    CUresult result = cuGetProcAddress_v2(name, out, version, flags, NULL);
+    if (result) return result;
+    return *out ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }

@@ -14,19 +14,24 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#define USUAL_CONFIG "/var/lib/nvml-mock/driver/config/config.yaml"
+#define DEFAULT_CONFIG "/var/lib/nvml-mock/driver/config/config.yaml"
 #define AGENT_SECONDS 30
+#define MAX_HELD 512
 #define NO_ANSWER (-1)
 
-static char folder[PATH_MAX], message[MESSAGE_SIZE + 1];
-static const char *name;
-static int held[512], held_count, worst, listener = -1;
+static const char *name; /* Which of the programs this is. */
+static char folder[PATH_MAX];
+static char message[MESSAGE_SIZE + 1];
+static int held_files[MAX_HELD];
+static int held_count;
+static int kmod_failure; /* The last failing exit code of the host's kmod. */
+static int listener = -1;
 static bool is_daemon;
 static volatile sig_atomic_t is_stopping;
 
 static void stop(int number) { is_stopping = number; }
 
-/* The words of the message, after its first letter. */
+/* Split the message into its words, after its first letter. */
 static char **words_of(ssize_t size) {
     static char *words[MESSAGE_SIZE];
     int count = 0;
@@ -36,94 +41,157 @@ static char **words_of(ssize_t size) {
     return words;
 }
 
-static int run_the_host_s(char **words) {
+/* Run the host's own program of this name, and return its exit code. */
+static int run_host_program(char **words) {
     static const char *const folders[] = {"/usr/sbin", "/sbin", "/usr/bin", "/bin", NULL};
     char path[PATH_MAX];
     int status = 0;
     pid_t child = fork();
-    if (child < 0) return perror(name), 1;
-    if (child) return waitpid(child, &status, 0), WIFEXITED(status) ? WEXITSTATUS(status) : 1;
-    for (const char *const *each = folders; *each; each++) {
-        snprintf(path, sizeof path, "%s/%s", *each, name);
+    if (child < 0) {
+        perror(name);
+        return 1;
+    }
+    if (child) {
+        waitpid(child, &status, 0);
+        return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+    }
+    for (const char *const *candidate = folders; *candidate; candidate++) {
+        snprintf(path, sizeof path, "%s/%s", *candidate, name);
         execv(path, words);
     }
     fprintf(stderr, "%s: this host has none of its own; install kmod\n", name);
     _exit(127);
 }
 
-static void hold(char **paths) {
-    while (held_count) close(held[--held_count]);
-    for (; *paths && held_count < 512; paths++)
-        if ((held[held_count] = open(*paths, O_RDWR | O_CLOEXEC)) >= 0) held_count++;
+/* Keep these files open, in place of those before. */
+static void hold_files(char **paths) {
+    while (held_count) close(held_files[--held_count]);
+    for (; *paths && held_count < MAX_HELD; paths++) {
+        int descriptor = open(*paths, O_RDWR | O_CLOEXEC);
+        if (descriptor >= 0) held_files[held_count++] = descriptor;
+    }
 }
 
-/* Tools take an open port as the sign of a running fabric manager. No request is served on it. */
+/* Open a port, which tools take as the sign of a running fabric manager. No request is served on
+ * it. */
 static void listen_on(int port) {
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
     if (listener >= 0) return;
     listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (listener >= 0 && !setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) &&
-        !bind(listener, (struct sockaddr *)&address, sizeof address) && !listen(listener, SOMAXCONN))
+        !bind(listener, (struct sockaddr *)&address, sizeof address) &&
+        !listen(listener, SOMAXCONN))
         return;
     fprintf(stderr, "%s: cannot listen on 127.0.0.1:%d: %s\n", name, port, strerror(errno));
     exit(1);
 }
 
-/* The parent stays until the child has been let in, as a forking service must. */
+/* Fork, and return the child's end of a pipe. The parent exits only once the child has written to
+ * it or died, as a forking service must. */
 static int fork_daemon(void) {
     int ends[2];
-    unsigned char code = 1;
     pid_t child = pipe(ends) ? -1 : fork();
-    if (child < 0) perror(name), exit(1);
-    close(ends[!!child]);
-    if (child) exit(read(ends[0], &code, 1) == 1 ? code : 1);
+    if (child < 0) {
+        perror(name);
+        exit(1);
+    }
+    if (child) {
+        unsigned char code;
+        close(ends[1]);
+        exit(read(ends[0], &code, 1) == 1 ? code : 1);
+    }
+    close(ends[0]);
     setsid();
     return ends[1];
 }
 
-/* So that a shell which has started it by hand does not wait for its output. */
+/* Let the parent exit. Outside systemd also drop the standard streams, so that a shell does not
+ * wait for their end. */
 static void release_parent(int *parent) {
-    int nothing = open("/dev/null", O_RDWR);
-    for (int n = 0; !getenv("JOURNAL_STREAM") && n <= STDERR_FILENO; n++) dup2(nothing, n);
-    close(nothing);
+    int null_device = open("/dev/null", O_RDWR);
+    for (int n = 0; !getenv("JOURNAL_STREAM") && n <= STDERR_FILENO; n++) dup2(null_device, n);
+    close(null_device);
     if (*parent >= 0 && write(*parent, "", 1) == 1) close(*parent);
     *parent = -1;
 }
 
-static bool wait_for(int agent) {
-    sigset_t none;
+/* Turn away callers on the port until the agent speaks or, with no agent, for a moment. Return
+ * false on a signal to stop. */
+static bool wait_for_agent(int agent) {
+    sigset_t no_signals;
     struct timespec pause = {0, 200000000};
-    sigemptyset(&none);
+    sigemptyset(&no_signals);
     struct pollfd sources[] = {{agent, POLLIN, 0}, {listener, POLLIN, 0}};
-    while (ppoll(sources, 2, agent < 0 ? &pause : NULL, &none) > 0 && !sources[0].revents) {
+    while (ppoll(sources, 2, agent < 0 ? &pause : NULL, &no_signals) > 0 && !sources[0].revents) {
         close(accept(listener, NULL, NULL));
         if (agent < 0) break;
     }
     return !is_stopping;
 }
 
-/* Returns the exit code that the agent gives. */
-static int ask(const char *first, char **rest, int *parent) {
+/* Write the words into the message. Return its length, or 0 if they do not fit. */
+static size_t pack_request(const char *first, char **rest) {
     size_t length = sprintf(message, "%s", first) + 1;
-    for (; *rest; length += strlen(*rest++) + 1) {
-        if (length + strlen(*rest) >= MESSAGE_SIZE) return fputs("too many arguments\n", stderr), 1;
-        strcpy(message + length, *rest);
+    for (; *rest; rest++) {
+        size_t size = strlen(*rest) + 1;
+        if (length + size > MESSAGE_SIZE) return 0;
+        memcpy(message + length, *rest, size);
+        length += size;
     }
-    int agent = connect_to_agent(folder, DRIVER_SOCKET, AGENT_SECONDS), code = NO_ANSWER;
-    bool is_open = agent >= 0 && send(agent, message, length, MSG_NOSIGNAL) > 0;
-    while (is_open && code == NO_ANSWER && (!is_daemon || wait_for(agent))) {
+    return length;
+}
+
+/* Do what the agent's message says. Return the exit code if it has one, or else NO_ANSWER. */
+static int handle_reply(ssize_t size, int *parent) {
+    const char *text = message + 1;
+    switch (*message) {
+    case REPLY_EXIT:
+        return atoi(text);
+    case REPLY_STDOUT:
+        fputs(text, stdout);
+        fflush(stdout);
+        break;
+    case REPLY_STDERR:
+        fputs(text, stderr);
+        break;
+    case REPLY_RUN_KMOD: {
+        int code = run_host_program(words_of(size));
+        if (code) kmod_failure = code;
+        break;
+    }
+    case REPLY_HOLD:
+        hold_files(words_of(size));
+        break;
+    case REPLY_LISTEN:
+        listen_on(atoi(text));
+        break;
+    case REPLY_DETACH:
+        if (!is_daemon) release_parent(parent);
+        is_daemon = true;
+        break;
+    }
+    return NO_ANSWER;
+}
+
+/* Send a command line to the agent, and follow its replies. Return its exit code, or NO_ANSWER. */
+static int run_request(const char *first, char **rest, int *parent) {
+    size_t length = pack_request(first, rest);
+    if (!length) {
+        fputs("too many arguments\n", stderr);
+        return 1;
+    }
+    int agent = connect_to_agent(folder, DRIVER_SOCKET, AGENT_SECONDS);
+    if (agent < 0) return NO_ANSWER;
+    int code = NO_ANSWER;
+    bool is_sent = send(agent, message, length, MSG_NOSIGNAL) > 0;
+    while (is_sent && code == NO_ANSWER) {
+        if (is_daemon && !wait_for_agent(agent)) break;
         ssize_t size = recv(agent, message, MESSAGE_SIZE, 0);
-        if (!(is_open = size > 0)) break;
-        message[size] = 0;
-        if (*message == 'x') code = atoi(message + 1);
-        if (*message == 'o') fputs(message + 1, stdout), fflush(stdout);
-        if (*message == 'e') fputs(message + 1, stderr);
-        if (*message == 'k') worst = run_the_host_s(words_of(size)) ?: worst;
-        if (*message == 'h') hold(words_of(size));
-        if (*message == 'l') listen_on(atoi(message + 1));
-        if (*message == 'd' && !is_daemon) release_parent(parent), is_daemon = true;
+        if (size <= 0) break;
+        message[size] = '\0';
+        code = handle_reply(size, parent);
     }
-    if (agent >= 0) close(agent);
+    close(agent);
     return code;
 }
 
@@ -133,18 +201,25 @@ static bool stays_in_foreground(char **words) {
     return false;
 }
 
-static int serve(char **words) {
+/* Run as one of the daemons, until a signal or the agent ends it. */
+static int run_as_daemon(char **words) {
     sigset_t stops;
-    int parent = stays_in_foreground(words) ? -1 : fork_daemon(), code;
-    sigemptyset(&stops), sigaddset(&stops, SIGINT), sigaddset(&stops, SIGTERM);
+    int parent = stays_in_foreground(words) ? -1 : fork_daemon();
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
     sigprocmask(SIG_BLOCK, &stops, NULL);
-    signal(SIGINT, stop), signal(SIGTERM, stop), signal(SIGPIPE, SIG_IGN);
+    signal(SIGINT, stop);
+    signal(SIGTERM, stop);
+    signal(SIGPIPE, SIG_IGN);
+    int code = run_request(name, words, &parent);
     /* It outlives a crash of the agent. */
-    while ((code = ask(name, words, &parent)) == NO_ANSWER && is_daemon && wait_for(-1)) continue;
+    while (code == NO_ANSWER && is_daemon && wait_for_agent(-1))
+        code = run_request(name, words, &parent);
     if (is_stopping) {
-        hold((char *[]){NULL});
+        hold_files((char *[]){NULL});
         is_daemon = false;
-        ask("stop", (char *[]){NULL}, &parent);
+        run_request("stop", (char *[]){NULL}, &parent);
         return 0;
     }
     if (parent >= 0 && !code && write(parent, "", 1) != 1) return 1;
@@ -157,27 +232,35 @@ static bool names_nvidia(char **words) {
     return false;
 }
 
-static int as_kmod(char **words) {
-    int none = -1;
-    bool is_list = !strcmp(name, "lsmod"), changes = !is_list && strcmp(name, "modinfo");
+/* Run as lsmod, modinfo, modprobe or rmmod. */
+static int run_as_kmod(char **words) {
+    int no_parent = -1;
+    bool is_list = !strcmp(name, "lsmod");
+    bool changes_modules = !is_list && strcmp(name, "modinfo");
     if (is_list || names_nvidia(words + 1)) {
-        int code = ask(name, words + 1, &none);
-        if (code != NO_ANSWER || !is_list) return code ?: worst;
+        int code = run_request(name, words + 1, &no_parent);
+        if (code != NO_ANSWER || !is_list) return code ? code : kmod_failure;
     }
-    worst = run_the_host_s(words);
+    kmod_failure = run_host_program(words);
     /* /sys/module is a copy, which must follow before the caller looks. */
-    if (changes) ask("refresh", (char *[]){NULL}, &none);
-    return worst;
+    if (changes_modules) run_request("refresh", (char *[]){NULL}, &no_parent);
+    return kmod_failure;
 }
 
 int main(int count, char **words) {
-    const char *config = getenv("MOCK_NVML_CONFIG") ?: USUAL_CONFIG;
+    const char *config = getenv("MOCK_NVML_CONFIG") ?: DEFAULT_CONFIG;
     if (count < 1) return 1;
     name = basename(*words);
-    snprintf(folder, sizeof folder, "%.*s.", (int)(strlen(config) - strlen(basename(config))), config);
-    int code = strncmp(name, "nv", 2) ? as_kmod(words)
-               : strstr(name, "-ctl") ? ask(name, words + 1, &(int){-1})
-                                      : serve(words + 1);
+    int folder_length = strlen(config) - strlen(basename(config));
+    snprintf(folder, sizeof folder, "%.*s.", folder_length, config);
+    int no_parent = -1;
+    int code;
+    if (strncmp(name, "nv", 2))
+        code = run_as_kmod(words);
+    else if (strstr(name, "-ctl"))
+        code = run_request(name, words + 1, &no_parent);
+    else
+        code = run_as_daemon(words + 1);
     if (code == NO_ANSWER)
         fprintf(stderr, "%s: ERROR: Decaf's node-agent does not answer; start it\n", name);
     return code == NO_ANSWER ? 1 : code;

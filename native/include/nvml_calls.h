@@ -74,8 +74,8 @@ nvmlReturn_t nvmlDeviceGetRetiredPages_v2(nvmlDevice_t, unsigned, unsigned *, un
                                           unsigned long long *);
 nvmlReturn_t nvmlDeviceGetAccountingPids(nvmlDevice_t, unsigned *, unsigned *);
 nvmlReturn_t nvmlDeviceGetAccountingStats(nvmlDevice_t, unsigned, nvmlAccountingStats_t *);
-nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t, unsigned, unsigned long long, unsigned *, unsigned *,
-                                  nvmlSample_t *);
+nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t, unsigned, unsigned long long, unsigned *,
+                                  unsigned *, nvmlSample_t *);
 nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t, nvmlProcessUtilizationSample_t *,
                                              unsigned *, unsigned long long);
 nvmlReturn_t nvmlDeviceGetViolationStatus(nvmlDevice_t, unsigned, nvmlViolationTime_t *);
@@ -99,15 +99,16 @@ nvmlReturn_t nvmlSystemGetConfComputeCapabilities(nvmlConfComputeSystemCaps_t *)
 nvmlReturn_t nvmlSystemGetConfComputeSettings(nvmlSystemConfComputeSettings_v1_t *);
 nvmlReturn_t nvmlSystemGetConfComputeGpusReadyState(unsigned *);
 nvmlReturn_t nvmlSystemSetConfComputeGpusReadyState(unsigned);
-nvmlReturn_t nvmlSystemGetConfComputeKeyRotationThresholdInfo(
-    nvmlConfComputeGetKeyRotationThresholdInfo_v1_t *);
+nvmlReturn_t
+nvmlSystemGetConfComputeKeyRotationThresholdInfo(nvmlConfComputeGetKeyRotationThresholdInfo_v1_t *);
 nvmlReturn_t nvmlDeviceGetConfComputeMemSizeInfo(nvmlDevice_t, nvmlConfComputeMemSizeInfo_t *);
 
 nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t, unsigned,
                                                   nvmlGpuInstanceProfileInfo_v2_t *);
 nvmlReturn_t nvmlDeviceGetGpuInstanceRemainingCapacity(nvmlDevice_t, unsigned, unsigned *);
 nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements_v2(nvmlDevice_t, unsigned,
-                                                           nvmlGpuInstancePlacement_t *, unsigned *);
+                                                           nvmlGpuInstancePlacement_t *,
+                                                           unsigned *);
 nvmlReturn_t nvmlDeviceGetGpuInstances(nvmlDevice_t, unsigned, nvmlGpuInstance_t *, unsigned *);
 nvmlReturn_t nvmlDeviceCreateGpuInstance(nvmlDevice_t, unsigned, nvmlGpuInstance_t *);
 nvmlReturn_t nvmlDeviceCreateGpuInstanceWithPlacement(nvmlDevice_t, unsigned,
@@ -122,8 +123,8 @@ nvmlReturn_t nvmlGpuInstanceGetComputeInstanceRemainingCapacity(nvmlGpuInstance_
 nvmlReturn_t nvmlGpuInstanceGetComputeInstancePossiblePlacements(nvmlGpuInstance_t, unsigned,
                                                                  nvmlComputeInstancePlacement_t *,
                                                                  unsigned *);
-nvmlReturn_t nvmlGpuInstanceGetComputeInstances(nvmlGpuInstance_t, unsigned, nvmlComputeInstance_t *,
-                                                unsigned *);
+nvmlReturn_t nvmlGpuInstanceGetComputeInstances(nvmlGpuInstance_t, unsigned,
+                                                nvmlComputeInstance_t *, unsigned *);
 nvmlReturn_t nvmlGpuInstanceCreateComputeInstance(nvmlGpuInstance_t, unsigned,
                                                   nvmlComputeInstance_t *);
 nvmlReturn_t nvmlGpuInstanceCreateComputeInstanceWithPlacement(

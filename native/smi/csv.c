@@ -2,7 +2,7 @@
 #include "fields.h"
 
 /* What a query of a list may ask of the GPU. Its heading is the name that was asked for. */
-#define OF_THE_GPU "timestamp gpu_name gpu_bus_id gpu_serial gpu_uuid"
+#define GPU_COLUMNS "timestamp gpu_name gpu_bus_id gpu_serial gpu_uuid"
 
 struct column {
     const struct field *field;
@@ -16,34 +16,40 @@ struct query {
     struct column columns[];
 };
 
+/* Return the list that a --query option asks about, or null for --query-gpu. */
 static const struct field *list_of(const char *option) {
-    for FIELDS(field, GPU_FIELDS)
+    FOR_EACH_FIELD(field, GPU_FIELDS)
         if (field->list && field->names && !strncmp(field->names, option, strlen(field->names)))
             return field;
     return NULL;
 }
 
+/* Return the column for a name in a query, or exit if there is none. */
 static struct column column_named(const struct field *list, const char *name) {
     const struct field *field = field_in(list ? list + 1 : GPU_FIELDS, name);
     if (field && !field->is_private) return (struct column){field, field->names};
-    if (!list || !has_name(OF_THE_GPU, name))
-        refuse(EXIT_USAGE, "Field \"%s\" is not a valid field to query.\n", name);
-    return (struct column){field_in(GPU_FIELDS, name), strstr(OF_THE_GPU, name)};
+    if (!list || !has_name(GPU_COLUMNS, name))
+        fail(EXIT_USAGE, "Field \"%s\" is not a valid field to query.\n", name);
+    return (struct column){field_in(GPU_FIELDS, name), strstr(GPU_COLUMNS, name)};
 }
 
+/* Check a --query option and its --format, and return the query for the caller to free. */
 struct query *parse_query(const char *option, const char *names, const char *format) {
     struct query *query = allocate(1, sizeof *query + strlen(names) * sizeof(struct column));
     *query = (struct query){list_of(option), true, true, 0};
-    bool lacks_csv = format;
-    for (; format; format = after_comma(format)) {
-        struct text word = before_comma(format);
-        if (*word.text && !has_name("csv noheader nounits", word.text))
-            refuse(EXIT_USAGE, "Format modifier is not recognized.");
-        lacks_csv &= !!strcmp(word.text, "csv");
-        query->header &= !!strcmp(word.text, "noheader");
-        query->units &= !!strcmp(word.text, "nounits");
+    bool has_csv = !format;
+    for (const char *rest = format; rest; rest = after_comma(rest)) {
+        struct text word = before_comma(rest);
+        if (!strcmp(word.text, "csv"))
+            has_csv = true;
+        else if (!strcmp(word.text, "noheader"))
+            query->header = false;
+        else if (!strcmp(word.text, "nounits"))
+            query->units = false;
+        else if (*word.text)
+            fail(EXIT_USAGE, "Format modifier is not recognized.");
     }
-    if (lacks_csv) refuse(EXIT_USAGE, "Format modifier --format=csv is mandatory.");
+    if (!has_csv) fail(EXIT_USAGE, "Format modifier --format=csv is mandatory.");
     for (; names; names = after_comma(names)) {
         struct text word = before_comma(names);
         if (*word.text) query->columns[query->count++] = column_named(query->list, word.text);
@@ -51,10 +57,10 @@ struct query *parse_query(const char *option, const char *names, const char *for
     return query;
 }
 
-static void print_cell(const struct field *field, bool units, const struct subject *of) {
+static void print_cell(const struct field *field, bool units, const struct subject *subject) {
     const struct style *style = field->style ?: &(const struct style){0};
     struct value value;
-    nvmlReturn_t result = read_field(field, of, &value);
+    nvmlReturn_t result = read_field(field, subject, &value);
     if (result)
         printf(result == NVML_ERROR_NOT_SUPPORTED && field->is_bare ? "%s" : "[%s]",
                why_absent(result));
@@ -64,10 +70,10 @@ static void print_cell(const struct field *field, bool units, const struct subje
         printf("%s%s", style->is_hex ? "0x" : "", value.text);
 }
 
-static void print_row(const struct query *query, const struct subject *of) {
+static void print_row(const struct query *query, const struct subject *subject) {
     for (size_t n = 0; n < query->count; n++) {
         fputs(n ? ", " : "", stdout);
-        print_cell(query->columns[n].field, query->units, of);
+        print_cell(query->columns[n].field, query->units, subject);
     }
     putchar('\n');
 }
@@ -88,7 +94,8 @@ static bool has_column(const struct query *query, const char *name) {
     return false;
 }
 
-/* Clocks have a row for each value of those that were asked for. */
+/* Return what lists a query's rows. Clocks have a row for each value of those that were asked for.
+ */
 static lister *rows_of(const struct query *query) {
     if (!query->list) return list_itself;
     if (query->list->list == list_processes) return list_compute_processes;
@@ -103,7 +110,7 @@ void print_query(struct query *query, struct gpus gpus) {
     lister *entries_of = rows_of(query);
     if (query->header) print_header(query);
     query->header = false; /* A loop has it once. */
-    for EACH(gpu, gpus) {
+    FOR_EACH_GPU(gpu, gpus) {
         struct subject *entries;
         unsigned count;
         nvmlReturn_t result =
@@ -115,8 +122,8 @@ void print_query(struct query *query, struct gpus gpus) {
     }
 }
 
-/* In NVIDIA's form, from which exporters learn the fields: each name in quotes, after a blank line.
- */
+/* Print a field's names in NVIDIA's form, from which exporters learn the fields: each in quotes,
+ * after a blank line. */
 static void print_names(const char *names) {
     for (const char *name = names; *name; name += strspn(name, " ")) {
         int length = strcspn(name, " ");
@@ -126,12 +133,14 @@ static void print_names(const char *names) {
     putchar('\n');
 }
 
+/* List the fields of a query, for its --help-query option. */
 void print_field_names(const char *option) {
     char wanted[TEXT_SIZE];
     snprintf(wanted, sizeof wanted, "-%s", option);
-    const struct field *list = list_of(wanted), *first = list ? list + 1 : GPU_FIELDS;
+    const struct field *list = list_of(wanted);
+    const struct field *first = list ? list + 1 : GPU_FIELDS;
     printf("The fields of %s:\n", wanted);
-    for (const char *name = OF_THE_GPU; list && *name; name += strspn(name, " ")) {
+    for (const char *name = GPU_COLUMNS; list && *name; name += strspn(name, " ")) {
         printf("\n\"%.*s\"\n", (int)strcspn(name, " "), name);
         name += strcspn(name, " ");
     }

@@ -1,6 +1,9 @@
 /* The table of fields, in the order of driver 590's -q. A row has a depth, a label and a tag. */
 #include "fields.h"
 
+/* A formatter would put each cell of a row on a line of its own. */
+/* clang-format off */
+
 #define STYLE(...) .style = &(const struct style){__VA_ARGS__}
 #define FORMAT(text) STYLE(.format = text)
 #define UNIT(name) STYLE(.format = "%lld", .unit = name, .suffix = " " name)
@@ -19,11 +22,11 @@
 #define CSV(list) .names = list
 #define PRIVATE(name) CSV(name), .is_private = true
 #define GET(how, getter) .read = read_##how, .function = "nvmlDeviceGet" #getter
-#define OWN(how) .read = read_##how
-#define NOTHING OWN(nothing)
-#define ID(id) OWN(by_id), .a = id
+#define READ_BY(how) .read = read_##how
+#define NOTHING READ_BY(nothing)
+#define ID(id) READ_BY(by_id), .a = id
 #define FI(name) ID(NVML_FI_DEV_##name)
-#define PART(place) OWN(part), .a = place
+#define PART(place) READ_BY(part), .a = place
 #define AT(type, member) .a = offsetof(type, member), .b = sizeof((type *)0)->member
 #define MEMBER(getter, type, name) GET(member, getter), AT(type, name)
 #define VERSIONED(how, getter, type, number, member)                                               \
@@ -60,7 +63,7 @@
 
 /* A kind of ECC count is its name in CSV, its type and its scope. */
 #define ECC_(name, type, scope, place, location)                                                   \
-    CSV("ecc.errors." name "." place), NUMBER, OWN(ecc), .a = NVML_MEMORY_ERROR_TYPE_##type,       \
+    CSV("ecc.errors." name "." place), NUMBER, READ_BY(ecc), .a = NVML_MEMORY_ERROR_TYPE_##type,       \
     .b = NVML_##scope##_ECC, .c = location
 #define ECC(...) ECC_(__VA_ARGS__)
 #define CORRECTED(name, scope) "corrected." name, CORRECTED, scope
@@ -99,11 +102,11 @@
      SRAM(aggregateUncBucket##unit)}
 #define RETIRED(label, tag, list_of_names, cause)                                                  \
     {2, NULL, tag},                                                                                \
-    {3, NULL, "retired_count", CSV(list_of_names), NUMBER, OWN(retired), .a = cause},          \
+    {3, NULL, "retired_count", CSV(list_of_names), NUMBER, READ_BY(retired), .a = cause},          \
     {3, NULL, "retired_pagelist", .list = list_retired, .a = cause, .entry_tag = "retired_page"},  \
     {4, NULL, "retired_page_address", FORMAT("0x%016llx"), PART(ADDRESS)},                         \
-    {4, NULL, "retired_page_timestamp", OWN(retired_at)},                                          \
-    {2, label, NULL, NUMBER, OWN(retired), .a = cause}
+    {4, NULL, "retired_page_timestamp", READ_BY(retired_at)},                                          \
+    {2, label, NULL, NUMBER, READ_BY(retired), .a = cause}
 #define BANKS(label, name)                                                                         \
     {3, label, "row_remapper_histogram_" #name, CSV("remapped_rows.histogram." #name),             \
      SUFFIX(" bank(s)"), MEMBER(RowRemapperHistogram, nvmlRowRemapperHistogramValues_t, name)}
@@ -133,11 +136,11 @@
      __VA_ARGS__}
 #define SAMPLES(label, display, type, ...)                                                         \
     {1, label " Samples", .displays = display, .only_on_request = true},                           \
-    {2, "Duration", SCALED("%.2f", "sec", 1e6), OWN(samples), .a = NVML_##type##_SAMPLES},         \
-    {2, "Number of Samples", NUMBER, OWN(samples), .a = NVML_##type##_SAMPLES, .b = 1},            \
-    {2, "Max", __VA_ARGS__, OWN(samples), .a = NVML_##type##_SAMPLES, .b = 2},                     \
-    {2, "Min", __VA_ARGS__, OWN(samples), .a = NVML_##type##_SAMPLES, .b = 3},                     \
-    {2, "Avg", __VA_ARGS__, OWN(samples), .a = NVML_##type##_SAMPLES, .b = 4}
+    {2, "Duration", SCALED("%.2f", "sec", 1e6), READ_BY(samples), .a = NVML_##type##_SAMPLES},         \
+    {2, "Number of Samples", NUMBER, READ_BY(samples), .a = NVML_##type##_SAMPLES, .b = 1},            \
+    {2, "Max", __VA_ARGS__, READ_BY(samples), .a = NVML_##type##_SAMPLES, .b = 2},                     \
+    {2, "Min", __VA_ARGS__, READ_BY(samples), .a = NVML_##type##_SAMPLES, .b = 3},                     \
+    {2, "Avg", __VA_ARGS__, READ_BY(samples), .a = NVML_##type##_SAMPLES, .b = 4}
 #define VGPU(name, capability)                                                                     \
     {1, CSV("vgpu_device_capability." name), WORDS("Not Supported|Supported"),                     \
      GET(choice, VgpuCapabilities), .a = capability}
@@ -148,18 +151,17 @@
     "NVIDIA Virtual Compute Server|NVIDIA RTX Virtual Workstation|NVIDIA Cloud Gaming|Quadro RTX|" \
     "NVIDIA RTX|NVIDIA|GeForce RTX|Titan RTX"
 
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 const struct field GPU_FIELDS[] = {
-    {1, CSV("timestamp"), OWN(timestamp)},
-    {1, CSV("driver_version"), OWN(driver_version)},
-    {1, CSV("kmd_version"), OWN(driver_version)},
-    {1, PRIVATE("cuda_version"), OWN(cuda_version)},
-    {1, CSV("count"), NUMBER, OWN(count)},
+    {1, CSV("timestamp"), READ_BY(timestamp)},
+    {1, CSV("driver_version"), READ_BY(driver_version)},
+    {1, CSV("kmd_version"), READ_BY(driver_version)},
+    {1, PRIVATE("cuda_version"), READ_BY(cuda_version)},
+    {1, CSV("count"), NUMBER, READ_BY(count)},
     {1, CSV("index"), NUMBER, GET(number, Index)},
-    {1, CSV("compute_cap"), OWN(capability)},
+    {1, CSV("compute_cap"), READ_BY(capability)},
     {1, CSV("hostname"), GET(member_text, Hostname_v1), .b = 64},
     {1, CSV("vgpu_driver_capability.heterogenous_multivGPU"), WORDS("Not Supported|Supported"),
-     OWN(vgpu_driver), .function = "nvmlGetVgpuDriverCapabilities"},
+     READ_BY(vgpu_driver), .function = "nvmlGetVgpuDriverCapabilities"},
     VGPU("fractional_multiVgpu", 0),
     VGPU("heterogeneous_timeSlice_profile", 1),
     VGPU("heterogeneous_timeSlice_sizes", 2),
@@ -230,7 +232,7 @@ const struct field GPU_FIELDS[] = {
     {1, "MultiGPU Board", "multigpu_board", YES_NO, GET(number, MultiGpuBoard)},
     {1, "Board ID", "board_id", FORMAT("0x%llx"), GET(number, BoardId)},
     {1, "Board Part Number", "board_part_number", GET(text, BoardPartNumber)},
-    {1, "GPU Part Number", "gpu_part_number", OWN(part_number)},
+    {1, "GPU Part Number", "gpu_part_number", READ_BY(part_number)},
     {1, "FRU Part Number", "gpu_fru_part_number", NOTHING},
     {1, "Platform Info", "platformInfo"},
     {2, "Chassis Serial Number", "chassis_serial_number", CSV("platform.chassis_serial_number"),
@@ -248,14 +250,14 @@ const struct field GPU_FIELDS[] = {
     {1, "Inforom Version", "inforom_version"},
     {2, "Image Version", "img_version", CSV("inforom.img inforom.image"),
      GET(text, InforomImageVersion)},
-    {2, "OEM Object", "oem_object", CSV("inforom.oem"), OWN(inforom), .a = NVML_INFOROM_OEM},
-    {2, "ECC Object", "ecc_object", CSV("inforom.ecc"), OWN(inforom), .a = NVML_INFOROM_ECC},
-    {2, "Power Management Object", "pwr_object", CSV("inforom.pwr inforom.power"), OWN(inforom),
+    {2, "OEM Object", "oem_object", CSV("inforom.oem"), READ_BY(inforom), .a = NVML_INFOROM_OEM},
+    {2, "ECC Object", "ecc_object", CSV("inforom.ecc"), READ_BY(inforom), .a = NVML_INFOROM_ECC},
+    {2, "Power Management Object", "pwr_object", CSV("inforom.pwr inforom.power"), READ_BY(inforom),
      .a = NVML_INFOROM_POWER},
-    {2, CSV("inforom.checksum_validation"), WORDS("invalid|valid"), OWN(validation)},
+    {2, CSV("inforom.checksum_validation"), WORDS("invalid|valid"), READ_BY(validation)},
     {1, "Inforom BBX Object Flush", "inforom_bbx_flush"},
-    {2, "Latest Timestamp", "latest_timestamp", OWN(flush)},
-    {2, "Latest Duration", "latest_duration", UNIT("us"), OWN(flush)},
+    {2, "Latest Timestamp", "latest_timestamp", READ_BY(flush)},
+    {2, "Latest Duration", "latest_duration", UNIT("us"), READ_BY(flush)},
     {1, "GPU Operation Mode", "gpu_operation_mode"},
     {2, "Current", "current_gom", CSV("gom.current gpu_operation_mode.current"), OPERATION_MODE},
     {2, "Pending", "pending_gom", CSV("gom.pending gpu_operation_mode.pending"), OPERATION_MODE,
@@ -269,9 +271,9 @@ const struct field GPU_FIELDS[] = {
     {2, "Host VGPU Mode", "host_vgpu_mode", WORDS("Non SR-IOV|SR-IOV"), GET(number, HostVgpuMode)},
     {2, "vGPU Heterogeneous Mode", "vgpu_heterogeneous_mode", NOTHING},
     {1, "vGPU Software Licensed Product", "vgpu_software_licensed_product", .when = is_licensable},
-    {2, "Product Name", "licensed_product_name", OWN(licence)},
+    {2, "Product Name", "licensed_product_name", READ_BY(licence)},
     {2, "License Status", "license_status", WORDS("Unlicensed|Licensed (Expiry: N/A)"),
-     OWN(licence)},
+     READ_BY(licence)},
     {1, "GPU Reset Status", .displays = "RESET_STATUS", .only_on_request = true},
     {2, "Reset Required", CSV("reset_status.reset_required"), YES_NO, FI(RESET_STATUS)},
     {2, "Drain and Reset Recommended", CSV("reset_status.drain_and_reset_recommended"), YES_NO,
@@ -308,7 +310,7 @@ const struct field GPU_FIELDS[] = {
      GET(number, CurrPcieLinkGeneration)},
     {4, "Device Max", "max_device_link_gen", CSV("pcie.link.gen.gpumax"), NUMBER,
      GET(number, GpuMaxPcieLinkGeneration)},
-    {4, "Host Max", "max_host_link_gen", CSV("pcie.link.gen.hostmax"), NUMBER, OWN(private),
+    {4, "Host Max", "max_host_link_gen", CSV("pcie.link.gen.hostmax"), NUMBER, READ_BY(private),
      .a = PRIVATE_HOST_GENERATION},
     {3, "Link Width", "link_widths"},
     {4, "Max", "max_link_width", CSV("pcie.link.width.max"), SUFFIX("x"),
@@ -326,9 +328,9 @@ const struct field GPU_FIELDS[] = {
      .a = NVML_PCIE_UTIL_TX_BYTES},
     {2, "Rx Throughput", "rx_util", PRIVATE("pcie.rx"), UNIT("KB/s"), GET(choice, PcieThroughput),
      .a = NVML_PCIE_UTIL_RX_BYTES},
-    {2, "Atomic Caps Outbound", "atomic_caps_outbound", OWN(atomics),
+    {2, "Atomic Caps Outbound", "atomic_caps_outbound", READ_BY(atomics),
      .a = NVML_FI_DEV_PCIE_OUTBOUND_ATOMICS_MASK},
-    {2, "Atomic Caps Inbound", "atomic_caps_inbound", OWN(atomics),
+    {2, "Atomic Caps Inbound", "atomic_caps_inbound", READ_BY(atomics),
      .a = NVML_FI_DEV_PCIE_INBOUND_ATOMICS_MASK},
 
     {1, "Fan Speed", "fan_speed", CSV("fan.speed"), UNIT("%"), GET(number, FanSpeed)},
@@ -357,7 +359,7 @@ const struct field GPU_FIELDS[] = {
               CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN),
     THROTTLED("HW Power Braking", "hw_power_brake", "hw_power_brake_slowdown",
               CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN),
-    {1, "Sparse Operation Mode", "sparse_operation_mode", MODE, OWN(private),
+    {1, "Sparse Operation Mode", "sparse_operation_mode", MODE, READ_BY(private),
      .a = PRIVATE_SPARSE_MODE,
      .displays = "PERFORMANCE"},
 
@@ -617,7 +619,7 @@ const struct field GPU_FIELDS[] = {
     {2, "Compute instance ID", "compute_instance_id", NUMBER, PART(COMPUTE_INSTANCE)},
     {2, "Process ID", "pid", CSV("pid"), NUMBER, PART(PID)},
     {3, "Type", "type", WORDS("|C|G|C+G"), PART(PROCESS_TYPE)},
-    {3, "Name", "process_name", CSV("process_name name"), OWN(name)},
+    {3, "Name", "process_name", CSV("process_name name"), READ_BY(name)},
     {3, "Used GPU Memory", "used_memory", CSV("used_gpu_memory used_memory"), MIB,
      PART(USED_MEMORY)},
     {1, "Accounted Processes", "accounted_processes", CSV("--query-accounted-apps"),

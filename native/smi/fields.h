@@ -7,7 +7,7 @@ enum { NVML_ERROR_DEPRECATED_HERE = 26 }; /* NVML's own number for it, from driv
 /* What a field is of: a GPU or a MIG device, and perhaps one entry of a list that it has. */
 struct subject {
     nvmlDevice_t device;
-    long long parts[6]; /* Negative for a part that is not known. */
+    long long parts[6];       /* Negative for a part that is not known. */
     nvmlReturn_t why_unknown; /* If not that the GPU lacks it. */
     char name[TEXT_SIZE];
 };
@@ -29,7 +29,8 @@ struct style {
 
 struct field;
 typedef nvmlReturn_t reader(const struct field *, const struct subject *, struct value *);
-typedef nvmlReturn_t lister(const struct field *, const struct subject *, struct subject **, unsigned *);
+typedef nvmlReturn_t lister(const struct field *, const struct subject *, struct subject **,
+                            unsigned *);
 typedef bool condition(nvmlDevice_t);
 
 /* The rows after one that are deeper are its children. One with no reader is a section. */
@@ -40,24 +41,24 @@ struct field {
     const struct style *style;
     reader *read;
     const char *function;
-    long long a, b, c;
+    long long a, b, c;     /* The reader's parameters, which its comment explains. */
     unsigned shift, width; /* Only these bits. */
     lister *list;          /* Its children are shown once for each entry, inside `entry_tag`. */
     const char *entry_tag;
-    const char *when_empty;     /* What -q says of a list with no entries. */
-    bool is_section;            /* With a reader: only its error is shown, in place of the children. */
-    bool is_private;            /* Its name is for the tables and monitors, and no query takes it. */
-    bool is_bare;               /* CSV has N/A without brackets. */
-    condition *when;            /* Else -q and XML leave it out. */
-    condition *known;           /* Else they say N/A. */
-    unsigned deprecated;        /* From this branch of the driver on. */
-    const char *displays;       /* The words of -d that show it. */
-    bool only_on_request;       /* A plain -q leaves it out. */
+    const char *when_empty; /* What -q says of a list with no entries. */
+    bool is_section;        /* With a reader: only its error is shown, in place of the children. */
+    bool is_private;        /* Its name is for the tables and monitors, and no query takes it. */
+    bool is_bare;           /* CSV has N/A without brackets. */
+    condition *when;        /* Else -q and XML leave it out. */
+    condition *known;       /* Else they say N/A. */
+    unsigned deprecated;    /* From this branch of the driver on. */
+    const char *displays;   /* The words of -d that show it. */
+    bool only_on_request;   /* A plain -q leaves it out. */
 };
 
 /* fields.c. Each table ends with a row of depth 0. */
 extern const struct field GPU_FIELDS[];
-#define FIELDS(field, table) (const struct field *field = table; field->depth; field++)
+#define FOR_EACH_FIELD(name, table) for (const struct field *name = table; name->depth; name++)
 
 /* spelling.c */
 const struct field *field_in(const struct field *first, const char *name);
@@ -70,7 +71,8 @@ long long number_of(const char *name, nvmlDevice_t device, long long otherwise);
 reader read_timestamp, read_driver_version, read_cuda_version, read_count, read_nothing;
 reader read_text, read_inforom, read_validation, read_capability, read_flush, read_private;
 reader read_number, read_pair, read_triple, read_choice, read_mask, read_by_id, read_member;
-reader read_member_text, read_ecc, read_atomics, read_fabric, read_cluster, read_guid, read_fabric_status;
+reader read_member_text, read_ecc, read_atomics, read_fabric, read_cluster, read_guid,
+    read_fabric_status;
 reader read_part_number, read_encryption, read_licence, read_place, read_retired_at;
 reader read_power_profiles, read_vgpu_driver, read_samples, read_part, read_name, read_retired;
 condition is_before_turing, is_from_turing, is_turing, is_from_ampere, has_margins, has_thresholds;

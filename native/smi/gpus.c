@@ -7,7 +7,8 @@ static bool is_index(const char *id, unsigned total, unsigned *index) {
     return to_number(id, index) && *index < total;
 }
 
-static nvmlReturn_t find(const char *id, unsigned total, nvmlDevice_t *handle) {
+/* Store the handle of the GPU with an index, a PCI address, a UUID or a serial. */
+static nvmlReturn_t find_handle(const char *id, unsigned total, nvmlDevice_t *handle) {
     unsigned index;
     if (is_index(id, total, &index)) return CALL(nvmlDeviceGetHandleByIndex_v2, index, handle);
     if (strchr(id, ':')) return CALL(nvmlDeviceGetHandleByPciBusId_v2, id, handle);
@@ -15,7 +16,7 @@ static nvmlReturn_t find(const char *id, unsigned total, nvmlDevice_t *handle) {
     return result == NVML_ERROR_NOT_FOUND ? CALL(nvmlDeviceGetHandleBySerial, id, handle) : result;
 }
 
-/* The address of the GPU that an index stands for, or else an empty text. */
+/* Return the address of the GPU that an index stands for, or else an empty text. */
 static struct text address_of(const char *id, unsigned total) {
     struct text address = {""};
     unsigned index;
@@ -25,7 +26,8 @@ static struct text address_of(const char *id, unsigned total) {
     return address;
 }
 
-/* -L has the address alone. The rest have the id and, after an index, the address. */
+/* Say that a GPU gives no handle. -L has the address alone. The rest have the id and, after an
+ * index, the address. */
 static void print_unreachable(const char *id, const char *address, nvmlReturn_t result,
                               bool is_list) {
     fputs("Unable to determine the device handle for ", stdout);
@@ -33,7 +35,7 @@ static void print_unreachable(const char *id, const char *address, nvmlReturn_t 
         printf("gpu %s", *address ? address : id);
     else
         printf("GPU%s%s%s", id, *address ? ": " : "", address);
-    printf(": %s%s\n", CAUSE(result),
+    printf(": %s%s\n", ERROR_TEXT(result),
            result == NVML_ERROR_GPU_IS_LOST ? ".  Reboot the system to recover this GPU" : "");
 }
 
@@ -45,22 +47,23 @@ struct search {
     struct gpus gpus;
 };
 
-__attribute__((noreturn)) static void find_none(void) {
-    refuse(NVML_ERROR_NOT_FOUND, "No devices were found");
+__attribute__((noreturn)) static void exit_with_no_devices(void) {
+    fail(NVML_ERROR_NOT_FOUND, "No devices were found");
 }
 
-/* A GPU that cannot be reached gets a line, and the others are still shown. An id that names no
- * GPU is passed over by a query, as with NVIDIA's, but stops a change. */
-static void add(struct search *search, const char *id) {
+/* Add the GPU that an id names. One that cannot be reached gets a line, and the others are still
+ * shown. An id that names no GPU is passed over by a query, as with NVIDIA's, but stops a change.
+ */
+static void add_gpu(struct search *search, const char *id) {
     struct gpu gpu = {0};
     struct gpus *gpus = &search->gpus;
-    nvmlReturn_t result = find(id, search->total, &gpu.handle);
+    nvmlReturn_t result = find_handle(id, search->total, &gpu.handle);
     /* The GPU may be hung. An index needs no call on it, and a reset needs no index. */
     if (!result && !is_index(id, search->total, &gpu.index) && !search->report)
         result = CALL(nvmlDeviceGetIndex, gpu.handle, &gpu.index);
     if (result == NVML_ERROR_NOT_FOUND || result == NVML_ERROR_INVALID_ARGUMENT) {
         if (search->report) search->report(id, NVML_ERROR_NOT_FOUND);
-        if (search->is_for_change) find_none();
+        if (search->is_for_change) exit_with_no_devices();
         return;
     }
     if (note_failure(result)) {
@@ -71,24 +74,25 @@ static void add(struct search *search, const char *id) {
         return;
     }
     for (unsigned n = 0; n < gpus->count; n++)
-        if (gpus->each[n].handle == gpu.handle) return;
-    if (gpus->count < search->total) gpus->each[gpus->count++] = gpu;
+        if (gpus->items[n].handle == gpu.handle) return;
+    if (gpus->count < search->total) gpus->items[gpus->count++] = gpu;
     if (search->list) search->list(gpu);
 }
 
-/* Without a word. With no ids, it asks about all. */
+/* Return whether every id gives a handle, and print nothing. With no ids, ask about all. */
 bool reaches_gpus(const char *ids) {
     unsigned total = 0;
     nvmlDevice_t handle;
     CALL(nvmlDeviceGetCount_v2, &total);
     for (const char *rest = skip_commas(ids); rest; rest = after_comma(rest))
-        if (find(before_comma(rest).text, total, &handle)) return false;
+        if (find_handle(before_comma(rest).text, total, &handle)) return false;
     for (unsigned index = 0; !ids && index < total; index++)
         if (CALL(nvmlDeviceGetHandleByIndex_v2, index, &handle)) return false;
     return true;
 }
 
-/* `ids` is a comma-separated list of indexes, UUIDs, serials and PCI addresses, or null for all. */
+/* Return the GPUs in a comma-separated list of indexes, UUIDs, serials and PCI addresses, or all
+ * for null. */
 static struct gpus search_gpus(const char *ids, struct search search) {
     char id[TEXT_SIZE];
     if (ids && !skip_commas(ids)) {
@@ -96,14 +100,14 @@ static struct gpus search_gpus(const char *ids, struct search search) {
         exit(EXIT_OTHER);
     }
     note_failure(CALL(nvmlDeviceGetCount_v2, &search.total));
-    search.gpus.each = allocate(search.total, sizeof *search.gpus.each);
+    search.gpus.items = allocate(search.total, sizeof *search.gpus.items);
     for (const char *rest = skip_commas(ids); rest; rest = after_comma(rest))
-        add(&search, before_comma(rest).text);
+        add_gpu(&search, before_comma(rest).text);
     for (unsigned index = 0; !ids && (index < search.total || !index); index++) {
         snprintf(id, sizeof id, "%u", index);
-        add(&search, id);
+        add_gpu(&search, id);
     }
-    if (!search.gpus.count && !search.unreachable) find_none();
+    if (!search.gpus.count && !search.unreachable) exit_with_no_devices();
     return search.gpus;
 }
 
@@ -113,7 +117,7 @@ struct gpus list_gpus(const char *ids, gpu_printer *list) {
 
 struct gpus choose_gpus(const char *ids) { return list_gpus(ids, NULL); }
 
-/* It exits unless every id gives a GPU, as a change is for all of them or none. */
+/* Return the GPUs, and exit unless every id gives one, as a change is for all of them or none. */
 struct gpus choose_gpus_to_reset(const char *ids, failure_reporter *report) {
     struct gpus gpus = search_gpus(ids, (struct search){.report = report, .is_for_change = true});
     if (exit_code()) exit(exit_code());

@@ -16,19 +16,39 @@ static const struct {
     {"topo", run_topo},     {"drain", run_drain},
 };
 
+/* The options by their index in the table below. */
 enum {
-    ID, OLD_ID, FILENAME, LOOP, LOOP_MS, XML, DISPLAY, FORMAT, SCOPE, MODE, WARNINGS_FAIL, BUS,
+    ID,
+    OLD_ID,
+    FILENAME,
+    LOOP,
+    LOOP_MS,
+    XML,
+    DISPLAY,
+    FORMAT,
+    SCOPE,
+    MODE,
+    WARNINGS_FAIL,
+    BUS,
     /* What to do: only one of these. */
-    HELP, HELP_QUERY, VERSION, LIST, LIST_EXCLUDED, REPORT, QUERY, RESET, FIRST_SETTING,
+    HELP,
+    HELP_QUERY,
+    VERSION,
+    LIST,
+    LIST_EXCLUDED,
+    REPORT,
+    QUERY,
+    RESET,
+    FIRST_SETTING,
 };
 
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static struct option options[] = {
     [ID] = {"-i --id", VALUE, "Only these GPUs: indexes, UUIDs, serials or PCI addresses"},
     [OLD_ID] = {"-g --gpu", VALUE, "The same, but not with a --query option"},
     [FILENAME] = {"-f --filename", VALUE, "Write to this file"},
     [LOOP] = {"-l --loop", MAYBE_VALUE, "Repeat every so many seconds, by default 5"},
-    [LOOP_MS] = {"-lms --loop-ms", MAYBE_VALUE, "Repeat every so many milliseconds, by default 100"},
+    [LOOP_MS] = {"-lms --loop-ms", MAYBE_VALUE,
+                 "Repeat every so many milliseconds, by default 100"},
     [XML] = {"-x --xml-format", FLAG, "With -q, print XML"},
     [DISPLAY] = {"-d --display", VALUE, "With -q, only these sections, such as ECC,POWER"},
     [FORMAT] = {"--format", VALUE, "With a --query option: csv, and noheader or nounits"},
@@ -74,7 +94,7 @@ static struct option options[] = {
      " --reset-memory-clocks-deferred -col --columns --get-hostname --set-hostname"
      " boost-slider clocks compute-policy daemon encodersessions fbcsessions gpm pci"
      " power-hint power-profiles power-smoothing prm replay rusd stats vgpu",
-     LACKING},
+     UNSUPPORTED},
     {NULL},
 };
 
@@ -108,10 +128,10 @@ static bool is_given(unsigned option) { return options[option].times; }
 
 static const char *chosen_ids(void) { return options[ID].value ?: options[OLD_ID].value; }
 
-/* Returns the first word that is not one of the allowed options, or null. */
-static const char *first_misfit(struct mistakes mistakes, unsigned long long allowed) {
-    const char *word = mistakes.stray;
-    unsigned position = mistakes.stray_position;
+/* Return the first word that is not one of the allowed options, or null. */
+static const char *first_unexpected(struct errors errors, unsigned long long allowed) {
+    const char *word = errors.unknown_word;
+    unsigned position = errors.unknown_position;
     for (unsigned n = 0; options[n].names; n++) {
         if (!is_given(n) || allowed & BIT(n) || (word && position < options[n].position)) continue;
         word = options[n].as_given;
@@ -120,47 +140,51 @@ static const char *first_misfit(struct mistakes mistakes, unsigned long long all
     return word;
 }
 
-/* Returns the first option that changes a GPU, or null. */
+/* Return the first option that changes a GPU, or null. */
 static const struct option *chosen_change(void) {
     for (const struct option *option = &options[RESET]; option->names; option++)
         if (option->times) return option;
     return NULL;
 }
 
-/* 0 for no loop. */
+/* Return the pause between rounds, or 0 for no loop. */
 static unsigned loop_ms(void) {
     const struct option *loop = &options[is_given(LOOP) ? LOOP : LOOP_MS];
     unsigned number;
     if (!loop->value) return 0;
     if (!*loop->value) return is_given(LOOP) ? 1000 * LOOP_SECONDS : LOOP_MILLISECONDS;
     if (!to_number(loop->value, &number) || !number || number > 4000000)
-        refuse(EXIT_USAGE, "Provided [-l(ms) | --loop(-ms)=] value is incorrect."
-                           " Loop frequency must be greater than 0.\n");
+        fail(EXIT_USAGE, "Provided [-l(ms) | --loop(-ms)=] value is incorrect."
+                         " Loop frequency must be greater than 0.\n");
     return is_given(LOOP) ? 1000 * number : number;
 }
 
-/* -h, --version, -L and -B, which take no other option but for -L's one -i. */
-static void run_alone(struct mistakes mistakes) {
+/* Run -h, --version, -L or -B, which take no other option but for -L's one -i. */
+static void run_alone(struct errors errors) {
     unsigned long long allowed = BIT(LIST) | BIT(LIST_EXCLUDED);
-    if (is_given(LIST) && options[ID].times == 1 && !mistakes.without_value) allowed |= BIT(ID);
+    if (is_given(LIST) && options[ID].times == 1 && !errors.without_value) allowed |= BIT(ID);
     if (is_given(VERSION)) allowed = BIT(VERSION);
     if (is_given(HELP)) allowed = BIT(HELP);
-    const char *misfit = first_misfit(mistakes, allowed);
-    if (misfit)
-        refuse(EXIT_USAGE, "ERROR: Option %s is not valid for this command. " SEE_HELP, misfit);
+    const char *unexpected = first_unexpected(errors, allowed);
+    if (unexpected)
+        fail(EXIT_USAGE, "ERROR: Option %s is not valid for this command. " SEE_HELP, unexpected);
     if (options[VERSION].times + options[LIST].times + options[LIST_EXCLUDED].times > 1)
-        refuse(EXIT_USAGE, "ERROR: Only one command can be run at a time. " SEE_HELP);
-    if (is_given(HELP)) return print_help();
+        fail(EXIT_USAGE, "ERROR: Only one command can be run at a time. " SEE_HELP);
+    if (is_given(HELP)) {
+        print_help();
+        return;
+    }
     start_nvml();
     if (is_given(VERSION))
         print_versions();
     else if (is_given(LIST_EXCLUDED))
         print_excluded();
     else
-        free(list_gpus(chosen_ids(), print_listed).each);
+        free(list_gpus(chosen_ids(), print_listed).items);
 }
 
-/* How often an option that goes with a change is given again. NVIDIA's counts each as a change. */
+/* Count how often an option that goes with a change is given again. NVIDIA's counts each as a
+ * change. */
 static unsigned count_repeats(void) {
     const unsigned times[] = {options[ID].times + options[OLD_ID].times, options[SCOPE].times,
                               options[MODE].times, options[WARNINGS_FAIL].times};
@@ -170,6 +194,7 @@ static unsigned count_repeats(void) {
     return repeats;
 }
 
+/* Refuse --mode and --scope without the change that they qualify. */
 static void check_qualifiers(void) {
     const struct option *change = &options[FIRST_SETTING];
     bool locks_clocks = false, limits_power = false;
@@ -178,65 +203,69 @@ static void check_qualifiers(void) {
         limits_power |= change->times && has_name(change->names, "-pl");
     }
     if (is_given(MODE) && !locks_clocks)
-        refuse(EXIT_USAGE, BAD_COMBINATION " '--mode' can only be used with '--lock-gpu-clocks'.\n");
+        fail(EXIT_USAGE, BAD_COMBINATION " '--mode' can only be used with '--lock-gpu-clocks'.\n");
     if (is_given(SCOPE) && !limits_power)
-        refuse(EXIT_USAGE, BAD_COMBINATION " '--scope' can only be used with '--power-limits'.\n");
+        fail(EXIT_USAGE, BAD_COMBINATION " '--scope' can only be used with '--power-limits'.\n");
 }
 
-/* NVIDIA's also comes here for a query with two -i, and finds no change to make. */
-static void run_change(struct mistakes mistakes, const struct option *change) {
-    unsigned long long allowed = BIT(ID) | BIT(OLD_ID) | BIT(SCOPE) | BIT(MODE) | BIT(WARNINGS_FAIL);
-    unsigned changes = 0, mode;
+/* Check a line that changes GPUs, and make the change. NVIDIA's also comes here for a query with
+ * two -i, and finds no change to make. */
+static void run_change(struct errors errors, const struct option *change) {
+    unsigned long long allowed =
+        BIT(ID) | BIT(OLD_ID) | BIT(SCOPE) | BIT(MODE) | BIT(WARNINGS_FAIL);
+    unsigned changes = 0;
+    unsigned mode;
     for (unsigned n = RESET; options[n].names; n++) {
         changes += options[n].times;
         allowed |= BIT(n);
     }
     if (is_given(RESET)) allowed |= BIT(BUS);
     if (changes + count_repeats() > 1)
-        refuse(EXIT_USAGE, BAD_COMBINATION " Only one device modification may be done at a time.\n");
-    const char *misfit = first_misfit(mistakes, allowed);
-    if (misfit) refuse(EXIT_OTHER, NOT_RECOGNIZED, misfit);
-    if (!change) refuse(EXIT_OTHER, "Input combination for device modification is not valid.\n");
+        fail(EXIT_USAGE, BAD_COMBINATION " Only one device modification may be done at a time.\n");
+    const char *unexpected = first_unexpected(errors, allowed);
+    if (unexpected) fail(EXIT_OTHER, NOT_RECOGNIZED, unexpected);
+    if (!change) fail(EXIT_OTHER, "Input combination for device modification is not valid.\n");
     if (is_given(MODE) && (!to_number(options[MODE].value, &mode) || mode > 1))
-        refuse(EXIT_USAGE, INVALID_VALUE, options[MODE].value, options[MODE].as_given);
+        fail(EXIT_USAGE, INVALID_VALUE, options[MODE].value, options[MODE].as_given);
     if (change == &options[RESET])
         reset_gpus(chosen_ids(), is_given(BUS));
     else
         apply_setting(change, &options[SCOPE], chosen_ids(), is_given(WARNINGS_FAIL));
 }
 
-static void check_query(struct mistakes mistakes, unsigned long long allowed) {
-    const char *misfit = first_misfit(mistakes, allowed | BIT(QUERY) | BIT(FORMAT));
-    if (misfit) refuse(EXIT_USAGE, NOT_RECOGNIZED, misfit);
+static void check_query(struct errors errors, unsigned long long allowed) {
+    const char *unexpected = first_unexpected(errors, allowed | BIT(QUERY) | BIT(FORMAT));
+    if (unexpected) fail(EXIT_USAGE, NOT_RECOGNIZED, unexpected);
     if (options[QUERY].has_two_names)
-        refuse(EXIT_USAGE, "Only one --query-* switch can be used at a time.");
+        fail(EXIT_USAGE, "Only one --query-* switch can be used at a time.");
 }
 
-/* For -q and the table. */
-static void check_report(struct mistakes mistakes, unsigned long long allowed) {
+/* Check the options of -q or of the table. */
+static void check_report(struct errors errors, unsigned long long allowed) {
     const char *needs_query = BAD_COMBINATION " Specify -q/--query and";
-    const char *misfit =
-        first_misfit(mistakes, allowed | BIT(OLD_ID) | BIT(REPORT) | BIT(XML) | BIT(DISPLAY));
-    if (misfit)
-        refuse(EXIT_OTHER, "ERROR: Option %s is not recognized. Please run 'nvidia-smi -h'.\n", misfit);
+    const char *unexpected =
+        first_unexpected(errors, allowed | BIT(OLD_ID) | BIT(REPORT) | BIT(XML) | BIT(DISPLAY));
+    if (unexpected)
+        fail(EXIT_OTHER, "ERROR: Option %s is not recognized. Please run 'nvidia-smi -h'.\n",
+             unexpected);
     if (is_given(XML) && !is_given(REPORT))
-        refuse(EXIT_USAGE, "%s -x/--xml-format to run an XML query.  " SEE_HELP, needs_query);
+        fail(EXIT_USAGE, "%s -x/--xml-format to run an XML query.  " SEE_HELP, needs_query);
     if (is_given(DISPLAY) && !is_given(REPORT))
-        refuse(EXIT_USAGE, "%s -d/--display to run a filtered query.  " SEE_HELP, needs_query);
+        fail(EXIT_USAGE, "%s -d/--display to run a filtered query.  " SEE_HELP, needs_query);
     if (is_given(XML) && is_given(DISPLAY))
-        refuse(EXIT_USAGE, "Invalid combination of input arguments: --display/-d flags can not be"
-                           " combined with -x/--xml-format flags.");
+        fail(EXIT_USAGE, "Invalid combination of input arguments: --display/-d flags can not be"
+                         " combined with -x/--xml-format flags.");
 }
 
-/* The table, -q and the --query options. */
-static void run_reading(struct mistakes mistakes) {
+/* Print the table, -q or a --query option, once or in a loop. */
+static void run_reading(struct errors errors) {
     unsigned long long shared = BIT(ID) | BIT(FILENAME) | BIT(LOOP) | BIT(LOOP_MS);
     struct query *query = NULL;
     if (is_given(QUERY)) {
-        check_query(mistakes, shared);
+        check_query(errors, shared);
         query = parse_query(options[QUERY].as_given, options[QUERY].value, options[FORMAT].value);
     } else {
-        check_report(mistakes, shared);
+        check_report(errors, shared);
     }
     unsigned pause = loop_ms();
     char *displays = parse_displays(options[DISPLAY].value);
@@ -251,33 +280,42 @@ static void run_reading(struct mistakes mistakes) {
             print_report(gpus, is_given(XML), displays);
         else
             print_table(gpus);
-        free(gpus.each);
+        free(gpus.items);
     } while (pause && pause_ms(pause));
     free(query);
     free(displays);
 }
 
-/* The order is NVIDIA's, and decides the message and the exit code of a line that mixes kinds. */
+/* Run a line with no sub-command. The order is NVIDIA's, and decides the message and the exit code
+ * of a line that mixes kinds. */
 static void run_main(char **words) {
-    struct mistakes mistakes = read_options(words, options, "");
-    if (is_given(HELP) || is_given(VERSION) || is_given(LIST) || is_given(LIST_EXCLUDED))
-        return run_alone(mistakes);
-    if (mistakes.without_value)
-        refuse(EXIT_OTHER, "ERROR: Option %s is missing its value. " SEE_HELP,
-               mistakes.without_value);
+    struct errors errors = read_options(words, options, "");
+    if (is_given(HELP) || is_given(VERSION) || is_given(LIST) || is_given(LIST_EXCLUDED)) {
+        run_alone(errors);
+        return;
+    }
+    if (errors.without_value)
+        fail(EXIT_OTHER, "ERROR: Option %s is missing its value. " SEE_HELP, errors.without_value);
     check_qualifiers();
     if (chosen_change() || count_repeats())
-        run_change(mistakes, chosen_change());
+        run_change(errors, chosen_change());
     else if (is_given(HELP_QUERY))
         print_field_names(options[HELP_QUERY].as_given + strlen("--help"));
     else
-        run_reading(mistakes);
+        run_reading(errors);
+}
+
+static command *find_command(const char *name) {
+    for (size_t n = 0; n < COUNT(COMMANDS); n++)
+        if (!strcmp(name, COMMANDS[n].name)) return COMMANDS[n].run;
+    return NULL;
 }
 
 int main(int count, char **words) {
-    command *run = run_main;
-    for (size_t n = 0; count > 1 && n < COUNT(COMMANDS); n++)
-        if (!strcmp(words[1], COMMANDS[n].name)) run = COMMANDS[n].run;
-    run(words + (count > 0) + (run != run_main));
+    command *sub_command = count > 1 ? find_command(words[1]) : NULL;
+    if (sub_command)
+        sub_command(words + 2);
+    else
+        run_main(count > 0 ? words + 1 : words);
     return fflush(stdout) ? EXIT_OTHER : exit_code();
 }

@@ -1,14 +1,12 @@
-/* nvidia-smi dmon and pmon, which print a line for each GPU or process, again and again. */
+/* The options, the layout and the loop of dmon and pmon. */
+#include "monitor.h"
+
 #include <time.h>
 
-#include "fields.h"
-
 #define LINES_A_HEADER 44
-#define MOST_SAMPLES 256
 
 enum { HELP, ID, DELAY, SAMPLES, SELECT, TIMES, FILENAME, FORMAT };
 
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static struct option options[] = {
     [HELP] = {"-h --help", MAYBE_VALUE, "Show this help"},
     [ID] = {"-i --id", VALUE, "Only these GPUs"},
@@ -21,41 +19,9 @@ static struct option options[] = {
     [TIMES] = {"-o --options", VALUE, "D for the date, T for the time"},
     [FILENAME] = {"-f --filename", VALUE, "Write to this file"},
     [FORMAT] = {"--format", VALUE, "For dmon: any of csv, nounit and noheader"},
-    {"--gpm-metrics --gpm-options", LACKING},
+    {"--gpm-metrics --gpm-options", UNSUPPORTED},
     {NULL},
 };
-
-/* A column of dmon shows a field over `divisor`. A reason that is active shows as `times`. */
-static const struct column {
-    char group;
-    const char *heading, *unit, *field;
-    unsigned divisor, times;
-} COLUMNS[] = {
-    {'p', "pwr", "W", "power.draw", 1000},
-    {'p', "gtemp", "C", "temperature.gpu"},
-    {'p', "mtemp", "C", "temperature.memory"},
-    {'u', "sm", "%", "utilization.gpu"},
-    {'u', "mem", "%", "utilization.memory"},
-    {'u', "enc", "%", "utilization.encoder"},
-    {'u', "dec", "%", "utilization.decoder"},
-    {'u', "jpg", "%", "utilization.jpeg"},
-    {'u', "ofa", "%", "utilization.ofa"},
-    {'c', "mclk", "MHz", "clocks.mem"},
-    {'c', "pclk", "MHz", "clocks.gr"},
-    {'v', "pviol", "%", "clocks_event_reasons.sw_power_cap", .times = 100},
-    {'v', "tviol", "bool", "clocks_event_reasons.sw_thermal_slowdown", .times = 1},
-    {'m', "fb", "MB", "memory.used"},
-    {'m', "bar1", "MB", "bar1.used"},
-    {'m', "ccpm", "MB", "protected_memory.used"},
-    {'e', "sbecc", "errs", "ecc.errors.corrected.volatile.total"},
-    {'e', "dbecc", "errs", "ecc.errors.uncorrected.volatile.total"},
-    {'e', "pci", "errs", "pcie.replays"},
-    {'t', "rxpci", "MB/s", "pcie.rx", 1024},
-    {'t', "txpci", "MB/s", "pcie.tx", 1024},
-};
-
-enum line { HEADINGS, UNITS, VALUES };
-static const char *groups;
 
 static bool has_format(const char *word) {
     for (const char *rest = options[FORMAT].value; rest; rest = after_comma(rest))
@@ -63,125 +29,58 @@ static bool has_format(const char *word) {
     return false;
 }
 
-/* Columns come in the order of their letters. A letter that is given again adds none. */
-static bool is_repeat(const char *group) { return strchr(groups, *group) != group; }
-
 static bool has_time(char letter) {
     return options[TIMES].value && strchr(options[TIMES].value, letter);
 }
 
-static void put(int width, const char *text) {
+void print_column(int width, const char *text) {
     if (has_format("csv"))
         printf(", %s", text);
     else
         printf("%*s ", width - 1, text);
 }
 
-static void put_number(int width, long long number) {
+/* Print a number, or a dash for a negative one. */
+void print_number_column(int width, long long number) {
     char text[32] = "-";
     if (number >= 0) snprintf(text, sizeof text, "%lld", number);
-    put(width, text);
+    print_column(width, text);
 }
 
-/* The date and the time if they are asked for, and the GPU. */
-static void start_line(enum line line, unsigned index) {
-    static const char *const words[][3] = {{"Date", "Time", "gpu"},
-                                           {"YYYYMMDD", "HH:MM:SS", "Idx"}};
-    char own[3][32];
+/* Print the date or the time, in a strftime format, or on a line of the header its heading or unit.
+ */
+static void print_time(enum line line, const char *heading, const char *unit, const char *format,
+                       time_t now) {
+    char text[32];
+    if (line == VALUES)
+        strftime(text, sizeof text, format, localtime(&now));
+    else
+        strcpy(text, line == HEADINGS ? heading : unit);
+    printf(has_format("csv") ? "%s, " : "%-12s", text);
+}
+
+/* Print the date and the time if they are asked for, and the GPU's index. */
+void start_line(enum line line, unsigned index) {
     time_t now = time(NULL);
-    strftime(own[0], sizeof *own, "%Y%m%d", localtime(&now));
-    strftime(own[1], sizeof *own, "%H:%M:%S", localtime(&now));
-    snprintf(own[2], sizeof *own, "%u", index);
+    char gpu[16];
     putchar(line == VALUES ? ' ' : '#');
-    for (unsigned n = 0; n < 3; n++) {
-        const char *text = line == VALUES ? own[n] : words[line][n];
-        if (n == 2)
-            printf(has_format("csv") ? "%s" : "%4s ", text);
-        else if (has_time("DT"[n]))
-            printf(has_format("csv") ? "%s, " : "%-12s", text);
-    }
+    if (has_time('D')) print_time(line, "Date", "YYYYMMDD", "%Y%m%d", now);
+    if (has_time('T')) print_time(line, "Time", "HH:MM:SS", "%H:%M:%S", now);
+    if (line == VALUES)
+        snprintf(gpu, sizeof gpu, "%u", index);
+    else
+        strcpy(gpu, line == HEADINGS ? "gpu" : "Idx");
+    printf(has_format("csv") ? "%s" : "%4s ", gpu);
 }
 
-static unsigned print_device(enum line line, struct gpu gpu) {
-    start_line(line, gpu.index);
-    for (const char *group = groups; *group; group++)
-        for (const struct column *column = COLUMNS; column < COLUMNS + COUNT(COLUMNS); column++) {
-            if (column->group != *group || is_repeat(group)) continue;
-            long long number = line == VALUES ? number_of(column->field, gpu.handle, -1) : 0;
-            if (line != VALUES)
-                put(7, line == HEADINGS ? column->heading : column->unit);
-            else
-                put_number(7, number < 0 ? number
-                                         : number * (column->times ?: 1) / (column->divisor ?: 1));
-        }
-    putchar('\n');
-    return 1;
-}
-
-static void put_shares(const nvmlProcessUtilizationSample_t *sample) {
-    const unsigned shares[] = {
-        sample->smUtil, sample->memUtil, sample->encUtil, sample->decUtil, 0, 0};
-    for (size_t n = 0; n < COUNT(shares); n++) put_number(7, shares[n] ? (long long)shares[n] : -1);
-}
-
-/* With no process, a line of dashes. */
-static void print_process(struct gpu gpu, const struct subject *process) {
-    static const char *const types[] = {"-", "C", "G", "C+G"};
-    nvmlProcessUtilizationSample_t samples[MOST_SAMPLES], own = {0};
-    unsigned count = MOST_SAMPLES;
-    if (!process || CALL(nvmlDeviceGetProcessUtilization, gpu.handle, samples, &count, 0))
-        count = 0;
-    for (unsigned n = 0; n < count; n++)
-        if (samples[n].pid == process->parts[PID]) own = samples[n];
-    start_line(VALUES, gpu.index);
-    put_number(11, process ? process->parts[PID] : -1);
-    put(6, types[process ? process->parts[PROCESS_TYPE] : 0]);
-    for (const char *group = groups; *group; group++) {
-        if (is_repeat(group)) continue;
-        if (*group == 'u') {
-            put_shares(&own);
-        } else {
-            put_number(7, process ? (long long)whole_mib(process->parts[USED_MEMORY]) : -1);
-            put_number(7, process ? 0 : -1);
-        }
-    }
-    const char *name = process ? process->name : "-", *program = name;
-    for (const char *letter = name; *letter && *letter != ' '; letter++)
-        if (*letter == '/') program = letter + 1;
-    printf("   %-15.*s\n", (int)strcspn(program, " ") < 15 ? (int)strcspn(program, " ") : 15,
-           program);
-}
-
-static unsigned print_processes(enum line line, struct gpu gpu) {
-    static const char *const shares[] = {"sm", "mem", "enc", "dec", "jpg", "ofa"};
-    if (line != VALUES) {
-        start_line(line, 0);
-        put(12, line == HEADINGS ? "pid" : "#"), put(7, line == HEADINGS ? "type" : "C/G");
-        for (const char *group = groups; *group; group++) {
-            if (is_repeat(group)) continue;
-            if (*group == 'u') {
-                for (size_t n = 0; n < COUNT(shares); n++) put(7, line == HEADINGS ? shares[n] : "%");
-            } else {
-                put(7, line == HEADINGS ? "fb" : "MB");
-                put(7, line == HEADINGS ? "ccpm" : "MB");
-            }
-        }
-        puts(line == HEADINGS ? "   command " : "   name ");
-        return 1;
-    }
-    struct subject *processes;
-    unsigned count;
-    list_processes(NULL, &(struct subject){.device = gpu.handle}, &processes, &count);
-    for (unsigned n = 0; n < (count ?: 1); n++) print_process(gpu, count ? &processes[n] : NULL);
-    free(processes);
-    return count ?: 1;
-}
-
-static unsigned number_from(unsigned which, unsigned otherwise, unsigned most, const char *rule) {
+/* Return an option's number from 1 to `maximum`, or `otherwise` without it. Exit with `rule` for
+ * any other value. */
+static unsigned number_from(unsigned option, unsigned otherwise, unsigned maximum,
+                            const char *rule) {
     unsigned number = otherwise;
-    const char *given = options[which].value;
-    if (given && (!to_number(given, &number) || !number || number > most))
-        refuse(EXIT_USAGE, "%s", rule);
+    const char *text = options[option].value;
+    if (text && (!to_number(text, &number) || !number || number > maximum))
+        fail(EXIT_USAGE, "%s", rule);
     return number;
 }
 
@@ -189,50 +88,63 @@ static bool is_made_of(const char *text, const char *letters) {
     return *text && !text[strspn(text, letters)];
 }
 
-static void check_layout(const char *known_groups) {
-    const char *format = options[FORMAT].value, *failed = "Failed to process command line \n";
+static void check_layout(const char *groups, const char *known_groups) {
+    const char *format = options[FORMAT].value;
+    const char *failed = "Failed to process command line \n";
     if (!is_made_of(groups, known_groups))
-        refuse(EXIT_OTHER, "Failed to find any metric to display\n%s", failed);
+        fail(EXIT_OTHER, "Failed to find any metric to display\n%s", failed);
     if (options[TIMES].value && !is_made_of(options[TIMES].value, "DT"))
-        refuse(EXIT_OTHER, "Error in parsing options\n%s", failed);
+        fail(EXIT_OTHER, "Error in parsing options\n%s", failed);
     if (format && !skip_commas(format))
-        refuse(EXIT_OTHER, "Error parsing format options\n%s", failed);
+        fail(EXIT_OTHER, "Error parsing format options\n%s", failed);
     for (const char *rest = skip_commas(format); rest; rest = after_comma(rest))
         if (!has_name("csv nounit noheader", before_comma(rest).text))
-            refuse(EXIT_OTHER, "%s is not a recognized format option\n"
-                   "Error parsing format options\n%s", before_comma(rest).text, failed);
+            fail(EXIT_OTHER,
+                 "%s is not a recognized format option\n"
+                 "Error parsing format options\n%s",
+                 before_comma(rest).text, failed);
 }
 
-static void monitor(unsigned print(enum line, struct gpu), const char *known, const char *usual,
-                    unsigned longest_delay) {
+/* Return each letter once, in the order in which they first come, as the columns do. */
+static struct text without_repeats(const char *letters) {
+    struct text unique = {""};
+    size_t count = 0;
+    for (; *letters; letters++)
+        if (!strchr(unique.text, *letters)) unique.text[count++] = *letters;
+    return unique;
+}
+
+/* Print a round of lines every `delay` seconds: `rounds` of them, or for 0 until interrupted. */
+static void follow(const struct monitor *monitor, struct gpus gpus, const char *groups,
+                   unsigned rounds, unsigned delay) {
+    unsigned lines = LINES_A_HEADER;
+    unsigned done = 0;
+    do {
+        if (lines >= LINES_A_HEADER && !has_format("noheader")) {
+            monitor->print(HEADINGS, gpus.items[0], groups);
+            if (!has_format("nounit")) monitor->print(UNITS, gpus.items[0], groups);
+            lines = 0;
+        }
+        FOR_EACH_GPU(gpu, gpus) lines += monitor->print(VALUES, *gpu, groups);
+        done++;
+    } while (done != rounds && pause_ms(1000 * delay));
+}
+
+void run_monitor(const struct monitor *monitor, char **words) {
     char rule[TEXT_SIZE];
+    read_command(words, options, monitor->name, monitor->about);
+    if (options[FORMAT].value && !monitor->has_formats)
+        fail(EXIT_USAGE, "Option \"--format\" is not recognized.");
     snprintf(rule, sizeof rule,
-             "Collection delay/interval should be between 1 second and %u seconds", longest_delay);
-    unsigned left = number_from(SAMPLES, 0, ~0u, "The count of samples must be a number from 1");
-    unsigned delay = number_from(DELAY, 1, longest_delay, rule);
-    groups = options[SELECT].value ?: usual;
-    check_layout(known);
+             "Collection delay/interval should be between 1 second and %u seconds",
+             monitor->longest_delay);
+    unsigned rounds = number_from(SAMPLES, 0, ~0u, "The count of samples must be a number from 1");
+    unsigned delay = number_from(DELAY, 1, monitor->longest_delay, rule);
+    const char *groups = options[SELECT].value ? options[SELECT].value : monitor->default_groups;
+    check_layout(groups, monitor->known_groups);
     write_to(options[FILENAME].value);
     start_nvml();
     struct gpus gpus = choose_gpus(options[ID].value);
-    for (unsigned lines = LINES_A_HEADER; gpus.count;) {
-        if (lines >= LINES_A_HEADER && !has_format("noheader")) {
-            print(HEADINGS, *gpus.each), lines = 0;
-            if (!has_format("nounit")) print(UNITS, *gpus.each);
-        }
-        for EACH(gpu, gpus) lines += print(VALUES, *gpu);
-        if ((left && !--left) || !pause_ms(1000 * delay)) break;
-    }
-    free(gpus.each);
-}
-
-void run_dmon(char **words) {
-    read_command(words, options, "dmon", "Follow the GPUs' readings.");
-    monitor(print_device, "pucvmet", "puc", 600);
-}
-
-void run_pmon(char **words) {
-    read_command(words, options, "pmon", "Follow the GPUs' processes.");
-    if (options[FORMAT].value) refuse(EXIT_USAGE, "Option \"--format\" is not recognized.");
-    monitor(print_processes, "um", "u", 10);
+    if (gpus.count) follow(monitor, gpus, without_repeats(groups).text, rounds, delay);
+    free(gpus.items);
 }

@@ -17,7 +17,6 @@ enum {
     LOW_POWER
 };
 
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static struct option options[] = {
     [HELP] = {"-h --help", FLAG, "Show this help"},
     [ID] = {"-i --id", VALUE, "Only these GPUs"},
@@ -30,83 +29,94 @@ static struct option options[] = {
     [ERRORS] = {"-e --errorcounters", FLAG, "The error counts"},
     [LANES] = {"-ec --crcerrorcounters", FLAG, "The error counts of each lane"},
     [RESET] = {"-re --reseterrorcounters", FLAG, "Reset the error counts"},
-    [THROUGHPUT] = {"-gt --getthroughput", VALUE, "The KiB carried: d for data, r for raw, or both"},
+    [THROUGHPUT] = {"-gt --getthroughput", VALUE,
+                    "The KiB carried: d for data, r for raw, or both"},
     [LOW_POWER] = {"-gLowPwrInfo --getLowPowerInfo", FLAG, "The power state and its threshold"},
     {"-sc --setcontrol -gc --getcontrol -g --getcounters -r --resetcounters -sLowPwrThres"
      " --setLowPowerThreshold -sBwMode --setBandwidthMode -cBridge --checkBridge -info --info"
      " -sLWidth --setLinkWidth -gLWidth --getLinkWidth",
-     LACKING},
+     UNSUPPORTED},
     {NULL},
 };
 
-static nvmlReturn_t put_count(nvmlDevice_t gpu, unsigned link, unsigned id, const char *label,
-                              const char *unit) {
+static nvmlReturn_t print_count(nvmlDevice_t gpu, unsigned link, unsigned id, const char *label,
+                                const char *unit) {
     long long number;
     nvmlReturn_t result = field_value(gpu, id, link, &number);
     if (!result) printf("\t Link %u: %s: %lld%s\n", link, label, number, unit);
     return result;
 }
 
-static nvmlReturn_t put_status(nvmlDevice_t gpu, unsigned link, bool is_active) {
-    long long speed = 0;
-    nvmlReturn_t result =
-        is_active ? field_value(gpu, NVML_FI_DEV_NVLINK_GET_SPEED, link, &speed) : 0;
-    if (!result)
-        printf(is_active ? "\t Link %u: %g GB/s\n" : "\t Link %u: <inactive>\n", link, speed / 1e3);
+static nvmlReturn_t print_status(nvmlDevice_t gpu, unsigned link, bool is_active) {
+    if (!is_active) {
+        printf("\t Link %u: <inactive>\n", link);
+        return NVML_SUCCESS;
+    }
+    long long speed;
+    nvmlReturn_t result = field_value(gpu, NVML_FI_DEV_NVLINK_GET_SPEED, link, &speed);
+    if (!result) printf("\t Link %u: %g GB/s\n", link, speed / 1e3);
     return result;
 }
 
-static nvmlReturn_t put_capabilities(nvmlDevice_t gpu, unsigned link) {
-    static const char *const labels[] = {"P2P is", "Access to system memory", "P2P atomics",
-                                         "System memory atomics", "SLI is", "Link is"};
-    nvmlReturn_t result = NVML_SUCCESS;
-    for (unsigned n = 0, has; !result && n < COUNT(labels); n++)
-        if (!(result = CALL(nvmlDeviceGetNvLinkCapability, gpu, link, n, &has)))
-            printf("\t Link %u, %s supported: %s\n", link, labels[n], has ? "true" : "false");
-    return result;
+static nvmlReturn_t print_capabilities(nvmlDevice_t gpu, unsigned link) {
+    static const char *const labels[] = {"P2P is",      "Access to system memory",
+                                         "P2P atomics", "System memory atomics",
+                                         "SLI is",      "Link is"};
+    for (unsigned n = 0; n < COUNT(labels); n++) {
+        unsigned is_supported;
+        nvmlReturn_t result = CALL(nvmlDeviceGetNvLinkCapability, gpu, link, n, &is_supported);
+        if (result) return result;
+        printf("\t Link %u, %s supported: %s\n", link, labels[n], is_supported ? "true" : "false");
+    }
+    return NVML_SUCCESS;
 }
 
-static nvmlReturn_t put_remote(nvmlDevice_t gpu, unsigned link, bool with_number) {
+static nvmlReturn_t print_remote(nvmlDevice_t gpu, unsigned link, bool with_number) {
     nvmlPciInfo_t pci;
     long long number;
     nvmlReturn_t result = CALL(nvmlDeviceGetNvLinkRemotePciInfo_v2, gpu, link, &pci);
-    if (!result && !with_number) printf("\t Link %u: %s\n", link, pci.busId);
-    if (!result && with_number &&
-        !(result = field_value(gpu, NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID, link, &number)))
-        printf("\t Link %u: Remote Device %s: Link %lld\n", link, pci.busId, number);
+    if (result) return result;
+    if (!with_number) {
+        printf("\t Link %u: %s\n", link, pci.busId);
+        return NVML_SUCCESS;
+    }
+    result = field_value(gpu, NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID, link, &number);
+    if (!result) printf("\t Link %u: Remote Device %s: Link %lld\n", link, pci.busId, number);
     return result;
 }
 
-static nvmlReturn_t put_errors(nvmlDevice_t gpu, unsigned link) {
+static nvmlReturn_t print_errors(nvmlDevice_t gpu, unsigned link) {
     unsigned first = NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY;
-    return put_count(gpu, link, first, "Replay Errors", "")
-               ?: put_count(gpu, link, first + 1, "Recovery Errors", "")
-               ?: put_count(gpu, link, first + 2, "CRC Errors", "") ?: (putchar('\n'), NVML_SUCCESS);
+    nvmlReturn_t result = FIRST_ERROR(print_count(gpu, link, first, "Replay Errors", ""),
+                                      print_count(gpu, link, first + 1, "Recovery Errors", ""),
+                                      print_count(gpu, link, first + 2, "CRC Errors", ""));
+    if (!result) putchar('\n');
+    return result;
 }
 
-static nvmlReturn_t put_traffic(nvmlDevice_t gpu, unsigned link, bool is_raw) {
+static nvmlReturn_t print_traffic(nvmlDevice_t gpu, unsigned link, bool is_raw) {
     unsigned first = NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX + 2 * is_raw;
-    return put_count(gpu, link, first, is_raw ? "Raw Tx" : "Data Tx", " KiB")
-               ?: put_count(gpu, link, first + 1, is_raw ? "Raw Rx" : "Data Rx", " KiB");
+    return FIRST_ERROR(print_count(gpu, link, first, is_raw ? "Raw Tx" : "Data Tx", " KiB"),
+                       print_count(gpu, link, first + 1, is_raw ? "Raw Rx" : "Data Rx", " KiB"));
 }
 
-/* The data comes first, whatever the order of the letters. */
-static nvmlReturn_t put_throughput(nvmlDevice_t gpu, unsigned link, const char *kinds) {
-    nvmlReturn_t result = strchr(kinds, 'd') ? put_traffic(gpu, link, false) : NVML_SUCCESS;
-    if (!result && strchr(kinds, 'r')) result = put_traffic(gpu, link, true);
+/* Print the kinds of traffic that the letters name. The data comes first, whatever their order. */
+static nvmlReturn_t print_throughput(nvmlDevice_t gpu, unsigned link, const char *kinds) {
+    nvmlReturn_t result = strchr(kinds, 'd') ? print_traffic(gpu, link, false) : NVML_SUCCESS;
+    if (!result && strchr(kinds, 'r')) result = print_traffic(gpu, link, true);
     return result;
 }
 
 static void check_throughput_kinds(void) {
     const char *kinds = options[THROUGHPUT].value;
-    if (kinds && kinds[strspn(kinds, "dr")]) refuse(EXIT_USAGE, "Failed to get throughput counters");
+    if (kinds && kinds[strspn(kinds, "dr")]) fail(EXIT_USAGE, "Failed to get throughput counters");
 }
 
-static nvmlReturn_t put_low_power(nvmlDevice_t gpu, unsigned link) {
+static nvmlReturn_t print_low_power(nvmlDevice_t gpu, unsigned link) {
     long long state, threshold;
     nvmlReturn_t result =
-        field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_STATE, link, &state)
-            ?: field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_THRESHOLD, link, &threshold);
+        FIRST_ERROR(field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_STATE, link, &state),
+                    field_value(gpu, NVML_FI_DEV_NVLINK_GET_POWER_THRESHOLD, link, &threshold));
     if (result) return result;
     printf("\t Link %u: Low Power Mode: %s State\n", link, state ? "Low Power" : "High Speed");
     printf("\t Link %u: Low Power Threshold: %lld us\n", link, 100 * threshold);
@@ -123,38 +133,62 @@ static nvmlReturn_t reset_errors(nvmlDevice_t gpu, unsigned link, bool is_active
     return result;
 }
 
-static nvmlReturn_t put_link(unsigned what, nvmlDevice_t gpu, unsigned link, bool is_active) {
-    if (what == STATUS) return put_status(gpu, link, is_active);
-    if (what == RESET) return reset_errors(gpu, link, is_active);
-    if (what == REMOTE) return put_remote(gpu, link, true);
+/* Do what one option asks, for one link. */
+static nvmlReturn_t run_on_link(unsigned option, nvmlDevice_t gpu, unsigned link, bool is_active) {
+    if (option == STATUS) return print_status(gpu, link, is_active);
+    if (option == RESET) return reset_errors(gpu, link, is_active);
+    if (option == REMOTE) return print_remote(gpu, link, true);
     if (!is_active) return NVML_SUCCESS;
-    if (what == CAPABILITIES) return put_capabilities(gpu, link);
-    if (what == BUS_ID) return put_remote(gpu, link, false);
-    if (what == ERRORS) return put_errors(gpu, link);
-    if (what == THROUGHPUT) return put_throughput(gpu, link, options[THROUGHPUT].value);
-    return what == LOW_POWER ? put_low_power(gpu, link) : NVML_ERROR_NOT_SUPPORTED;
+    if (option == CAPABILITIES) return print_capabilities(gpu, link);
+    if (option == BUS_ID) return print_remote(gpu, link, false);
+    if (option == ERRORS) return print_errors(gpu, link);
+    if (option == THROUGHPUT) return print_throughput(gpu, link, options[THROUGHPUT].value);
+    return option == LOW_POWER ? print_low_power(gpu, link) : NVML_ERROR_NOT_SUPPORTED;
 }
 
-static nvmlReturn_t put_gpu(unsigned what, nvmlDevice_t gpu) {
-    unsigned active, only = 0, links = 0;
-    nvmlReturn_t result = CALL(nvmlDeviceGetNvLinkState, gpu, 0, &active);
-    if (has_mig_on(gpu)) return puts("Nvlink queries are not supported for Devices in MIG mode"), 0;
-    if (result == NVML_ERROR_NOT_SUPPORTED)
-        return puts("Device does not have or support Nvlink"), 0;
-    if (options[LINK].value) only = number_in(&options[LINK], ~0u);
-    if (options[LINK].value && what != RESET &&
-        (CALL(nvmlDeviceGetNvLinkState, gpu, only, &active) || !active)) {
-        printf("NVML: Unable to retrieve NVLink information for link %u - inActive\n", only);
+/* Do what one option asks, for the links from `first` up to `end` that the GPU has. */
+static nvmlReturn_t run_on_links(unsigned option, nvmlDevice_t gpu, unsigned first, unsigned end,
+                                 unsigned *failed_link) {
+    for (unsigned link = first; link < end; link++) {
+        unsigned is_active;
+        if (CALL(nvmlDeviceGetNvLinkState, gpu, link, &is_active)) continue;
+        nvmlReturn_t result = run_on_link(option, gpu, link, is_active);
+        if (!result) continue;
+        *failed_link = link;
+        return result;
+    }
+    return NVML_SUCCESS;
+}
+
+/* Do what one option asks, for a GPU's links or for the one that -l names. */
+static nvmlReturn_t run_on_gpu(unsigned option, nvmlDevice_t gpu) {
+    unsigned is_active;
+    nvmlReturn_t result = CALL(nvmlDeviceGetNvLinkState, gpu, 0, &is_active);
+    if (has_mig_on(gpu)) {
+        puts("Nvlink queries are not supported for Devices in MIG mode");
         return NVML_SUCCESS;
     }
-    for (unsigned link = only; !result && link < (options[LINK].value ? only + 1 : MOST_LINKS);
-         link++) {
-        if (CALL(nvmlDeviceGetNvLinkState, gpu, link, &active)) continue;
-        if ((result = put_link(what, gpu, link, active))) links = link;
+    if (result == NVML_ERROR_NOT_SUPPORTED) {
+        puts("Device does not have or support Nvlink");
+        return NVML_SUCCESS;
     }
+    unsigned first = 0;
+    unsigned end = MAX_LINKS;
+    if (options[LINK].value) {
+        first = number_in(&options[LINK], ~0u);
+        end = first + 1;
+        if (option != RESET &&
+            (CALL(nvmlDeviceGetNvLinkState, gpu, first, &is_active) || !is_active)) {
+            printf("NVML: Unable to retrieve NVLink information for link %u - inActive\n", first);
+            return NVML_SUCCESS;
+        }
+    }
+    unsigned failed_link = 0;
+    if (!result) result = run_on_links(option, gpu, first, end, &failed_link);
     if (result)
         printf("NVML: Unable to retrieve NvLink %s for link %u: %s\n",
-               what == LANES ? "ECC error counter" : "information", links, CAUSE(result));
+               option == LANES ? "ECC error counter" : "information", failed_link,
+               ERROR_TEXT(result));
     return result;
 }
 
@@ -163,12 +197,12 @@ static void print_bandwidth_mode(void) {
     unsigned mode;
     nvmlReturn_t result = note_failure(CALL(nvmlSystemGetNvlinkBwMode, &mode));
     if (result)
-        printf("Failed to get the NVLink bandwidth mode: %s\n", CAUSE(result));
+        printf("Failed to get the NVLink bandwidth mode: %s\n", ERROR_TEXT(result));
     else
         printf("GPU NVLINK bandwidth mode: %s\n", mode < COUNT(modes) ? modes[mode] : "Unknown");
 }
 
-/* It exits unless all of the line can be done. */
+/* Return the GPUs whose counters to reset, and exit unless all of the line can be done. */
 static struct gpus choose_gpus_for_reset(void) {
     unsigned active;
     refuse_two_values(options);
@@ -177,30 +211,33 @@ static struct gpus choose_gpus_for_reset(void) {
     struct gpus gpus = choose_gpus_to_change(options[ID].value);
     if (!options[LINK].value) return gpus;
     unsigned link = number_in(&options[LINK], ~0u);
-    for EACH(gpu, gpus)
+    FOR_EACH_GPU(gpu, gpus)
         if (!CALL(nvmlDeviceGetNvLinkState, gpu->handle, 0, &active) &&
             CALL(nvmlDeviceGetNvLinkState, gpu->handle, link, &active))
-            refuse(EXIT_USAGE, "GPU %u has no link %u.", gpu->index, link);
+            fail(EXIT_USAGE, "GPU %u has no link %u.", gpu->index, link);
     return gpus;
 }
 
 void run_nvlink(char **words) {
     read_command(words, options, "nvlink", "Show the GPUs' NVLinks.");
     start_nvml();
-    if (options[BANDWIDTH_MODE].value && !options[RESET].value) return print_bandwidth_mode();
+    if (options[BANDWIDTH_MODE].value && !options[RESET].value) {
+        print_bandwidth_mode();
+        return;
+    }
     struct gpus gpus =
         options[RESET].value ? choose_gpus_for_reset() : choose_gpus(options[ID].value);
-    for EACH(gpu, gpus) {
+    FOR_EACH_GPU(gpu, gpus) {
         /* NVIDIA's leaves such a GPU out, and so a count of the links falls short. */
         long long links;
         if (field_value(gpu->handle, NVML_FI_DEV_NVLINK_LINK_COUNT, 0, &links) ==
             NVML_ERROR_RESET_REQUIRED)
             continue;
         print_gpu_line(*gpu);
-        for (unsigned what = STATUS; what <= LOW_POWER; what++) {
-            if (what == THROUGHPUT) check_throughput_kinds();
-            if (options[what].value) note_failure(put_gpu(what, gpu->handle));
+        for (unsigned option = STATUS; option <= LOW_POWER; option++) {
+            if (option == THROUGHPUT) check_throughput_kinds();
+            if (options[option].value) note_failure(run_on_gpu(option, gpu->handle));
         }
     }
-    free(gpus.each);
+    free(gpus.items);
 }

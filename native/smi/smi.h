@@ -1,5 +1,6 @@
 /* Decaf's nvidia-smi: an ordinary NVML client, for hosts and containers that lack NVIDIA's. */
 #pragma once
+#include <first_error.h>
 #include <nvml_calls.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -7,11 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The tables of options and fields leave out the members that a row does not need. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define TEXT_SIZE 512
 #define NO_INSTANCE 0xFFFFFFFFu
 #define DATE_FORMAT "%a %b %e %H:%M:%S %Y"
-#define MOST_LINKS 36
+#define MAX_LINKS 36
 #define SEE_HELP "Please run 'nvidia-smi -h' for help.\n"
 #define INVALID_VALUE "ERROR: Option %s is invalid for %s. " SEE_HELP
 #define NOT_RECOGNIZED "ERROR: Option %s is not recognized. " SEE_HELP
@@ -26,11 +30,12 @@ struct gpu {
 };
 
 struct gpus {
-    struct gpu *each;
+    struct gpu *items;
     unsigned count;
 };
 
-#define EACH(one, all) (const struct gpu *one = (all).each; one < (all).each + (all).count; one++)
+#define FOR_EACH_GPU(name, gpus)                                                                   \
+    for (const struct gpu *name = (gpus).items; name < (gpus).items + (gpus).count; name++)
 
 /* A copy that lives until the end of the statement, so that several fit into one printf. */
 struct text {
@@ -39,7 +44,7 @@ struct text {
 
 /* library.c */
 #define CALL(name, ...) ((__typeof__(name) *)function_named(#name))(__VA_ARGS__)
-#define CAUSE(result) CALL(nvmlErrorString, result)
+#define ERROR_TEXT(result) CALL(nvmlErrorString, result)
 nvmlReturn_t try_nvml(void);
 void start_nvml(void);
 struct text nvml_version(void);
@@ -52,7 +57,13 @@ nvmlReturn_t field_value(nvmlDevice_t gpu, unsigned id, unsigned scope, long lon
 nvmlReturn_t private_call(unsigned place, void **function);
 
 /* options.c. A list of options ends with one that has no names. */
-enum takes { FLAG, VALUE, NUMBER, MAYBE_VALUE, LACKING }; /* NUMBER is for sub-commands. */
+enum takes {
+    FLAG,
+    VALUE,
+    NUMBER, /* For sub-commands. */
+    MAYBE_VALUE,
+    UNSUPPORTED, /* NVIDIA's program has it, and this one refuses it. */
+};
 
 struct option {
     const char *names; /* Between spaces. */
@@ -65,14 +76,15 @@ struct option {
     bool has_two_names, has_two_values; /* It was given again, in another way. */
 };
 
-/* What is wrong with a line whatever it asks for. The words are null if there is no such mistake. */
-struct mistakes {
-    const char *stray, *without_value;
-    unsigned stray_position;
+/* What is wrong with a line whatever it asks for. The words are null if there is no such mistake.
+ */
+struct errors {
+    const char *unknown_word, *without_value;
+    unsigned unknown_position;
 };
 
 bool has_name(const char *names, const char *name);
-struct mistakes read_options(char **words, struct option *options, const char *command);
+struct errors read_options(char **words, struct option *options, const char *command);
 void read_command(char **words, struct option *options, const char *command, const char *about);
 __attribute__((noreturn)) void show_help(const struct option *options, const char *command,
                                          const char *about);
@@ -80,14 +92,15 @@ void refuse_two_values(const struct option *options);
 void refuse_together(const struct option *one, const struct option *other);
 void print_options(const struct option *options);
 bool to_number(const char *text, unsigned *number);
-unsigned number_in(const struct option *option, unsigned most);
+unsigned number_in(const struct option *option, unsigned maximum);
 const char *skip_commas(const char *list);
 struct text before_comma(const char *list);
 const char *after_comma(const char *list);
 bool is_listed(const char *list, unsigned number);
+const char *after_bar(const char *words);
 void write_to(const char *path);
 bool pause_ms(unsigned milliseconds);
-PRINTF(2) __attribute__((noreturn)) void refuse(int code, const char *format, ...);
+PRINTF(2) __attribute__((noreturn)) void fail(int code, const char *format, ...);
 
 /* gpus.c */
 typedef void gpu_printer(struct gpu gpu);
@@ -116,6 +129,7 @@ void apply_setting(const struct option *option, const struct option *scope, cons
 typedef void command(char **words);
 command run_c2c, run_conf_compute, run_dmon, run_drain, run_mig, run_nvlink, run_pmon, run_topo;
 
-static inline unsigned long long whole_mib(unsigned long long bytes) {
+/* Round bytes up to MiB, as NVIDIA's program does. */
+static inline unsigned long long ceil_mib(unsigned long long bytes) {
     return (bytes >> 20) + (bytes % (1 << 20) != 0);
 }

@@ -11,7 +11,7 @@
 
 static void *library;
 static nvmlDevice_t gpu;
-static pthread_barrier_t together;
+static pthread_barrier_t barrier;
 
 static double now_ns(void) {
     struct timespec now;
@@ -19,6 +19,7 @@ static double now_ns(void) {
     return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
+/* Return a number from /proc/self/status. */
 static long status_of(const char *key) {
     char text[8192] = "";
     FILE *file = fopen("/proc/self/status", "r");
@@ -26,22 +27,24 @@ static long status_of(const char *key) {
     return atol(strstr(text, key) + strlen(key));
 }
 
-static int by_size(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+static int compare_doubles(const void *a, const void *b) {
+    double first = *(const double *)a;
+    double second = *(const double *)b;
+    return (first > second) - (first < second);
 }
 
-/* The median batch, in ns a call. */
+/* Time a getter, and give the median batch in ns a call. */
 #define TIME(name, ...)                                                                            \
     ({                                                                                             \
         BIND(library, name);                                                                       \
         double batches[BATCHES];                                                                   \
-        pthread_barrier_wait(&together);                                                           \
+        pthread_barrier_wait(&barrier);                                                            \
         for (int batch = 0; batch < BATCHES; batch++) {                                            \
             double start = now_ns();                                                               \
             for (int n = 0; n < BATCH; n++) CHECK(!name##_(gpu, __VA_ARGS__));                     \
             batches[batch] = (now_ns() - start) / BATCH;                                           \
         }                                                                                          \
-        qsort(batches, BATCHES, sizeof *batches, by_size);                                         \
+        qsort(batches, BATCHES, sizeof *batches, compare_doubles);                                 \
         batches[BATCHES / 2];                                                                      \
     })
 
@@ -67,13 +70,13 @@ static void *time_getters(void *report) {
     return NULL;
 }
 
-static void on_threads(int count) {
+static void time_on_threads(int count) {
     pthread_t other;
-    pthread_barrier_init(&together, NULL, count);
+    pthread_barrier_init(&barrier, NULL, count);
     if (count > 1) CHECK(!pthread_create(&other, NULL, time_getters, NULL));
     time_getters(stdout);
     if (count > 1) pthread_join(other, NULL);
-    pthread_barrier_destroy(&together);
+    pthread_barrier_destroy(&barrier);
 }
 
 /* Print the clock at each Xid, until killed. */
@@ -94,20 +97,24 @@ static void wait_for_xids(void) {
 int main(int count, char **arguments) {
     CHECK(count == 3);
     status_of("VmRSS:");
-    long threads = status_of("Threads:"), kib = status_of("VmRSS:");
+    long threads = status_of("Threads:");
+    long kib = status_of("VmRSS:");
     double start = now_ns();
-    CHECK(library = dlopen(arguments[1], RTLD_NOW));
+    library = dlopen(arguments[1], RTLD_NOW);
+    CHECK(library);
     BIND(library, nvmlInit_v2);
     BIND(library, nvmlDeviceGetHandleByIndex_v2);
     CHECK(!nvmlInit_v2_());
     double ms = (now_ns() - start) / 1e6;
     CHECK(!nvmlDeviceGetHandleByIndex_v2_(0, &gpu));
-    if (!strcmp(arguments[2], "start"))
-        printf("{\"ms\": %f, \"threads\": %ld, \"KiB\": %ld}\n", ms, status_of("Threads:") - threads,
-               status_of("VmRSS:") - kib);
-    else if (!strcmp(arguments[2], "getters"))
-        on_threads(1), on_threads(2);
-    else
+    if (!strcmp(arguments[2], "start")) {
+        printf("{\"ms\": %f, \"threads\": %ld, \"KiB\": %ld}\n", ms,
+               status_of("Threads:") - threads, status_of("VmRSS:") - kib);
+    } else if (!strcmp(arguments[2], "getters")) {
+        time_on_threads(1);
+        time_on_threads(2);
+    } else {
         wait_for_xids();
+    }
     return 0;
 }

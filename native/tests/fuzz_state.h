@@ -28,16 +28,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     memcpy(file, data + 2, sizeof(struct decaf_header));
     char *buffer =
         file + DECAF_PAGE_SIZE + ((struct decaf_header *)file)->generation % 2 * DECAF_BUFFER_SIZE;
-    memcpy(memset(buffer, 0, LONGEST), data + RECORDS_AT, size - RECORDS_AT);
-    while (release_gpus(buffer)) continue;
+    memset(buffer, 0, LONGEST);
+    memcpy(buffer, data + RECORDS_AT, size - RECORDS_AT);
+    while (clear_stalls(buffer)) continue;
     struct decaf_snapshot *snapshot = (struct decaf_snapshot *)buffer;
     if (data[0] < 250 && snapshot->size <= LONGEST)
         snapshot->checksum = decaf_adler32((const void *)(snapshot + 1), snapshot->size);
 
-    trial.gpu = (nvmlDevice_t[]){gpu, split, part}[data[0] % 3];
-    trial.version = 1 + data[0] / 3 % 3, trial.choice = data[0] / 9 % 4;
-    trial.room = data[0] / 36 % 2 ? 320 : 3;
-    trial.mask = 31, trial.share = data[1] & 31;
+    trial.gpu = (nvmlDevice_t[]){gpu, mig_gpu, mig_device}[data[0] % 3];
+    trial.version = 1 + data[0] / 3 % 3;
+    trial.choice = data[0] / 9 % 4;
+    trial.capacity = data[0] / 36 % 2 ? 320 : 3;
+    trial.mask = 31;
+    trial.share = data[1] & 31;
     call_everything();
     return 0;
 }

@@ -18,12 +18,13 @@
 #define STUCK_SECONDS 120
 
 static void *library;
-static nvmlDevice_t gpu, armed;
+static nvmlDevice_t gpu, gpu_with_trigger;
 static struct {
     unsigned long long acknowledged; /* The used memory of the last change that has returned. */
     unsigned long long stop, readings;
 } *board;
 
+/* Check a burst of readings, and return the used memory of the last. */
 static unsigned long long read_a_burst(unsigned long long last) {
     BIND(library, nvmlDeviceGetMemoryInfo_v2);
     BIND(library, nvmlDeviceGetName);
@@ -31,23 +32,26 @@ static unsigned long long read_a_burst(unsigned long long last) {
     nvmlMemory_v2_t memory = {.version = VERSION_OF(memory, 2)};
     char name[96];
     unsigned power;
-    for (int n = 0; n < BURST; n++, last = memory.used) {
+    for (int n = 0; n < BURST; n++) {
         unsigned long long acknowledged = __atomic_load_n(&board->acknowledged, __ATOMIC_SEQ_CST);
         CHECK(!nvmlDeviceGetMemoryInfo_v2_(gpu, &memory));
         CHECK(memory.used + memory.free == memory.total);
         CHECK(memory.used >= last && memory.used >= acknowledged);
-        CHECK(!nvmlDeviceGetName_(gpu, name, sizeof name) && !strcmp(name, "NVIDIA H100 80GB HBM3"));
+        CHECK(!nvmlDeviceGetName_(gpu, name, sizeof name) &&
+              !strcmp(name, "NVIDIA H100 80GB HBM3"));
+        last = memory.used;
     }
     /* GPU 1 has a failure that never trips, so this takes the library's lock. */
-    CHECK(!nvmlDeviceGetPowerUsage_(armed, &power));
+    CHECK(!nvmlDeviceGetPowerUsage_(gpu_with_trigger, &power));
     __atomic_add_fetch(&board->readings, BURST, __ATOMIC_SEQ_CST);
     return last;
 }
 
-static int goes_on(void) { return !__atomic_load_n(&board->stop, __ATOMIC_SEQ_CST); }
+static int is_running(void) { return !__atomic_load_n(&board->stop, __ATOMIC_SEQ_CST); }
 
 static void *reader(void *unused) {
-    for (unsigned long long last = 0; goes_on();) last = read_a_burst(last);
+    unsigned long long last = 0;
+    while (is_running()) last = read_a_burst(last);
     return unused;
 }
 
@@ -65,15 +69,18 @@ static void read_in_a_child(void) {
 
 int main(int count, char **arguments) {
     pthread_t threads[THREADS];
-    CHECK(count == 3 && (library = dlopen(arguments[1], RTLD_NOW)));
+    CHECK(count == 3);
+    library = dlopen(arguments[1], RTLD_NOW);
+    CHECK(library);
     BIND(library, nvmlInit_v2);
     BIND(library, nvmlDeviceGetHandleByIndex_v2);
     int file = open(arguments[2], O_RDWR);
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     CHECK(board != MAP_FAILED && !nvmlInit_v2_());
-    CHECK(!nvmlDeviceGetHandleByIndex_v2_(0, &gpu) && !nvmlDeviceGetHandleByIndex_v2_(1, &armed));
+    CHECK(!nvmlDeviceGetHandleByIndex_v2_(0, &gpu) &&
+          !nvmlDeviceGetHandleByIndex_v2_(1, &gpu_with_trigger));
     for (int n = 0; n < THREADS; n++) CHECK(!pthread_create(&threads[n], NULL, reader, NULL));
-    while (goes_on()) read_in_a_child();
+    while (is_running()) read_in_a_child();
     alarm(STUCK_SECONDS);
     for (int n = 0; n < THREADS; n++) pthread_join(threads[n], NULL);
     return 0;

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from decaf_model.spec import fields
-from support.tools import eventually
+from support.tools import REPO, eventually
 
 
 def field(nvml, gpu, number, scope=0):
@@ -65,8 +65,7 @@ def test_a_change_is_visible_when_the_ctl_returns(node, nvml, gpu, pairs, call, 
 
 def test_the_c_sources_read_every_stored_field():
     """Some fields are read through a macro, which pastes their last part on."""
-    folder = os.path.join(os.path.dirname(__file__), "../../native/nvml")
-    source = "".join(open(os.path.join(folder, name)).read() for name in os.listdir(folder))  # noqa: SIM115
+    source = "".join(path.read_text() for path in REPO.glob("native/nvml/*/*"))
     pasted = (
         "ecc.",
         "retired_pages.",

@@ -35,7 +35,7 @@ def test_every_signature(nvidia_header, tmp_path):
     """Compiled against NVIDIA's prototypes, a function that differs is an error."""
     (tmp_path / "nvml_types.h").symlink_to(nvidia_header)
     includes = [f"-I{folder}" for folder in (tmp_path, OWN.parent, f"{native.FOLDER}/include")]
-    sources = (REPO / "native/nvml").glob("*.c")
+    sources = (REPO / "native/nvml").glob("*/*.c")
     run("cc", "-fsyntax-only", "-w", "-D_GNU_SOURCE", *includes, *sources)
     assert set(header.exported()) - set(header.prototypes(nvidia_header)) == {
         "nvmlDeviceGetUnrepairableMemoryFlag",
@@ -58,7 +58,9 @@ def test_each_unanswered_function_knows_its_arguments(nvidia_header):
         header.prototypes(nvidia_header),
         {"nvmlDevice_t": "d", "nvmlGpuInstance_t": "i"},
     )
-    calls = re.findall(r'CALL\((\w+), "(.*)"', (REPO / "native/nvml/unanswered.def").read_text())
+    listed = (REPO / "native/nvml/api/unanswered.def").read_text()
+    calls = re.findall(r'CALL\((\w+), "(.*)"', listed)
+    assert calls
     assert {name: re.sub("[opzZ]", "*", shape) for name, shape in calls} == {
         name: "".join(
             "*" if "*" in kind else letters.get(kind, "-") for kind, _ in prototypes[name]

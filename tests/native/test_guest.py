@@ -47,7 +47,7 @@ def damage_both_buffers(path):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "code", "cause"),
+    ("corrupt", "code", "cause"),
     [
         (os.unlink, 9, "missing"),
         (lambda path: path.write_text("hello"), 9, "no state file"),
@@ -56,9 +56,9 @@ def damage_both_buffers(path):
         (lambda path: overwrite(path, 8, struct.pack("<I", 99)), 18, "another release"),
     ],
 )
-def test_a_bad_state_file_is_named_and_a_change_rebuilds_it(node, spoil, code, cause):
+def test_a_bad_state_file_is_named_and_a_change_rebuilds_it(node, corrupt, code, cause):
     node.do("temp --gpu 0 61")
-    spoil(node.state)
+    corrupt(node.state)
     done = node.python(INIT)
     assert (done.stdout, done.stderr.count("\n")) == (f"{code}\n", 1)
     assert cause in done.stderr
@@ -75,7 +75,8 @@ def test_a_running_client_follows_a_replaced_file(node, nvml, gpu):
 
 
 def test_a_writer_that_dies_leaves_the_last_good_state(node, nvml, gpu):
-    if not (writer := os.fork()):
+    writer = os.fork()
+    if writer == 0:
         with statefile.publishing(str(node.state), b"\xff" * 100_000):
             os._exit(0)
     os.waitpid(writer, 0)
@@ -112,5 +113,9 @@ def test_the_layout_of_each_revision_is_fixed():
     }
     assert max(pinned) == layout.REVISION
     for revision, digest in pinned.items():
-        records = [[slot[:2] for slot in x.slots if slot.since <= revision] for x in layout.RECORDS]
-        assert hashlib.sha256(repr(list(filter(None, records))).encode()).hexdigest()[:16] == digest
+        records = []
+        for record in layout.RECORDS:
+            slots = [(slot.path, slot.type) for slot in record.slots if slot.since <= revision]
+            if slots:
+                records.append(slots)
+        assert hashlib.sha256(repr(records).encode()).hexdigest()[:16] == digest

@@ -36,7 +36,7 @@ def test_the_state_reader(node, tmp_path, nvidia_header, figure):
     (tmp_path / "calls.c").write_text(sweep.source(nvidia_header, "fuzz_state.h"))
     cc = need("clang"), "-w", "-D_GNU_SOURCE", f"-I{header.parent}", f"-I{REPO}/native/tests"
     run(*cc, "-c", tmp_path / "calls.c", cwd=tmp_path)
-    sources = f"-I{REPO}/native/include", *sorted(REPO.glob("native/nvml/*.c")), "calls.o"
+    sources = f"-I{REPO}/native/include", *sorted(REPO.glob("native/nvml/*/*.c")), "calls.o"
     flags = *SANITIZE.split(), "-fsanitize=fuzzer", size("-O0", "-O1"), "-fno-strict-aliasing"
     run(*cc, *flags, *sources, "-o", program, cwd=tmp_path)
 

@@ -63,18 +63,18 @@ def argument(place, kind, name, parameters, structs):
     base = kind.replace("*", "").replace("const", "").strip()
     if "*" not in kind:
         if re.search(r"(?i)length$|size$|^valuesCount", name):
-            return "trial.room"
+            return "trial.capacity"
         named = {"nvmlDevice_t": "trial.gpu", "nvmlEventSet_t": "trial.set"}
         named.update(nvmlGpuInstance_t="trial.instance", nvmlComputeInstance_t="trial.compute")
         named.update(nvmlGpmSample_t="trial.sample")
         return "0" if name == "timeoutms" else named.get(base, "trial.choice")
     if kind.startswith("const char"):
         return f'trial.nulls >> {place} & 1 ? NULL : "0000:29:00.0"'
-    count = "64" if base == "char" and len(parameters) == 2 and place == 1 else "trial.room"
+    count = "64" if base == "char" and len(parameters) == 2 and place == 1 else "trial.capacity"
     if re.search("Instance(Placement)?_t", base) and parameters[-1][1] == "count":
         count = "7"  # The caller makes room for as many as the profile allows.
     if name == "pstates":  # Its size is in bytes.
-        return f"block({place}, 1, trial.room, '-')"
+        return f"block({place}, 1, trial.capacity, '-')"
     members = structs.get(base, ())
     if members and "FieldValue" not in base and not any("int *" in k for k, _ in parameters):
         count = "1"
@@ -99,7 +99,7 @@ def source(nvidia_header, driver):
             int(any("*" in kind for kind in kinds)),
         )
         calls.append(
-            f'if (is_chosen({number})) judge("{name}", {name}({arguments}), {facts[0]}, {facts[1]}, &answered[{number}]);'
+            f'if (is_chosen({number})) check_result("{name}", {name}({arguments}), {facts[0]}, {facts[1]}, &answered[{number}]);'
         )
     shown = [f'if (answered[{number}]) puts("{name}");' for number, name in enumerate(names)]
     lines = [

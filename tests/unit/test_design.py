@@ -31,9 +31,10 @@ def test_only_its_definition_names_a_fault():
 
 
 def test_a_later_slot_is_read_only_where_the_file_has_it():
-    code = "".join(path.read_text() for path in SOURCES if path.parent.name == "nvml")
+    code = "".join(path.read_text() for path in SOURCES if path.parent.parent.name == "nvml")
     later = [slot.path.replace(".", "_") for slot in layout.GPU.slots if slot.since > 1]
     assert later
+    assert "OPTIONAL_SLOT" in code
     assert [name for name in later if re.search(rf"->{name}\b", code)] == []
 
 
@@ -51,9 +52,9 @@ def test_a_field_and_a_fault_are_each_one_edit(tmp_path):
     add("model/decaf_model/spec/fields.py", "MODES = (", row)
     fault = 'Fault("stuck-fan", "", cure=RESET, xid=999, text="Stuck", shows={"fan.boost": 0}),'
     add("model/decaf_model/faults/firmware.py", "FAULTS = (", fault)
-    calls = "GETTER(nvmlGetBoost, FACT, unsigned, LATER(fan_boost))\n"
+    calls = "GETTER(nvmlGetBoost, FACT, unsigned, OPTIONAL_SLOT(fan_boost))\n"
     calls += "SETTER(nvmlSetBoost, fan_boost, 100)\n"
-    add("native/nvml/fans.c", '#include "change.h"\n', calls)
+    add("native/nvml/api/fans.c", '#include "../core/change.h"\n', calls)
     run("make", "-C", tmp_path / "native", f"PYTHON={sys.executable}", "CFLAGS=-O0")
 
     node = Node(tmp_path).load(gpus=1)

@@ -76,7 +76,7 @@ def power_draw(values: Tree) -> int:
 def mean_power_draw(values: Tree, cap: int | None) -> float:
     """The mean of the noisy, clamped draw, so that energy is the integral of what clients read.
 
-    `cap` is a limit that a setter made. native/nvml/power.c has the same sum.
+    `cap` is a limit that a setter made. native/nvml/api/power.c has the same sum.
     """
     path = "dynamic_metrics.power.base_mw"
     base, variance = values.get(path), values.get("dynamic_metrics.power.variance_mw")

@@ -1,6 +1,6 @@
 """MIG: each card's profiles, where instances may sit, and what they are called.
 
-native/nvml/mig.h numbers instances by the same rules.
+native/nvml/core/mig_tables.c numbers instances by the same rules.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 A record only ever grows at its end: a new slot takes the next REVISION as its `since`. Every span
 carries its stride, so a client that loaded an older library keeps reading a newer file. A newer
-library reads an older file through LATER. FORMAT changes only when that is no longer possible.
+library reads an older file through OPTIONAL_SLOT. FORMAT changes only when that is impossible.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Compile the model's GPU reset into steps, which native/nvml/reset.c follows and knows no rule.
+"""Compile the model's GPU reset into steps, so that native/nvml/core/reset.c knows no rule.
 
 A step acts on one `word` of a GPU's record, or of its `link`:
 

@@ -39,7 +39,7 @@ def _links(pid: str) -> Iterator[tuple[str, str]]:
 
 
 def _locked(node: Node, pid: str, descriptor: str) -> Iterator[str]:
-    """native/nvml/hold.c says what each byte stands for."""
+    """native/nvml/core/hold.c says what each byte stands for."""
     names = [CONTROL, *(f"nvidia{gpu.minor_number}" for gpu in node.profile.gpus)]
     with contextlib.suppress(OSError), open(f"/proc/{pid}/fdinfo/{descriptor}") as file:
         for first, last in re.findall(r"(?m)^lock:.*OFDLCK.* (\d+) (\d+)$", file.read()):
