@@ -4,6 +4,11 @@ PYTHON ?= python3
 CFLAGS ?= -O2
 WARNINGS ?= -Wall -Wextra
 
+# One compiler for each core, unless the caller has chosen with -j.
+ifeq ($(filter -j%,$(shell echo $$MAKEFLAGS)),)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
 FLAGS = -std=gnu11 -D_GNU_SOURCE -fno-strict-aliasing -Iinclude $(WARNINGS) $(CFLAGS)
 MODEL = ../model/decaf_model
 SHARED = Makefile $(wildcard include/*.h)
