@@ -97,7 +97,7 @@ def _compare(session: Session, path: str, smi: str, imported: bool) -> Tree:
     from decaf_ctl.capture import compare, importer, reader
     from decaf_model.node.profile import Profile
     from decaf_model.spec import profile
-    from decaf_model.spec.host import Host
+    from decaf_model.spec.host import HostFacts
     from decaf_model.spec.resolve import resolve
 
     capture = reader.load(path)
@@ -109,7 +109,7 @@ def _compare(session: Session, path: str, smi: str, imported: bool) -> Tree:
         if not twin:
             raise DecafError("no built-in profile is of this card; add --imported", path)
         chosen = twin
-    host = Host("capture", os.cpu_count() or 1, len(capture.all("gpu")))
+    host = HostFacts("capture", os.cpu_count() or 1, len(capture.all("gpu")))
     resolved = resolve(chosen, host, path)
     devices = [gpu.fields for gpu in Profile(resolved).gpus]
     found = compare.score(capture, _printed(session, resolved, smi), devices)

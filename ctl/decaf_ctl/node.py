@@ -210,7 +210,7 @@ class NodeFolder:
         if published and self.store.has_config_of(published):
             return published
         from decaf_model.spec import profile
-        from decaf_model.spec.host import Host
+        from decaf_model.spec.host import HostFacts
         from decaf_model.spec.resolve import resolve
 
         config = self.store.config
@@ -219,7 +219,7 @@ class NodeFolder:
                 f"no GPU node here, as {config} is missing; start node-agent, give --config,"
                 " or use `exec --profile NAME`"
             )
-        host = Host.from_environment(os.environ, os.cpu_count())
+        host = HostFacts.from_environment(os.environ, os.cpu_count())
         resolved = resolve(profile.load(config, self._warn, lenient=self._lenient), host, config)
         return self.store.with_profile(published, host.name, resolved, None)
 

@@ -18,7 +18,7 @@ from decaf_model.base.tree import Tree
 from decaf_model.node.node import DriverSetup
 from decaf_model.node.overrides import NO_OVERRIDES
 from decaf_model.spec.formats import GPU_COUNT
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.profile import load
 from decaf_model.spec.resolve import resolve
 
@@ -27,7 +27,7 @@ FOLLOWER_SECONDS = 10
 
 def resolved(name: str, gpus: str | None, warn: Warn, *, lenient: bool = False) -> tuple[str, Tree]:
     """This host's name, and a profile as it would be here."""
-    host = Host.from_environment(os.environ, os.cpu_count())
+    host = HostFacts.from_environment(os.environ, os.cpu_count())
     if gpus is not None:
         host = host._replace(gpu_count=GPU_COUNT.read(document.Item(gpus), "--gpus", Reader()))
     return host.name, resolve(load(name, warn, lenient=lenient), host, name)

@@ -13,7 +13,7 @@ from decaf_model.base import document
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree, put
 from decaf_model.spec import formats, profile
-from decaf_model.spec.host import Host as Machine
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 
 NUMBERED = ("serial", "serial_number", "part_number")
@@ -56,7 +56,7 @@ class ActionModule(Action):
         }
         with failing_plainly():
             merged = self._merged(args)
-            resolve(merged, Machine.from_environment(settings, 1), args["profile"])
+            resolve(merged, HostFacts.from_environment(settings, 1), args["profile"])
             staged = self._staged(args["staged_driver_version"])
         rendered = {"profile": document.dump(merged), "staged_driver": staged, "unit": args["unit"]}
         if args["topology"]:

@@ -14,7 +14,7 @@ from decaf_model.base.tree import put
 from decaf_model.faults import entries, xids
 from decaf_model.node.history import Message
 from decaf_model.spec import overrides, profile
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 
 
@@ -39,7 +39,7 @@ def layers():
 )
 def test_every_simulator_copes_with_every_extreme(tmp_path, text):
     (path := tmp_path / "profile.yaml").write_text(text)
-    resolved = resolve(profile.load(str(path)), Host("node-a", 2, gpu_count=1), "test")
+    resolved = resolve(profile.load(str(path)), HostFacts("node-a", 2, gpu_count=1), "test")
     chosen = settings.read(
         {"host_root": str(tmp_path), "kernel_log": "", "feature_gates": "IMEXDownload=false"}, {}
     )

@@ -37,7 +37,7 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_model.faults import entries, xids
     from decaf_model.node.history import Message
     from decaf_model.spec import profile
-    from decaf_model.spec.host import Host
+    from decaf_model.spec.host import HostFacts
     from decaf_model.spec.infiniband import fabric
     from decaf_model.spec.resolve import resolve
     from decaf_model.statefile import compiler
@@ -83,7 +83,7 @@ nvml remove 1
 nvml discover 0
 process 0,1 {"used_memory_mib":9,"name":"a","sm_util":5}
 """
-HOST, HERE = Host("node-a", 2, gpu_count=2), store.Store.in_folder(".", print)
+HOST, HERE = HostFacts("node-a", 2, gpu_count=2), store.Store.in_folder(".", print)
 FLAGS = {"host_root": ".", "kernel_log": "", "feature_gates": "IMEXDownload=false"}
 CONTEXT = Context(settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()), Desk())
 SIMULATORS = catalogue.build(CONTEXT)

@@ -12,7 +12,7 @@ from decaf_model.node.node import Node
 from decaf_model.node.profile import Profile
 from decaf_model.node.records import Actor
 from decaf_model.spec import profile
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 
 DAY = 86400
@@ -20,7 +20,7 @@ START = Now(parse_instant("2001-03-01T00:00:00Z"), 100.0, "first boot", 100 * 10
 
 
 def node_with(*changes):
-    resolved = resolve(profile.load("h100", ignore), Host.from_environment({}, 2), "h100")
+    resolved = resolve(profile.load("h100", ignore), HostFacts.from_environment({}, 2), "h100")
     batch = Batch.read(document.wrap(list(changes)))
     node = batch.apply(Node("node-a", Profile(resolved)), START, Actor(1, 0, "test"), ignore)
     return timing.advance(node, START)

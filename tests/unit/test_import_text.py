@@ -9,7 +9,7 @@ import pytest
 
 from decaf_model.base.tree import flatten, get
 from decaf_model.node.profile import Profile
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 from support.captures import OLD, query_text
 from support.node import ctl
@@ -60,7 +60,7 @@ def made(outcome):
 
 def wired(outcome):
     """For each GPU, how many active links lead to each GPU or to switches."""
-    node = Profile(resolve(made(outcome), Host("node", 8), ""))
+    node = Profile(resolve(made(outcome), HostFacts("node", 8), ""))
     return [
         Counter(node.index_by_bus_id.get(x.peer_bus_id, x.peer_type) for x in links.values())
         for links in map(node.active_links, node.indexes)

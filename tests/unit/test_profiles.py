@@ -11,7 +11,7 @@ from decaf_model.faults import entries
 from decaf_model.node.node import Node
 from decaf_model.node.profile import Profile
 from decaf_model.spec import profile, topology
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 from support.node import ctl
 
@@ -32,7 +32,7 @@ devices:
 
 
 def resolved(name, node="node-a", **host):
-    return resolve(profile.load(str(name)), Host(node, 4, **host), "test")
+    return resolve(profile.load(str(name)), HostFacts(node, 4, **host), "test")
 
 
 @pytest.fixture
@@ -70,14 +70,18 @@ def test_json_is_a_profile_too(load):
 
 
 def test_what_was_typed_is_kept(load):
-    found = load(CLEAN.replace('"', ""))
-    assert found["system"]["driver_version"] == "535.10"
-    assert found["devices"][0]["pci"]["bus_id"] == "0000:07:00.0"
+    loaded = load(CLEAN.replace('"', ""))
+    assert loaded["system"]["driver_version"] == "535.10"
+    assert loaded["devices"][0]["pci"]["bus_id"] == "0000:07:00.0"
 
 
-BOMB = "features:\n a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
-    f" a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12)
-)
+def alias_bomb():
+    """Return YAML in which each of twelve lists has nine aliases of the one before."""
+    lines = ["features:", " a0: &a0 [x, x, x, x, x, x, x, x, x]"]
+    for level in range(1, 13):
+        aliases = ", ".join([f"*a{level - 1}"] * 9)
+        lines.append(f" a{level}: &a{level} [{aliases}]")
+    return "\n".join(lines) + "\n"
 
 
 @pytest.mark.parametrize(
@@ -110,7 +114,7 @@ BOMB = "features:\n a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("extends: profile.yaml", "in a circle"),
         ("", "is empty"),
         pytest.param("a: " + "[" * 40 + "]" * 40, "more than 32 deep", id="deep"),
-        pytest.param(BOMB, "counting aliases", id="bomb"),
+        pytest.param(alias_bomb(), "counting aliases", id="bomb"),
         pytest.param("#" * (4 << 20) + "\n", "4 MiB", id="large"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not a text file"),
         (CLEAN.encode("utf-16-be"), ":1: not a text file in UTF-8"),
@@ -125,7 +129,8 @@ def test_a_mistake_is_named_in_one_line(load, text, message):
 
 
 def test_unknown_keys_can_be_warnings(tmp_path):
-    (path := tmp_path / "p.yaml").write_text("extends: t4\ncolour: green\n")
+    path = tmp_path / "p.yaml"
+    path.write_text("extends: t4\ncolour: green\n")
     assert ctl("profile", "validate", path).code == 1
     outcome = ctl("profile", "validate", "--ignore-unknown-keys", path)
     assert (outcome.code, outcome.err.count("warning")) == (0, 1)
@@ -152,38 +157,37 @@ def test_generated_uuids_follow_the_node_and_explicit_ones_are_kept(load):
 
     assert uuids("a") == uuids("a")
     assert not uuids("a") & uuids("b")
-    assert all(
-        re.fullmatch(r"GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", x) for x in uuids("a")
-    )
+    for uuid in uuids("a"):
+        assert re.fullmatch(r"GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", uuid)
     assert load(CLEAN + "    uuid: GPU-not-HEX\n")["devices"][0]["uuid"] == "GPU-not-HEX"
 
 
 def test_layers_merge_in_order(load):
-    found = load(
+    loaded = load(
         "extends: h100\ndevice_defaults: {thermal: {temperature_gpu_c: 1}, fabric: null}\n"
         "devices: [{index: 1, thermal: {temperature_gpu_c: 2}}]\n",
         driver_version="600.1",
     )
 
     def temperatures(text):
-        node = Node("node-a", Profile(found), entries.parse(text.encode(), "test"))
-        return [node.health(n).gpu.number("thermal.temperature_gpu_c") for n in range(3)]
+        node = Node("node-a", Profile(loaded), entries.parse(text.encode(), "test"))
+        return [node.health(index).gpu.number("thermal.temperature_gpu_c") for index in range(3)]
 
     shared = "all: {thermal: {temperature_gpu_c: 3}}\n"
     assert temperatures("") == [1, 2, 1]
     assert temperatures(shared) == [3, 3, 3]
     assert temperatures(shared + "devices: {2: {thermal: {temperature_gpu_c: 4}}}") == [3, 3, 4]
-    assert "fabric" not in found["device_defaults"]
-    assert found["devices"][1]["pci"]["bus_id"] == "0000:64:00.0"
-    assert found["system"]["driver_version"] == "600.1"
+    assert "fabric" not in loaded["device_defaults"]
+    assert loaded["devices"][1]["pci"]["bus_id"] == "0000:64:00.0"
+    assert loaded["system"]["driver_version"] == "600.1"
 
 
 @pytest.fixture(scope="module")
 def validator():
     schema = json.loads((reference.DOCS / "schemas/profile.json").read_text())
-    kind = jsonschema.validators.validator_for(schema)
-    kind.check_schema(schema)
-    return kind(schema)
+    validator_class = jsonschema.validators.validator_for(schema)
+    validator_class.check_schema(schema)
+    return validator_class(schema)
 
 
 @pytest.mark.xdist_group("schema")

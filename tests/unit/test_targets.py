@@ -14,7 +14,7 @@ from decaf_model.changes.batch import Batch
 from decaf_model.node.node import Node
 from decaf_model.node.profile import Profile
 from decaf_model.spec import profile
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 from decaf_model.store import read_clock, this_process
 from support.generated import for_all
@@ -76,7 +76,7 @@ def healthy():
     dynamic = {"temperature": {"base_c": 40, "ramp_c": 5}, "utilization": {"gpu_max": 30}}
     own = {"system": {"num_devices": len(GPUS)}, "device_defaults": {"dynamic_metrics": dynamic}}
     described = profile.overlay(profile.load("h100"), own)
-    resolved = resolve(described, Host.from_environment({}, 4), "h100")
+    resolved = resolve(described, HostFacts.from_environment({}, 4), "h100")
     return recording.record_changes(Node("node-a", Profile(resolved)), "profile", read_clock())
 
 

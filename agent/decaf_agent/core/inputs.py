@@ -15,7 +15,7 @@ from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
 from decaf_model.spec import profile, topology
 from decaf_model.spec.formats import DRIVER_VERSION
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 
 
@@ -30,7 +30,7 @@ class Wanted(NamedTuple):
 class Inputs:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._host = Host.from_environment(os.environ, psutil.cpu_count())
+        self._host = HostFacts.from_environment(os.environ, psutil.cpu_count())
         self.digests: dict[str, str] = {}
 
     @property

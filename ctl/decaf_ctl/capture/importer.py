@@ -14,7 +14,7 @@ from decaf_model.base.tree import Tree, flatten, get, put
 from decaf_model.node import derived
 from decaf_model.spec import formats, mig, profile
 from decaf_model.spec.fields import DEVICE_ENTRY, MAX_GPUS, MEMORY_CLOCK
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 
 OWN_KEYS = ("uuid", "serial", "minor_number", "pci.bus_id")
@@ -85,13 +85,13 @@ def to_profile(
             for index, device in enumerate(devices)
         ],
     }
-    resolved = resolve(made, Host("capture", 1), source)
+    resolved = resolve(made, HostFacts("capture", 1), source)
     for device, own in zip(devices, resolved["devices"]):
         device["pci.bus_id"] = own["pci"]["bus_id"]
     _wire(made, devices, topo, nvlink, warn)
     if gpus[0].value("c2c_mode") == "Enabled":
         put(made, "nvlink.c2c_enabled", True)
-    resolve(made, Host("capture", 1), source)
+    resolve(made, HostFacts("capture", 1), source)
     return made
 
 
@@ -136,7 +136,9 @@ def _nested(values: Tree) -> Tree:
     return tree
 
 
-def _placed(profiles: list[mig.Profile], entries: list[Tree], ids: list[int | None]) -> list[Tree]:
+def _placed(
+    profiles: list[mig.MigProfile], entries: list[Tree], ids: list[int | None]
+) -> list[Tree]:
     """Start each instance where it gets the capture's id, if all of them can."""
     placed = []
     for entry, number in zip(entries, ids):
@@ -341,7 +343,7 @@ class _Gpu:
         chosen = [mig.find(profiles, entry["profile"]) for entry in entries]
         self._instance_memory([(x, devices[0]) for x, devices in zip(chosen, shares.values())])
 
-    def _instance_memory(self, instances: list[tuple[mig.Profile, Element]]) -> None:
+    def _instance_memory(self, instances: list[tuple[mig.MigProfile, Element]]) -> None:
         largest, device = max(instances, key=lambda each: each[0].size)
         if bar1 := self._number(device, "bar1_memory_usage/total"):
             self._take("mig.bar1_bytes", str((bar1 << 20) * mig.MEMORY_SLICES // largest.size), str)
@@ -353,7 +355,7 @@ class _Gpu:
         if 0 <= least < most:
             self.values["mig.idle_bytes_per_slice"] = (least + most) // 2
 
-    def _instance(self, profiles: list[mig.Profile], devices: list[Element]) -> Tree:
+    def _instance(self, profiles: list[mig.MigProfile], devices: list[Element]) -> Tree:
         shared = "device_attributes/shared/"
         counts = [self._number(x, f"{shared}multiprocessor_count") or 0 for x in devices]
         memory = self._number(devices[0], "fb_memory_usage/total") or 0

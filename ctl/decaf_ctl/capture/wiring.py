@@ -9,7 +9,7 @@ from decaf_ctl.capture.link_text import Matrix, Row, Statuses
 from decaf_model.base.errors import Warn
 from decaf_model.base.tree import Tree
 from decaf_model.spec import profile
-from decaf_model.spec.resolve import addresses_after
+from decaf_model.spec.resolve import free_addresses
 
 # Product names of SXM boards, and the built-in profile that is wired like each.
 BOARDS = (
@@ -64,7 +64,7 @@ def nvlink(gpus: list[Tree], matrix: Matrix | None, statuses: Statuses | None, w
     switches = []
     if any(SWITCH in own.values() for own in wired):
         taken = {gpu["pci.bus_id"] for gpu in gpus}
-        free = (address for address in addresses_after("0000:DF:00.0") if address not in taken)
+        free = free_addresses(after="0000:DF:00.0", taken=taken)
         switches = [next(free) for _ in board.get("switches", [SWITCH])]
         block["switches"] = [{"bdf": address} for address in switches]
     entries = [_entry(n, *each, width, switches) for n, each in enumerate(zip(wired, told))]

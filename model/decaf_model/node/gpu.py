@@ -103,7 +103,7 @@ class Gpu:
         return self.text("architecture") in enums.BEFORE_AMPERE
 
     @property
-    def mig_profiles(self) -> list[mig.Profile]:
+    def mig_profiles(self) -> list[mig.MigProfile]:
         return mig.profiles_of(self.fields)
 
     @property

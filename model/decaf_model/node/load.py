@@ -66,7 +66,7 @@ def working(idle: Gpu, jobs: Sequence[Tree]) -> Gpu:
     return idle.showing({**shown, "dynamic_metrics.utilization": None})
 
 
-def named_device(process: Process, devices: Sequence[mig.Device]) -> mig.Device | None:
+def named_device(process: Process, devices: Sequence[mig.MigDevice]) -> mig.MigDevice | None:
     """The first that has the ids which the process names, if it names any."""
     for device in devices:
         is_in_it = process.gpu_instance_id in (None, device.gpu_instance_id)
@@ -75,6 +75,6 @@ def named_device(process: Process, devices: Sequence[mig.Device]) -> mig.Device 
     return None
 
 
-def device_of(process: Process, devices: Sequence[mig.Device]) -> mig.Device | None:
+def device_of(process: Process, devices: Sequence[mig.MigDevice]) -> mig.MigDevice | None:
     """Under MIG a process runs on the device that it names, or else on the first."""
     return named_device(process, devices) or next(iter(devices), None)

@@ -133,6 +133,6 @@ class Node(NamedTuple):
             return ()
         return mig.declared(gpu.fields) if own.layout is None else own.layout
 
-    def mig_devices(self, gpu: Gpu) -> list[mig.Device]:
+    def mig_devices(self, gpu: Gpu) -> list[mig.MigDevice]:
         layout = self.mig_layout(gpu)
         return mig.devices(gpu.mig_profiles, layout, gpu.uuid) if layout else []

@@ -26,7 +26,7 @@ class Profile:
         self.document = document
         self.indexes = range(len(document["devices"]))
         self.driver_version: str = document["system"]["driver_version"]
-        self._links: dict[int, list[nvlink.Link]] = {}
+        self._links: dict[int, list[nvlink.NvLink]] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Profile) and self.document == other.document
@@ -72,12 +72,12 @@ class Profile:
         """0 for the generations of switch that are not on the host's bus."""
         return nvlink.SWITCH_DEVICE_IDS.get(self.number("nvlink.version") or 0, 0)
 
-    def links(self, index: int) -> list[nvlink.Link]:
+    def links(self, index: int) -> list[nvlink.NvLink]:
         if index not in self._links:
             self._links[index] = nvlink.links_of(self.document.get("nvlink", {}), index)
         return self._links[index]
 
-    def active_links(self, index: int) -> dict[int, nvlink.Link]:
+    def active_links(self, index: int) -> dict[int, nvlink.NvLink]:
         return {number: link for number, link in enumerate(self.links(index)) if link.is_active}
 
     @property

@@ -7,7 +7,7 @@ from decaf_model.base.kinds import Enum
 ARCHITECTURE = Enum.of(
     "kepler maxwell pascal volta turing ampere ada hopper blackwell", 2, {"ada_lovelace": "ada"}
 )
-BEFORE_AMPERE = tuple(ARCHITECTURE.codes)[:5]
+BEFORE_AMPERE = ("kepler", "maxwell", "pascal", "volta", "turing")
 BRAND = Enum(
     {
         "unknown": 0,
@@ -96,7 +96,14 @@ FABRIC_CONDITIONS = (
 
 PCIE_ATOMICS = ("FETCHADD_32", "FETCHADD_64", "SWAP_32", "SWAP_64", "CAS_32", "CAS_64", "CAS_128")
 
-TIMED_THROTTLE_REASONS = THROTTLE_REASONS[2:3] + THROTTLE_REASONS[4:8]
+# Those whose time the GPU counts.
+TIMED_THROTTLE_REASONS = (
+    "sw_power_cap",
+    "sync_boost",
+    "sw_thermal_slowdown",
+    "hw_thermal_slowdown",
+    "hw_power_brake_slowdown",
+)
 # In the order of their field ids.
 SMOOTHING_VALUES = (
     "primary_floor_w",
@@ -105,16 +112,14 @@ SMOOTHING_VALUES = (
     "min_activation_point_w",
     "window_multiplier_ms",
     "delayed_supported",
-    *(
-        f"{owner}.{name}"
-        for owner in ("profile", "admin_override")
-        for name in (
-            "secondary_floor_w",
-            "activation_window_multiplier",
-            "target_window_multiplier",
-            "activation_offset_w",
-        )
-    ),
+    "profile.secondary_floor_w",
+    "profile.activation_window_multiplier",
+    "profile.target_window_multiplier",
+    "profile.activation_offset_w",
+    "admin_override.secondary_floor_w",
+    "admin_override.activation_window_multiplier",
+    "admin_override.target_window_multiplier",
+    "admin_override.activation_offset_w",
 )
 SRAM_COUNTERS = ("correctable", "uncorrectable_parity", "uncorrectable_secded")
 SRAM_SOURCES = ("l2", "sm", "microcontroller", "pcie", "other")

@@ -14,7 +14,7 @@ from decaf_model.base.kinds import (
     Text,
     Version,
 )
-from decaf_model.base.schema import Anything, Block, Field, List, each
+from decaf_model.base.schema import Anything, Block, Field, List
 from decaf_model.spec import enums
 from decaf_model.spec.fields import DEVICE, DEVICE_ENTRY, INDEX, LINK, MAX_GPUS, MAX_LINKS, RATE
 from decaf_model.spec.infiniband.adapters import MAX_ADAPTERS
@@ -78,6 +78,10 @@ INFINIBAND = (
     ),
     Field("node_desc_template", Text(63), default="{node_name} mlx5_{idx}"),
 )
+_INFINIBAND_IN_PROFILE = [
+    Field(f"infiniband.{field.path}", field.kind, field.doc, default=field.default)
+    for field in INFINIBAND
+]
 
 PROFILE = Block(
     Field("version", Version("1.0")),
@@ -85,7 +89,8 @@ PROFILE = Block(
     Field("system.driver_version", DRIVER_VERSION, "Required, here or through `extends`"),
     Field("system.nvml_version", Text(79), "CUDA's major version and the driver's, if absent"),
     Field("system.cuda_version", Text(15, r"\d+\.\d+(\.\d+)?", "a version such as 13.0")),
-    *each("system", "cuda_version_major cuda_version_minor", Int(0, 99), "Beat `cuda_version`"),
+    Field("system.cuda_version_major", Int(0, 99), "Beat `cuda_version`"),
+    Field("system.cuda_version_minor", Int(0, 99), "Beat `cuda_version`"),
     Field("system.product_name", Text(79), "The machine's, where its firmware gives none"),
     Field("system.num_devices", Int(0, MAX_GPUS), "The length of `devices` if 0, else 8"),
     Field("device_defaults", DEVICE, "Device keys for every GPU"),
@@ -103,7 +108,7 @@ PROFILE = Block(
     Field("nvlink.device_links", List(DEVICE_LINKS, MAX_GPUS, unique="index"), "Those of one GPU"),
     Field("pcie_topology.cores_per_numa", Int(0, 4096), "An even share of the host's CPUs if 0"),
     Field("pcie_topology.root_complexes", List(ROOT_COMPLEX, MAX_GPUS, unique="id")),
-    *(Field(f"infiniband.{x.path}", x.kind, x.doc, default=x.default) for x in INFINIBAND),
+    *_INFINIBAND_IN_PROFILE,
     Field("dynamic_metrics_defaults", Anything(), reported=False),
 )
 
@@ -113,12 +118,12 @@ DOMAIN = Block(
     Field("uuid", UUID, "The cluster UUID of its nodes", required=True),
     Field("cliques", List(CLIQUE, 10_000, unique="id")),
 )
-_DOCUMENT = (Field("version", Version(1)), Field("domains", List(DOMAIN, 10_000)))
+_TOPOLOGY_FIELDS = (Field("version", Version(1)), Field("domains", List(DOMAIN, 10_000)))
 TOPOLOGY = Block(
-    *_DOCUMENT,
+    *_TOPOLOGY_FIELDS,
     Field(
         "topology",
-        Block(Field("enabled", BOOL, default=True), *_DOCUMENT),
+        Block(Field("enabled", BOOL, default=True), *_TOPOLOGY_FIELDS),
         "The same document, as Helm values spell it",
     ),
 )

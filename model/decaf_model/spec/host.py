@@ -11,21 +11,23 @@ from decaf_model.base.kinds import Kind, Reader
 from decaf_model.spec.formats import DRIVER_VERSION, GPU_COUNT, NAME
 
 
-class Host(NamedTuple):
+class HostFacts(NamedTuple):
     name: str
     cpus: int
     gpu_count: int | None = None
     driver_version: str | None = None
 
     @classmethod
-    def from_environment(cls, environ: Mapping[str, str], cpus: int | None) -> Host:
+    def from_environment(cls, environ: Mapping[str, str], cpus: int | None) -> HostFacts:
+        """Read NODE_NAME or HOSTNAME, GPU_COUNT and DRIVER_VERSION."""
+
         def read(variable: str, kind: Kind) -> Any:
             text = environ.get(variable)
             return kind.read(Item(text), variable, Reader()) if text else None
 
         return cls(
-            read("NODE_NAME", NAME) or read("HOSTNAME", NAME) or os.uname().nodename,
-            cpus or 1,
-            read("GPU_COUNT", GPU_COUNT),
-            read("DRIVER_VERSION", DRIVER_VERSION),
+            name=read("NODE_NAME", NAME) or read("HOSTNAME", NAME) or os.uname().nodename,
+            cpus=cpus or 1,
+            gpu_count=read("GPU_COUNT", GPU_COUNT),
+            driver_version=read("DRIVER_VERSION", DRIVER_VERSION),
         )

@@ -10,7 +10,7 @@ from decaf_model.base.tree import Tree, get, merge
 SWITCH_DEVICE_IDS = {3: 0x1AF110DE, 4: 0x22A310DE}  # By generation.
 
 
-class Link(NamedTuple):
+class NvLink(NamedTuple):
     is_active: bool
     peer_type: str
     peer_bus_id: str
@@ -18,54 +18,74 @@ class Link(NamedTuple):
 
 def resolve(nvlink: Tree, addresses: list[str], count: int) -> Tree:
     """Check the explicit links, and take down those that lead to a GPU past the count."""
-
-    def peer_known(link: Tree) -> Tree:
-        link = merge({}, link)
-        remote = link.pop("remote_index", None)
-        if remote is not None:
-            if remote >= len(addresses):
-                raise DecafError(f"nvlink: remote_index {remote} is no GPU; correct it")
-            link["remote_pci_bus_id"] = addresses[remote]
-        if link.get("remote_pci_bus_id") in addresses[count:]:
-            return {"link": link["link"], "state": "inactive"}
-        return link
-
     resolved = dict(nvlink)
     if "links" in nvlink:
-        resolved["links"] = [peer_known(link) for link in nvlink["links"]]
+        resolved["links"] = [_resolve_link(link, addresses, count) for link in nvlink["links"]]
     if "device_links" in nvlink:
-        for entry in nvlink["device_links"]:
-            if entry["index"] >= len(addresses):
-                raise DecafError(
-                    f"nvlink.device_links: index {entry['index']} is no GPU; correct it"
-                )
-        resolved["device_links"] = [
-            {"index": entry["index"], "links": [peer_known(x) for x in _listed(entry)]}
-            for entry in nvlink["device_links"]
-            if entry["index"] < count
-        ]
+        resolved["device_links"] = _resolve_device_links(nvlink["device_links"], addresses, count)
     return resolved
 
 
-def _listed(entry: Tree) -> list[Tree]:
-    peers = enumerate(entry.get("peers") or ())
-    return entry.get("links") or [{"link": n, "remote_index": peer} for n, peer in peers]
+def _resolve_device_links(devices: list[Tree], addresses: list[str], count: int) -> list[Tree]:
+    for device in devices:
+        if device["index"] >= len(addresses):
+            raise DecafError(f"nvlink.device_links: index {device['index']} is no GPU; correct it")
+    resolved = []
+    for device in devices:
+        if device["index"] < count:
+            links = [_resolve_link(link, addresses, count) for link in _listed_links(device)]
+            resolved.append({"index": device["index"], "links": links})
+    return resolved
 
 
-def links_of(nvlink: Tree, index: int) -> list[Link]:
-    """One for each link id of a GPU. `nvlink` is the profile's block, once it is resolved."""
-    state = get(nvlink, "defaults.state", "active")
+def _listed_links(device: Tree) -> list[Tree]:
+    """Return the `links` of one of `device_links`, or those that its `peers` is short for."""
+    if device.get("links"):
+        return list(device["links"])
+    peers = device.get("peers") or []
+    return [{"link": number, "remote_index": peer} for number, peer in enumerate(peers)]
+
+
+def _resolve_link(link: Tree, addresses: list[str], count: int) -> Tree:
+    """Return the link with its peer as an address, or as inactive if the host lacks that GPU."""
+    resolved = merge({}, link)  # A copy without the nulls.
+    remote_index = resolved.pop("remote_index", None)
+    if remote_index is not None:
+        if remote_index >= len(addresses):
+            raise DecafError(f"nvlink: remote_index {remote_index} is no GPU; correct it")
+        resolved["remote_pci_bus_id"] = addresses[remote_index]
+    if resolved.get("remote_pci_bus_id") in addresses[count:]:
+        return {"link": resolved["link"], "state": "inactive"}
+    return resolved
+
+
+def _explicit_links(nvlink: Tree, index: int) -> list[Tree]:
+    """Return the links that are listed for that GPU, or else those listed for every GPU."""
+    for device in nvlink.get("device_links", []):
+        if device["index"] == index:
+            return list(device["links"])
+    return list(nvlink.get("links", []))
+
+
+def links_of(nvlink: Tree, index: int) -> list[NvLink]:
+    """Return a GPU's links, in the order of their ids. `nvlink` is a resolved profile's block."""
+    default_state = get(nvlink, "defaults.state", "active")
     switches = [switch["bdf"] for switch in nvlink.get("switches", [])]
-    own = [entry["links"] for entry in nvlink.get("device_links", []) if entry["index"] == index]
-    explicit = {link["link"]: link for link in (own[0] if own else nvlink.get("links", []))}
+    explicit = {link["link"]: link for link in _explicit_links(nvlink, index)}
     count = max(nvlink.get("links_per_gpu", 0), max(explicit, default=-1) + 1)
-    if switches and not explicit:
-        explicit = {n: {"remote_pci_bus_id": switches[n % len(switches)]} for n in range(count)}
+    if switches and not explicit:  # The links go to the switches in turn.
+        for number in range(count):
+            explicit[number] = {"remote_pci_bus_id": switches[number % len(switches)]}
     links = []
     for number in range(count):
-        given = explicit.get(number, {"state": "inactive"})
-        address = given.get("remote_pci_bus_id", "")
-        peer = "switch" if address in switches else "gpu" if address else "unknown"
-        is_active = given.get("state", state) == "active"
-        links.append(Link(is_active, given.get("remote_device_type", peer), address))
+        link = explicit.get(number, {"state": "inactive"})
+        address = link.get("remote_pci_bus_id", "")
+        if address in switches:
+            peer_type = "switch"
+        elif address:
+            peer_type = "gpu"
+        else:
+            peer_type = "unknown"
+        is_active = link.get("state", default_state) == "active"
+        links.append(NvLink(is_active, link.get("remote_device_type", peer_type), address))
     return links

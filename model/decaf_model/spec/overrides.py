@@ -12,24 +12,32 @@ IDENTITY_PATHS = tuple(field.path for field in DEVICE_ENTRY.fields if field.iden
 IDENTITY_FIX = "an identity field, which no override can change; set it in the profile"
 
 
-class Bucket(Block):
-    """A partial device with no identity field."""
+def _item_that_sets(layer: Item, path: str) -> Item | None:
+    """Return the layer's value for a field, or a null over one of its blocks, if it has either."""
+    item = layer
+    for key in path.split("."):
+        if not isinstance(item.value, dict) or key not in item.value:
+            return None
+        item = item.value[key]
+        if isinstance(item, Blank):
+            return None
+        if not isinstance(item.value, dict):
+            return item
+    return None
+
+
+class LayerBlock(Block):
+    """The keys of an override layer: a partial device with no identity field."""
 
     def read(self, item: Item, path: str, reader: Reader) -> Tree:
-        for identity in IDENTITY_PATHS:
-            found = item
-            for key in identity.split("."):
-                if not isinstance(found.value, dict) or key not in found.value:
-                    break
-                found = found.value[key]
-                if isinstance(found, Blank):
-                    break
-                if not isinstance(found.value, dict):  # The field, or a null over its block.
-                    raise reader.error(found, join(path, identity), IDENTITY_FIX)
+        for identity_path in IDENTITY_PATHS:
+            forbidden = _item_that_sets(item, identity_path)
+            if forbidden is not None:
+                raise reader.error(forbidden, join(path, identity_path), IDENTITY_FIX)
         return super().read(item, path, reader)
 
 
-LAYER = Bucket(*(field for field in DEVICE_ENTRY.fields if not field.identity))
+LAYER = LayerBlock(*[field for field in DEVICE_ENTRY.fields if not field.identity])
 
 
 def document_with(faults: Kind, damage: Kind) -> Block:

@@ -16,8 +16,9 @@ MAX_CHAIN = 16
 
 
 def builtin_names() -> list[str]:
-    """Files that start with an underscore are parts that the others share."""
-    return sorted(name[:-5] for name in os.listdir(FOLDER) if not name.startswith("_"))
+    """Return the built-in profiles' names. Files that start with _ are parts that they share."""
+    file_names = [name for name in os.listdir(FOLDER) if not name.startswith("_")]
+    return sorted(name.removesuffix(".yaml") for name in file_names)
 
 
 def is_builtin(name: str) -> bool:
@@ -25,7 +26,7 @@ def is_builtin(name: str) -> bool:
 
 
 def locate(name: str, folder: str = "") -> str:
-    """The file behind a name. A built-in name wins, so a file called h100 is ./h100."""
+    """Return a profile's file. A built-in name wins, so a file called h100 is ./h100."""
     if is_builtin(name):
         return os.path.join(FOLDER, f"{name.lower()}.yaml")
     path = os.path.join(folder, name)
@@ -38,19 +39,24 @@ def locate(name: str, folder: str = "") -> str:
 def load(
     name: str, warn: Warn = ignore, *, lenient: bool = False, seen: list[str] | None = None
 ) -> Tree:
-    """The profile merged over all that it extends.
+    """Return the profile, merged over all that it extends.
 
     With `lenient`, an unknown key is only a warning. `seen` collects the files that were read.
     """
     seen = [] if seen is None else seen
-    layers, path = [], locate(name)
+    layers = []
+    path = locate(name)
     while True:
-        if os.path.realpath(path) in map(os.path.realpath, seen) or len(seen) == MAX_CHAIN:
+        seen_files = [os.path.realpath(seen_path) for seen_path in seen]
+        if os.path.realpath(path) in seen_files or len(seen) == MAX_CHAIN:
             raise DecafError(f"extends: goes in a circle or past {MAX_CHAIN} files", seen[-1])
         seen.append(path)
-        is_own = os.path.dirname(path) == FOLDER
-        layers.append(clone(_builtin(path)) if is_own else _read(path, warn, lenient=lenient))
-        parent = layers[-1].pop("extends", None)
+        if os.path.dirname(path) == FOLDER:
+            layer = clone(_read_builtin(path))
+        else:
+            layer = _read(path, warn, lenient=lenient)
+        parent = layer.pop("extends", None)
+        layers.append(layer)
         if not parent:
             break
         try:
@@ -64,20 +70,20 @@ def load(
 
 
 def _read(path: str, warn: Warn, *, lenient: bool) -> Tree:
-    item = document.parse(files.read_bytes(path), path, warn)
-    if item.value is None:
+    root = document.parse(files.read_bytes(path), path, warn)
+    if root.value is None:
         raise DecafError("the profile is empty; the shortest one is `extends: h100`", path)
     reader = Reader(path, warn if lenient else None, skips_empty_headings=True)
-    return PROFILE.read(item, "", reader)
+    return PROFILE.read(root, "", reader)
 
 
 @functools.cache
-def _builtin(path: str) -> Tree:
+def _read_builtin(path: str) -> Tree:
     return _read(path, ignore, lenient=False)
 
 
 def overlay(lower: Tree, upper: Tree) -> Tree:
-    """One profile over another. Entries of `devices` merge by index, and other lists replace."""
+    """Merge one profile over another. `devices` merge by index, and other lists replace."""
     merged = merge(lower, upper)
     if upper.get("devices"):
         devices = {device["index"]: device for device in lower.get("devices", [])}

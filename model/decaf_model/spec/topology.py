@@ -12,21 +12,24 @@ from decaf_model.spec.formats import TOPOLOGY
 def placements(
     data: bytes, source: str, warn: Warn = ignore, *, lenient: bool = False
 ) -> dict[str, Tree]:
-    """The `fabric` keys of each listed node."""
-    item = document.parse(data, source, warn)
+    """Parse a topology document, and return the `fabric` keys of each node that it lists."""
+    root = document.parse(data, source, warn)
+    if root.value is None:
+        return {}
     reader = Reader(source, warn if lenient else None, skips_empty_headings=True)
-    topology = {} if item.value is None else TOPOLOGY.read(item, "", reader)
+    topology = TOPOLOGY.read(root, "", reader)
     if topology.get("topology"):
         if topology.get("domains"):
             raise DecafError("domains: given both at the top and under topology; keep one", source)
         topology = topology["topology"]
     if topology.get("enabled") is False:
         return {}
-    found: dict[str, Tree] = {}
+    fabric_by_node: dict[str, Tree] = {}
     for domain in topology.get("domains") or []:
         for clique in domain.get("cliques") or []:
-            place = {"cluster_uuid": domain["uuid"], "clique_id": clique["id"]}
+            fabric = {"cluster_uuid": domain["uuid"], "clique_id": clique["id"]}
             for node in clique.get("nodes") or []:
-                if found.setdefault(node, place) != place:
+                if node in fabric_by_node and fabric_by_node[node] != fabric:
                     raise DecafError(f"node {quote(node)} is in two cliques; keep one", source)
-    return found
+                fabric_by_node[node] = fabric
+    return fabric_by_node

@@ -15,7 +15,7 @@ from decaf_model.statefile import layout
 PLACES = mig.MEMORY_SLICES
 
 
-def encode(heap: layout.Heap, profiles: Sequence[mig.Profile], instances: mig.Layout) -> Tree:
+def encode(heap: layout.Heap, profiles: Sequence[mig.MigProfile], instances: mig.Layout) -> Tree:
     kinds, computes = [0] * PLACES, [0] * PLACES**2
     for instance in instances:
         kinds[instance.start] = 1 + profiles.index(mig.find(profiles, instance.profile))
@@ -38,7 +38,7 @@ def encode(heap: layout.Heap, profiles: Sequence[mig.Profile], instances: mig.La
 
 
 def decode(
-    profiles: Sequence[mig.Profile], kinds: Sequence[int], computes: Sequence[int]
+    profiles: Sequence[mig.MigProfile], kinds: Sequence[int], computes: Sequence[int]
 ) -> mig.Layout:
     def within(start: int) -> tuple[mig.ComputeInstance, ...]:
         codes = enumerate(computes[start * PLACES : (start + 1) * PLACES])

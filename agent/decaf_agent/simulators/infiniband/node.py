@@ -16,7 +16,7 @@ from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.base.tree import Tree
-from decaf_model.spec.host import Host
+from decaf_model.spec.host import HostFacts
 from decaf_model.spec.infiniband import fabric
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class InfinibandNode:
 
     def __init__(self, context: Context, warnings: Problems) -> None:
         self._context, self._settings, self._warnings = context, context.settings, warnings
-        self._name = Host.from_environment(os.environ, 1).name
+        self._name = HostFacts.from_environment(os.environ, 1).name
         self._texts: tuple[bytes, bytes] | None = None
         self._members: dict[str, Tree] = fabric.alone(self._name)
         self._secret = b""

@@ -13,7 +13,7 @@ from decaf_model.node.node import Node
 from decaf_model.node.profile import Profile, RootComplex
 from decaf_model.spec import formats
 from decaf_model.spec.infiniband import fabric
-from decaf_model.spec.resolve import addresses_after
+from decaf_model.spec.resolve import free_addresses
 from decaf_model.store import read_clock
 
 MELLANOX = 0x15B3
@@ -68,7 +68,8 @@ def pci_functions(profile: Profile) -> Iterator[tuple[Function, RootComplex]]:
     kind = INFINIBAND if block["link_layer"] == "InfiniBand" else ETHERNET
     for number in range(profile.adapter_count):
         gpu = profile.gpus[profile.gpu_beside(number)].bus_id
-        taken.add(address := next(x for x in addresses_after(gpu) if x not in taken))
+        address = next(free_addresses(after=gpu, taken=taken))
+        taken.add(address)
         ids = _device_id(block) << 16 | MELLANOX, MELLANOX
         function = Function(address, *ids, kind, 0, link, link, {}, adapter=f"mlx5_{number}")
         yield function, profile.root_of(gpu)

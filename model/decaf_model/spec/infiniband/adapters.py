@@ -20,14 +20,20 @@ SPEEDS = {
 
 
 def count(profile: Tree) -> int:
+    """Return how many adapters a resolved profile has."""
     block = profile.get("infiniband", {})
     if not block.get("enabled"):
         return 0
-    return int(block.get("hca_count") or (block.get("hcas_per_gpu") or 1) * len(profile["devices"]))
+    if block.get("hca_count"):
+        return int(block["hca_count"])
+    per_gpu = int(block.get("hcas_per_gpu") or 1)
+    return per_gpu * len(profile["devices"])
 
 
 def check(profile: Tree) -> None:
-    if count(profile) > MAX_ADAPTERS:
-        raise DecafError(f"infiniband: {count(profile)} adapters; the limit is {MAX_ADAPTERS}")
-    if count(profile) and get(profile, "infiniband.rate_gbps", 400) not in SPEEDS:
+    """Raise if a resolved profile has too many adapters, or a rate that InfiniBand lacks."""
+    adapters = count(profile)
+    if adapters > MAX_ADAPTERS:
+        raise DecafError(f"infiniband: {adapters} adapters; the limit is {MAX_ADAPTERS}")
+    if adapters and get(profile, "infiniband.rate_gbps", 400) not in SPEEDS:
         raise DecafError(f"infiniband.rate_gbps: expected one of {', '.join(map(str, SPEEDS))}")
