@@ -39,8 +39,10 @@ def smi(request, node):
 @pytest.mark.parametrize("name", profile.builtin_names())
 def test_no_command_crashes(smi, node, name, fault):
     node.load(name, gpus=2)
+    has_nvlink = "GB/s" in smi.attempt("nvlink -s").stdout
     for line in FAULTS[fault]:
-        node.do(line)
+        if has_nvlink or not line.startswith("nvlink-error"):
+            node.do(line)
     for line in COMMANDS:
         if fault == "tripping" and "mon" in line:
             continue  # A monitor whose GPUs are lost under it waits until it is interrupted.
