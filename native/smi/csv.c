@@ -57,6 +57,7 @@ struct query *parse_query(const char *option, const char *names, const char *for
     return query;
 }
 
+/* Print a field's value, or in brackets why it has none. */
 static void print_cell(const struct field *field, bool units, const struct subject *subject) {
     const struct style *style = field->style ?: &(const struct style){0};
     struct value value;
@@ -105,6 +106,7 @@ static lister *rows_of(const struct query *query) {
     return has_column(query, "graphics") ? list_fastest_pairs : list_itself;
 }
 
+/* Print the rows of each GPU. A list that fails gives one row with the cause in every column. */
 void print_query(struct query *query, struct gpus gpus) {
     const struct field *list = query->list;
     lister *entries_of = rows_of(query);

@@ -289,6 +289,7 @@ static nvmlReturn_t create_computes(struct cursor *cursor) {
     return result;
 }
 
+/* Make the GPU instance that a request names, and move the cursor to it. */
 static nvmlReturn_t create_instance(struct cursor *cursor, const struct request *request) {
     nvmlGpuInstancePlacement_t placements[MAX_INSTANCES];
     unsigned count = MAX_INSTANCES;
@@ -307,6 +308,7 @@ static nvmlReturn_t create_instance(struct cursor *cursor, const struct request 
                                     cursor->profile.id, placements, &cursor->instance));
 }
 
+/* Make the instances of -cgi on one GPU, up to the first failure, and print each outcome. */
 static nvmlReturn_t create_instances(struct cursor *cursor) {
     nvmlReturn_t result = NVML_SUCCESS;
     struct request request = {0};

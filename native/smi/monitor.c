@@ -88,6 +88,7 @@ static bool is_made_of(const char *text, const char *letters) {
     return *text && !text[strspn(text, letters)];
 }
 
+/* Exit if -s, -o or --format has a value that is not known. */
 static void check_layout(const char *groups, const char *known_groups) {
     const char *format = options[FORMAT].value;
     const char *failed = "Failed to process command line \n";
@@ -130,6 +131,7 @@ static void follow(const struct monitor *monitor, struct gpus gpus, const char *
     } while (done != rounds && pause_ms(1000 * delay));
 }
 
+/* Read the command line of dmon or pmon, and run it. */
 void run_monitor(const struct monitor *monitor, char **words) {
     char rule[TEXT_SIZE];
     read_command(words, options, monitor->name, monitor->about);

@@ -55,6 +55,7 @@ static bool is_value(const char *word, const struct option *option, struct optio
     return option->takes != MAYBE_VALUE && !find_option(options, word);
 }
 
+/* Note that an option was given, and whether an earlier use had another name or value. */
 static void record_use(struct option *option, const char *word, unsigned position,
                        const char *value) {
     option->times++;

@@ -13,6 +13,7 @@ struct page {
     int indent, column;
 };
 
+/* Print text with XML's special characters as entities. */
 static void print_escaped(const char *text) {
     for (;;) {
         size_t plain = strcspn(text, "<>&\"");

@@ -97,6 +97,7 @@ static nvmlReturn_t clear_accounted(struct request *request) {
     return result;
 }
 
+/* Set the limit of the GPU or its module, if it is within their range. */
 static nvmlReturn_t set_power_limit(struct request *request) {
     unsigned scope = request->scope;
     double watts = request->watts;
@@ -206,6 +207,7 @@ static nvmlReturn_t only_warn(__attribute__((unused)) struct request *request) {
     return WARNING;
 }
 
+/* Set auto boost's default, or who may change it. */
 static nvmlReturn_t set_auto_boost(struct request *request) {
     nvmlReturn_t result;
     if (has_name(request->setter->option, "--auto-boost-default"))
@@ -220,6 +222,7 @@ static nvmlReturn_t set_auto_boost(struct request *request) {
     return result;
 }
 
+/* Turn MIG on or off. On a GPU that is in use the mode stays pending. */
 static nvmlReturn_t set_mig_mode(struct request *request) {
     const char *verb = request->number ? "enable" : "disable";
     nvmlReturn_t activation = NVML_SUCCESS;

@@ -111,6 +111,8 @@ static void print_affinities(nvmlDevice_t gpu) {
     print_own_node(gpu);
 }
 
+/* Print how each GPU reaches each other one: by NVLink through switches or directly, or else by
+ * PCIe. */
 static void print_matrix(struct gpus gpus, bool with_nvlink) {
     unsigned *switch_links = allocate(gpus.count, sizeof *switch_links);
     fputs("\t" UNDERLINED, stdout);
@@ -180,6 +182,7 @@ static void print_near_cpu(struct gpus gpus, unsigned cpu) {
     puts("\n");
 }
 
+/* Print the GPUs that are no further than `maximum` from one. */
 static void print_nearest(struct gpus gpus, struct gpu from, unsigned maximum) {
     bool printed_any = false;
     FOR_EACH_GPU(gpu, gpus) {

@@ -55,6 +55,7 @@ static void *reader(void *unused) {
     return unused;
 }
 
+/* Fork while the threads read, and check that the child can still use the library. */
 static void read_in_a_child(void) {
     BIND(library, nvmlInit_v2);
     int status;

@@ -39,26 +39,53 @@ struct decaf_snapshot {{ uint32_t size, checksum, json_size, json_checksum; uint
 """
 
 
-def _name(slot: layout.Slot) -> str:
+def _member_name(slot: layout.Slot) -> str:
     return slot.path.replace(".", "_")
 
 
-def render() -> str:
-    lines = [PROLOGUE]
-    for name in ("ARCHITECTURE", "FABRIC_STATE", "FAILURE_MODE", "PATTERN", "PROCESS_TYPE"):
-        for word, code in getattr(enums, name).codes.items():
-            lines.append(f"#define DECAF_{name}_{word.upper().replace('+', '_AND_')} {code}")
-    lines += [f"#define DECAF_TOUCHED_{name} {bit}" for name, bit in layout.TOUCHED.items()]
-    lines += [f"#define DECAF_SYMPTOM_{name} {bit}" for name, bit in layout.SYMPTOMS.items()]
-    lines += [f"#define DECAF_RESET_{name} {code}" for name, code in layout.RESET_ACTIONS.items()]
-    lines += [f"#define DECAF_SINCE_{_name(slot)} {slot.since}u" for slot in layout.GPU.slots]
-    later = [layout.GPU.word(slot.path) for slot in layout.GPU.slots if slot.since > 1]
-    lines.append(f"#define DECAF_FIRST_GPU_SIZE {8 * min(later)}u")
+def _constants() -> list[str]:
+    """Return a #define for each code and bit that C shares with the model."""
+    lines = []
+    for enum in ("ARCHITECTURE", "FABRIC_STATE", "FAILURE_MODE", "PATTERN", "PROCESS_TYPE"):
+        for word, code in getattr(enums, enum).codes.items():
+            lines.append(f"#define DECAF_{enum}_{word.upper().replace('+', '_AND_')} {code}")
+    for name, bit in layout.TOUCHED.items():
+        lines.append(f"#define DECAF_TOUCHED_{name} {bit}")
+    for name, bit in layout.SYMPTOMS.items():
+        lines.append(f"#define DECAF_SYMPTOM_{name} {bit}")
+    for name, code in layout.RESET_ACTIONS.items():
+        lines.append(f"#define DECAF_RESET_{name} {code}")
+    return lines
+
+
+def _revisions() -> list[str]:
+    """Return the revision that brought each slot of a GPU, and the record's size in the first."""
+    lines = []
+    added_words = []
+    for slot in layout.GPU.slots:
+        lines.append(f"#define DECAF_SINCE_{_member_name(slot)} {slot.since}u")
+        if slot.since > 1:
+            added_words.append(layout.GPU.word(slot.path))
+    lines.append(f"#define DECAF_FIRST_GPU_SIZE {8 * min(added_words)}u")
+    return lines
+
+
+def _structs() -> list[str]:
+    """Return a struct for each record, with a check that the compiler has not padded it."""
+    lines = []
     for record in layout.RECORDS:
         name = f"struct decaf_{record.name}"
         lines.append(f"\n{name} {{")
-        lines += [f"    {C_TYPES[s.type]} {_name(s)};" for s in record.slots]
-        lines.append(f'}};\n_Static_assert(sizeof({name}) == {record.struct.size}, "padding");')
+        for slot in record.slots:
+            lines.append(f"    {C_TYPES[slot.type]} {_member_name(slot)};")
+        lines.append("};")
+        lines.append(f'_Static_assert(sizeof({name}) == {record.struct.size}, "padding");')
+    return lines
+
+
+def render() -> str:
+    """Return the text of decaf_state.h."""
+    lines = [PROLOGUE, *_constants(), *_revisions(), *_structs()]
     return "\n".join(lines) + "\n"
 
 

@@ -12,6 +12,7 @@ static bool is_kept(gpu_t *gpu, record_t *record) {
     return !record->end_us || record->end_us > gpu->accounting_cleared_us;
 }
 
+/* Store the pids of the kept records. With accounting off there are none. */
 static nvmlReturn_t put_pids(const struct view *view, unsigned capacity, unsigned *count,
                              unsigned *out) {
     struct list records = records_of(view);

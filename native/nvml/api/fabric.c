@@ -1,6 +1,7 @@
 /* A GPU's place in the NVLink fabric, and its health there. */
 #include "../core/answer.h"
 
+/* Fill version 3 of the fabric's struct, and keep the version that it has. */
 static nvmlReturn_t read_fabric(const struct view *view, nvmlGpuFabricInfo_v3_t *fabric) {
     gpu_t *gpu = view->gpu;
     struct list uuid = list_at(view, gpu->fabric_cluster_uuid, 1);

@@ -125,6 +125,7 @@ static struct field link_field(const struct view *view, unsigned id, unsigned sc
     }
 }
 
+/* Read a power field of the whole module. */
 static int64_t module_power(const struct view *view, unsigned id) {
     gpu_t *gpu = view->gpu;
     switch (id) {
@@ -202,6 +203,7 @@ static int64_t smoothing_ramp(const struct view *view, unsigned id) {
                    values[id - NVML_FI_PWR_SMOOTHING_PRIV_LVL]);
 }
 
+/* Read a power field. `scope` is the GPU, its module or its memory. */
 static int64_t power_field(const struct view *view, unsigned id, unsigned scope) {
     gpu_t *gpu = view->gpu;
     if (scope == NVML_POWER_SCOPE_MODULE) return module_power(view, id);
@@ -224,6 +226,7 @@ static int64_t power_field(const struct view *view, unsigned id, unsigned scope)
     }
 }
 
+/* Return a field's type and value. One that the GPU lacks is ABSENT. */
 static struct field read_field(const struct view *view, unsigned id, unsigned scope) {
     gpu_t *gpu = view->gpu;
     unsigned offset;
@@ -341,6 +344,7 @@ static bool asks_for_power_draw(const nvmlFieldValue_t *request) {
            (request->fieldId == FIELD(POWER_AVERAGE) || request->fieldId == FIELD(POWER_INSTANT));
 }
 
+/* Answer each request in place, with a result of its own. */
 static nvmlReturn_t put_fields(const struct view *view, int count, nvmlFieldValue_t *out) {
     bool has_no_draw = HAS(view->gpu, POWER_UNREADABLE);
     int64_t now = wall_clock_us();

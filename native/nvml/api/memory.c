@@ -42,6 +42,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *ou
     ANSWER(MIG_READING, device, out, IF_VERSION(out, 2, put_memory(view, device, out)));
 }
 
+/* Store the BAR1 sizes. A MIG device has a share by its memory slices, in whole MiB. */
 static nvmlReturn_t put_bar1(struct view copy, nvmlDevice_t device, nvmlBAR1Memory_t *out) {
     const struct view *view = &copy;
     gpu_t *gpu = view->gpu;

@@ -8,9 +8,11 @@
 #define DEFAULT_CONTROL (0xFF * 4 + 2)
 #define HAS_LINKS_FROM(generation)                                                                 \
     (links_of(view).count && gpu->architecture >= DECAF_ARCHITECTURE_##generation)
+/* Check that the GPU has link `number`. */
 #define CHECK_LINK                                                                                 \
     FIRST_ERROR(VALID_IF(number < DECAF_MAX_LINKS || !links_of(view).count),                       \
                 SUPPORTED_IF(number < links_of(view).count))
+/* Give link `number` of a setter's copy, for editing. */
 #define LINK ((struct decaf_link *)list_entry(links_of(view), number))
 #define BANDWIDTH_MODE or_else(gpu->nvlink_settings_bandwidth_mode, 0)
 

@@ -77,6 +77,7 @@ PROCESS_GETTERS(nvmlDeviceGetComputeRunningProcesses, DECAF_PROCESS_TYPE_C)
 PROCESS_GETTERS(nvmlDeviceGetGraphicsRunningProcesses, DECAF_PROCESS_TYPE_G)
 PROCESS_GETTERS(nvmlDeviceGetMPSComputeRunningProcesses, 0)
 
+/* Store one sample for each process, taken now, if all fit. */
 static nvmlReturn_t put_samples(const struct view *view, unsigned long long last_seen,
                                 unsigned capacity, unsigned *count,
                                 nvmlProcessUtilizationSample_t *out) {
@@ -100,6 +101,7 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device,
     ANSWER(READING, device, count, put_samples(view, last_seen, capacity, count, out));
 }
 
+/* Store the same samples in the newer struct, which has more engines. */
 static nvmlReturn_t put_engines(const struct view *view, unsigned capacity,
                                 nvmlProcessesUtilizationInfo_v1_t *out) {
     struct list processes = processes_of(view, view->gpu);

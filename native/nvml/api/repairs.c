@@ -14,6 +14,8 @@ int64_t decaf_retired_count(const struct view *view, unsigned cause) {
     return only_if(count >= 0 && count <= MAX_PAGES, count > listed ? count : listed);
 }
 
+/* Store the addresses of the pages that were retired for a cause, if all fit. `times` may be null.
+ */
 static nvmlReturn_t put_pages(const struct view *view, unsigned cause, unsigned capacity,
                               unsigned *count, unsigned long long *addresses,
                               unsigned long long *times) {

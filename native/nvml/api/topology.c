@@ -76,7 +76,7 @@ static nvmlReturn_t put_gpus(const struct view *view, gpu_t *near, unsigned leve
         if (total < capacity) out[total] = &decaf_handles[n];
         total++;
     }
-    return put_count(count, total, capacity ?: total); /* No room asks for the number. */
+    return put_count(count, total, capacity ?: total); /* With no array, it only counts. */
 }
 
 nvmlReturn_t nvmlDeviceGetTopologyNearestGpus(nvmlDevice_t device, unsigned level, unsigned *count,

@@ -73,7 +73,7 @@ static nvmlReturn_t release(struct change *change, nvmlReturn_t result) {
 }
 
 /* Take the lock, and open a view of a private copy of the state. A caller that may not write gets a
- * copy too, so that it hears of a bad value first. */
+ * copy too, so that a bad value is reported first. */
 nvmlReturn_t decaf_begin_change(struct change *change, struct view *view, bool valid) {
     struct stat file;
     nvmlReturn_t result = open_node(view, valid);

@@ -150,7 +150,7 @@ static nvmlReturn_t map_state_file(bool is_init) {
     struct status status = descriptor < 0 ? from_errno() : map_descriptor(descriptor, is_init);
     if (descriptor >= 0) close(descriptor);
     if (!status.code && (is_init || LOAD(decaf_mapping))) hold_from_mapping();
-    /* A client that retries in a loop hears each cause once. */
+    /* A client that retries in a loop is told each cause once. */
     if (status.cause && status.cause != last_cause)
         decaf_print_error("cannot use %s: %s", path, status.cause);
     last_cause = status.cause;
