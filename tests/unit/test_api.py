@@ -8,6 +8,7 @@ import pytest
 
 from decaf_ctl.api import DecafError, DecafWarning
 from decaf_model.statefile import file as statefile
+from decaf_model.store import read_clock
 from support.faults import GPU_FAULTS as FAULTS
 from support.tools import REPO, run
 
@@ -73,6 +74,6 @@ def test_reusing_compiled_gpus_gives_what_a_fresh_compile_does(gpu_node):
         shown(),
         gpu_node.environment["MOCK_NVML_CONFIG"].replace("config.yaml", "state.bin"),
     )
-    kept = statefile.read(path).node.history.last_id
+    kept = statefile.read(path, read_clock()).node.history.last_id
     assert gpu_node.run("nvml-mock-ctl", "set", "--gpu=all", "inforom.checksum=1").returncode == 0
-    assert (shown(), statefile.read(path).node.history.last_id) == (reused, kept)
+    assert (shown(), statefile.read(path, read_clock()).node.history.last_id) == (reused, kept)
