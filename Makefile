@@ -70,7 +70,7 @@ bench: build .venv/.with-dev
 	PYTHONPATH=tests python -m bench $(if $(PEER),--peer "$(PEER)") $(PARTS) </dev/null
 
 payload: .venv/.with-dev
-	python -m plugins.plugin_utils._payload dist
+	python -m decaf_controller.payload dist
 
 dist: .venv/.with-dev
 	python -m tools.dist dist/collection

@@ -8,9 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from plugins.module_utils._host import MACHINES, Failure
-from plugins.plugin_utils import _payload
-from plugins.plugin_utils._source import ROOT
+from decaf_controller.payload.build import BUNDLED, archive_for
+from decaf_controller.payload.platforms import MACHINES, OLDEST_GLIBC, Platform
+from decaf_controller.payload.sources import ROOT, release_name
+from decaf_model.base.errors import DecafError
 
 GALAXY = Path(sys.executable).with_name("ansible-galaxy")
 
@@ -27,15 +28,15 @@ def build(folder: Path) -> None:
         for name in ("MANIFEST.json", "FILES.json"):
             (copy / name).unlink()
         shutil.copy(ROOT / "galaxy.yml", copy)
-        (bundled := copy / _payload.BUNDLED).mkdir()
+        (copy / BUNDLED).mkdir()
         for machine in MACHINES:
-            built = _payload.cached(machine, _payload.OLDEST_GLIBC)
-            shutil.copyfile(built, bundled / f"{_payload.release_name(machine)}.tar.gz")
+            built = archive_for(Platform(machine, OLDEST_GLIBC))
+            shutil.copyfile(built, copy / BUNDLED / f"{release_name(machine)}.tar.gz")
         _galaxy("build", "--force", "--output-path", folder, copy)
 
 
 if __name__ == "__main__":
     try:
         build(Path(sys.argv[1]))
-    except Failure as error:
+    except DecafError as error:
         sys.exit(str(error))

@@ -15,14 +15,13 @@ from google.protobuf import descriptor_pb2, json_format
 import changelog
 import source_docs
 import tables
-from decaf_agent.core import settings
 from decaf_controller.campaign.format import CAMPAIGN
 from decaf_controller.score.scorecard import SCORECARD
 from decaf_model.base import native
 from decaf_model.base.kinds import Float, Int
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.faults import entries
-from decaf_model.spec import fields, formats
+from decaf_model.spec import agent_settings, fields, formats
 from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED
 
@@ -79,8 +78,8 @@ def _flags_page() -> str:
         "A flag beats its variable. Empty text means the default, unless it says otherwise.\n"
     ]
     lines += ["| Flag | Variable | Default | Meaning |\n|---|---|---|---|"]
-    for name, flag in settings.FLAGS.items():
-        option = f"`{settings.option_name(name)}`" * flag.has_option
+    for name, flag in agent_settings.FLAGS.items():
+        option = f"`{agent_settings.option_name(name)}`" * flag.has_option
         default, meaning = flag.default and f"`{flag.default}`", flag.help.replace("|", "\\|")
         lines.append(f"| {option} | `{flag.variable}` | {default} | {meaning} |")
     return "\n".join(lines) + "\n"

@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._host import CONFIG_FOLDER, ROOT_OPTION, Failure, Host
+from ..module_utils._host import CONFIG_FOLDER, ROOT_OPTION, ManagedHost, TaskError
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import environment_of, failing_plainly, topology_in
 
@@ -36,7 +36,7 @@ class ActionModule(Action):
     }
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        host = Host(args["root"])
+        host = ManagedHost(args["root"])
         usual = {"imex-provided-dir": host.path("/opt/mokka/imex"), "host-fs": host.root}
         own = {
             "host-root": host.root,
@@ -49,7 +49,7 @@ class ActionModule(Action):
             own["ib-secret-file"] = host.path(f"{CONFIG_FOLDER}/ib-secret")
         for flag in args["flags"]:
             if flag.lstrip("-").replace("_", "-") in own:
-                raise Failure(f"node_agent_flags: the role sets {flag} itself; leave it out")
+                raise TaskError(f"node_agent_flags: the role sets {flag} itself; leave it out")
         settings = {
             "NODE_NAME": args["node_name"],
             **environment_of({**usual, **args["flags"], **own}),
@@ -80,7 +80,7 @@ class ActionModule(Action):
             document.wrap(args["overlay"]), "", Reader("the overlay", warn if lenient else None)
         )
         if "extends" in overlay:
-            raise Failure("the overlay: extends belongs in a profile; name that as the profile")
+            raise TaskError("the overlay: extends belongs in a profile; name that as the profile")
         for key, path, kind in (
             ("gpu_count", "system.num_devices", formats.GPU_COUNT),
             ("driver_version", "system.driver_version", formats.DRIVER_VERSION),
@@ -99,6 +99,6 @@ def _refuse_short_numbers(value: object, path: str) -> None:
         for number, inner in enumerate(value):
             _refuse_short_numbers(inner, f"{path}[{number}]")
     elif isinstance(value, int) and value < 10**12 and path.endswith(NUMBERED):
-        raise Failure(
+        raise TaskError(
             f"{path}: YAML read this as the number {value}, without any leading zero; quote it"
         )

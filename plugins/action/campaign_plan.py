@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import time
 
-from ..module_utils._host import Failure
+from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result, some_of
 from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
@@ -36,7 +36,9 @@ class ActionModule(Action):
 
     def act(self, args: Result, task_vars: Result) -> Result:
         if not 0 <= args["lead"] <= MAX_SECONDS:
-            raise Failure(f"decaf_lead: expected seconds from 0 to ten years, got {args['lead']:g}")
+            raise TaskError(
+                f"decaf_lead: expected seconds from 0 to ten years, got {args['lead']:g}"
+            )
         with failing_plainly():
             campaign = self._read(args["campaign"], args["seed"])
             planned = {} if args["hosts"] is None else self._plan(campaign, args, task_vars)
@@ -46,7 +48,7 @@ class ActionModule(Action):
         examples = {path.stem: str(path) for path in sorted(SHIPPED.glob("*.yml"))}
         fix = f"give a path on the controller, or one of {', '.join(examples)}"
         if not given:
-            raise Failure(f"decaf_campaign is not set; {fix}")
+            raise TaskError(f"decaf_campaign is not set; {fix}")
         if isinstance(given, str):
             campaign = format.load(
                 examples.get(given) or self.find(given, fix), self._display.warning
@@ -64,7 +66,7 @@ class ActionModule(Action):
         away = [host for host, survey in surveys.items() if not survey]
         if len(away) == len(surveys):
             cause = next((x["msg"] for x in answers.values() if x.get("msg")), None)
-            raise Failure(f"no host has a node that is up: {cause or 'run decaf.gpu.site first'}")
+            raise TaskError(f"no host has a node that is up: {cause or 'run decaf.gpu.site first'}")
         plan = planner.plan(campaign, Fleet(surveys, task_vars["groups"]))
         if args["strict"]:
             _refuse_partial(plan, answers)
@@ -76,7 +78,7 @@ class ActionModule(Action):
             *([f"No answer, or no node up: {some_of(away)}"] if away else []),
         ]
         if not plan.faults:
-            raise Failure(f"the plan has no fault to inject: {'. '.join(summary)}")
+            raise TaskError(f"the plan has no fault to inject: {'. '.join(summary)}")
         start = time.time() + args["lead"]
         result = {
             "schedules": schedules,
@@ -97,7 +99,7 @@ class ActionModule(Action):
 def _refuse_missing_values(value: object, path: str) -> None:
     """Ansible gives None for a key whose lines are commented out, which would lift its limit."""
     if value is None:
-        raise Failure(f"{path} has no value; give it one, or delete the line")
+        raise TaskError(f"{path} has no value; give it one, or delete the line")
     if isinstance(value, dict):
         for key, inner in value.items():
             _refuse_missing_values(inner, f"{path}.{key}")
@@ -112,7 +114,7 @@ def _refuse_partial(plan: Plan, answers: Result) -> None:
     silent = {host for host in plan.passed_over if "survey" not in answers[host]}
     missing = silent | plan.undelivered.keys()
     if missing:
-        raise Failure(
+        raise TaskError(
             f"the campaign was not started: no answer, or no node up, on {some_of(missing)};"
             " leave such hosts out, or go on without them with -e decaf_campaign_strict=false"
         )
@@ -130,7 +132,7 @@ def _seconds_left(plan: Plan, name: str, answers: Result) -> dict[str, float]:
         if set(map(digest_in, remains["ids"])) != {digest}:
             with_other_plan.append(host)
     if with_other_plan:
-        raise Failure(
+        raise TaskError(
             f"the campaign was not started: {some_of(with_other_plan)} still has faults of {name}"
             f" from another version of it, another seed or other hosts; {CALL_OFF}"
         )

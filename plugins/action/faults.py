@@ -9,7 +9,7 @@ import shlex
 
 from ..module_utils import _ctl
 from ..module_utils._changes import LIST_OPTIONS, listed_changes
-from ..module_utils._host import ROOT_OPTION, Failure, Host
+from ..module_utils._host import ROOT_OPTION, ManagedHost, TaskError
 from ..plugin_utils._action import Action, Result
 
 NOT_FOUND = 127
@@ -35,7 +35,7 @@ class ActionModule(Action):
             batch = json.dumps(_ctl.batch_of(listed_changes(args), exclusive=args["exclusive"]))
         except TypeError:  # A date or a vaulted value, which Ansible knows how to send.
             return None
-        ctl = Host(args["root"]).command("nvml-mock-ctl")
+        ctl = ManagedHost(args["root"]).command("nvml-mock-ctl")
         words = [ctl, "--json", "apply-for-module", *["--dry-run"] * bool(self._task.check_mode)]
         # The root alone picks the node, whatever the session's variables say.
         command = f"MOCK_NVML_CONFIG= MOCK_NVML_OVERRIDES= {shlex.join(words)}"
@@ -46,5 +46,5 @@ class ActionModule(Action):
             answer = json.loads(done["stdout_lines"][-1])  # A login script may print first.
         except (IndexError, ValueError):
             cause = "".join(done["stderr_lines"][-1:])
-            raise Failure(f"nvml-mock-ctl ended with {done['rc']}: {cause}") from None
+            raise TaskError(f"nvml-mock-ctl ended with {done['rc']}: {cause}") from None
         return _ctl.with_diff(_ctl.checked(answer))

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import tempfile
 
-from ..module_utils._host import PAYLOAD_OPTIONS, ROOT_OPTION, Failure
+from ..module_utils._host import PAYLOAD_OPTIONS, ROOT_OPTION, TaskError
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._choice import Choice
 
@@ -18,7 +18,7 @@ class ActionModule(Action):
         request = {"root": args["root"], "state": args["state"]}
         if args["state"] == "present":
             if not args["host"]:
-                raise Failure("host is missing; give what decaf.gpu.preflight returns")
+                raise TaskError("host is missing; give what decaf.gpu.preflight returns")
             request["wanted"] = self._wanted(args["host"], Choice(self, args, args["host"]))
         return dict(self._execute_module("decaf.gpu.payload", request, task_vars=task_vars))
 

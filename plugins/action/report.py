@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..module_utils._host import Failure
+from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._source import make_importable
 
@@ -27,10 +27,10 @@ class ActionModule(Action):
     def act(self, args: Result, task_vars: Result) -> Result:
         if not any("faults" in found for found in args["hosts"].values()):
             causes = (found.get("msg") for found in args["hosts"].values())
-            raise Failure(f"no host gave its journal: {next(causes, 'there are no hosts')}")
+            raise TaskError(f"no host gave its journal: {next(causes, 'there are no hosts')}")
         report = fleet_report.gathered(args["hosts"], args["title"])
         if args["campaign"] and not report["faults"]:
-            raise Failure(f"no journal has a fault of the campaign {args['campaign']!r}")
+            raise TaskError(f"no journal has a fault of the campaign {args['campaign']!r}")
         texts = {
             "report.json": fleet_report.as_json(report),
             "report.html": fleet_report.as_page(report),

@@ -7,7 +7,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from ..module_utils._host import Failure
+from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
@@ -47,7 +47,7 @@ class ActionModule(Action):
     def act(self, args: Result, task_vars: Result) -> Result:
         for key in ("scorecard", "baseline"):  # Taken as absent, these would let any drill pass.
             if key in self._task.args and not args[key]:
-                raise Failure(f"decaf_{key} is empty; give a {key}, or leave the variable out")
+                raise TaskError(f"decaf_{key} is empty; give a {key}, or leave the variable out")
         journals = args["hosts"]
         read_at = [journal["read_at"] for journal in journals.values() if "read_at" in journal]
         now = max(read_at, default=time.time())

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..module_utils._host import Failure
+from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import failing_plainly, topology_in, topology_of
 
@@ -56,7 +56,7 @@ class ActionModule(Action):
         for name, default in defaults.items():
             in_play = self._templar.template(task_vars.get(name, default))
             if _as_text(in_play) != _as_text(inventory.get(name, default)):
-                raise Failure(f"{name} is set for the play alone; set it in the inventory")
+                raise TaskError(f"{name} is set for the play alone; set it in the inventory")
 
 
 def _as_text(value: object) -> str:
@@ -90,11 +90,11 @@ def _domains(hostvars: Mapping[str, Result]) -> list[Result]:
         name, clique = own.get("node_agent_domain"), own.get("node_agent_clique")
         if name in (None, ""):
             if clique not in (None, ""):
-                raise Failure(f"{host} has node_agent_clique but no node_agent_domain; set both")
+                raise TaskError(f"{host} has node_agent_clique but no node_agent_domain; set both")
             continue
         chosen = str(own.get("node_agent_domain_uuid") or uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}"))
         if uuids.setdefault(f"{name}", chosen) != chosen:
-            raise Failure(
+            raise TaskError(
                 f"{host} gives domain {name} another node_agent_domain_uuid than others do"
             )
         members = nodes.setdefault(f"{name}", {}).setdefault(f"{clique or 0}", [])

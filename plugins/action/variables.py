@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from ansible.errors import AnsibleError, AnsibleFilterError, AnsibleUndefinedVariable
 
-from ..module_utils._host import Failure
+from ..module_utils._host import TaskError
 from ..plugin_utils import _command_line, _inject, _playbooks, _variable_names
 from ..plugin_utils._action import Action, Result
 
@@ -65,7 +65,7 @@ class ActionModule(Action):
                 value = templar.template(variables[name])
             except AnsibleUndefinedVariable as error:
                 # The playbook's default() would take that for a variable that is not set.
-                raise Failure(f"{name}: {error.message}") from None
+                raise TaskError(f"{name}: {error.message}") from None
             except AnsibleError:
                 continue  # It is omitted, or the task that uses it will report the error.
             _check_value(name, value)
@@ -78,16 +78,16 @@ def _check_value(name: str, value: object) -> None:
     if name == "decaf_gpu" and value == []:
         is_empty = True
     if is_empty and name not in _playbooks.MAY_BE_EMPTY:
-        raise Failure(f"{name} is empty; give it a value, or leave it out")
+        raise TaskError(f"{name} is empty; give it a value, or leave it out")
     if name in _playbooks.BOOLEANS and str(value).lower() not in BOOLEAN_WORDS:
-        raise Failure(f"{name}: expected true or false, got {str(value)!r}")
+        raise TaskError(f"{name}: expected true or false, got {str(value)!r}")
 
 
 def _check_faults(values: dict[str, Result]) -> None:
     """Fail unless some host has a fault, and every host's variables agree with each other."""
     targets = [host for host in values if values[host].keys() & _inject.FAULT_SOURCES]
     if not targets:
-        raise Failure(
+        raise TaskError(
             "Nothing to inject. Set decaf_faults,"
             " or try -e decaf_gpu=0 -e decaf_fault=fallen-off-bus."
         )
@@ -95,7 +95,7 @@ def _check_faults(values: dict[str, Result]) -> None:
         try:
             _inject.fault_list(values[host])
         except AnsibleFilterError as error:
-            raise Failure(f"{host}: {error.message}") from None
+            raise TaskError(f"{host}: {error.message}") from None
 
 
 def _refuse_unknown_tags(tags: list[str], playbooks: set[str]) -> None:
@@ -103,4 +103,4 @@ def _refuse_unknown_tags(tags: list[str], playbooks: set[str]) -> None:
     for tag in tags:
         if tag not in (*valid, *SPECIAL_TAGS):
             fix = f"the tags are {', '.join(valid)}" if valid else "only playbook site has tags"
-            raise Failure(f"no task has the tag {tag!r}; {fix}")
+            raise TaskError(f"no task has the tag {tag!r}; {fix}")

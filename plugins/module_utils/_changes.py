@@ -7,7 +7,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import _ctl
-from ._host import GPU, STATE_OPTION, Failure, Host, Result
+from ._host import GPU, STATE_OPTION, ManagedHost, Result, TaskError
 
 _INT, _FLOAT, _STR = ({"type": kind} for kind in ("int", "float", "str"))
 _INSTANCE = {"gpu_instance_id": _INT, "compute_instance_id": _INT}
@@ -88,7 +88,7 @@ def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[
     if kind != "metrics":
         return [{"command": _COMMANDS.get(kind, kind.replace("_", "-")), **target, **given}]
     if not given and state != "absent":
-        raise Failure(f"metrics: nothing to pin; give any of {', '.join(METRICS)}")
+        raise TaskError(f"metrics: nothing to pin; give any of {', '.join(METRICS)}")
     return [
         {"command": command, **target, parameter: given.get(name)}
         for name, (command, parameter) in METRICS.items()
@@ -99,16 +99,16 @@ def changes_for(kind: str, options: Result, gpu: object, state: object) -> list[
 def _entry_changes(where: str, entry: Result, state: str) -> list[Result]:
     kind = str(entry.get("kind", "fault" if "name" in entry else "failure"))
     if kind not in OPTIONS:
-        raise Failure(f"{where}.kind: expected one of {', '.join(OPTIONS)}, got {kind!r}")
+        raise TaskError(f"{where}.kind: expected one of {', '.join(OPTIONS)}, got {kind!r}")
     known = ("kind", "gpu", "state", *OPTIONS[kind])
     for key in entry:
         if key not in known:
-            raise Failure(f"{where}.{key}: unknown key; kind {kind} takes {', '.join(known)}")
+            raise TaskError(f"{where}.{key}: unknown key; kind {kind} takes {', '.join(known)}")
         if entry[key] is None:
-            raise Failure(f"{where}.{key} has no value; give it one, or leave it out")
+            raise TaskError(f"{where}.{key} has no value; give it one, or leave it out")
     is_lost_by_default = kind == "failure" and not entry.keys() & {"kind", "mode"}
     if is_lost_by_default and str(entry.get("xid") or 0) not in _XIDS_OF_A_LOST_GPU:
-        raise Failure(
+        raise TaskError(
             f"{where}: this would lose the GPU; add mode: lost if you mean that, or send only"
             f" the Xid with {{kind: xid, gpu: {entry.get('gpu')}, code: {entry['xid']}}}"
         )
@@ -129,7 +129,7 @@ def options_of(kind: str, *, needs_gpu: bool = True) -> dict[str, Result]:
     return {"gpu": gpu, **OPTIONS[kind], **STATE_OPTION}
 
 
-def apply_options(module: Any, host: Host, kind: str) -> Result:
+def apply_options(module: Any, host: ManagedHost, kind: str) -> Result:
     """The ctl checks ranges and whether the node supports it, so both give the same errors."""
     given = module.params
     return _ctl.apply(module, host, changes_for(kind, given, given["gpu"], given["state"]))

@@ -9,23 +9,23 @@ import os
 import subprocess
 from typing import Any
 
-from ._host import MOCK_ROOT, Failure, Host, Result
+from ._host import MOCK_ROOT, ManagedHost, Result, TaskError
 
 NOT_INSTALLED = "Decaf is not installed on this host; run the playbook decaf.gpu.site first"
 
 
-def is_installed(host: Host) -> bool:
+def is_installed(host: ManagedHost) -> bool:
     return os.path.exists(host.command("nvml-mock-ctl"))
 
 
-def is_up(host: Host) -> bool:
+def is_up(host: ManagedHost) -> bool:
     config = host.path(f"{MOCK_ROOT}/driver/config/config.yaml")
     return is_installed(host) and os.path.exists(config)
 
 
-def call(module: Any, host: Host, *words: str, data: object = None) -> Result:
+def call(module: Any, host: ManagedHost, *words: str, data: object = None) -> Result:
     if not is_installed(host):
-        raise Failure(NOT_INSTALLED)
+        raise TaskError(NOT_INSTALLED)
     done = subprocess.run(
         [host.command("nvml-mock-ctl"), "--json", *words],
         input=json.dumps(data, ensure_ascii=False, default=str).encode(errors="replace"),
@@ -38,7 +38,7 @@ def call(module: Any, host: Host, *words: str, data: object = None) -> Result:
         answer: Result = json.loads(done.stdout)
     except ValueError:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise Failure(f"nvml-mock-ctl ended with {done.returncode}: {cause}") from None
+        raise TaskError(f"nvml-mock-ctl ended with {done.returncode}: {cause}") from None
     for warning in checked(answer).pop("warnings"):
         module.warn(warning)
     return answer
@@ -47,7 +47,9 @@ def call(module: Any, host: Host, *words: str, data: object = None) -> Result:
 def checked(answer: Result) -> Result:
     if "error" in answer:
         about_a_file = answer["where"] and not answer["where"].startswith("standard input")
-        raise Failure(f"{answer['where']}: {answer['error']}" if about_a_file else answer["error"])
+        raise TaskError(
+            f"{answer['where']}: {answer['error']}" if about_a_file else answer["error"]
+        )
     return answer
 
 
@@ -59,7 +61,7 @@ def batch_of(changes: list[Result], *, exclusive: bool) -> Result:
     return {"version": 1, "exclusive": exclusive, "changes": changes}
 
 
-def change(module: Any, host: Host, *words: str, data: object = None, adds: bool) -> Result:
+def change(module: Any, host: ManagedHost, *words: str, data: object = None, adds: bool) -> Result:
     """Run a command that changes the node. `adds` is the guess for a host with no Decaf yet."""
     if module.check_mode and not is_installed(host):
         module.warn("Decaf is not installed on this host yet, so the values were not checked")
@@ -67,7 +69,9 @@ def change(module: Any, host: Host, *words: str, data: object = None, adds: bool
     return with_diff(call(module, host, *words, *["--dry-run"] * module.check_mode, data=data))
 
 
-def apply(module: Any, host: Host, changes: list[Result], *, exclusive: bool = False) -> Result:
+def apply(
+    module: Any, host: ManagedHost, changes: list[Result], *, exclusive: bool = False
+) -> Result:
     adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
     batch = batch_of(changes, exclusive=exclusive)
     return change(module, host, "apply-for-module", data=batch, adds=adds)

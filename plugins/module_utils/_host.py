@@ -61,16 +61,16 @@ PART_OPTIONS: dict[str, Result] = {
 }
 
 
-class Failure(Exception):
+class TaskError(Exception):
     """Ends the task with this message."""
 
 
-class Host:
+class ManagedHost:
     """The machine itself, or a node that lives in the folder `root`."""
 
     def __init__(self, root: str) -> None:
         if not os.path.isabs(root) or not root.isprintable():
-            raise Failure(f"root: expected an absolute path, got {root!r}")
+            raise TaskError(f"root: expected an absolute path, got {root!r}")
         self.root = "/" + os.path.normpath(root).lstrip("/")
         self.is_whole = self.root == "/"
 
@@ -120,16 +120,16 @@ def digest_of(path: str) -> str | None:
         return None
 
 
-def run_module(options: dict[str, Result], work: Callable[[Any, Host], Result]) -> None:
+def run_module(options: dict[str, Result], work: Callable[[Any, ManagedHost], Result]) -> None:
     module = Module(argument_spec={**options, **ROOT_OPTION}, supports_check_mode=True)
     try:
-        result = work(module, Host(module.params["root"]))
+        result = work(module, ManagedHost(module.params["root"]))
     except PermissionError as error:
         module.fail_json(msg=f"{error.filename}: {error.strerror}; use become")
     except OSError as error:
         module.fail_json(
             msg=f"{error.filename}: {error.strerror}" if error.filename else str(error)
         )
-    except Failure as error:
+    except TaskError as error:
         module.fail_json(msg=str(error))
     module.exit_json(**result)

@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ._host import Host
+from ._host import ManagedHost
 
 LOCK = "/run/decaf-install.lock"
 
@@ -39,7 +39,7 @@ def on_a_folder(folder: str) -> Iterator[None]:
         yield
 
 
-def alone(module: Any, host: Host) -> contextlib.AbstractContextManager[None]:
+def alone(module: Any, host: ManagedHost) -> contextlib.AbstractContextManager[None]:
     if module.check_mode:
         return contextlib.nullcontext()
     return on_the_host() if host.is_whole else on_a_folder(host.root)

@@ -14,14 +14,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ._host import RUN_FOLDER, Failure, Host, read_text
+from ._host import RUN_FOLDER, ManagedHost, TaskError, read_text
 
 UNIT = "node-agent.service"
 UNIT_PATH = f"/etc/systemd/system/{UNIT}"
 HAND_OVER_SECONDS = 10
 
 
-def is_running(host: Host) -> bool:
+def is_running(host: ManagedHost) -> bool:
     """A running agent holds this lock."""
     try:
         with open(host.path(f"{RUN_FOLDER}/agent.lock"), "rb") as lock:
@@ -53,7 +53,7 @@ def hand_over(pid: int, has_ended: Callable[[], bool]) -> None:
             os.kill(pid, number)
         if wait_until(has_ended, HAND_OVER_SECONDS):
             return
-    raise Failure(f"node-agent, pid {pid}, does not end")
+    raise TaskError(f"node-agent, pid {pid}, does not end")
 
 
 def last_complaint(log: str) -> str:
@@ -88,7 +88,7 @@ class Systemd:
         """A refresh has to follow."""
         code, _out, error = self._module.run_command(["systemctl", "enable", "--no-reload", UNIT])
         if code:
-            raise Failure(f"cannot enable {UNIT}: {error.strip()}")
+            raise TaskError(f"cannot enable {UNIT}: {error.strip()}")
 
     def _main_pid(self) -> int:
         words = ["systemctl", "show", "--property=MainPID", "--value", UNIT]
@@ -118,7 +118,7 @@ class Systemd:
 class Process:
     enabled = True
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ManagedHost) -> None:
         self._host, self._log = host, host.path(f"{RUN_FOLDER}/agent.log")
 
     def enable(self) -> None:
@@ -150,7 +150,7 @@ class Process:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
         if not wait_until(lambda: not is_running(self._host), 60):
-            raise Failure(f"the agent of {self._host.root} does not stop; see {self._log}")
+            raise TaskError(f"the agent of {self._host.root} does not stop; see {self._log}")
 
     def refresh(self) -> None:
         """There is no unit to read again."""

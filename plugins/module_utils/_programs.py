@@ -20,9 +20,9 @@ from ._host import (
     HOME,
     MARK,
     MOCK_ROOT,
-    Failure,
-    Host,
+    ManagedHost,
     Result,
+    TaskError,
     digest_of,
     read_text,
 )
@@ -33,7 +33,7 @@ COMPLETION = "/usr/local/share/bash-completion/completions/nvml-mock-ctl"
 MADE_FOLDERS = f"{HOME}/folders.json"
 
 
-def launcher(host: Host, name: str, *, own_smi: bool) -> str:
+def launcher(host: ManagedHost, name: str, *, own_smi: bool) -> str:
     current, driver = host.path(f"{HOME}/current"), host.path(f"{MOCK_ROOT}/driver")
     if name not in DRIVER_COMMANDS:
         command = [*_release.PYTHON, f"{current}/bin/{name}"]
@@ -49,11 +49,11 @@ def launcher(host: Host, name: str, *, own_smi: bool) -> str:
     return "\n".join([*lines, f'exec {shlex.join(command)} "$@"\n'])
 
 
-def made_folders(host: Host) -> list[str]:
+def made_folders(host: ManagedHost) -> list[str]:
     return list(json.loads(read_text(host.path(MADE_FOLDERS)) or "[]"))
 
 
-def wanted_files(host: Host, wanted: Result) -> dict[str, tuple[str, int]]:
+def wanted_files(host: ManagedHost, wanted: Result) -> dict[str, tuple[str, int]]:
     loader = f'eval "$({shlex.quote(host.command("nvml-mock-ctl"))} completion bash)"'
     return {
         **{
@@ -67,7 +67,7 @@ def wanted_files(host: Host, wanted: Result) -> dict[str, tuple[str, int]]:
     }
 
 
-def put_smi(module: AnsibleModule, host: Host, files: FileChanges, wanted: Result) -> None:
+def put_smi(module: AnsibleModule, host: ManagedHost, files: FileChanges, wanted: Result) -> None:
     if (before := digest_of(host.own_smi)) == wanted["smi_digest"]:
         return
     files.show(host.own_smi, before, wanted["smi_digest"])
@@ -78,7 +78,7 @@ def put_smi(module: AnsibleModule, host: Host, files: FileChanges, wanted: Resul
         os.unlink(host.own_smi)
 
 
-def install(module: AnsibleModule, host: Host, files: FileChanges, wanted: Result) -> None:
+def install(module: AnsibleModule, host: ManagedHost, files: FileChanges, wanted: Result) -> None:
     home, previous = host.path(HOME), host.release
     release, own = wanted["release"], wanted_files(host, wanted)
     was_there = os.path.isdir(folder := f"{home}/releases/{release}")
@@ -93,11 +93,11 @@ def install(module: AnsibleModule, host: Host, files: FileChanges, wanted: Resul
                 files.make_folder(f"{home}/releases")
                 _release.unpack(wanted["archive"], folder)
         elif not was_there:
-            raise Failure(f"another rollout has just removed {folder}; run this again")
+            raise TaskError(f"another rollout has just removed {folder}; run this again")
         for path, content in own.items():
             files.put(path, *content)
         put_smi(module, host, files, wanted)
-    except (Failure, OSError):
+    except (TaskError, OSError):
         if not module.check_mode:
             if not was_there:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -109,9 +109,9 @@ def install(module: AnsibleModule, host: Host, files: FileChanges, wanted: Resul
             _release.switch(host, release)
 
 
-def uninstall(module: AnsibleModule, host: Host, files: FileChanges) -> None:
+def uninstall(module: AnsibleModule, host: ManagedHost, files: FileChanges) -> None:
     if is_running(host) and not module.check_mode:
-        raise Failure("node-agent is running; remove it first, as decaf.gpu.uninstall does")
+        raise TaskError("node-agent is running; remove it first, as decaf.gpu.uninstall does")
     folders, home = made_folders(host), host.path(HOME)
     for path in (path for name in COMMANDS for path in host.places_of(name)):
         if MARK in (read_text(path) or MARK):

@@ -16,7 +16,7 @@ import tarfile
 import zlib
 
 from ._files import remove, write
-from ._host import FACT, HOME, Failure, Host, Result, digest_of, read_text
+from ._host import FACT, HOME, ManagedHost, Result, TaskError, digest_of, read_text
 
 MAX_BYTES = 256 << 20
 # Only the schedulers' parts and other systems import these.
@@ -55,7 +55,7 @@ def unpack(archive: str, folder: str) -> None:
         )
         if done.returncode:
             cause = (done.stdout + done.stderr).strip().rpartition("\n")[2]
-            raise Failure(f"the payload does not run on this host: {cause}")
+            raise TaskError(f"the payload does not run on this host: {cause}")
         if os.path.isdir(folder):
             shutil.copytree(partial, folder, copy_function=os.replace, dirs_exist_ok=True)
         else:
@@ -86,7 +86,7 @@ def _extract(archive: str, folder: str) -> Result:
                 room -= member.size
                 inside = not member.name.startswith("/") and ".." not in member.name.split("/")
                 if not inside or room < 0 or not (member.isfile() or member.isdir()):
-                    raise Failure(f"the payload is refused at {member.name!r}; build it again")
+                    raise TaskError(f"the payload is refused at {member.name!r}; build it again")
                 if file := tar.extractfile(member):
                     path = os.path.join(folder, member.name)
                     os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -95,7 +95,7 @@ def _extract(archive: str, folder: str) -> Result:
                     )
                     files[member.name] = hashlib.sha256(data).hexdigest(), mode
     except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise Failure(f"the payload is damaged ({error}); build it again") from None
+        raise TaskError(f"the payload is damaged ({error}); build it again") from None
     return {"version": 1, "files": files}
 
 
@@ -103,14 +103,14 @@ def fact(release: str) -> str:
     return json.dumps({"simulated": True, "release": release}) + "\n"
 
 
-def _point(host: Host, link: str, release: str) -> None:
+def _point(host: ManagedHost, link: str, release: str) -> None:
     partial = host.path(f"{HOME}/.{link}")
     remove(partial)
     os.symlink(f"releases/{release}", partial)
     os.rename(partial, host.path(f"{HOME}/{link}"))
 
 
-def switch(host: Host, release: str) -> None:
+def switch(host: ManagedHost, release: str) -> None:
     """The release before stays, and so does the last one whose agent got ready."""
     kept = {release, host.release, host.release_at(LAST_GOOD)}
     _point(host, "current", release)
@@ -118,12 +118,12 @@ def switch(host: Host, release: str) -> None:
         shutil.rmtree(f"{folder}/{name}")
 
 
-def mark_good(host: Host) -> None:
+def mark_good(host: ManagedHost) -> None:
     if host.release and host.release != host.release_at(LAST_GOOD):
         _point(host, LAST_GOOD, host.release)
 
 
-def go_back(host: Host) -> str | None:
+def go_back(host: ManagedHost) -> str | None:
     """Make the last release that worked the current one, if it is not. Returns its name then."""
     good = host.release_at(LAST_GOOD)
     if not good or good == host.release:

@@ -21,9 +21,9 @@ from ._host import (
     MARK,
     MOCK_ROOT,
     RUN_FOLDER,
-    Failure,
-    Host,
+    ManagedHost,
     Result,
+    TaskError,
     digest_of,
     read_text,
 )
@@ -57,12 +57,12 @@ def read_environment(text: str) -> dict[str, str]:
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in pairs}
 
 
-def wanted_settings(host: Host, wanted: Result) -> Result:
+def wanted_settings(host: ManagedHost, wanted: Result) -> Result:
     stored = json.loads(read_text(host.path(SETTINGS)) or "{}").get("roles", {})
     return {role: own for role, own in {**stored, **wanted["settings"]}.items() if own}
 
 
-def wanted_environment(host: Host, settings: Result, unit: str | None) -> dict[str, str]:
+def wanted_environment(host: ManagedHost, settings: Result, unit: str | None) -> dict[str, str]:
     """The agent reports DECAF_ROLLOUT, so a restart that a failed run missed is made up for."""
     environment = dict(settings[MAIN_ROLE])
     for role in sorted(set(settings) - {MAIN_ROLE}):
@@ -76,7 +76,7 @@ def wanted_environment(host: Host, settings: Result, unit: str | None) -> dict[s
     }
 
 
-def manager_of(module: AnsibleModule, host: Host) -> Manager:
+def manager_of(module: AnsibleModule, host: ManagedHost) -> Manager:
     return Systemd(module) if host.is_whole else Process(host)
 
 
@@ -93,31 +93,33 @@ def problems_in(status: Result) -> list[str]:
     return list(filter(None, found))
 
 
-def wait_for_agent(module: AnsibleModule, host: Host, manager: Manager, timeout: int) -> None:
+def wait_for_agent(
+    module: AnsibleModule, host: ManagedHost, manager: Manager, timeout: int
+) -> None:
     in_time = wait_until(lambda: has_settled(host.agent_status), timeout)
     status = host.agent_status
     if (problems := problems_in(status)) or not in_time:
         cause = "; ".join(problems or status.get("pending", {}).values())
-        raise Failure(f"node-agent is not ready: {cause or last_complaint(manager.log())}")
+        raise TaskError(f"node-agent is not ready: {cause or last_complaint(manager.log())}")
     for warning in status["warnings"]:
         if warning.startswith(NO_KERNEL_LOG):  # Whatever reads the log would pass a broken node.
             fix = "mend that, or set node_agent_kernel_log to a file, or to '' to do without"
-            raise Failure(f"{warning}; {fix}")
+            raise TaskError(f"{warning}; {fix}")
         module.warn(warning)
 
 
-def install(module: AnsibleModule, host: Host, files: FileChanges, wanted: Result) -> bool:
+def install(module: AnsibleModule, host: ManagedHost, files: FileChanges, wanted: Result) -> bool:
     """Returns whether the agent was started or restarted."""
     manager = manager_of(module, host)
     if 0 < len((wanted["ib_secret"] or "").strip().encode()) < 16:
-        raise Failure("the InfiniBand secret is shorter than 16 bytes; make a longer one")
+        raise TaskError("the InfiniBand secret is shorter than 16 bytes; make a longer one")
     settings = wanted_settings(host, wanted)
     stored = json.dumps({"version": 1, "roles": settings}, sort_keys=True) if settings else None
     if MAIN_ROLE not in settings:  # Another role came first. Its settings wait for the agent.
         files.put(host.path(SETTINGS), stored, 0o600)
         return False
     if not host.release and not module.check_mode:
-        raise Failure(NOT_INSTALLED)
+        raise TaskError(NOT_INSTALLED)
     unit = (wanted["unit"] or read_text(UNIT_PATH)) if host.is_whole else None
     environment, old = wanted_environment(host, settings, unit), read_text(host.path(ENVIRONMENT))
     restart = (
@@ -142,26 +144,26 @@ def install(module: AnsibleModule, host: Host, files: FileChanges, wanted: Resul
         if module.check_mode:
             return restart
         if restart and not manager.start(environment):
-            raise Failure(f"node-agent did not start: {last_complaint(manager.log())}")
+            raise TaskError(f"node-agent did not start: {last_complaint(manager.log())}")
         if (was_disabled or UNIT_PATH in files) and not restart:
             manager.refresh()
         wait_for_agent(module, host, manager, wanted["timeout"])
         if restart or host.path(f"{CONFIG_FOLDER}/config.yaml") in files:
             for warning in host.agent_status.get("ended", ()):
                 module.warn(warning)
-    except (Failure, OSError) as error:
+    except (TaskError, OSError) as error:
         if not module.check_mode:
             release = _release.go_back(host) if restart else None
             roll_back(host, manager, files, old, restarted=restart)
             if release:
-                raise Failure(f"{error}; the host is back on release {release}") from None
+                raise TaskError(f"{error}; the host is back on release {release}") from None
         raise
     _release.mark_good(host)
     return restart
 
 
 def roll_back(
-    host: Host, manager: Manager, files: FileChanges, old: str | None, *, restarted: bool
+    host: ManagedHost, manager: Manager, files: FileChanges, old: str | None, *, restarted: bool
 ) -> None:
     if old is None:
         manager.stop()
@@ -173,21 +175,21 @@ def roll_back(
         manager.refresh()
 
 
-def clear_up(module: AnsibleModule, host: Host) -> None:
+def clear_up(module: AnsibleModule, host: ManagedHost) -> None:
     """An agent that was killed has left its mounts, its devices and containerd's config."""
     if host.release and os.path.isdir(host.path(MOCK_ROOT)):
         places = [f"--host-root={host.root}", f"--host-fs={host.root}"]
         code, _out, error = module.run_command([host.command("node-agent"), "teardown", *places])
         if code:
-            raise Failure(last_complaint(error))
+            raise TaskError(last_complaint(error))
 
 
-def uninstall(module: AnsibleModule, host: Host, files: FileChanges) -> None:
+def uninstall(module: AnsibleModule, host: ManagedHost, files: FileChanges) -> None:
     manager = manager_of(module, host)
     if not module.check_mode:
         manager.stop()
         if is_running(host):
-            raise Failure("a node-agent that this role did not start is running; stop it first")
+            raise TaskError("a node-agent that this role did not start is running; stop it first")
         clear_up(module, host)
     for name in (*DOCUMENTS, *map(os.path.basename, (ENVIRONMENT, SETTINGS))):
         files.put(host.path(f"{CONFIG_FOLDER}/{name}"), None)

@@ -55,12 +55,12 @@ restarted:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._files import FileChanges
-from ..module_utils._host import SERVICE_OPTIONS, STATE_OPTION, Host, Result, run_module
+from ..module_utils._host import SERVICE_OPTIONS, STATE_OPTION, ManagedHost, Result, run_module
 from ..module_utils._lock import alone
 from ..module_utils._service import install, uninstall
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     files, restarted = FileChanges(module), False
     with alone(module, host):
         if module.params["state"] == "present":

@@ -69,7 +69,7 @@ from datetime import datetime, timezone
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import STATE_OPTION, Failure, Host, Result, run_module
+from ..module_utils._host import STATE_OPTION, ManagedHost, Result, TaskError, run_module
 
 MOST_SKEW_SECONDS = 60
 MOST_LATE_SECONDS = 1
@@ -82,7 +82,7 @@ def seconds_to_start(module: AnsibleModule) -> float:
     try:
         instant = datetime.fromisoformat(start.replace("Z", "+00:00")).timestamp()
     except ValueError:
-        raise Failure(f"start: {start!r} is no time such as 2027-01-31T09:30:00Z") from None
+        raise TaskError(f"start: {start!r} is no time such as 2027-01-31T09:30:00Z") from None
     skew = time.time() - module.params["sent"]
     if abs(skew) > MOST_SKEW_SECONDS:
         module.warn(
@@ -92,7 +92,9 @@ def seconds_to_start(module: AnsibleModule) -> float:
     return instant - time.time()
 
 
-def replace(module: AnsibleModule, host: Host, schedule: list[Result], start: str | None) -> Result:
+def replace(
+    module: AnsibleModule, host: ManagedHost, schedule: list[Result], start: str | None
+) -> Result:
     """Remove what is left of the campaign, and add the schedule, in one change."""
     name = module.params["name"]
     changes = [{"command": "fault", "gpu": "all", "state": "absent", "campaign": name}]
@@ -100,7 +102,7 @@ def replace(module: AnsibleModule, host: Host, schedule: list[Result], start: st
     return _ctl.apply(module, host, changes)
 
 
-def play(module: AnsibleModule, host: Host) -> Result:
+def play(module: AnsibleModule, host: ManagedHost) -> Result:
     schedule, start = module.params["schedule"], module.params["start"]
     if not start or not module.params["sent"]:
         return replace(module, host, schedule, start)
@@ -114,15 +116,15 @@ def play(module: AnsibleModule, host: Host) -> Result:
     return {**replace(module, host, schedule, start), "starts_in": round(seconds, 3)}
 
 
-def call_off(module: AnsibleModule, host: Host) -> Result:
+def call_off(module: AnsibleModule, host: ManagedHost) -> Result:
     if _ctl.is_up(host):
         return replace(module, host, [], None)
     if _ctl.is_installed(host):
-        raise Failure("the node is not up, and would go on with its schedule; start node-agent")
+        raise TaskError("the node is not up, and would go on with its schedule; start node-agent")
     return {"changed": False}
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     return play(module, host) if module.params["state"] == "present" else call_off(module, host)
 
 

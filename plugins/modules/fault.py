@@ -90,10 +90,10 @@ after:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._changes import apply_options, options_of
-from ..module_utils._host import Host, Result, run_module
+from ..module_utils._host import ManagedHost, Result, run_module
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     return apply_options(module, host, "fault")
 
 

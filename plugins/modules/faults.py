@@ -67,10 +67,10 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
 from ..module_utils._changes import LIST_OPTIONS, listed_changes
-from ..module_utils._host import Host, Result, run_module
+from ..module_utils._host import ManagedHost, Result, run_module
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     changes = listed_changes(module.params)
     return _ctl.apply(module, host, changes, exclusive=module.params["exclusive"])
 

@@ -47,10 +47,10 @@ after:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import GPU, Host, Result, run_module
+from ..module_utils._host import GPU, ManagedHost, Result, run_module
 
 
-def reset(module: AnsibleModule, host: Host) -> Result:
+def reset(module: AnsibleModule, host: ManagedHost) -> Result:
     return _ctl.change(module, host, "gpu-reset", _ctl.gpu_flag(module), adds=False)
 
 

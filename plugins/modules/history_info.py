@@ -80,12 +80,12 @@ import time
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import Host, Result, run_module
+from ..module_utils._host import ManagedHost, Result, run_module
 
 FILTERS = ("since", "campaign")
 
 
-def read(module: AnsibleModule, host: Host) -> Result:
+def read(module: AnsibleModule, host: ManagedHost) -> Result:
     flags = [f"--{key}={module.params[key]}" for key in FILTERS if module.params[key]]
     return {"changed": False, **_ctl.call(module, host, "history", *flags), "time": time.time()}
 

@@ -46,7 +46,7 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import MOCK_ROOT, Failure, Host, Result, read_text, run_module
+from ..module_utils._host import MOCK_ROOT, ManagedHost, Result, TaskError, read_text, run_module
 from ..module_utils._managers import is_running, wait_until
 
 OPTIONS: dict[str, Result] = {
@@ -57,7 +57,7 @@ PEERS = f"{MOCK_ROOT}/ib/peers.json"
 MOST_NAMED = 5
 
 
-def read_peers(host: Host) -> Result:
+def read_peers(host: ManagedHost) -> Result:
     """Return each other node, with why it is absent or None."""
     text = read_text(host.path(PEERS))
     return dict(json.loads(text)["peers"]) if text else {}
@@ -72,11 +72,11 @@ def problems_of(peers: Result, running: list[str]) -> list[str]:
     return problems
 
 
-def check(module: AnsibleModule, host: Host) -> Result:
+def check(module: AnsibleModule, host: ManagedHost) -> Result:
     if module.check_mode:  # No agent has been started or changed.
         return {"changed": False, "joined": []}
     if read_peers(host) and not is_running(host):
-        raise Failure("node-agent has ended, and the InfiniBand fabric lacks this node")
+        raise TaskError("node-agent has ended, and the InfiniBand fabric lacks this node")
     running = module.params["running"]
     peers: Result = {}
 
@@ -87,7 +87,7 @@ def check(module: AnsibleModule, host: Host) -> Result:
 
     if not wait_until(is_whole, module.params["timeout"]):
         problems = problems_of(peers, running)
-        raise Failure(
+        raise TaskError(
             f"The InfiniBand fabric lacks {len(problems)} of this node's {len(peers)} peers. "
             f"{'. '.join(problems[:MOST_NAMED])}. "
             "Give each host a node_agent_ib_address at which the others reach it, open "

@@ -64,10 +64,10 @@ after:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import GPU, STATE_OPTION, Host, Result, run_module
+from ..module_utils._host import GPU, STATE_OPTION, ManagedHost, Result, run_module
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     present = module.params["state"] == "present"
     words = "mig", _ctl.gpu_flag(module), "--instances=-" if present else "--disable"
     return _ctl.change(module, host, *words, data=module.params["instances"], adds=present)

@@ -79,10 +79,10 @@ import os
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import GPU, Host, Result, run_module
+from ..module_utils._host import GPU, ManagedHost, Result, run_module
 
 
-def describe(module: AnsibleModule, host: Host) -> Result:
+def describe(module: AnsibleModule, host: ManagedHost) -> Result:
     status = host.agent_status
     running = os.path.exists(f"/proc/{status.get('pid')}")
     problems = [*status.get("errors", {}).values(), *status.get("refused", {}).values()]

@@ -48,12 +48,12 @@ release:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._files import FileChanges
-from ..module_utils._host import PAYLOAD_OPTIONS, Host, Result, run_module
+from ..module_utils._host import PAYLOAD_OPTIONS, ManagedHost, Result, run_module
 from ..module_utils._lock import alone
 from ..module_utils._programs import LOADER_ENTRY, install, uninstall
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     files, is_present = FileChanges(module), module.params["state"] == "present"
     if is_present:
         files.make_folder(host.root)

@@ -74,9 +74,9 @@ from ..module_utils._host import (
     MARK,
     MOCK_ROOT,
     PREFLIGHT_OPTIONS,
-    Failure,
-    Host,
+    ManagedHost,
     Result,
+    TaskError,
     digest_of,
     read_text,
     run_module,
@@ -99,7 +99,7 @@ DRIVER_FILES = (
 )
 
 
-def loader_folders(host: Host, first: str) -> Iterator[str]:
+def loader_folders(host: ManagedHost, first: str) -> Iterator[str]:
     """Those that the loader's config names, with the files that it includes."""
     files = [host.path(first)]
     for path in files:
@@ -114,7 +114,7 @@ def loader_folders(host: Host, first: str) -> Iterator[str]:
                 yield " ".join(words)
 
 
-def real_hardware(host: Host) -> Iterator[str]:
+def real_hardware(host: ManagedHost) -> Iterator[str]:
     def foreign(pattern: str) -> list[str]:
         """What the agent shows at the real paths leads into its own tree."""
         found = sorted(glob.glob(glob.escape(host.path("")) + pattern))
@@ -136,7 +136,7 @@ def real_hardware(host: Host) -> Iterator[str]:
         yield from (f"driver ({path})" for path in foreign(pattern))
 
 
-def is_converged(module: AnsibleModule, host: Host, facts: Result) -> bool:
+def is_converged(module: AnsibleModule, host: ManagedHost, facts: Result) -> bool:
     """On the release that it has. The installers themselves say so, in check mode."""
     if not module.params["agent"] or facts["release"] not in facts["releases"]:
         return False
@@ -155,17 +155,17 @@ def is_converged(module: AnsibleModule, host: Host, facts: Result) -> bool:
     return True
 
 
-def check(module: AnsibleModule, host: Host) -> Result:
+def check(module: AnsibleModule, host: ManagedHost) -> Result:
     for found in real_hardware(host):
-        raise Failure(f"this host has a real NVIDIA {found}; take it out of the play")
+        raise TaskError(f"this host has a real NVIDIA {found}; take it out of the play")
     for path in (path for name in COMMANDS for path in host.places_of(name)):
         if os.path.lexists(path) and MARK not in (read_text(path) or ""):
-            raise Failure(f"{path} is not Decaf's, and would be replaced; move it first")
+            raise TaskError(f"{path} is not Decaf's, and would be replaced; move it first")
     library, glibc = platform.libc_ver()
     if platform.machine() not in MACHINES or library != "glibc":
-        raise Failure(f"Decaf needs Linux with glibc, on {' or '.join(MACHINES)}")
+        raise TaskError(f"Decaf needs Linux with glibc, on {' or '.join(MACHINES)}")
     if host.is_whole and not os.path.isdir("/run/systemd/system"):
-        raise Failure("this host does not run systemd; set decaf_root to keep a node in a folder")
+        raise TaskError("this host does not run systemd; set decaf_root to keep a node in a folder")
     releases = glob.glob(glob.escape(host.path(f"{HOME}/releases")) + "/*")
     facts = {
         "machine": platform.machine(),

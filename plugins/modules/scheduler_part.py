@@ -70,9 +70,9 @@ from ..module_utils._host import (
     CONFIG_FOLDER,
     MARK,
     PART_OPTIONS,
-    Failure,
-    Host,
+    ManagedHost,
     Result,
+    TaskError,
     read_text,
     run_module,
 )
@@ -83,9 +83,9 @@ from ..module_utils._managers import journal_of, wait_until
 class Part:
     """Its record has what its paths held before, the folders that it made, and whom to restart."""
 
-    def __init__(self, module: AnsibleModule, host: Host, name: str) -> None:
+    def __init__(self, module: AnsibleModule, host: ManagedHost, name: str) -> None:
         if not re.fullmatch(r"[a-z][a-z-]*", name):
-            raise Failure(f"name: expected a word in lower case, got {name!r}")
+            raise TaskError(f"name: expected a word in lower case, got {name!r}")
         self.module, self.host, self.name, self.unit = module, host, name, f"decaf-{name}.service"
         self.record_path = host.path(f"{CONFIG_FOLDER}/part-{name}.json")
         self.unit_path = f"/etc/systemd/system/{self.unit}"
@@ -117,20 +117,22 @@ class Part:
         wanted.update({path: self.launcher(words) for path, words in given["launchers"].items()})
         if given["service"]:
             if not self.host.is_whole:
-                raise Failure(f"{self.name} needs systemd, which a node in a folder lacks")
+                raise TaskError(f"{self.name} needs systemd, which a node in a folder lacks")
             script = f"/usr/local/libexec/decaf-{self.name}"
             wanted[script] = self.launcher(given["service"])
             wanted[self.unit_path] = given["unit"], 0o644
         for path in wanted:
             if not os.path.isabs(path):
-                raise Failure(f"expected an absolute path, got {path!r}")
+                raise TaskError(f"expected an absolute path, got {path!r}")
         return wanted
 
     def place_of(self, path: str) -> str:
         """A site's link stays a link, and the file that it leads to is written."""
         place = os.path.realpath(self.host.path(path))
         if os.path.lexists(place) and not os.path.isfile(place):
-            raise Failure(f"{self.host.path(path)} is or leads to {place}, which is no plain file")
+            raise TaskError(
+                f"{self.host.path(path)} is or leads to {place}, which is no plain file"
+            )
         return place
 
     def write(self, wanted: dict[str, tuple[str, int]], restart: str | None) -> None:
@@ -166,17 +168,17 @@ class Part:
         if not os.path.exists(status):
             said = journal_of(self.module, self.unit, since).splitlines()
             cause = next((x for x in reversed(said) if x.startswith("decaf-scheduler: ")), None)
-            raise Failure(f"{self.unit} did not start: {cause or '; '.join(said[-3:])}")
+            raise TaskError(f"{self.unit} did not start: {cause or '; '.join(said[-3:])}")
 
     def restart_scheduler(self, unit: str | None) -> None:
         running = unit and self.host.is_whole and self.systemctl("is-active", "--", unit)
         if unit and running and not self.systemctl("restart", "--", unit):
-            raise Failure(f"{unit} does not start with these files; see `journalctl -u {unit}`")
+            raise TaskError(f"{unit} does not start with these files; see `journalctl -u {unit}`")
 
     def install(self) -> bool:
         given, had_service = self.module.params, os.path.exists(self.unit_path)
         if not self.host.release and not self.module.check_mode:
-            raise Failure(_ctl.NOT_INSTALLED)
+            raise TaskError(_ctl.NOT_INSTALLED)
         stopped = bool(given["service"]) and not self.systemctl("is-active", self.unit)
         try:
             self.write(self.wanted(), given["restart"])
@@ -184,7 +186,7 @@ class Part:
                 self.start()
             if not self.module.check_mode and self.files.diff:
                 self.restart_scheduler(given["restart"])
-        except (Failure, OSError):
+        except (TaskError, OSError):
             if not self.module.check_mode:
                 self.roll_back(had_service=had_service)
             raise
@@ -220,12 +222,12 @@ class Part:
             self.restart_scheduler(self.record["restart"])
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     with alone(module, host):
         return change(module, host)
 
 
-def change(module: AnsibleModule, host: Host) -> Result:
+def change(module: AnsibleModule, host: ManagedHost) -> Result:
     name = module.params["name"]
     if module.params["state"] == "present":
         started = (part := Part(module, host, name)).install()

@@ -66,7 +66,7 @@ from pathlib import PurePath
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._files import FileChanges, partial_of, remove_empty, write
-from ..module_utils._host import Host, Result, digest_of, read_text, run_module
+from ..module_utils._host import ManagedHost, Result, digest_of, read_text, run_module
 from ..module_utils._lock import alone
 
 SYSTEM_FOLDERS = ("/", "/opt", "/srv", "/usr", "/usr/local", "/usr/local/lib", "/var", "/var/lib")
@@ -84,7 +84,7 @@ def place(module: AnsibleModule, folder: str, changes: FileChanges) -> None:
                 write(path, file.read(), 0o755 if module.params["executable"] else 0o644)
 
 
-def remove(module: AnsibleModule, host: Host, changes: FileChanges) -> None:
+def remove(module: AnsibleModule, host: ManagedHost, changes: FileChanges) -> None:
     folder, pattern = module.params["folder"], module.params["needed_by"]
     paths = [f"{folder}/{name}" for name in dict.fromkeys(module.params["remove"])]
     paths += map(partial_of, list(paths))  # Of a run that was cut short.
@@ -103,7 +103,7 @@ def remove(module: AnsibleModule, host: Host, changes: FileChanges) -> None:
             remove_empty(host.path(x) for x in above if x not in SYSTEM_FOLDERS)
 
 
-def converge(module: AnsibleModule, host: Host) -> Result:
+def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     folder, changes = module.params["folder"], FileChanges(module)
     with alone(module, host):
         place(module, host.path(folder), changes)

@@ -46,7 +46,7 @@ under_way:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import Host, Result, run_module
+from ..module_utils._host import ManagedHost, Result, run_module
 
 
 def campaigns_in(status: Result) -> Result:
@@ -64,7 +64,7 @@ def campaigns_in(status: Result) -> Result:
     return campaigns
 
 
-def survey(module: AnsibleModule, host: Host) -> Result:
+def survey(module: AnsibleModule, host: ManagedHost) -> Result:
     node = _ctl.call(module, host, "fault", "survey") if _ctl.is_up(host) else None
     under_way = {}
     if node and node["campaigns"]:

@@ -11,7 +11,12 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._host import Failure
+from ..module_utils._host import TaskError
+from ._source import make_importable
+
+make_importable()
+
+from decaf_model.base.errors import DecafError, explain
 
 Result = dict[str, Any]
 MOST_NAMED = 20
@@ -33,7 +38,9 @@ class Action(ActionBase):
         args = self.validate_argument_spec(self.argument_spec)[1]
         try:
             return self.act(args, task_vars or {})
-        except (Failure, OSError) as error:
+        except (DecafError, OSError) as error:
+            return {"failed": True, "changed": False, "msg": explain(error)}
+        except TaskError as error:
             return {"failed": True, "changed": False, "msg": str(error)}
         finally:
             if not self._task.async_val:
@@ -49,7 +56,7 @@ class Action(ActionBase):
         except AnsibleError:
             if os.path.exists(name):
                 return os.path.abspath(name)
-            raise Failure(f"cannot find {name!r}; {fix}") from None
+            raise TaskError(f"cannot find {name!r}; {fix}") from None
 
     def send(self, path: str, name: str) -> str:
         """Copy a file to the host for this task only, and return its path there."""

@@ -7,16 +7,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 
-from ..module_utils._host import Failure
+from ..module_utils._host import TaskError
 from ._source import make_importable
 
 make_importable()
 
-from decaf_agent.core import settings
 from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.kinds import Reader
-from decaf_model.spec import formats, topology
+from decaf_model.spec import agent_settings, formats, topology
 
 
 @contextlib.contextmanager
@@ -24,7 +23,7 @@ def failing_plainly() -> Iterator[None]:
     try:
         yield
     except (DecafError, OSError) as error:
-        raise Failure(explain(error)) from None
+        raise TaskError(explain(error)) from None
 
 
 def topology_of(item: document.Item, source: str) -> str | None:
@@ -44,14 +43,16 @@ def environment_of(flags: Mapping[str, object]) -> dict[str, str]:
     given = {}
     for key, value in flags.items():
         name = key.lstrip("-").replace("-", "_")
-        if name not in settings.FLAGS:
-            raise Failure(f"node-agent has no flag {key!r}; see `node-agent start --help`")
+        if name not in agent_settings.FLAGS:
+            raise TaskError(f"node-agent has no flag {key!r}; see `node-agent start --help`")
         if not (text := _spell(value)).isprintable():
-            raise Failure(f"{settings.option_name(name)}: expected one line of text, got {text!r}")
+            raise TaskError(
+                f"{agent_settings.option_name(name)}: expected one line of text, got {text!r}"
+            )
         given[name] = text
     with failing_plainly():
-        settings.read(given, {})
-    return {settings.FLAGS[name].variable: text for name, text in given.items()}
+        agent_settings.read(given, {})
+    return {agent_settings.FLAGS[name].variable: text for name, text in given.items()}
 
 
 def _spell(value: object) -> str:

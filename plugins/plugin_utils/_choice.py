@@ -7,24 +7,30 @@ from __future__ import annotations
 import hashlib
 from pathlib import Path
 
-from . import _payload, _smi_package
 from ._action import Action, Result
+
+# isort: split
+from decaf_controller.payload import build, manifest, smi_package, sources
+from decaf_controller.payload.platforms import Platform
 
 
 class Choice:
     """`host` is what preflight found, and `args` has the options `src` and `nvidia_smi`."""
 
     def __init__(self, action: Action, args: Result, host: Result) -> None:
-        self._kind = host["machine"], host["glibc"]
+        self._platform = Platform(host["machine"], host["glibc"])
         self._prebuilt: Path | None = None
         self.smi = self.smi_digest = None
-        if named := args["nvidia_smi"]:
-            self.smi = _smi_package.program_in(action.find(named), host["machine"])
+        if args["nvidia_smi"]:
+            self.smi = smi_package.program_in(action.find(args["nvidia_smi"]), host["machine"])
             self.smi_digest = hashlib.sha256(self.smi).hexdigest()
-        if source := args["src"]:
-            self._prebuilt, self.release = _payload.prebuilt(Path(action.find(source)), *self._kind)
+        if args["src"]:
+            place = Path(action.find(args["src"]))
+            self._prebuilt, description = manifest.find_prebuilt(place, self._platform)
+            self.release = description.release
         else:
-            self.release = _payload.release_name(host["machine"])
+            self.release = sources.release_name(host["machine"])
 
     def archive(self) -> Path:
-        return self._prebuilt or _payload.cached(*self._kind)
+        """Return the payload, building it if need be."""
+        return self._prebuilt or build.archive_for(self._platform)

@@ -9,19 +9,16 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-HOST_PACKAGES = {
+PACKAGE_FOLDERS = {
     "decaf_model": "model",
     "decaf_processes": "model",
-    "decaf_agent": "agent",
-    "decaf_ctl": "ctl",
-    "decaf_schedulers": "schedulers",
+    "decaf_controller": "controller",
 }
-PACKAGES = {**HOST_PACKAGES, "decaf_controller": "controller"}
 
 
 def make_importable() -> None:
-    """The collection's copy is what hosts get, so it beats any that pip has installed."""
-    for name, folder in PACKAGES.items():
+    """Load the collection's packages. Hosts get that copy, so it beats any that pip installed."""
+    for name, folder in PACKAGE_FOLDERS.items():
         spec = importlib.util.spec_from_file_location(name, ROOT / folder / name / "__init__.py")
         if name not in sys.modules and spec and spec.loader:
             sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -11,17 +11,24 @@ from ._action import Action, Result
 
 
 class Supplier(Action):
-    def ask(self, task_vars: Result, **request: object) -> Result:
-        return dict(self._execute_module("decaf.gpu.supply", request, task_vars=task_vars))
+    def run_supply(self, task_vars: Result, **options: object) -> Result:
+        """Run module supply on the host."""
+        return dict(self._execute_module("decaf.gpu.supply", options, task_vars=task_vars))
 
     def deliver(
-        self, task_vars: Result, has: Result, sources: dict[str, Path], **request: object
+        self,
+        task_vars: Result,
+        digests_on_host: dict[str, str],
+        sources: dict[str, Path],
+        **options: object,
     ) -> Result:
-        stale = {name: x for name, x in sources.items() if has.get(name) != digest_of(str(x))}
+        """Send and place those of the files that the host lacks, or has another version of."""
+        stale = []
+        for name, source in sources.items():
+            if digests_on_host.get(name) != digest_of(str(source)):
+                stale.append(name)
         if not stale or self._task.check_mode:
-            return {
-                "changed": bool(stale),
-                "diff": {"before": "", "after": "".join(f"{x}\n" for x in stale)},
-            }
-        sent = {name: self.send(str(source), source.name) for name, source in stale.items()}
-        return self.ask(task_vars, sent=sent, **request)
+            listing = "".join(f"{name}\n" for name in stale)
+            return {"changed": bool(stale), "diff": {"before": "", "after": listing}}
+        sent = {name: self.send(str(sources[name]), sources[name].name) for name in stale}
+        return self.run_supply(task_vars, sent=sent, **options)

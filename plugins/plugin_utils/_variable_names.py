@@ -7,7 +7,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Collection, Mapping
 
-from ..module_utils._host import Failure, Result
+from ..module_utils._host import Result, TaskError
 from . import _command_line, _misspelling, _playbooks
 
 IF_YOURS = f"if it is your own, list it in {_playbooks.OWN_VARIABLES}"
@@ -29,14 +29,14 @@ def refuse_misspelt(scopes: Collection[Result], read: Collection[str]) -> None:
     own = _misspelling.used_by_user(scopes) if suspects else set()
     for name, meant in suspects.items():
         if name not in own:
-            raise Failure(f"{name} is no variable of Decaf's; write {meant}, or {IF_YOURS}")
+            raise TaskError(f"{name} is no variable of Decaf's; write {meant}, or {IF_YOURS}")
 
 
 def refuse_unused(scopes: Collection[Result], playbooks: Collection[str]) -> None:
     """Fail on a variable that was typed after -e, and that none of these playbooks would use."""
     typed = _command_line.typed_variables()
     if _command_line.STRAY_WORDS in typed:
-        raise Failure("-e has a word that is not NAME=VALUE; quote a value that has spaces")
+        raise TaskError("-e has a word that is not NAME=VALUE; quote a value that has spaces")
     defined = set().union(*scopes)
     mistakes = {}
     for name in sorted(typed):
@@ -46,7 +46,7 @@ def refuse_unused(scopes: Collection[Result], playbooks: Collection[str]) -> Non
     own = _misspelling.used_by_user(scopes) if mistakes else set()
     for name, mistake in mistakes.items():
         if name not in own:
-            raise Failure(mistake)
+            raise TaskError(mistake)
 
 
 def refuse_misplaced(inventory: Mapping[str, Result], play: Result, playbook: str) -> None:
@@ -59,12 +59,12 @@ def refuse_misplaced(inventory: Mapping[str, Result], play: Result, playbook: st
             if name not in variables:
                 continue
             if name in _playbooks.PLAY_KEYWORDS:
-                raise Failure(
+                raise TaskError(
                     f"{name} is set for {host}, but Ansible reads it before it looks at any host;"
                     " give it with -e, or in the vars of import_playbook"
                 )
             if name in _playbooks.FLEET_WIDE and variables[name] != first_variables.get(name):
-                raise Failure(
+                raise TaskError(
                     f"{name} holds for the whole play, but {first_host} and {host} differ in it;"
                     " give it with -e, or set it for the group all"
                 )

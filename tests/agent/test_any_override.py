@@ -2,7 +2,6 @@
 
 import pytest
 
-from decaf_agent.core import settings
 from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.simulator import Context, Pass
@@ -13,7 +12,7 @@ from decaf_model.base.kinds import Int
 from decaf_model.base.tree import put
 from decaf_model.faults import entries, xids
 from decaf_model.node.history import Message
-from decaf_model.spec import overrides, profile
+from decaf_model.spec import agent_settings, overrides, profile
 from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 
@@ -40,7 +39,7 @@ def layers():
 def test_every_simulator_copes_with_every_extreme(tmp_path, text):
     (path := tmp_path / "profile.yaml").write_text(text)
     resolved = resolve(profile.load(str(path)), HostFacts("node-a", 2, gpu_count=1), "test")
-    chosen = settings.read(
+    chosen = agent_settings.read(
         {"host_root": str(tmp_path), "kernel_log": "", "feature_gates": "IMEXDownload=false"}, {}
     )
     simulators = catalogue.build(Context(chosen, HostRoot(chosen.host_root), Desk()))

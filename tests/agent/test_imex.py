@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from decaf_agent.simulators.imex import archive
 from decaf_model.base.errors import DecafError
+from decaf_model.spec.imex import archive
 from support.imex import NAME, pack, serving, sha256
 from support.tools import eventually, run
 

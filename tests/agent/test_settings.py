@@ -2,12 +2,12 @@ import socket
 
 import pytest
 
-from decaf_agent.core import gates, settings
+from decaf_model.spec import agent_settings, gates
 from support.agent import Agent
 
 
 def test_the_defaults():
-    found = settings.read({"config": "h100"}, {})
+    found = agent_settings.read({"config": "h100"}, {})
     assert (found.host_root, found.health_addr, found.kernel_log) == (
         "/host",
         ("", 9090),
@@ -30,7 +30,7 @@ def test_a_flag_beats_its_variable_and_empty_text_has_its_meaning():
         "MOKKA_LOG_LEVEL": "bogus",
         "MOKKA_AGENT_RESYNC_INTERVAL": "1m30.5s",
     }
-    found = settings.read({"log_level": "warning"}, environ)
+    found = agent_settings.read({"log_level": "warning"}, environ)
     assert (found.config, found.health_addr, found.kernel_log) == ("t4", None, "")
     assert (found.log_level, found.log_format, found.resync_interval) == ("warn", "json", 90.5)
 

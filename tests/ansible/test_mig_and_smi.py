@@ -1,7 +1,6 @@
 """Module `mig`, and NVIDIA's nvidia-smi from a package, in real plays."""
 
 import gzip
-import importlib
 import io
 import os
 import struct
@@ -9,8 +8,10 @@ import tarfile
 
 import pytest
 
+from decaf_controller.payload import smi_package
+from decaf_model.base.errors import DecafError
 from support import clients
-from support.tools import REPO, run
+from support.tools import run
 
 PROGRAM = b"\x7fELF".ljust(18, b"\0") + b"\x3e\0 and so on"
 
@@ -60,19 +61,15 @@ def tar(name):
 
 
 @pytest.mark.parametrize("pack", [rpm, tar])
-def test_other_packages_and_wrong_ones(tmp_path, monkeypatch, pack):
-    monkeypatch.syspath_prepend(REPO)
-    unpacker, path = (
-        importlib.import_module("plugins.plugin_utils._smi_package"),
-        tmp_path / "package",
-    )
+def test_other_packages_and_wrong_ones(tmp_path, pack):
+    path = tmp_path / "package"
     path.write_bytes(good := pack(b"./usr/bin/nvidia-smi"))
-    assert unpacker.program_in(str(path), "x86_64") == PROGRAM
+    assert smi_package.program_in(str(path), "x86_64") == PROGRAM
     for data, cause in (
         (good, "is for x86_64, and this host is aarch64"),
         (pack(b"./usr/bin/other"), "has no program called nvidia-smi"),
         (good[:40], "damaged"),
     ):
         path.write_bytes(data)
-        with pytest.raises(unpacker.Failure, match=cause):
-            unpacker.program_in(str(path), "aarch64")
+        with pytest.raises(DecafError, match=cause):
+            smi_package.program_in(str(path), "aarch64")

@@ -7,8 +7,8 @@ import uuid
 
 import pytest
 
-from decaf_agent.simulators.containerd.toolkit import HOME, PROGRAMS
 from decaf_model.base import document
+from decaf_model.spec.toolkit_paths import HOME, PROGRAMS
 from support.imex import NAME, pack, serving, sha256
 from support.plays import Fleet
 from support.tools import eventually

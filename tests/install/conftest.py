@@ -10,5 +10,5 @@ def prebuilt(tmp_path_factory):
     """The folder that `make payload` fills."""
     download()
     folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "plugins.plugin_utils._payload", folder, cwd=REPO)
+    run(sys.executable, "-m", "decaf_controller.payload", folder, cwd=REPO)
     return folder

@@ -17,7 +17,6 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
-    from decaf_agent.core import settings
     from decaf_agent.core.desk import Call, Desk
     from decaf_agent.core.hostroot import HostRoot
     from decaf_agent.core.simulator import Context, Pass
@@ -36,7 +35,7 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_model.changes import timing
     from decaf_model.faults import entries, xids
     from decaf_model.node.history import Message
-    from decaf_model.spec import profile
+    from decaf_model.spec import agent_settings, profile
     from decaf_model.spec.host import HostFacts
     from decaf_model.spec.infiniband import fabric
     from decaf_model.spec.resolve import resolve
@@ -85,7 +84,9 @@ process 0,1 {"used_memory_mib":9,"name":"a","sm_util":5}
 """
 HOST, HERE = HostFacts("node-a", 2, gpu_count=2), store.Store.in_folder(".", print)
 FLAGS = {"host_root": ".", "kernel_log": "", "feature_gates": "IMEXDownload=false"}
-CONTEXT = Context(settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()), Desk())
+CONTEXT = Context(
+    agent_settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()), Desk()
+)
 SIMULATORS = catalogue.build(CONTEXT)
 H100 = resolve(profile.load("h100"), HOST, "h100")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import tomllib
 
-from decaf_agent.simulators.containerd.toolkit import PROGRAMS
 from decaf_lab.image import CACHE, ensure_image
+from decaf_model.spec.toolkit_paths import PROGRAMS
 from support.tools import download, need, run
 
 MODULE = "github.com/containerd/containerd/v2/cmd/containerd@v2.4.2"

@@ -8,7 +8,7 @@ import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from decaf_agent.simulators.imex import archive, pins
+from decaf_model.spec.imex import archive, pins
 
 NAME = pins.pin_for(os.uname().machine).name
 

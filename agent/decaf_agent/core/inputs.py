@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import psutil
 
-from decaf_agent.core.settings import Settings
 from decaf_model.base import document, files
 from decaf_model.base.kinds import Reader
 from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
 from decaf_model.spec import profile, topology
+from decaf_model.spec.agent_settings import Settings
 from decaf_model.spec.formats import DRIVER_VERSION
 from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from decaf_agent.core import staging
 from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import HostRoot
-from decaf_agent.core.settings import Settings
 from decaf_model.base.logs import Problems
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.health import GpuHealth
 from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.profile import Profile
+from decaf_model.spec.agent_settings import Settings
 from decaf_model.store import DRIVER_ROOT
 
 

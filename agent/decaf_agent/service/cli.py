@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import click
 
-from decaf_agent.core import settings
 from decaf_model import __version__
 from decaf_model.base.errors import DecafError, explain, misuse
+from decaf_model.spec import agent_settings
 
 PROGRAM = "node-agent"
 
@@ -22,18 +22,18 @@ class BadConfigError(DecafError):
 
 def _one_value(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
     """Given more than once, a flag that takes a list takes them all. Any other must agree."""
-    if given and settings.FLAGS[option.name or ""].is_list:
+    if given and agent_settings.FLAGS[option.name or ""].is_list:
         return ",".join(given)
     if len(set(given)) > 1:
         raise BadConfigError(f"{option.opts[0]} is given more than once; give one value")
     return given[-1] if given else None
 
 
-def _option(name: str, flag: settings.Flag) -> click.Option:
+def _option(name: str, flag: agent_settings.Flag) -> click.Option:
     default = f", else {flag.default}" if flag.default else ""
     bare = "true" if flag.default == "false" else None
     return click.Option(
-        [settings.option_name(name)],
+        [agent_settings.option_name(name)],
         metavar="[BOOL]" if bare else "TEXT",
         help=f"{flag.help} [${flag.variable}{default}]",
         is_flag=False,
@@ -45,15 +45,17 @@ def _option(name: str, flag: settings.Flag) -> click.Option:
 
 def _options(*names: str) -> list[click.Parameter]:
     return [
-        _option(name, settings.FLAGS[name]) for name in names if settings.FLAGS[name].has_option
+        _option(name, agent_settings.FLAGS[name])
+        for name in names
+        if agent_settings.FLAGS[name].has_option
     ]
 
 
-@click.command(params=_options(*settings.FLAGS))
+@click.command(params=_options(*agent_settings.FLAGS))
 def start(**given: str | None) -> None:
     """Stage a GPU node, and keep it true to its profile until SIGTERM or SIGINT."""
     try:
-        chosen = settings.read(given, os.environ)
+        chosen = agent_settings.read(given, os.environ)
         if not chosen.config:
             raise DecafError("--config is required")
         gc.disable()  # What imports make stays for good, so the collector need never walk it.
@@ -72,7 +74,7 @@ def teardown(**given: str | None) -> None:
     """Remove what an agent that was killed has left behind."""
     from decaf_agent.service import daemon
 
-    daemon.clear_up(settings.read(given, os.environ))
+    daemon.clear_up(agent_settings.read(given, os.environ))
 
 
 @click.group(

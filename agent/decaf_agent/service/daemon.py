@@ -15,7 +15,6 @@ from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.core.inputs import Inputs, Wanted
 from decaf_agent.core.reconciler import STATE, Reconciler
-from decaf_agent.core.settings import Settings
 from decaf_agent.core.simulator import Context
 from decaf_agent.service import probes, sync_socket
 from decaf_agent.service.runfiles import RunFiles
@@ -26,6 +25,7 @@ from decaf_model.base import logs
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.base.tree import Tree
+from decaf_model.spec.agent_settings import Settings
 from decaf_model.store import DRIVER_ROOT, is_due, seconds_to_next
 
 POLL_SECONDS = 5.0

@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 
-from decaf_agent.core import mounts, settings, staging
+from decaf_agent.core import mounts, staging
 from decaf_agent.core.desk import Desk
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
 from decaf_agent.core.simulator import Context, Pass
@@ -29,6 +29,7 @@ from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain, ignore, quote
 from decaf_model.base.logs import Problems
 from decaf_model.node.node import Node
+from decaf_model.spec import agent_settings
 from decaf_model.store import USUAL_SURFACES, Store
 
 NEW_MOUNTS, NEW_USER = 0x0002_0000, 0x1000_0000
@@ -134,7 +135,7 @@ class KernelPaths:
         self._dev.show(entries)
 
 
-def _serve(folder: str, chosen: settings.Settings, ready: int, lifeline: int) -> None:
+def _serve(folder: str, chosen: agent_settings.Settings, ready: int, lifeline: int) -> None:
     """Show the node, write to `ready`, and then follow its changes."""
     store = Store.in_folder(f"{folder}/config", ignore)
     follower, root = Follower(store), HostRoot(chosen.host_root)
@@ -162,7 +163,7 @@ def _serve(folder: str, chosen: settings.Settings, ready: int, lifeline: int) ->
         adapters.close()
 
 
-def _start_follower(folder: str, chosen: settings.Settings, lifeline: int) -> None:
+def _start_follower(folder: str, chosen: agent_settings.Settings, lifeline: int) -> None:
     """Return once the node shows. The follower is no child of the command, which might wait."""
     waiting, ready = os.pipe()
     if child := os.fork():
@@ -194,7 +195,7 @@ def _published(folder: str) -> Node:
 def _prepare(folder: str, surfaces: str, ib_mode: str, lifeline: int) -> None:
     exposed = surfaces or USUAL_SURFACES
     flags = {"host_root": f"{folder}/host", "expose": exposed, "ib_mode": ib_mode}
-    chosen = settings.read(flags, {})
+    chosen = agent_settings.read(flags, {})
     if chosen.expose:
         try:
             _unshare()

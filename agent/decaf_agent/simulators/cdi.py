@@ -14,6 +14,7 @@ from decaf_agent.simulators.infiniband import simulator as infiniband
 from decaf_model.base import document, files, programs
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
+from decaf_model.spec import toolkit_paths
 from decaf_model.store import DRIVER_ROOT
 
 PATH = "/var/run/cdi/nvidia.yaml"
@@ -30,7 +31,7 @@ def _mount(host_path: str, container_path: str) -> Tree:
 
 
 def _hook(program: str, *args: str) -> Tree:
-    return {"hookName": "createContainer", "path": program, "args": [toolkit.HOOK, *args]}
+    return {"hookName": "createContainer", "path": program, "args": [toolkit_paths.HOOK, *args]}
 
 
 def _infiniband_hook() -> Tree:
@@ -114,7 +115,7 @@ class Cdi(Simulator):
             if (versioned := f"{library}.{now.node.installed_version}") in now.staged
         ]
         mounts += [_mount(path, f"{LIBRARIES}/{os.path.basename(path)}") for _, path in names]
-        if names and (hook := toolkit.find(self.root, toolkit.HOOK)):
+        if names and (hook := toolkit.find(self.root, toolkit_paths.HOOK)):
             links = [
                 f"--link={target}::{LIBRARIES}/{link}"
                 for name, path in names

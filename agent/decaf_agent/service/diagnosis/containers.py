@@ -14,6 +14,7 @@ from decaf_agent.simulators.containerd import config, dumps, toolkit
 from decaf_agent.simulators.containerd.commands import Commands
 from decaf_agent.simulators.containerd.edits import Edits
 from decaf_model.base import files
+from decaf_model.spec import toolkit_paths
 
 KIND = "nvidia.com/gpu"
 
@@ -56,13 +57,13 @@ def runtime(patient: Patient) -> Iterator[Verdict]:
         return
     root, chosen = patient.root, patient.status["settings"]
     commands = Commands(chosen["host_fs"] if root.folder else "/")
-    absent = [name for name in toolkit.PROGRAMS if not toolkit.find(root, name)]
+    absent = [name for name in toolkit_paths.PROGRAMS if not toolkit.find(root, name)]
     if not commands.find("containerd"):
         yield Verdict(FAIL, "containerd is not installed", f"install it, and {patient.resync}")
     elif absent:
         yield Verdict(FAIL, f"{', '.join(absent)} not found", f"{SITE} with decaf_containerd")
-    elif not os.path.exists(root.path(toolkit.LAUNCHER)):
-        yield Verdict(FAIL, f"{toolkit.LAUNCHER} is missing", patient.resync)
+    elif not os.path.exists(root.path(toolkit_paths.LAUNCHER)):
+        yield Verdict(FAIL, f"{toolkit_paths.LAUNCHER} is missing", patient.resync)
     elif os.geteuid():
         yield Verdict(SKIPPED, "only root can read containerd's config")
     else:

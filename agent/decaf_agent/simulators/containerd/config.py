@@ -13,10 +13,10 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from decaf_agent.core.hostroot import HostRoot
-from decaf_agent.simulators.containerd import toolkit
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, flatten, get, merge
+from decaf_model.spec import toolkit_paths
 
 OLD_CRI, NEW_CRI = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"
 NRI = "io.containerd.nri.v1.nri"
@@ -50,7 +50,7 @@ class Goal:
             raise DecafError("this containerd was built without the CRI")
         default = _default_runtime(table)
         self.runc = _low_level_runtime(table, default)
-        handler = merge(default, {"options": {"BinaryName": toolkit.LAUNCHER}})
+        handler = merge(default, {"options": {"BinaryName": toolkit_paths.LAUNCHER}})
         cri: Tree = {
             "containerd": {"default_runtime_name": HANDLER, "runtimes": {HANDLER: handler}}
         }
@@ -70,7 +70,7 @@ class Goal:
     def has_handler(self, dump: Tree) -> bool:
         """Return whether a dump has Decaf's handler at all."""
         path = f"containerd.runtimes.{HANDLER}.options.BinaryName"
-        return bool(get(dump["plugins"].get(self._cri), path) == toolkit.LAUNCHER)
+        return bool(get(dump["plugins"].get(self._cri), path) == toolkit_paths.LAUNCHER)
 
     def drop_in(self, version: int) -> str:
         """Return a file with Decaf's changes alone, for a main file of that config version."""
@@ -113,9 +113,11 @@ def _default_runtime(cri: Tree) -> Tree:
 def _low_level_runtime(cri: Tree, default: Tree) -> str:
     """Return the program that NVIDIA's runtime is to call, or nothing for the usual one."""
     program: str = get(default, "options.BinaryName", "")
-    if os.path.basename(program).startswith(toolkit.RUNTIME):  # The site has set it up already.
+    if os.path.basename(program).startswith(
+        toolkit_paths.RUNTIME
+    ):  # The site has set it up already.
         program = get(cri, "containerd.runtimes.runc.options.BinaryName", "")
-    return "" if os.path.basename(program).startswith(toolkit.RUNTIME) else program
+    return "" if os.path.basename(program).startswith(toolkit_paths.RUNTIME) else program
 
 
 def read(root: HostRoot, path: str) -> str | None:

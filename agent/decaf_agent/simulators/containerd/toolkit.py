@@ -10,12 +10,7 @@ import shutil
 from decaf_agent.core import staging
 from decaf_agent.core.hostroot import HostRoot
 from decaf_model.base.errors import DecafError
-
-RUNTIME, CTK, HOOK = PROGRAMS = ("nvidia-container-runtime", "nvidia-ctk", "nvidia-cdi-hook")
-# None of this goes when the agent stops, because running containers still call it.
-HOME = "/usr/local/lib/decaf-toolkit"
-LAUNCHER = f"{HOME}/bin/nvidia-container-runtime.cdi"
-FOLDERS = ("/usr/local/bin", "/usr/bin", "/usr/local/nvidia/toolkit", f"{HOME}/bin")
+from decaf_model.spec.toolkit_paths import CTK, FOLDERS, HOME, LAUNCHER, PROGRAMS, RUNTIME
 
 
 def find(root: HostRoot, name: str) -> str | None:

@@ -1,1 +1,1 @@
-"""NVIDIA's IMEX archive: which one, how it is checked, and how it is fetched."""
+"""NVIDIA's IMEX programs on a node, and the status that they report."""

@@ -6,13 +6,14 @@ import os
 import threading
 import time
 
-from decaf_agent.core import gates, staging
+from decaf_agent.core import staging
 from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Pass, Simulator
-from decaf_agent.simulators.imex import pins
 from decaf_agent.simulators.imex.channels import is_multi_node
 from decaf_model.base import native
 from decaf_model.base.errors import DecafError, explain
+from decaf_model.spec import gates
+from decaf_model.spec.imex import pins
 from decaf_model.store import DRIVER_ROOT
 
 CACHE = f"{MOCK_ROOT}/cache/imex"
@@ -64,7 +65,7 @@ class Imex(Simulator):
         return [_stamp(self.root.entry(path)) for path in self.owns]
 
     def _read(self) -> staging.Entries:
-        from decaf_agent.simulators.imex import archive
+        from decaf_model.spec.imex import archive
 
         problems = []
         for path in filter(os.path.exists, self.watched):
@@ -92,7 +93,7 @@ class Imex(Simulator):
             self._downloader.start()
 
     def _download(self) -> None:
-        from decaf_agent.simulators.imex.download import download
+        from decaf_processes.imex_download import download
 
         pause = FIRST_PAUSE
         while not self._has_archive:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from decaf_agent.core import mounts
 from decaf_agent.core.hostroot import RUN_FOLDER, WORK
-from decaf_agent.core.settings import Settings
 from decaf_agent.simulators.containerd.commands import Commands
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, describe
+from decaf_model.spec.agent_settings import Settings
 
 if TYPE_CHECKING:
     from decaf_agent.simulators.kernel_log.ring import Ring

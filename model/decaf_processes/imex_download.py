@@ -8,10 +8,10 @@ import threading
 import urllib.parse
 import urllib.request
 
-from decaf_agent.simulators.imex import archive
-from decaf_agent.simulators.imex.pins import Pin
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
+from decaf_model.spec.imex import archive
+from decaf_model.spec.imex.pins import Pin
 
 
 def download(pin: Pin, path: str, seconds: float) -> None:

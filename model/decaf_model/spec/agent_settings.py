@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from decaf_agent.core import gates
 from decaf_model.base.durations import parse_duration
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.kinds import BOOL
+from decaf_model.spec import gates
 from decaf_model.spec.infiniband.adapters import MODES
 
 SURFACES = ("dev", "procfs", "pci", "modules", "infiniband")

@@ -1,0 +1,1 @@
+"""What the controller builds, unpacks and keeps for hosts: above all, the payload."""

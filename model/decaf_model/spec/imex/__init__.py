@@ -1,0 +1,1 @@
+"""NVIDIA's IMEX archive: which one Decaf stages, and how it is checked."""
