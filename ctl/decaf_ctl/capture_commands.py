@@ -14,7 +14,8 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
 
 if TYPE_CHECKING:
-    from decaf_ctl.capture.reader import Element
+    from decaf_ctl.capture.compare import Comparison
+    from decaf_ctl.capture.element import Element
 
 ENOUGH_PERCENT = 99
 SMI_TIMEOUT = 120
@@ -36,26 +37,27 @@ def import_capture(
     """
     from decaf_ctl.capture import importer, reader
 
-    def text_of(path: str | None) -> importer.Text | None:
+    def read_output(path: str | None) -> importer.SavedOutput | None:
         if path is None:
             return None
         with open(path, "rb") as file:
-            return importer.Text(reader.text_of(file.read(reader.MAX_BYTES + 1), path), path)
+            data = file.read(reader.MAX_BYTES + 1)
+        return importer.SavedOutput(reader.text_of(data, path), path)
 
     if source == "-":
         source = "standard input"
         capture = reader.parse(sys.stdin.buffer.read(reader.MAX_BYTES + 1), source)
     else:
         capture = reader.load(source)
-    made = importer.to_profile(
+    imported = importer.to_profile(
         capture,
         source,
         session.warn,
         identifiers=keep_identifiers,
-        topo=text_of(topo),
-        nvlink=text_of(nvlink),
+        topo=read_output(topo),
+        nvlink=read_output(nvlink),
     )
-    session.show({"profile": made}, lambda: document.dump(made))
+    session.show({"profile": imported}, lambda: document.dump(imported))
 
 
 @click.command(cls=Command)
@@ -71,57 +73,77 @@ def compare(context: click.Context, folder: str, smi: str | None, imported: bool
 
     It fails unless 99% of the fields are answered and every static fact is equal.
     """
+    from decaf_ctl.capture.compare import Comparison
+
     session: Session = context.obj
     names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".xml"))
     if not names:
         raise DecafError("no *.xml here; save `nvidia-smi -q -x` output in it", folder)
     smi = smi or native.path(native.SMI)
-    rows = [_compare(session, os.path.join(folder, name), smi, imported) for name in names]
-    total = {key: sum(row[key] for row in rows) for key in ("fields", "answered", "facts", "equal")}
-    passed = total["equal"] == total["facts"] and not any(row["wrong"] for row in rows)
-    passed &= 100 * total["answered"] >= ENOUGH_PERCENT * total["fields"] > 0
-    summary = (
-        "{capture}: {answered} of {fields} fields answered, {equal} of {facts} static facts equal"
-    )
+    total = Comparison()
+    captures = []
     lines = []
-    for row in rows:
-        lines.append(summary.format_map(row))
-        lines += [f"  {kind}: {text}" for kind in ("unanswered", "wrong") for text in row[kind]]
-        lines += [f"  equal, but this nvidia-smi cannot print it: {x}" for x in row["unprintable"]]
-    lines.append(summary.format(capture="total", **total))
-    session.show({"captures": rows, **total, "passed": passed}, lambda: "\n".join(lines))
-    context.exit(not passed)
+    for name in names:
+        comparison = _compare(session, os.path.join(folder, name), smi, imported)
+        total.add(comparison)
+        captures.append({"capture": name, **vars(comparison), **_counts(comparison)})
+        lines.append(_summary(name, comparison))
+        lines += _findings(comparison)
+    lines.append(_summary("total", total))
+    enough_answered = total.fields > 0 and 100 * total.answered >= ENOUGH_PERCENT * total.fields
+    passed = enough_answered and not total.wrong
+    result = {"captures": captures, **_counts(total), "passed": passed}
+    session.show(result, lambda: "\n".join(lines))
+    context.exit(0 if passed else 1)
 
 
-def _compare(session: Session, path: str, smi: str, imported: bool) -> Tree:
+def _counts(comparison: Comparison) -> dict[str, int]:
+    return {
+        "fields": comparison.fields,
+        "answered": comparison.answered,
+        "facts": comparison.facts,
+        "equal": comparison.equal,
+    }
+
+
+def _summary(name: str, comparison: Comparison) -> str:
+    return (
+        f"{name}: {comparison.answered} of {comparison.fields} fields answered,"
+        f" {comparison.equal} of {comparison.facts} static facts equal"
+    )
+
+
+def _findings(comparison: Comparison) -> list[str]:
+    lines = [f"  unanswered: {field}" for field in comparison.unanswered]
+    lines += [f"  wrong: {fact}" for fact in comparison.wrong]
+    for fact in comparison.unprintable:
+        lines.append(f"  equal, but this nvidia-smi cannot print it: {fact}")
+    return lines
+
+
+def _compare(session: Session, path: str, smi: str, imported: bool) -> Comparison:
+    """Simulate the node of one capture, and compare what nvidia-smi prints there with it."""
     from decaf_ctl.capture import compare, importer, reader
     from decaf_model.node.profile import Profile
-    from decaf_model.spec import profile
     from decaf_model.spec.host import HostFacts
     from decaf_model.spec.resolve import resolve
 
     capture = reader.load(path)
-    chosen = importer.to_profile(capture, path, lambda _: None)
+    profile = importer.to_profile(capture, path, lambda _: None)
     if not imported:
-        key = "device_defaults.pci.device_id"
-        builtins = map(profile.load, profile.builtin_names())
-        twin = next((each for each in builtins if get(each, key) == get(chosen, key)), None)
-        if not twin:
+        builtins = importer.builtins_by_device_id()
+        device_id = get(profile, "device_defaults.pci.device_id")
+        if device_id not in builtins:
             raise DecafError("no built-in profile is of this card; add --imported", path)
-        chosen = twin
+        profile = builtins[device_id]
     host = HostFacts("capture", os.cpu_count() or 1, len(capture.all("gpu")))
-    resolved = resolve(chosen, host, path)
+    resolved = resolve(profile, host, path)
     devices = [gpu.fields for gpu in Profile(resolved).gpus]
-    found = compare.score(capture, _printed(session, resolved, smi), devices)
-    return {
-        "capture": os.path.basename(path),
-        **found._asdict(),
-        "answered": found.fields - len(found.unanswered),
-        "equal": found.facts - len(found.wrong),
-    }
+    return compare.compare(capture, _simulated_capture(session, resolved, smi), devices)
 
 
-def _printed(session: Session, resolved: Tree, smi: str) -> Element:
+def _simulated_capture(session: Session, resolved: Tree, smi: str) -> Element:
+    """Run `nvidia-smi -q -x` on a temporary node with that profile, and parse its output."""
     import subprocess
 
     from decaf_ctl import throwaway
@@ -129,7 +151,7 @@ def _printed(session: Session, resolved: Tree, smi: str) -> Element:
 
     with throwaway.throwaway_node("capture", resolved, session.warn) as (_, environment):
         try:
-            done = subprocess.run(
+            result = subprocess.run(
                 [os.path.abspath(smi), "-q", "-x"],
                 env=environment,
                 capture_output=True,
@@ -138,6 +160,6 @@ def _printed(session: Session, resolved: Tree, smi: str) -> Element:
             )
         except subprocess.TimeoutExpired:
             raise DecafError(f"`-q -x` did not end in {SMI_TIMEOUT} s", smi) from None
-    if done.returncode:
-        raise DecafError(f"`-q -x` ended with {done.returncode}; give NVIDIA's own program", smi)
-    return reader.parse(done.stdout, f"the output of {smi}")
+    if result.returncode:
+        raise DecafError(f"`-q -x` ended with {result.returncode}; give NVIDIA's own program", smi)
+    return reader.parse(result.stdout, f"the output of {smi}")

@@ -24,7 +24,8 @@ def test_what_cannot_be_kept_is_named(tmp_path, body, named):
         f"<product_architecture>Turing</product_architecture>{body}</gpu></nvidia_smi_log>"
     )
     outcome = ctl("profile", "import", capture)
-    assert (outcome.code != 0, outcome.out) == (True, "")
+    assert outcome.code != 0
+    assert outcome.out == ""
     error = outcome.err.splitlines()[-1]
     assert named in error
     assert "node.xml" in error

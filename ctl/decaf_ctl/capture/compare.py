@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from decaf_ctl.capture.reader import Element, is_filled
+from decaf_ctl.capture.element import Element, is_filled
 from decaf_model.base.tree import Tree
 from decaf_model.node import derived
 
@@ -29,58 +29,92 @@ _STATIC = re.compile(
 )
 
 
-class Score(NamedTuple):
+@dataclass
+class Comparison:
     """A field counts once for each GPU, if the capture fills it and nvidia-smi has it."""
 
-    fields: int
-    unanswered: list[str]
-    facts: int
-    wrong: list[str]
-    unprintable: list[str]
+    fields: int = 0
+    unanswered: list[str] = field(default_factory=list)
+    facts: int = 0  # Those of the fields that are static.
+    wrong: list[str] = field(default_factory=list)
+    unprintable: list[str] = field(default_factory=list)
+
+    @property
+    def answered(self) -> int:
+        return self.fields - len(self.unanswered)
+
+    @property
+    def equal(self) -> int:
+        return self.facts - len(self.wrong)
+
+    def add(self, other: Comparison) -> None:
+        self.fields += other.fields
+        self.unanswered += other.unanswered
+        self.facts += other.facts
+        self.wrong += other.wrong
+        self.unprintable += other.unprintable
 
 
-def score(real: Element, simulated: Element, devices: list[Tree]) -> Score:
-    """A fact that this nvidia-smi is too old to print is checked against `devices` instead."""
-    fields, facts, unanswered, wrong, unprintable = 0, 0, [], [], []
-    theirs, ours = real.all("gpu"), simulated.all("gpu")
-    if len(ours) < len(theirs):
-        wrong.append(f"{len(ours)} GPUs, not {len(theirs)}")
-    for index, (wanted, found) in enumerate(zip(map(_fields, theirs), map(_fields, ours))):
-        for path, value in wanted.items():
-            if path not in found or not is_filled(value):
-                continue
-            fields += 1
-            if not is_filled(found[path]):
-                unanswered.append(f"GPU {index} {path}")
-            if _STATIC.fullmatch(path):
-                facts += 1
-                beyond = found[path].startswith("Unknown") and _in_model(devices[index], path)
-                if beyond and beyond.lower() == value.lower():
-                    unprintable.append(f"GPU {index} {path}")
-                elif found[path] != value:
-                    wrong.append(f"GPU {index} {path}: {found[path][:60]}, not {value[:60]}")
-    return Score(fields, unanswered, facts, wrong, unprintable)
+def compare(real: Element, simulated: Element, devices: list[Tree]) -> Comparison:
+    """Compare two captures, GPU by GPU.
+
+    A fact that the simulation's nvidia-smi is too old to print is checked against `devices`.
+    """
+    comparison = Comparison()
+    real_gpus = real.all("gpu")
+    simulated_gpus = simulated.all("gpu")
+    if len(simulated_gpus) < len(real_gpus):
+        comparison.wrong.append(f"{len(simulated_gpus)} GPUs, not {len(real_gpus)}")
+    for index, (real_gpu, simulated_gpu) in enumerate(zip(real_gpus, simulated_gpus)):
+        comparison.add(_compare_gpu(index, real_gpu, simulated_gpu, devices[index]))
+    return comparison
 
 
-def _in_model(device: Tree, path: str) -> str | None:
-    """Version 550 has no name for Blackwell, and no room for GB200's 260 graphics clocks."""
+def _compare_gpu(index: int, real: Element, simulated: Element, device: Tree) -> Comparison:
+    comparison = Comparison()
+    simulated_fields = _fields(simulated)
+    for path, expected in _fields(real).items():
+        if path not in simulated_fields or not is_filled(expected):
+            continue
+        printed = simulated_fields[path]
+        name = f"GPU {index} {path}"
+        comparison.fields += 1
+        if not is_filled(printed):
+            comparison.unanswered.append(name)
+        if not _STATIC.fullmatch(path):
+            continue
+        comparison.facts += 1
+        if printed.startswith("Unknown") and _in_model(device, path).lower() == expected.lower():
+            comparison.unprintable.append(name)
+        elif printed != expected:
+            comparison.wrong.append(f"{name}: {printed[:60]}, not {expected[:60]}")
+    return comparison
+
+
+def _in_model(device: Tree, path: str) -> str:
+    """Return the model's value for a fact that nvidia-smi may be unable to print, or "".
+
+    Version 550 has no name for Blackwell, and no room for GB200's 260 graphics clocks.
+    """
     if path == "product_architecture":
-        return device.get("architecture")
+        return str(device.get("architecture", ""))
     if not path.endswith("/supported_graphics_clock"):
-        return None
-    clocks = derived.leaves(device, "").get("supported_clocks.memory_clocks", [])
-    return ", ".join(f"{mhz} MHz" for clock in clocks for mhz in clock["graphics_clocks"] or ())
+        return ""
+    graphics_clocks: list[int] = []
+    for memory_clock in derived.leaves(device, "").get("supported_clocks.memory_clocks", []):
+        graphics_clocks += memory_clock["graphics_clocks"] or []
+    return ", ".join(f"{mhz} MHz" for mhz in graphics_clocks)
 
 
 def _fields(gpu: Element) -> dict[str, str]:
-    """A repeated element is one field, with all of its values."""
-    found: dict[str, list[str]] = {}
+    """Return a GPU's texts by path. A repeated element is one field, with all of its values."""
+    texts_by_path: dict[str, list[str]] = {}
     for path, text in gpu.leaves():
-        found.setdefault(path, []).append(text)
-    joined = {}
-    for path, texts in found.items():
-        name = path
-        for pattern, newer in _RENAMED:
-            name = re.sub(pattern, newer, name)
-        joined[name] = ", ".join(texts)
-    return joined
+        texts_by_path.setdefault(path, []).append(text)
+    return {_common_path(path): ", ".join(texts) for path, texts in texts_by_path.items()}
+
+
+def _common_path(path: str) -> str:
+    for pattern, replacement in _RENAMED:
+        path = re.sub(pattern, replacement, path)
+    return path

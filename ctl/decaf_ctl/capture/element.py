@@ -23,27 +23,41 @@ class Element:
     __slots__ = ("children", "id", "tag", "text")
 
     def __init__(self, tag: str, identifier: str = "") -> None:
-        self.tag, self.id, self.text = tag, identifier, ""
+        self.tag = tag
+        self.id = identifier
+        self.text = ""
         self.children: list[Element] = []
 
     def all(self, path: str) -> list[Element]:
-        """The elements at a path such as pci/pci_bus_id. A step may be a|b, or * for any."""
-        found = [self]
+        """Return the elements at a path such as pci/pci_bus_id. A step may be a|b, or * for any."""
+        elements = [self]
         for step in path.split("/"):
             tags = step.split("|")
-            found = [x for each in found for x in each.children if step == "*" or x.tag in tags]
-        return found
+            matches = []
+            for parent in elements:
+                matches += [child for child in parent.children if step == "*" or child.tag in tags]
+            elements = matches
+        return elements
+
+    def _texts(self, paths: tuple[str, ...]) -> list[str]:
+        texts = []
+        for path in paths:
+            texts += [element.text for element in self.all(path)]
+        return texts
 
     def value(self, *paths: str) -> str | None:
-        """The first of these that is filled."""
-        return next((x.text for path in paths for x in self.all(path) if is_filled(x.text)), None)
+        """Return the first text at these paths that is a real value, if there is one."""
+        for text in self._texts(paths):
+            if is_filled(text):
+                return text
+        return None
 
     def lacks(self, *paths: str) -> bool:
-        """Whether it says that the GPU has no such value, which is more than not showing it."""
-        found = [x.text for path in paths for x in self.all(path)]
-        return bool(found) and all(text == NOT_AVAILABLE for text in found)
+        """Return whether it says N/A at these paths, which is more than not having them."""
+        return set(self._texts(paths)) == {NOT_AVAILABLE}
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, str]]:
+        """Yield the path and the text of each descendant that has no children."""
         for child in self.children:
             if child.children:
                 yield from child.leaves(f"{prefix}{child.tag}/")
@@ -52,4 +66,5 @@ class Element:
 
 
 def is_filled(text: str) -> bool:
+    """Return whether a text is a real value: not empty, N/A, an error or redacted."""
     return not _NO_VALUE.fullmatch(text[:200])

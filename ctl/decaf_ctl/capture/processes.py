@@ -10,26 +10,37 @@ from decaf_model.base.tree import Tree
 KEYS = {
     "gpu_instance_id": "gpu_instance_id",
     "compute_instance_id": "compute_instance_id",
-    **dict.fromkeys(("pid", "process_id"), "pid"),
+    "pid": "pid",
+    "process_id": "pid",
     "type": "type",
-    **dict.fromkeys(("process_name", "name"), "name"),
-    **dict.fromkeys(("used_memory", "used_gpu_memory"), "used_memory_mib"),
+    "process_name": "name",
+    "name": "name",
+    "used_memory": "used_memory_mib",
+    "used_gpu_memory": "used_memory_mib",
 }
 
 
 def listed_on(gpu: Element) -> list[Tree]:
-    """Text has no element for a process, so the next starts where a label comes again."""
-    found: list[dict[str, str]] = []
-    for path, text in (leaf for block in gpu.all("processes") for leaf in block.leaves()):
-        if key := KEYS.get(path.rpartition("/")[2]):
-            if not found or key in found[-1]:
-                found.append({})
-            found[-1][key] = text
-    return [
-        {
-            key: text if key in ("type", "name") else sources.whole(text)
-            for key, text in each.items()
-            if is_filled(text)
-        }
-        for each in found
-    ]
+    """Return a GPU's processes, as a profile's `processes` has them."""
+    processes = []
+    for texts in _texts_by_process(gpu):
+        process: Tree = {}
+        for key, text in texts.items():
+            if is_filled(text):
+                process[key] = text if key in ("type", "name") else sources.integer(text)
+        processes.append(process)
+    return processes
+
+
+def _texts_by_process(gpu: Element) -> list[dict[str, str]]:
+    """Split the list where a key comes again, since plain text has no element for a process."""
+    groups: list[dict[str, str]] = []
+    for block in gpu.all("processes"):
+        for path, text in block.leaves():
+            key = KEYS.get(path.rpartition("/")[2])
+            if key is None:
+                continue
+            if not groups or key in groups[-1]:
+                groups.append({})
+            groups[-1][key] = text
+    return groups
