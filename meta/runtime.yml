@@ -7,6 +7,7 @@ action_groups:
     - fabric_health
     - failure
     - fault
+    - fault_definition
     - faults
     - gpu_reset
     - history_info

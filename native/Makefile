@@ -22,6 +22,13 @@ SOURCES = $(STARTUP) $(filter-out $(STARTUP),$(wildcard nvml/*/*.c))
 .DELETE_ON_ERROR:
 all: $(LIBRARY) $(OUT)/lib64/libcuda.so.1 $(OUT)/lib64/libdecaf-umad.so
 all: $(addprefix $(OUT)/bin/,nvidia-smi nvidia-imex driver-command nvidia-bug-report.sh)
+all: $(OUT)/faults.json
+
+# The built-in faults as they are once checked, so that a command need parse no YAML.
+$(OUT)/faults.json: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py $(MODEL)/faults/builtin/*.yaml)
+	@mkdir -p $(@D)
+	PYTHONPATH=../model $(PYTHON) -B -m decaf_model.faults.catalogue > $@.new
+	@mv $@.new $@
 
 $(OUT)/include/decaf_state.h: $(wildcard $(MODEL)/*.py $(MODEL)/*/*.py)
 	@mkdir -p $(@D)

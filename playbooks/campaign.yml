@@ -38,6 +38,7 @@
         - name: Ask each node what it can have
           decaf.gpu.survey_info:
             root: "{{ decaf_root | default('/') }}"
+            definitions: "{{ decaf_read.definitions }}"
           register: decaf_surveyed
           ignore_unreachable: true
           failed_when: false
@@ -65,6 +66,7 @@
             root: "{{ decaf_root | default('/') }}"
             name: "{{ decaf_plan.name }}"
             schedule: "{{ decaf_plan.schedules[inventory_hostname] }}"
+            definitions: "{{ decaf_plan.definitions }}"
             start: "{{ decaf_plan.start }}"
             sent: "{{ now().timestamp() }}"
           register: decaf_handed_out

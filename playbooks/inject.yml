@@ -31,6 +31,7 @@
                decaf_at=decaf_at | default(none),
                decaf_every=decaf_every | default(none),
                decaf_returns_after=decaf_returns_after | default(none),
+               decaf_cure=decaf_cure | default(none),
                decaf_link=decaf_link | default(none),
                decaf_hca=decaf_hca | default(none),
                decaf_count=decaf_count | default(none),

@@ -27,6 +27,7 @@ class NativeBuild(BuildHookInterface):  # type: ignore[misc]
         platform = f"linux_{os.uname().machine}"
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
         build_data["artifacts"] += [f"/model/decaf_model/_native/{x}/" for x in ("bin", "lib64")]
+        build_data["artifacts"].append("/model/decaf_model/_native/faults.json")
         self._scratch = tempfile.TemporaryDirectory()
         if version != "editable":
             copy_collection(Path(self.root), Path(self._scratch.name))

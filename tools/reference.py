@@ -20,7 +20,8 @@ from decaf_controller.score.scorecard import SCORECARD
 from decaf_model.base import native
 from decaf_model.base.kinds import Float, Int
 from decaf_model.base.schema import Block, Field, List, Map
-from decaf_model.faults import entries
+from decaf_model.faults import entries, needs, templates
+from decaf_model.faults import format as fault_format
 from decaf_model.spec import agent_settings, fields, formats
 from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED
@@ -69,7 +70,41 @@ def _fields_page() -> str:
     }.items():
         lines += [f"## {title}\n", "| Key | Value | Default | Notes |\n|---|---|---|---|"]
         lines += [*_rows(table), ""]
-    return "\n".join(lines)
+    return "\n".join([*lines, *_fault_sections()])
+
+
+def _fault_sections() -> list[str]:
+    """Return the keys of a fault's definition, with each block that recurs in it given once."""
+    recurring = {field.path for field in (*fault_format.EFFECTS, *fault_format.OWN_EFFECTS)}
+
+    def own_rows(block: Block) -> list[str]:
+        rows = []
+        for field in block.fields:
+            if field.path in ("stages", "variants"):
+                rows.append(next(_rows([field])))
+            elif field.path not in recurring:
+                rows += _rows([field])
+        return rows
+
+    peers_row = next(_rows([fault_format.DEFINITION.keys["peers"]]))
+    own_effects = [field for field in fault_format.OWN_EFFECTS if field.path != "peers"]
+    sections = {
+        "## Fault definition": own_rows(fault_format.DEFINITION),
+        "### Effects, in a definition, a stage, a variant and `peers`": _rows(fault_format.EFFECTS),
+        "### Further effects, in all but `peers`": [*_rows(own_effects), peers_row],
+        "### A scaled or optional reading": _rows(fault_format.READING_KEYS),
+        "### One entry of `stages`": own_rows(fault_format.STAGE),
+        "### One entry of `variants`": own_rows(fault_format.VARIANT),
+        "### `peers`": own_rows(fault_format.PEERS),
+    }
+    lines = []
+    for title, rows in sections.items():
+        lines += [f"{title}\n", "| Key | Value | Default | Notes |\n|---|---|---|---|", *rows, ""]
+    lines += ["### Needs\n", "| Need | The GPU must have |\n|---|---|"]
+    lines += [f"| `{name}` | {need.meaning} |" for name, need in needs.NEEDS.items()]
+    lines += ["", "### Placeholders\n", "| Placeholder | Stands for |\n|---|---|"]
+    lines += [f"| `{{{name}}}` | {meaning} |" for name, meaning in templates.PLACEHOLDERS.items()]
+    return [*lines, ""]
 
 
 def _flags_page() -> str:
@@ -128,6 +163,7 @@ def pages() -> dict[Path, str]:
         found[proto.with_suffix(".json")] = _descriptor(proto)
     blocks = {
         "profile": formats.PROFILE,
+        "fault": fault_format.DEFINITION,
         "overrides": entries.OVERRIDES,
         "topology": formats.TOPOLOGY,
         "campaign": CAMPAIGN,

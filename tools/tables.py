@@ -12,8 +12,17 @@ import yaml
 
 import source_docs
 from decaf_ctl.cli import ctl
-from decaf_model.faults.catalogue import FAULTS
-from decaf_model.node.fault import LADDER, MANAGER_RESTART, NO_STEP, NOBODY, RELOAD, RESET, RESTART
+from decaf_model.faults.catalogue import BUILTIN
+from decaf_model.node.definition import NOBODY
+from decaf_model.node.fault import (
+    LADDER,
+    MANAGER_RESTART,
+    NO_STEP,
+    REBOOT,
+    RELOAD,
+    RESET,
+    FaultEntry,
+)
 from decaf_model.spec.enums import RECOVERY_ACTION
 
 REPO = Path(__file__).resolve().parents[1]
@@ -24,20 +33,29 @@ Row = tuple[object, ...]
 
 def _faults() -> Iterator[Row]:
     yield "Name", "Xids", "Action", "Kills", "Cured by", "Shows"
-    for fault in FAULTS.values():
-        about = fault.about + " Affects the whole node." * fault.whole_node
-        xids = ", ".join(dict.fromkeys(str(xid.code) for xid in fault.reports[0].xids))
-        action, kills = RECOVERY_ACTION.codes[fault.action], fault.kills * (fault.kills != NOBODY)
-        yield f"`{fault.name}`", xids, action or "", kills, fault.cure, about
+    for fault in BUILTIN.faults():
+        first, last = fault.stages[0], fault.stages[-1]
+        xids = ", ".join(dict.fromkeys(str(xid.code) for xid in first.xids))
+        action = RECOVERY_ACTION.codes[last.actions[-1]] if last.actions else ""
+        kills = "" if first.kills == NOBODY else first.kills
+        about = fault.description
+        if fault.whole_node:
+            about += " Affects the whole node."
+        yield f"`{fault.name}`", xids, action, kills, fault.cure, about
 
 
 def _runbook() -> Iterator[Row]:
-    steps = MANAGER_RESTART, RESET, RELOAD, RESTART
     yield "Fault", "Restart the manager", "Reset", "Reload", "Reboot"
-    for fault in sorted(FAULTS.values(), key=lambda fault: LADDER.index(fault.cure)):
-        cells = ["**cures**" if x == fault.cure else "cures" * fault.is_cured_by(x) for x in steps]
-        if fault.cure != NO_STEP:
-            yield f"`{fault.name}`", *(cell or "no" for cell in cells)
+    for fault in sorted(BUILTIN.faults(), key=lambda fault: LADDER.index(fault.cure)):
+        if fault.cure == NO_STEP:
+            continue
+        cells = []
+        for step in (MANAGER_RESTART, RESET, RELOAD, REBOOT):
+            if step == fault.cure:
+                cells.append("**cures**")
+            else:
+                cells.append("cures" if FaultEntry(0, fault).is_cured_by(step) else "no")
+        yield f"`{fault.name}`", *cells
 
 
 def _usage(parameter: click.Parameter) -> str:

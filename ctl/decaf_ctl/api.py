@@ -3,28 +3,42 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import subprocess
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Union
+from typing import Any, Union
 
-from decaf_ctl import throwaway
+from decaf_ctl import own_faults, throwaway
 from decaf_ctl.node import NodeFolder
-from decaf_model.base import document
+from decaf_model.base import document, files
 from decaf_model.base.durations import format_duration, parse_instant
 from decaf_model.base.errors import DecafError
+from decaf_model.base.kinds import Reader
 from decaf_model.changes.batch import Batch
-from decaf_model.faults import xids
-from decaf_model.node.fault import INSTANCE_KEYS
+from decaf_model.faults import entries, format, xids
+from decaf_model.node.definition import INSTANCE_KEYS, Fault
 from decaf_model.store import OVERRIDES_NAME
 
-__all__ = ["DecafError", "DecafWarning", "Duration", "Episode", "Gpu", "GpuNode", "Target"]
+__all__ = [
+    "DecafError",
+    "DecafWarning",
+    "Definition",
+    "Duration",
+    "Episode",
+    "Gpu",
+    "GpuNode",
+    "Target",
+]
 
-Target = Union[int, str, Sequence[Union[int, str]]]  # An index, a UUID, "all", or several.
+Target = Union[
+    int, str, Sequence[Union[int, str]]
+]  # An index, UUID, PCI address, "all", or several.
 Duration = Union[float, str]  # Seconds, or text such as "2m".
+Definition = Union[str, "os.PathLike[str]", Mapping[str, object]]  # A fault's file, or its keys.
 
 
 class DecafWarning(UserWarning):
@@ -45,7 +59,10 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Episode:
-    """A fault from the journal. `gpu` is "all" for one of the whole node."""
+    """A fault from the journal. `gpu` is "all" for one of the whole node.
+
+    `cure` is set if the fault was given a greater one than its own.
+    """
 
     gpu: int | str
     fault: str
@@ -53,6 +70,7 @@ class Episode:
     ended_by: str | None
     start: datetime | None
     end: datetime | None
+    cure: str | None = None
 
 
 class GpuNode:
@@ -76,16 +94,39 @@ class GpuNode:
         gpus: int | None = None,
         *,
         cuda: bool = False,
+        definitions: Definition | Sequence[Definition] = (),
     ) -> Iterator[GpuNode]:
         """A node in a temporary folder, with no root and no agent. See `environment` and `run`.
 
-        With `cuda`, the programs that it runs find libcuda too.
+        With `cuda`, the programs that it runs find libcuda too. It has the faults of `definitions`.
         """
         made = throwaway.resolved(os.fspath(profile), None if gpus is None else str(gpus), _warn)
         with throwaway.throwaway_node(*made, _warn, cuda=cuda) as (_, environment):
             node = cls(environment["MOCK_NVML_CONFIG"])
             node.environment = environment
+            if isinstance(definitions, (str, os.PathLike, Mapping)):
+                node.define_fault(definitions)
+            elif definitions:
+                node.define_fault(*definitions)
             yield node
+
+    def define_fault(self, *definitions: Definition) -> bool:
+        """Give the node faults of your own. Each is the path of a file, or a definition's keys."""
+        faults: list[Fault] = []
+        for definition in definitions:
+            if isinstance(definition, Mapping):
+                faults += format.read_own(document.wrap(dict(definition)), "", Reader())
+            else:
+                path = os.fspath(definition)
+                faults += format.parse_own(files.read_bytes(path), path, _warn)
+        return bool(own_faults.define(self._node, format.joined(faults, ""))["changed"])
+
+    def undefine_fault(self, name: str) -> bool:
+        return bool(own_faults.undefine(self._node, [_fault_name(name)])["changed"])
+
+    def show_fault(self, name: str) -> dict[str, Any]:
+        """Return a copy of any fault's definition, to rename, edit and define."""
+        return copy.deepcopy(own_faults.find(self._node, _fault_name(name)).document)
 
     def add_fault(
         self,
@@ -99,8 +140,9 @@ class GpuNode:
         returns_after: Duration | None = None,
         gpu_instance_id: int | None = None,
         compute_instance_id: int | None = None,
+        cure: str | None = None,
     ) -> bool:
-        change = {"command": "fault", "name": name, "gpu": gpu, "link": link}
+        change = {"command": "fault", "name": name, "gpu": gpu, "link": link, "cure": cure}
         instance = dict(zip(INSTANCE_KEYS, (gpu_instance_id, compute_instance_id)))
         times = {"after": after, "for": duration, "every": every, "returns_after": returns_after}
         return self.apply({**change, **instance, **{key: _text(x) for key, x in times.items()}})
@@ -116,9 +158,11 @@ class GpuNode:
         count: int = 1,
         gpu_instance_id: int | None = None,
         compute_instance_id: int | None = None,
+        text: str | None = None,
     ) -> bool:
+        change = {"command": "xid", "code": code, "gpu": gpu, "count": count, "text": text}
         instance = dict(zip(INSTANCE_KEYS, (gpu_instance_id, compute_instance_id)))
-        return self.apply({"command": "xid", "code": code, "gpu": gpu, "count": count, **instance})
+        return self.apply({**change, **instance})
 
     def set(self, gpu: Target, values: Mapping[str, object]) -> bool:
         """Set device fields by path, such as {"pcie.current_link_width": 8}."""
@@ -153,7 +197,15 @@ class GpuNode:
         if not is_complete:
             _warn("the journal lacks some records")
         return [
-            Episode(x.what.gpu, x.what.fault, x.what.xid, x.ended_by, _time(x.start), _time(x.end))
+            Episode(
+                x.what.gpu,
+                x.what.fault,
+                x.what.xid,
+                x.ended_by,
+                _time(x.start),
+                _time(x.end),
+                x.what.cure,
+            )
             for x in episodes
         ]
 
@@ -186,6 +238,10 @@ class GpuNode:
 
 def _warn(message: str) -> None:
     warnings.warn(message, DecafWarning, stacklevel=2)
+
+
+def _fault_name(text: str) -> str:
+    return str(entries.NAME.read(document.wrap(text), "name", Reader()))
 
 
 def _text(duration: Duration | None) -> str | None:

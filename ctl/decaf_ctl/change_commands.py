@@ -14,7 +14,7 @@ from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.changes.batch import Batch
 
-TARGET_HELP = "An index, all or a UUID. Separate several with commas."
+TARGET_HELP = "An index, all, a UUID or a PCI address. Separate several with commas."
 gpu_option = with_option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
 
 

@@ -14,6 +14,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Enum, Kind
 from decaf_model.base.schema import List
 from decaf_model.changes.batch import COMMANDS, command_of
+from decaf_model.faults.catalogue import Catalogue
 from decaf_model.spec import overrides, profile
 
 OF_PATHS = ("PATH", "FILE|-", "FOLDER")
@@ -44,6 +45,8 @@ def _words(
 ) -> Iterable[str]:
     if name == "gpu":
         return _targets(context.ensure_object(Session), typed)
+    if path[:1] == ("fault",) and name in ("name", "names"):
+        return _fault_names(context.ensure_object(Session), is_own=name == "names")
     if name == "pairs":
         return [f"{field.path}=" for field in overrides.LAYER.fields]
     fields = command_of(path[0]).params if path and path[0] in COMMANDS else ()
@@ -55,6 +58,13 @@ def _targets(session: Session, typed: str) -> list[str]:
         gpus = session.node().current().profile.gpus
         return ["all", *(gpu.uuid if typed.startswith("G") else str(gpu.index) for gpu in gpus)]
     return ["all"]
+
+
+def _fault_names(session: Session, *, is_own: bool) -> list[str]:
+    with contextlib.suppress(DecafError, OSError):
+        of_the_agent, defined = session.node().store.own_faults()
+        return list(defined) if is_own else Catalogue(of_the_agent, defined).names()
+    return []
 
 
 def _choices(kind: Kind) -> Iterable[str]:

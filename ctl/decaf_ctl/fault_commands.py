@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import sys
+from typing import TYPE_CHECKING
+
 import click
 
-from decaf_ctl import summary
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Command, Group, Session, as_json, changing, on_node
-from decaf_model.base.tables import table
-from decaf_model.faults.catalogue import FAULTS
+from decaf_ctl.session import Command, Group, Session, changing, on_node, with_option
+from decaf_model.base import document, files
+from decaf_model.base.kinds import Reader
+from decaf_model.faults import catalogue, entries
+
+if TYPE_CHECKING:
+    from decaf_model.node.definition import Fault
 
 _INSTANCE = (
     option("--gpu-instance-id", "ID", "For an Xid in one MIG instance. Default: its process's."),
@@ -25,7 +31,7 @@ _START = (
     option("--at", "TIME", "Start then, such as 2027-01-31T09:30:00Z."),
 )
 
-fault = Group("fault", help="List, add and remove named faults.")
+fault = Group("fault", help="List, add and remove named faults, and define your own.")
 fault.add_command(
     command(
         "add",
@@ -35,6 +41,7 @@ fault.add_command(
         option("--for", "DURATION", "End after this long, such as 2m."),
         option("--every", "DURATION", "Start again this often, for as long as --for says."),
         option("--returns-after", "DURATION", "Come back this long after each step that cures it."),
+        option("--cure", "STEP", "Make it need this greater step, such as replacement."),
         *_PLACES,
         _COUNT,
         option("--id", "TEXT", "With another id, a fault in force can be added again."),
@@ -56,6 +63,7 @@ xid = command(
     "xid",
     "Send an Xid to event sets and to the kernel log, and leave the GPU as it is.",
     click.Argument(["code"]),
+    option("--text", "TEXT", "What follows the code in its line. Default: the real one."),
     *_INSTANCE,
     _COUNT,
     *_START,
@@ -63,25 +71,96 @@ xid = command(
 )
 
 
+def _name(text: str) -> str:
+    return str(entries.NAME.read(document.Item(text), "name", Reader()))
+
+
+def _read_definitions(session: Session, sources: tuple[str, ...]) -> list[Fault]:
+    from decaf_model.faults import format
+
+    faults = []
+    for source in sources:
+        if source == "-":
+            data = sys.stdin.buffer.read(files.MAX_BYTES + 1)
+            faults += format.parse_own(data, "standard input", session.warn)
+        else:
+            faults += format.parse_own(files.read_bytes(source), source, session.warn)
+    return format.joined(faults, ", ".join(sources))
+
+
 @fault.command("list")
-@as_json
+@on_node
 @click.pass_obj
 def list_faults(session: Session) -> None:
-    """Describe the named faults."""
-    rows = [
-        {"name": x.name, "xid": x.xid or None, "cure": x.cure, "about": x.about}
-        for x in FAULTS.values()
-    ]
+    """Describe the built-in faults, and this node's own."""
+    from decaf_ctl import own_faults
+    from decaf_model.base.tables import table
+
+    folder = session.node()
+    origins = own_faults.origin_of(folder)
+    rows = []
+    for known in catalogue.Catalogue(*folder.store.own_faults()).faults():
+        row = {"name": known.name, "xid": known.xid or None, "cure": known.cure}
+        if origins:
+            row["defined_by"] = origins.get(known.name, "decaf")
+        rows.append({**row, "about": known.description})
     session.show({"faults": rows}, lambda: "\n".join(table(rows)))
 
 
 @fault.command()
+@click.argument("name")
 @on_node
 @click.pass_obj
-def survey(session: Session) -> None:
+def show(session: Session, name: str) -> None:
+    """Print a fault's definition, ready to rename, edit and define."""
+    from decaf_ctl import own_faults
+
+    shown = own_faults.find(session.node(), _name(name))
+
+    def as_yaml() -> str:
+        if shown == catalogue.builtin(shown.name):
+            return files.read_bytes(catalogue.builtin_path(shown.name)).decode()
+        return document.dump(shown.document)
+
+    session.show({"definition": shown.document, "digest": shown.digest}, as_yaml)
+
+
+@fault.command()
+@click.argument("sources", metavar="FILE|-", nargs=-1, required=True)
+@changing
+@click.pass_obj
+def define(session: Session, sources: tuple[str, ...]) -> None:
+    """Give this node faults of your own, or change them. A file has one definition or a list."""
+    from decaf_ctl import own_faults
+
+    faults = _read_definitions(session, sources)
+    session.show_change(own_faults.define(session.node(), faults, dry_run=session.dry_run))
+
+
+@fault.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@changing
+@click.pass_obj
+def undefine(session: Session, names: tuple[str, ...]) -> None:
+    """Remove definitions of your own. Faults that have been added go on."""
+    from decaf_ctl import own_faults
+
+    folded = [_name(name) for name in names]
+    session.show_change(own_faults.undefine(session.node(), folded, dry_run=session.dry_run))
+
+
+@fault.command()
+@with_option("--definitions", metavar="FILE|-", help="Judge these too, without defining them.")
+@on_node
+@click.pass_obj
+def survey(session: Session, definitions: str | None) -> None:
     """Say which faults this node cannot have, and why."""
-    found = summary.survey(session.node().current())
-    session.show(found, lambda: "\n".join(found["unfit"].values()) or "it can have every fault")
+    from decaf_ctl import summary
+
+    folder = session.node()
+    further = _read_definitions(session, (definitions,)) if definitions else []
+    answer = summary.survey(folder.current(), folder.store.own_faults(), further)
+    session.show(answer, lambda: "\n".join(answer["unfit"].values()) or "it can have every fault")
 
 
 @click.command("gpu-reset", cls=Command)

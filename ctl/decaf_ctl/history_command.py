@@ -14,7 +14,8 @@ from decaf_model.base.document import Item
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tables import table
 from decaf_model.base.tree import Tree
-from decaf_model.node.fault import INSTANCE_KEYS
+from decaf_model.journal import JournalEpisode
+from decaf_model.node.definition import INSTANCE_KEYS, Fault
 from decaf_model.node.profile import Profile
 from decaf_model.store import read_clock
 
@@ -41,6 +42,9 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
         node.journal_state if node else None, read_clock(), session.warn, cutoff
     )
     episodes = [item for item in recorded.episodes if campaign in (None, item.what.campaign)]
+    definitions = {**(node.overrides.definitions if node else {}), **recorded.definitions}
+    episodes = [_with_digest(episode, definitions) for episode in episodes]
+    used = {episode.digest for episode in episodes}
     faults = [episode.document() for episode in episodes]
     steps = [{"time": item.time, **item.step.document()} for item in recorded.steps if item.step]
 
@@ -60,8 +64,20 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
         "missing_until": recorded.missing_until,
         "faults": faults,
         "steps": steps,
+        "definitions": {key: fault.document for key, fault in definitions.items() if key in used},
+        "defined": sorted(set[str]().union(*folder.store.own_faults())),
     }
     session.show(answer, lambda: _as_text(faults, steps))
+
+
+def _with_digest(episode: JournalEpisode, definitions: dict[str, Fault]) -> JournalEpisode:
+    """Give an episode whose first record was lost the last known definition of its name."""
+    if episode.start or episode.digest:
+        return episode
+    for digest, fault in reversed(definitions.items()):
+        if fault.name == episode.what.fault:
+            return episode._replace(digest=digest)
+    return episode
 
 
 def _cutoff(since: str) -> str:
@@ -91,7 +107,7 @@ def _as_text(faults: list[Tree], steps: list[Tree]) -> str:
 
 
 def _row(episode: Tree) -> Tree:
-    extras = ("link", "hca", *INSTANCE_KEYS, "count", "id", "episode", "spread")
+    extras = ("link", "hca", *INSTANCE_KEYS, "count", "cure", "id", "episode", "spread")
     details = (f"{key} {episode[key]}" for key in extras if key in episode)
     keys = ("start", "end", "gpu", "fault", "xid", "ended_by")
     return {**{key: episode.get(key) for key in keys}, "details": ", ".join(details)}

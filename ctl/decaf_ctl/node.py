@@ -43,7 +43,8 @@ class NodeFolder:
         def step(node: Node) -> Node:
             xids = self.store.journal.sent(node.journal_state) if batch.has_ids else ()
             sent = {(xid.gpu, xid.id) for xid in xids if not xid.campaign}
-            return batch.apply(node, store.read_clock(), store.this_process(), self._warn, sent)
+            now, actor = store.read_clock(), store.this_process()
+            return batch.apply(node, now, actor, self._warn, sent, self.store.own_faults())
 
         old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)
         changed = discarded or new.overrides != old.overrides

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "gpu_node(profile, gpus, cuda): what the fixture gpu_node gives"
+        "markers", "gpu_node(profile, gpus, cuda, definitions): what the fixture gpu_node gives"
     )
 
 

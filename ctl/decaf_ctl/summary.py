@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from decaf_model.base.tree import Tree
 from decaf_model.changes import timing
 from decaf_model.changes.edit import find_indexes
+from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, FaultEntry
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.node import Node
@@ -56,6 +59,7 @@ def _gpu(node: Node, index: int) -> Tree:
         "xid": next(iter(health.xids), None),
         "xids": health.xids,
         "faults": health.fault_names,
+        "affected_by": health.affected_by,
         "recovery_action": health.recovery_action,
         "cure": health.cure,
         "settings": node.settings_of(index).shown,
@@ -74,18 +78,23 @@ def with_settings(node: Node) -> Tree:
     return {**node.overrides.document(), **({"settings": shown} if shown else {})}
 
 
-def survey(node: Node) -> Tree:
-    """What a campaign's planner must know of a node."""
+def survey(node: Node, own_faults: Sequence[Mapping[str, Fault]], further: list[Fault]) -> Tree:
+    """Return what a campaign's planner must know of a node. `further` faults are judged too."""
     from decaf_model.changes import named
     from decaf_model.faults import catalogue, codes, entries
 
     node.overrides.require_known_faults()
-    gpus, faults = [*map(node.as_set, node.profile.indexes)], node.overrides.faults
+    gpus = [node.as_set(index) for index in node.profile.indexes]
+    faults = node.overrides.faults
+    on_the_node = catalogue.Catalogue(*own_faults)
     unfit: dict[str, str] = {}
-    for name, fault in catalogue.FAULTS.items():
-        reasons = (named.why_not(node, gpu, FaultEntry(gpu.index, fault)) for gpu in gpus)
-        if reason := next(filter(None, reasons), None):
-            unfit[name] = reason
+    for fault in on_the_node.with_own({fault.name: fault for fault in further}).faults():
+        for gpu in gpus:
+            reason = named.why_not(node, gpu, FaultEntry(gpu.index, fault))
+            if reason:
+                unfit[fault.name] = reason
+                break
+    own_names = sorted(set[str]().union(*own_faults))
     unfit_xids: dict[str, str] = {}
     for code in codes.NEEDS:
         reasons = (codes.why_not(node.profile, gpu, code) for gpu in gpus)
@@ -96,6 +105,9 @@ def survey(node: Node) -> Tree:
         "gpus": len(gpus),
         "clique": gpus[0].value("fabric.clique_id"),
         "links": sorted(links),
+        "addresses": [gpu.bus_id for gpu in gpus],
+        "uuids": [gpu.uuid for gpu in gpus],
+        "definitions": [on_the_node.require(name).document for name in own_names],
         "unfit": unfit,
         "unfit_xids": unfit_xids,
         "campaigns": sorted({entry.campaign for entry in faults if entry.campaign}),

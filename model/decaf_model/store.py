@@ -15,6 +15,7 @@ from decaf_model.base.errors import DecafError, Warn, describe
 from decaf_model.base.running import NO_TAG, Running
 from decaf_model.base.tree import Tree
 from decaf_model.changes import batch, pruning, recording, recovery, settings, timing
+from decaf_model.definitions import DefinitionFile
 from decaf_model.journal import Journal
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import NO_OVERRIDES
@@ -26,6 +27,7 @@ from decaf_model.statefile.compiler import Compiled, compile_node
 DRIVER_ROOT = "/var/lib/nvml-mock/driver"
 CONFIG_NAME = "config.yaml"
 OVERRIDES_NAME = "overrides.yaml"
+AGENT_FAULTS_NAME = "agent-faults.json"
 SOCKET_NAME = "driver.sock"  # The agent's, beside the state file.
 USUAL_SURFACES = "dev,procfs,pci,infiniband"  # What `exec` shows at the kernel's paths.
 LOCK_TIMEOUT = 10.0
@@ -62,6 +64,8 @@ class Store:
         self.journal = Journal(
             os.path.join(folder, "journal.jsonl" if usual else f"{name}.journal")
         )
+        self.defined_faults = os.path.join(folder, "faults.json" if usual else f"{name}.faults")
+        self.agent_faults = os.path.join(folder, AGENT_FAULTS_NAME)
         self.lock = f"{overrides_path}.lock"
         self.sync_socket = os.path.join(folder, "sync.sock" if usual else f"{name}.sock")
         self.supervised_mark = f"{self.sync_socket}.supervised"
@@ -71,6 +75,10 @@ class Store:
     @classmethod
     def in_folder(cls, folder: str, warn: Warn) -> Store:
         return cls(os.path.join(folder, CONFIG_NAME), os.path.join(folder, OVERRIDES_NAME), warn)
+
+    def own_faults(self) -> tuple[DefinitionFile, DefinitionFile]:
+        """Return the users' own faults: those that the agent was given, and those defined here."""
+        return DefinitionFile(self.agent_faults), DefinitionFile(self.defined_faults)
 
     def locked(self, timeout: float | None = None) -> contextlib.AbstractContextManager[None]:
         """With no timeout, it waits for as long as other writers get on."""
@@ -135,9 +143,13 @@ class Store:
         return settings.current(node)
 
     def _edited(self, before: Node, text: bytes) -> Node:
-        from decaf_model.faults import entries
+        from decaf_model.faults import catalogue, entries
 
-        overrides = entries.parse(text, self.overrides_path, self.warn) if text else NO_OVERRIDES
+        overrides = NO_OVERRIDES
+        if text:
+            known = catalogue.Catalogue(*self.own_faults())
+            earlier = before.overrides.faults
+            overrides = entries.parse(text, self.overrides_path, self.warn, known, earlier)
         node = before._replace(overrides=overrides, overrides_stamp=_stamp(text), unsaved=False)
         now = read_clock()
         try:
@@ -205,7 +217,12 @@ class Store:
         return self.publish(restarted._replace(driver_state=driver_state), writes, save=True)
 
     def _saved(self, node: Node, write: Writes) -> tuple[Node, Writes]:
-        text = emitter.emit(node.overrides.document()).encode()
+        if node.overrides.faults:
+            from decaf_model.faults import entries
+
+            text = emitter.emit(entries.file_document(node.overrides)).encode()
+        else:
+            text = emitter.emit(node.overrides.document()).encode()
         if len(text) > files.MAX_BYTES:
             raise DecafError("the overrides would pass their limit of 4 MiB; set less")
         if self.overrides_path in write and node.overrides == NO_OVERRIDES:

@@ -7,6 +7,7 @@ from __future__ import annotations
 from ..module_utils._host import CONFIG_FOLDER, ROOT_OPTION, ManagedHost, TaskError
 from ..plugin_utils._action import Action, Result
 from ..plugin_utils._agent import environment_of, failing_plainly, topology_in
+from ..plugin_utils._definitions import checked_definitions
 
 # isort: split
 from decaf_model.base import document
@@ -31,6 +32,7 @@ class ActionModule(Action):
         "node_name": {"type": "str", "required": True},
         "flags": {"type": "dict", "default": {}},
         "topology": {"type": "str"},
+        "fault_definitions": {"type": "list", "elements": "raw", "default": []},
         "unit": {"type": "str"},
         **ROOT_OPTION,
     }
@@ -43,6 +45,7 @@ class ActionModule(Action):
             "config": host.path(f"{CONFIG_FOLDER}/config.yaml"),
             "topology": host.path(f"{CONFIG_FOLDER}/topology.yaml"),
             "staged-driver": host.path(f"{CONFIG_FOLDER}/staged-driver"),
+            "faults": host.path(f"{CONFIG_FOLDER}/faults.yaml"),
         }
         if str(args["flags"].get("ib-mode", "off")).lower() != "off":
             own["ib-peers"] = host.path(f"{CONFIG_FOLDER}/ib-fabric.yaml")
@@ -59,6 +62,10 @@ class ActionModule(Action):
             resolve(merged, HostFacts.from_environment(settings, 1), args["profile"])
             staged = self._staged(args["staged_driver_version"])
         rendered = {"profile": document.dump(merged), "staged_driver": staged, "unit": args["unit"]}
+        faults = checked_definitions(
+            self, args["fault_definitions"], "node_agent_fault_definitions"
+        )
+        rendered["faults"] = document.dump(faults) if faults else None
         if args["topology"]:
             rendered["topology"] = topology_in(self.find(args["topology"]), self._display.warning)
         return {"changed": False, **rendered, "settings": settings}

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 
 from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result, some_of
@@ -18,6 +19,7 @@ from decaf_controller.campaign.plan import Plan, digest_in
 from decaf_model.base import document
 from decaf_model.base.durations import MAX_SECONDS, format_instant
 from decaf_model.base.kinds import Reader
+from decaf_model.node.definition import Fault
 from decaf_model.spec import fields
 
 SHIPPED = ROOT / "examples/campaigns"
@@ -40,29 +42,33 @@ class ActionModule(Action):
                 f"decaf_lead: expected seconds from 0 to ten years, got {args['lead']:g}"
             )
         with failing_plainly():
-            campaign = self._read(args["campaign"], args["seed"])
+            on_hosts = None
+            if args["hosts"] is not None:
+                on_hosts = Fleet(_surveys_in(args["hosts"]), {}).definitions()
+            campaign = self._read(args["campaign"], args["seed"], on_hosts)
             planned = {} if args["hosts"] is None else self._plan(campaign, args, task_vars)
+        planned["definitions"] = [fault.document for fault in campaign.get("definitions", ())]
         return {"changed": False, "name": campaign["name"], "time": time.time(), **planned}
 
-    def _read(self, given: object, seed: object) -> Result:
+    def _read(self, given: object, seed: object, on_hosts: Mapping[str, Fault] | None) -> Result:
         examples = {path.stem: str(path) for path in sorted(SHIPPED.glob("*.yml"))}
         fix = f"give a path on the controller, or one of {', '.join(examples)}"
         if not given:
             raise TaskError(f"decaf_campaign is not set; {fix}")
         if isinstance(given, str):
             campaign = format.load(
-                examples.get(given) or self.find(given, fix), self._display.warning
+                examples.get(given) or self.find(given, fix), self._display.warning, on_hosts
             )
         else:
             _refuse_missing_values(given, "decaf_campaign")
-            campaign = format.read(document.wrap(given), "")
+            campaign = format.read(document.wrap(given), "", on_hosts)
         if seed not in (None, ""):
             campaign["seed"] = fields.SEED.read(document.wrap(seed), "seed", Reader())
         return campaign
 
     def _plan(self, campaign: Result, args: Result, task_vars: Result) -> Result:
         answers, name = args["hosts"], campaign["name"]
-        surveys = {host: answer.get("survey") for host, answer in answers.items()}
+        surveys = _surveys_in(answers)
         away = [host for host, survey in surveys.items() if not survey]
         if len(away) == len(surveys):
             cause = next((x["msg"] for x in answers.values() if x.get("msg")), None)
@@ -96,13 +102,18 @@ class ActionModule(Action):
         return result
 
 
+def _surveys_in(answers: Result) -> Result:
+    return {host: answer.get("survey") for host, answer in answers.items()}
+
+
 def _refuse_missing_values(value: object, path: str) -> None:
     """Ansible gives None for a key whose lines are commented out, which would lift its limit."""
     if value is None:
         raise TaskError(f"{path} has no value; give it one, or delete the line")
     if isinstance(value, dict):
         for key, inner in value.items():
-            _refuse_missing_values(inner, f"{path}.{key}")
+            if key != "readings":  # There, null takes a reading away.
+                _refuse_missing_values(inner, f"{path}.{key}")
     elif isinstance(value, list):
         for number, inner in enumerate(value):
             _refuse_missing_values(inner, f"{path}[{number}]")

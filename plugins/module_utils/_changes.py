@@ -30,11 +30,11 @@ OPTIONS: dict[str, dict[str, Result]] = {
         "after_calls": _INT,
     },
     "fault": {
-        **dict.fromkeys(("name", "for", "every", "returns_after"), _STR),
+        **dict.fromkeys(("name", "for", "every", "returns_after", "cure"), _STR),
         **dict.fromkeys(("link", "hca"), _INT),
         **_SENDING,
     },
-    "xid": {"code": _INT, **_SENDING},
+    "xid": {"code": _INT, "text": _STR, **_SENDING},
     "nvlink_error": {"rate": _FLOAT, "links": {"type": "list", "elements": "int"}},
     "sram_ecc": {
         "count": _INT,

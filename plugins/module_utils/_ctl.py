@@ -70,10 +70,17 @@ def change(module: Any, host: ManagedHost, *words: str, data: object = None, add
 
 
 def apply(
-    module: Any, host: ManagedHost, changes: list[Result], *, exclusive: bool = False
+    module: Any,
+    host: ManagedHost,
+    changes: list[Result],
+    *,
+    exclusive: bool = False,
+    definitions: list[Result] | None = None,
 ) -> Result:
     adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
     batch = batch_of(changes, exclusive=exclusive)
+    if definitions:
+        batch["definitions"] = definitions
     return change(module, host, "apply-for-module", data=batch, adds=adds)
 
 

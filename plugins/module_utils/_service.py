@@ -38,7 +38,7 @@ from ._managers import (
 )
 
 Manager = Union[Systemd, Process]
-DOCUMENTS = ("config.yaml", "topology.yaml", "ib-fabric.yaml", "staged-driver")
+DOCUMENTS = ("config.yaml", "topology.yaml", "ib-fabric.yaml", "staged-driver", "faults.yaml")
 SECRET = f"{CONFIG_FOLDER}/ib-secret"
 ENVIRONMENT = f"{CONFIG_FOLDER}/agent.env"
 SETTINGS = f"{CONFIG_FOLDER}/settings.json"

@@ -47,6 +47,12 @@ options:
     description: A topology document on the controller.
     type: str
     version_added: 0.2.0
+  fault_definitions:
+    description: Faults of your own, each a file on the controller or the definition itself.
+    type: list
+    elements: raw
+    default: []
+    version_added: 0.3.0
   unit:
     description: The text of the systemd unit, to return with the other files.
     type: str
@@ -72,6 +78,11 @@ staged_driver:
   returned: success
   type: str
   sample: "590.48.01\n"
+faults:
+  description: The text of the file that has O(fault_definitions), or null if there are none.
+  returned: success
+  type: str
+  sample: "- name: stuck-fan\n  ..."
 topology:
   description: The text of O(topology), or null if it places no node.
   returned: with a topology

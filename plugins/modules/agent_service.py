@@ -17,8 +17,8 @@ extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   files:
     description: >-
-      The text of C(config.yaml), C(topology.yaml), C(ib-fabric.yaml) and C(staged-driver). Without
-      it they are left alone, and so is the secret.
+      The text of C(config.yaml), C(topology.yaml), C(ib-fabric.yaml), C(staged-driver) and
+      C(faults.yaml). Without it they are left alone, and so is the secret.
     type: dict
   ib_secret:
     description: The InfiniBand relay's shared secret. Empty removes it.

@@ -23,6 +23,12 @@ options:
     type: list
     elements: dict
     default: []
+  definitions:
+    description: The campaign's own faults, from the same.
+    type: list
+    elements: dict
+    default: []
+    version_added: 0.3.0
   start:
     description: The time from which the schedule counts. The default is when the host gets it.
     type: str
@@ -99,7 +105,7 @@ def replace(
     name = module.params["name"]
     changes = [{"command": "fault", "gpu": "all", "state": "absent", "campaign": name}]
     changes += [{**change, "campaign": name, "at": start} for change in schedule]
-    return _ctl.apply(module, host, changes)
+    return _ctl.apply(module, host, changes, definitions=module.params["definitions"])
 
 
 def play(module: AnsibleModule, host: ManagedHost) -> Result:
@@ -132,6 +138,7 @@ def main() -> None:
     options: dict[str, Result] = {
         "name": {"type": "str", "required": True},
         "schedule": {"type": "list", "elements": "dict", "default": []},
+        "definitions": {"type": "list", "elements": "dict", "default": []},
         "start": {"type": "str"},
         "sent": {"type": "float"},
     }

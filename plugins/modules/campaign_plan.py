@@ -51,6 +51,12 @@ time:
   returned: success
   type: float
   sample: 1798000000.5
+definitions:
+  description: The faults that the campaign itself defines.
+  returned: success
+  type: list
+  sample: []
+  version_added: 0.3.0
 schedules:
   description: By host, what M(decaf.gpu.campaign) takes. Empty if it is under way already.
   returned: with hosts

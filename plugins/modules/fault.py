@@ -16,11 +16,13 @@ extends_documentation_fragment: [decaf.gpu.node, decaf.gpu.node.state]
 options:
   name:
     description: >-
-      One from C(nvml-mock-ctl fault list), such as V(fallen-off-bus). Without it,
-      O(state=absent) removes them all.
+      One from C(nvml-mock-ctl fault list), such as V(fallen-off-bus) or one of your own.
+      Without it, O(state=absent) removes them all.
     type: str
   gpu:
-    description: An index, a UUID, V(all), or a list of those. A fault of the whole node needs none.
+    description: >-
+      An index, a UUID, a PCI address in quotes, V(all), or a list of those. A fault of the whole
+      node needs none.
     type: list
     elements: str
   after:
@@ -40,6 +42,12 @@ options:
     description: It comes back this long after each reset, reload or reboot that cures it.
     type: str
     version_added: 0.2.0
+  cure:
+    description: >-
+      Make it need a greater step than its own: V(fabric-manager-restart), V(gpu-reset),
+      V(driver-reload), V(restart) or V(replacement).
+    type: str
+    version_added: 0.3.0
   link:
     description: For a fault of one NVLink. The default is the first active one.
     type: int
@@ -61,6 +69,7 @@ options:
     description: With another id, the same fault can be added again.
     type: str
 seealso:
+  - module: decaf.gpu.fault_definition
   - module: decaf.gpu.faults
   - module: decaf.gpu.xid
   - module: decaf.gpu.gpu_reset

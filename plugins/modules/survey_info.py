@@ -13,6 +13,13 @@ description: >-
 author: The Decaf contributors (!UNKNOWN)
 version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node]
+options:
+  definitions:
+    description: Faults of your own to judge too, which the node need not have defined.
+    type: list
+    elements: dict
+    default: []
+    version_added: 0.3.0
 seealso:
   - module: decaf.gpu.campaign
 """
@@ -27,8 +34,8 @@ RETURN = r"""
 survey:
   description: >-
     The count of C(gpus), the C(clique), the active C(links), the faults that are C(unfit) with
-    their reasons, the C(campaigns) under way, and the C(room) for more faults. None if the node
-    is not up.
+    their reasons, the C(campaigns) under way, the C(room) for more faults, the GPUs' C(addresses)
+    and C(uuids), and the node's own C(definitions). None if the node is not up.
   returned: success
   type: dict
   sample: {gpus: 8, campaigns: []}
@@ -65,7 +72,9 @@ def campaigns_in(status: Result) -> Result:
 
 
 def survey(module: AnsibleModule, host: ManagedHost) -> Result:
-    node = _ctl.call(module, host, "fault", "survey") if _ctl.is_up(host) else None
+    definitions = module.params["definitions"]
+    words = ["fault", "survey", "--definitions=-"] if definitions else ["fault", "survey"]
+    node = _ctl.call(module, host, *words, data=definitions) if _ctl.is_up(host) else None
     under_way = {}
     if node and node["campaigns"]:
         under_way = campaigns_in(_ctl.call(module, host, "status"))
@@ -73,7 +82,7 @@ def survey(module: AnsibleModule, host: ManagedHost) -> Result:
 
 
 def main() -> None:
-    run_module({}, survey)
+    run_module({"definitions": {"type": "list", "elements": "dict", "default": []}}, survey)
 
 
 if __name__ == "__main__":

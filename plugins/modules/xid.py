@@ -15,13 +15,17 @@ version_added: 0.1.0
 extends_documentation_fragment: [decaf.gpu.node]
 options:
   gpu:
-    description: An index, a UUID, V(all), or a list of those.
+    description: An index, a UUID, a PCI address in quotes, V(all), or a list of those.
     type: list
     elements: str
     required: true
   code:
     description: The Xid.
     type: int
+  text:
+    description: What follows the code in its line of the kernel log. The default is the real text.
+    type: str
+    version_added: 0.3.0
   gpu_instance_id:
     description: For an Xid in one MIG instance. The default is that of the process that it names.
     type: int

@@ -16,7 +16,14 @@ from ._source import make_importable
 PREFIX = "decaf_"
 FAULT_SOURCES = ("decaf_faults", "decaf_fault", "decaf_gpu")
 # Options of module fault. The first hold for every fault, the others for that of decaf_fault.
-TIMING = ("decaf_after", "decaf_at", "decaf_for", "decaf_every", "decaf_returns_after")
+TIMING = (
+    "decaf_after",
+    "decaf_at",
+    "decaf_for",
+    "decaf_every",
+    "decaf_returns_after",
+    "decaf_cure",
+)
 DETAILS = (
     "decaf_link",
     "decaf_hca",
@@ -88,10 +95,11 @@ def _xid_code(xid: object) -> int:
 def _lasting_faults_with(code: int) -> list[str]:
     """Return the named faults that send this Xid and then need a repair."""
     make_importable()
-    from decaf_model.faults.catalogue import FAULTS
+    from decaf_model.faults.catalogue import BUILTIN
     from decaf_model.node.fault import NO_STEP
 
-    return [name for name, fault in FAULTS.items() if fault.xid == code and fault.cure != NO_STEP]
+    faults = BUILTIN.faults()
+    return [fault.name for fault in faults if fault.xid == code and fault.cure != NO_STEP]
 
 
 def _add_options(fault: Result, names: tuple[str, ...], variables: Result) -> None:

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from decaf_ctl.api import GpuNode
-from decaf_model.faults import xids
-from decaf_model.faults.victims import victims
-from decaf_model.node.records import Injection
+from decaf_model.faults import catalogue, xids
+from decaf_model.faults.affected import killed_by
+from decaf_model.node.records import INJECTED, Actor, Injection, JournalRecord
 from decaf_model.store import Store
 from support.faults import GPU_FAULTS as FAULTS
 
@@ -151,7 +151,9 @@ def test_a_fault_that_is_there_from_the_start_logs_its_action_too(node):
 def test_an_adapter_that_does_not_start_is_logged_for_a_new_client(node):
     node.do("fault add --gpu 1 adapter-init-failed")
     now = published(node)
-    assert xids.on_open(now.profile, now.overridden(1), now.overrides.faults[0], {}) == [
+    assert xids.on_init(
+        now.profile, now.overridden(1), now.overrides.faults[0], Actor(1, 0, "a")
+    ) == [
         "NVRM: GPU 0000:64:00.0: RmInitAdapter failed! (0x25:0x40:1470)",
         "NVRM: GPU 0000:64:00.0: rm_init_adapter failed, device minor number 1",
     ]
@@ -176,6 +178,11 @@ def test_a_code_has_its_own_text(node):
     GpuNode(node.config).apply(*({"command": "xid", "gpu": 0, "code": n} for n in range(1, 177)))
     found = {int(x.split(",")[0]): x.partition(", ")[2] for x in logged(node) if x[0].isdigit()}
     assert (len(found), {code: found[code] for code in texts}) == (176, texts)
+
+
+def victims(node, injection):
+    definition = catalogue.builtin(injection.fault)
+    return killed_by(node, JournalRecord("", INJECTED, injection, definition=definition))
 
 
 def test_an_xid_names_its_mig_instance_and_the_process_there(node):

@@ -76,8 +76,8 @@ def test_it_comes_back_after_a_client_s_reset_with_no_agent_and_no_command(node,
 def test_a_reload_leaves_what_the_gpu_has_recorded(node):
     for name in ("sm-exception", "row-remap-pending", "nvlink-down", "fabric-refused", "overheat"):
         node.do(f"fault add --gpu 0 {name}")
-    before = Store.in_folder(str(node.folder), pytest.fail).published().overrides
-    left = recovery.after_step(before, "driver-reload", None).faults
+    before = Store.in_folder(str(node.folder), pytest.fail).published()
+    left = recovery.after_step(before, "driver-reload").overrides.faults
     assert [x.fault.name for x in left] == ["nvlink-down", "overheat", "row-remap-pending"]
 
 

@@ -24,7 +24,7 @@ def shell(node):
     ("typed", "offered"),
     [
         ("fa", "fabric-health fail fan fault"),
-        ("fault add --gpu 0 row", "row-remap-pending row-remap-failure"),
+        ("fault add --gpu 0 row", "row-remap-failure row-remap-pending"),
         ("fail --gpu 7", "7"),
         ("fail --mode l", "lost"),
         ("throttle --gpu 0 hw_p", "hw_power_brake_slowdown"),

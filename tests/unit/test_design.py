@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 
+from decaf_model.faults import catalogue
 from decaf_model.statefile import layout
 from support.faults import ADAPTER_FAULTS, GPU_FAULTS
 from support.node import Node, ctl
@@ -26,8 +27,8 @@ def test_only_its_definition_names_a_fault():
     """A mix of published rates chooses among them, as a user's campaign does."""
     texts = {path: path.read_text() for path in SOURCES if path.name != "mixes.py"}
     for name in (*GPU_FAULTS, *ADAPTER_FAULTS):
-        naming = [path.parent.name for path, text in texts.items() if f'"{name}"' in text]
-        assert naming == ["faults"], name
+        assert [path.name for path, text in texts.items() if f'"{name}"' in text] == [], name
+        assert catalogue.builtin(name).name == name
 
 
 def test_a_later_slot_is_read_only_where_the_file_has_it():
@@ -50,8 +51,8 @@ def test_a_field_and_a_fault_are_each_one_edit(tmp_path):
     since = layout.REVISION + 1
     row = f'*settings("fan", "boost", PERCENT, "", since={since}, default=7, volatile=True),'
     add("model/decaf_model/spec/fields.py", "MODES = (", row)
-    fault = 'Fault("stuck-fan", "", cure=RESET, xid=999, text="Stuck", shows={"fan.boost": 0}),'
-    add("model/decaf_model/faults/firmware.py", "FAULTS = (", fault)
+    fault = "{name: stuck-fan, cure: gpu-reset, xids: [{code: 999, text: Stuck}], readings: {fan.boost: 0}}"
+    (tmp_path / "model/decaf_model/faults/builtin/stuck-fan.yaml").write_text(fault)
     calls = "GETTER(nvmlGetBoost, FACT, unsigned, OPTIONAL_SLOT(fan_boost))\n"
     calls += "SETTER(nvmlSetBoost, fan_boost, 100)\n"
     add("native/nvml/api/fans.c", '#include "../core/change.h"\n', calls)

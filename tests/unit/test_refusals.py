@@ -8,8 +8,9 @@ import pytest
 
 from decaf_model.base.durations import format_instant
 from decaf_model.changes import timing
-from decaf_model.faults import catalogue, entries
-from decaf_model.node.fault import REPLACEMENT, Fault, FaultEntry
+from decaf_model.faults import catalogue
+from decaf_model.node.definition import Fault
+from decaf_model.node.fault import REPLACEMENT, FaultEntry
 from support.tools import eventually
 
 LONG_AGO = "2020-01-01T00:00:00Z"
@@ -158,14 +159,13 @@ def test_a_stored_entry_from_the_past_opens_and_does_not_happen(node):
 
 
 def add_a_newer_fault(node, monkeypatch):
-    """Add it as a release would that has one more fault than this one."""
-    newer = Fault("cracked-die", "Of a newer release.", cure=REPLACEMENT, xid=200)
+    """Add it as a release would that has one more fault, with a key that this one lacks."""
+    keys = {"name": "cracked-die", "cure": REPLACEMENT, "xids": [{"code": 200, "text": "Cracked"}]}
+    newer = Fault({**keys, "cracks": 2}, "0123456789abcdef")
     with monkeypatch.context() as release:
-        release.setitem(catalogue.FAULTS, newer.name, newer)
-        release.setitem(entries.NAME._names, "cracked_die", newer.name)
-        catalogue.stored.cache_clear()
+        release.setattr(catalogue, "__version__", "99.0.0")
+        release.setattr(catalogue, "builtin", {newer.name: newer}.get)
         node.do("fault add --gpu 1 cracked-die")
-    catalogue.stored.cache_clear()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from decaf_controller.campaign import format, planner
 from decaf_controller.report import junit, score_files
 from decaf_controller.score import baseline, scorecard
 from decaf_model.base.errors import DecafError
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults.catalogue import BUILTIN
 from support.campaigns import NO_INFINIBAND, fleet_of
 from support.drills import alert, fault, journal, large, score, scored, step
 from support.tools import REPO
@@ -158,5 +158,7 @@ def test_what_cannot_be_scored(hosts, alerts, now, cause):
 
 def test_every_fault_plays_each_supported_one_once_and_alone():
     plan = planner.plan(format.load(str(REPO / "examples/campaigns/every-fault.yml")), fleet_of(8))
-    assert sorted(x.change["name"] for x in plan.faults) == sorted(FAULTS.keys() - NO_INFINIBAND)
+    assert sorted(x.change["name"] for x in plan.faults) == sorted(
+        set(BUILTIN.names()) - NO_INFINIBAND.keys()
+    )
     assert len({(x.host, x.start) for x in plan.faults}) == len(plan.faults)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
+from decaf_model import definitions
 from decaf_model.base import document, files
 from decaf_model.base.kinds import Reader
 from decaf_model.base.logs import log
@@ -25,6 +26,7 @@ class Wanted(NamedTuple):
     config: bytes
     topology: bytes | None
     staged_driver: str | None
+    faults: bytes | None
 
 
 class Inputs:
@@ -40,7 +42,8 @@ class Inputs:
 
     def read(self) -> Wanted:
         """Raises if a document is bad. Either way `digests` has the files that were tried."""
-        named = self._settings.config, self._settings.topology, self._settings.staged_driver
+        settings = self._settings
+        named = settings.config, settings.topology, settings.staged_driver, settings.faults
         given = [path for path in named if path and not profile.is_builtin(path)]
         # Taken before reading, so that an edit made meanwhile still counts as a change.
         before = {path: _digest(path) for path in (*given, *self.digests)}
@@ -60,7 +63,19 @@ class Inputs:
         fabric = places.get(self._host.name)
         resolved = resolve(loaded, self._host, config, fabric)
         dumped = document.dump(resolved).encode()
-        return Wanted(self._host.name, resolved, dumped, text, self._staged_driver())
+        return Wanted(
+            self._host.name, resolved, dumped, text, self._staged_driver(), self._faults()
+        )
+
+    def _faults(self) -> bytes | None:
+        """Return users' own faults, as the node keeps them."""
+        path = self._settings.faults
+        data = files.read_optional(path) if path else None
+        if data is None:
+            return None
+        from decaf_model.faults import format
+
+        return definitions.encode(definitions.records_of(format.parse_own(data, path, log.warning)))
 
     def _staged_driver(self) -> str | None:
         path = self._settings.staged_driver

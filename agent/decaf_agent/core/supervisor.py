@@ -12,7 +12,7 @@ from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.changes import pruning, settings
-from decaf_model.node.fault import RESTART, UnknownFaultError
+from decaf_model.node.fault import REBOOT, UnknownFaultError
 from decaf_model.node.lifecycle import PEERMEM
 from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.records import Step
@@ -69,7 +69,10 @@ class Supervisor:
         if not node or not self.store.has_config_of(node):
             return None
         config, topology = files.read_bytes(self.store.config), files.read_optional(self._topology)
-        return Wanted(node.name, node.profile.document, config, topology, node.driver.staged)
+        faults = files.read_optional(self.store.agent_faults)
+        return Wanted(
+            node.name, node.profile.document, config, topology, node.driver.staged, faults
+        )
 
     def sync(
         self,
@@ -89,7 +92,11 @@ class Supervisor:
             published = self.store.published()
             if not self.node:
                 self.store.compile_afresh()
-            texts = {self.store.config: wanted.config, self._topology: wanted.topology}
+            texts = {
+                self.store.config: wanted.config,
+                self._topology: wanted.topology,
+                self.store.agent_faults: wanted.faults,
+            }
             write = {
                 path: text for path, text in texts.items() if files.read_optional(path) != text
             }
@@ -97,7 +104,7 @@ class Supervisor:
             if reload_mark is not None:
                 self._refuse_unknown_faults(node)
                 old = self._root.entry(MOKKA_OVERRIDES)
-                node = _noted(node, Step(RESTART, store.this_process())) if published else node
+                node = _noted(node, Step(REBOOT, store.this_process())) if published else node
                 node = self.store.restart(node, {**write, old: None, **reload_mark})
                 self._refused.report("overrides", None)
                 published, write = node, {}
@@ -137,7 +144,12 @@ class Supervisor:
         if not os.path.isdir(self.folder):
             return
         with self.store.locked(timeout):
-            paths = self._root.entry(MOKKA_OVERRIDES), self.store.config, self._topology
+            paths = [
+                self._root.entry(MOKKA_OVERRIDES),
+                self.store.config,
+                self._topology,
+                self.store.agent_faults,
+            ]
             if node := self.store.published():
                 node = node._replace(driver=node.driver._replace(loaded=False))
                 self._refuse_unknown_faults(node)

@@ -234,6 +234,7 @@ def _check_paths(settings: Settings, root: HostRoot) -> None:
         ("--config", settings.config, DRIVER_ROOT),
         ("--topology", settings.topology, DRIVER_ROOT),
         ("--staged-driver", settings.staged_driver, DRIVER_ROOT),
+        ("--faults", settings.faults, DRIVER_ROOT),
         ("--nvidia-smi", settings.nvidia_smi, DRIVER_ROOT),
     ):
         if path and root.holds(folder, path):

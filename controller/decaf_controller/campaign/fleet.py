@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from decaf_model.base.errors import DecafError, nearest
 from decaf_model.base.tree import Tree
+from decaf_model.faults import format
+from decaf_model.node.definition import Fault
 
 Choice = TypeVar("Choice")
 
@@ -37,6 +39,25 @@ class Fleet(NamedTuple):
 
     surveys: Mapping[str, Tree | None]
     groups: Mapping[str, Collection[str]]
+
+    def definitions(self) -> dict[str, Fault]:
+        """Return the faults that its hosts define. Of a name's several, that of the first host."""
+        faults: dict[str, Fault] = {}
+        for host in sorted(self.surveys):
+            for keys in (self.surveys[host] or {}).get("definitions", ()):
+                if keys["name"] not in faults:
+                    faults[keys["name"]] = format.from_stored(keys, f"the survey of {host}")
+        return faults
+
+    def playing(self, faults: Iterable[Fault]) -> Fleet:
+        """Return the fleet with each fault unfit on the hosts that do not define it so."""
+        surveys = dict(self.surveys)
+        for fault in faults:
+            for host, survey in surveys.items():
+                if survey and fault.document not in survey.get("definitions", ()):
+                    reason = f"{fault.name} is not defined, or not as it is on other hosts"
+                    surveys[host] = {**survey, "unfit": {**survey["unfit"], fault.name: reason}}
+        return Fleet(surveys, self.groups)
 
     def clique_of(self, host: str) -> int | None:
         survey = self.surveys[host]

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from decaf_controller.campaign.mixes import MIXES
 from decaf_model.base import document, files
 from decaf_model.base.document import Item
 from decaf_model.base.durations import DURATION, LENGTH, parse_duration
 from decaf_model.base.errors import DecafError, Warn, ignore
-from decaf_model.base.kinds import UINT, Enum, Float, Int, Kind, Reader, Version
+from decaf_model.base.kinds import UINT, Enum, Float, Int, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.base.tree import Tree
+from decaf_model.changes.batch import Definitions
 from decaf_model.faults import entries
-from decaf_model.faults.catalogue import FAULTS
-from decaf_model.node.fault import FaultEntry
-from decaf_model.spec.fields import LINK, SEED
+from decaf_model.faults import format as fault_format
+from decaf_model.faults.catalogue import BUILTIN, Catalogue
+from decaf_model.node.definition import Fault
+from decaf_model.spec.fields import LINK, MAX_GPUS, SEED
 from decaf_model.spec.formats import NAME
 
 MAX_STEPS = 200
+NONE_ON_HOSTS: Mapping[str, Fault] = {}
 
 
 class Share(Kind):
@@ -45,10 +49,63 @@ def count_of(share: int | str, total: int) -> int:
     return min(total, max(1, int(float(share[:-1]) * total / 100 + 1e-9)))
 
 
+class _Reader(Reader):
+    """`is_complete` is false until the hosts have said which faults they define."""
+
+    def __init__(self, source: str, known: Catalogue, *, is_complete: bool) -> None:
+        super().__init__(source)
+        self.known = known
+        self.is_complete = is_complete
+
+
+def _catalogue_of(reader: Reader) -> Catalogue:
+    return reader.known if isinstance(reader, _Reader) else BUILTIN
+
+
+class _FaultName(Kind):
+    expects = "a name from `nvml-mock-ctl fault list`, or from `definitions`"
+
+    def read(self, item: Item, path: str, reader: Reader) -> str:
+        name = str(entries.NAME.read(item, path, reader))
+        if not isinstance(reader, _Reader) or reader.is_complete:
+            try:
+                _catalogue_of(reader).require(name)
+            except DecafError as error:
+                raise reader.error(item, path, error.cause) from None
+        return name
+
+    def schema(self) -> Tree:
+        return entries.NAME.schema()
+
+
+class _Definitions(Definitions):
+    """Each entry is a definition, or the path of a file from the campaign's folder."""
+
+    expects = "a list of faults' definitions, or of their files"
+
+    def read(self, item: Item, path: str, reader: Reader) -> list[Fault]:
+        faults: list[Fault] = []
+        children = item.value if isinstance(item.value, list) else [item]
+        for number, child in enumerate(children):
+            where = f"{path}[{number}]"
+            if not isinstance(child.value, str):
+                faults += fault_format.read_own(child, where, Reader(reader.source))
+                continue
+            name = Text(4096).read(child, where, reader)
+            file_path = os.path.join(os.path.dirname(reader.source), name)
+            if not os.path.isfile(file_path):
+                raise reader.error(child, where, f"there is no file {file_path}")
+            faults += fault_format.parse_own(files.read_bytes(file_path), file_path)
+        return fault_format.joined(faults, reader.where(item))
+
+    def schema(self) -> Tree:
+        return {"type": "array", "items": {"type": ["object", "string"]}}
+
+
 class _Step(Block):
     def read(self, item: Item, path: str, reader: Reader) -> Tree:
         step = _given(super().read(item, path, reader))
-        if mistake := _mistake_in(step):
+        if mistake := _mistake_in(step, _catalogue_of(reader)):
             raise reader.error(item, path, mistake)
         return step
 
@@ -57,21 +114,31 @@ def _given(block: Tree) -> Tree:
     return {key: value for key, value in block.items() if value is not None}
 
 
-def _mistake_in(step: Tree) -> str | None:
+def _mistake_with(fault: Fault, step: Tree) -> str | None:
+    if "count" in step and not fault.is_countable:
+        return f"{fault.name} has no Xid to repeat; leave out count"
+    for key in ("gpus", "gpu"):
+        if key in step and fault.whole_node:
+            return f"{fault.name} affects the whole node; leave out {key}"
+    if "link" in step and "link" not in fault.places:
+        return "this fault has no link; leave that out"
+    options = {key: step.get(key) for key in ("returns_after", "cure", "text")}
+    return entries.mistake_in(entries.entry_of(fault, {"gpu": 0, **options}))
+
+
+def _mistake_in(step: Tree, known: Catalogue) -> str | None:
     if bool(step.get("fault")) == ("xid" in step):
         return "give either fault or xid"
-    for fault in map(FAULTS.__getitem__, step.get("fault", ())):
-        if "count" in step and not fault.is_countable:
-            return f"{fault.name} has no Xid to repeat; leave out count"
-        if "gpus" in step and fault.whole_node:
-            return f"{fault.name} affects the whole node; leave out gpus"
-        entry = FaultEntry(0, fault, returns_after=step.get("returns_after"))
-        if mistake := entries.mistake_in(entry):
+    if "gpu" in step and ("gpus" in step or not step["gpu"]):
+        return "give either gpu, which names some GPUs, or gpus, which counts them"
+    for name in step.get("fault", ()):
+        fault = known.find(name)
+        mistake = _mistake_with(fault, step) if fault else None
+        if mistake:
             return mistake
-    for key in (field.path for field in entries.PLACES if field.path in step):
-        if "xid" in step or any(key not in FAULTS[name].takes for name in step["fault"]):
-            return f"this fault has no {key}; leave that out"
-    for key in ("for", "returns_after"):
+    if "xid" in step and "link" in step:
+        return "this fault has no link; leave that out"
+    for key in ("for", "returns_after", "cure"):
         if "xid" in step and key in step:
             return f"an xid does not last; leave out {key}"
     if ("repeat" in step) != ("every" in step):
@@ -84,7 +151,7 @@ def _mistake_in(step: Tree) -> str | None:
 
 class _Mix(Kind):
     expects = f"{' or '.join(MIXES)}, or a block of fault: weight"
-    _names, _weights = Enum.of(" ".join(MIXES)), Map(entries.NAME, Float(0, 1_000_000_000))
+    _names, _weights = Enum.of(" ".join(MIXES)), Map(_FaultName(), Float(0, 1_000_000_000))
 
     def read(self, item: Item, path: str, reader: Reader) -> str | Tree:
         if not isinstance(item.value, dict):
@@ -103,20 +170,26 @@ _SCOPE = (
     Field("groups", List(NAME, 1000, loose=True), "Only hosts in one of these inventory groups"),
     Field("cliques", List(UINT, 10_000, loose=True), "Only hosts in one of these NVLink cliques"),
 )
+_LEAST_CURE = Field("cure", entries.CURE, "Each fault needs at least this step")
 STEP = _Step(
-    Field("fault", List(entries.NAME, 64, loose=True), "A name, or several for each host to draw"),
+    Field("fault", List(_FaultName(), 64, loose=True), "A name, or several for each host to draw"),
     Field("xid", entries.CODE, "In place of `fault`: only this Xid"),
+    entries.XID_TEXT,
     Field("count", entries.COUNT, "How often the Xid is sent"),
     Field("link", LINK, "Drawn from the active links if absent"),
     *_SCOPE,
     Field("same", Enum.of("clique group"), "Keep to one clique, or one of `groups`, by the seed"),
     Field("hosts", SHARE, "How many of those hosts", default=1),
     Field("gpus", SHARE, "How many of each host's GPUs", default=1),
+    Field(
+        "gpu", List(Text(255), MAX_GPUS, loose=True), "Or these: indexes, PCI addresses or UUIDs"
+    ),
     Field("after", DURATION, "From the campaign's start", default="0"),
     Field("stagger", DURATION, "Each further host starts this much later", default="0"),
     Field("spread", DURATION, "Each host starts up to this much later, at random", default="0"),
     Field("for", LENGTH, "Until it is cured, if absent"),
     entries.RETURN,
+    entries.RAISED_CURE,
     Field("repeat", Int(1, entries.MAX_ENTRIES), "How many times it happens"),
     Field("every", LENGTH, "From one start to the next"),
 )
@@ -126,15 +199,17 @@ RATES = Block(
     Field("period", LENGTH, "How much time to draw faults for, such as 30d", required=True),
     Field("within", LENGTH, "The time that it is compressed into, such as 10m", required=True),
     Field("for", LENGTH, "How long each fault lasts, in real time. Until it is cured, if absent"),
+    _LEAST_CURE,
     Field("fleet", Int(1, 10_000_000), "Have these hosts stand for so many"),
     *_SCOPE,
 )
-_NAMES = List(entries.NAME, 1000, loose=True)
+_NAMES = List(_FaultName(), 1000, loose=True)
 EVERY_FAULT = Block(
     Field("for", LENGTH, "How long each fault lasts", required=True),
     Field("every", LENGTH, "On a host, from one start to the next", required=True),
     Field("after", DURATION, "From the campaign's start", default="0"),
-    Field("only", _NAMES, "All named faults, if absent"),
+    _LEAST_CURE,
+    Field("only", _NAMES, "All faults, yours too, if absent"),
     Field("except", _NAMES, "Faults to leave out"),
     *_SCOPE,
 )
@@ -144,14 +219,21 @@ CAMPAIGN = Block(
     Field("seed", SEED, default=0),
     Field("max_hosts", SHARE, "No more hosts than this get a fault, over the whole campaign"),
     *_SCOPE,
+    Field("definitions", _Definitions(), "Faults of your own, or the paths of their files"),
     Field("steps", List(STEP, MAX_STEPS)),
     Field("rates", RATES),
     Field("every_fault", EVERY_FAULT),
 )
 
 
-def read(item: Item, source: str) -> Tree:
-    reader = Reader(source)
+def read(item: Item, source: str, on_hosts: Mapping[str, Fault] | None = NONE_ON_HOSTS) -> Tree:
+    """Check a campaign. `on_hosts` are the faults that hosts define, or None if not yet known."""
+    listed = item.value.get("definitions") if isinstance(item.value, dict) else None
+    carried = (
+        CAMPAIGN.keys["definitions"].read(listed, "definitions", Reader(source)) if listed else None
+    )
+    known = Catalogue({fault.name: fault for fault in carried or ()}, on_hosts or {})
+    reader = _Reader(source, known, is_complete=on_hosts is not None)
     campaign = {} if item.value is None else _given(CAMPAIGN.read(item, "", reader))
     if not campaign.get("steps") and not campaign.keys() & {"rates", "every_fault"}:
         raise DecafError("the campaign does nothing; give steps or rates, or every_fault", source)
@@ -168,5 +250,7 @@ def read(item: Item, source: str) -> Tree:
     return {"seed": 0, **campaign, "name": name}
 
 
-def load(path: str, warn: Warn = ignore) -> Tree:
-    return read(document.parse(files.read_bytes(path), path, warn), path)
+def load(
+    path: str, warn: Warn = ignore, on_hosts: Mapping[str, Fault] | None = NONE_ON_HOSTS
+) -> Tree:
+    return read(document.parse(files.read_bytes(path), path, warn), path, on_hosts)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from decaf_controller.campaign.fleet import Dice, Fleet
@@ -12,7 +13,9 @@ from decaf_model.base.durations import format_duration, parse_duration
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tables import table
 from decaf_model.base.tree import Tree
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults.catalogue import BUILTIN, Catalogue
+from decaf_model.node.definition import Fault
+from decaf_model.spec.pcie import full_address
 
 MAX_FAULTS = 200_000
 
@@ -26,7 +29,12 @@ class Planned(NamedTuple):
 
 
 class Plan:
-    def __init__(self, fleet: Fleet, cap: int) -> None:
+    def __init__(
+        self, fleet: Fleet, cap: int, known: Catalogue = BUILTIN, carried: Sequence[Fault] = ()
+    ) -> None:
+        """`carried` are the campaign's own definitions, which hosts get with their schedules."""
+        self.known = known
+        self.carried = carried
         self.fleet, self.cap = fleet, cap
         self.faults: list[Planned] = []
         self.affected: set[str] = set()
@@ -53,6 +61,7 @@ class Plan:
     def digest(self) -> str:
         """Return a word that tells this plan from any other."""
         text = json.dumps(self._in_order(), sort_keys=True)
+        text += "".join(fault.digest for fault in self.carried)
         return hashlib.blake2b(text.encode(), digest_size=4).hexdigest()
 
     def schedules(self) -> dict[str, list[Tree]]:
@@ -83,7 +92,7 @@ def digest_in(fault_id: str) -> str:
 def _row(start: float, host: str, change: Tree) -> Tree:
     details = (
         f" {key} {change[key]}"
-        for key in ("code", "link", "count", "returns_after")
+        for key in ("code", "link", "count", "returns_after", "cure")
         if key in change
     )
     return {
@@ -95,15 +104,26 @@ def _row(start: float, host: str, change: Tree) -> Tree:
     }
 
 
-def placed(name: str, survey: Tree, dice: Dice, gpus: int, link: int | None = None) -> Tree:
-    """A change that adds a named fault, on GPUs and a link that the dice pick."""
-    fault, change = FAULTS[name], {"command": "fault", "name": name}
+def placed(fault: Fault, survey: Tree, dice: Dice, gpus: int, link: int | None = None) -> Tree:
+    """Return a change that adds a named fault, on GPUs and a link that the dice pick."""
+    change = {"command": "fault", "name": fault.name}
     if fault.whole_node:
         return {**change, "gpu": ["all"]}
-    if link is None and "link" in fault.takes and survey["links"]:
+    if link is None and "link" in fault.places and survey["links"]:
         link = survey["links"][int(dice.roll("link") * len(survey["links"]))]
     where = {"gpu": chosen_gpus(survey, dice, gpus), **({} if link is None else {"link": link})}
     return {**change, **where}
+
+
+def named_gpus(survey: Tree, words: list[str]) -> list[int] | None:
+    """Return the indexes of GPUs given by index, PCI address or UUID, or None if one is absent."""
+    index_of = {str(index): index for index in range(survey["gpus"])}
+    for key in ("addresses", "uuids"):
+        index_of.update((name.upper(), index) for index, name in enumerate(survey.get(key, ())))
+    spelt = [full_address(word) if ":" in word else word.upper() for word in words]
+    if not all(word in index_of for word in spelt):
+        return None
+    return sorted({index_of[word] for word in spelt})
 
 
 def chosen_gpus(survey: Tree, dice: Dice, count: int) -> list[int]:

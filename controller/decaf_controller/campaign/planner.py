@@ -11,11 +11,14 @@ from collections.abc import Iterator
 from decaf_controller.campaign.fleet import Dice, Fleet
 from decaf_controller.campaign.format import count_of
 from decaf_controller.campaign.mixes import MIXES, Cause, Mix
-from decaf_controller.campaign.plan import MAX_FAULTS, Plan, chosen_gpus, placed
+from decaf_controller.campaign.plan import MAX_FAULTS, Plan, chosen_gpus, named_gpus, placed
 from decaf_model.base.durations import MAX_SECONDS, parse_duration
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults import entries
+from decaf_model.faults.catalogue import Catalogue
+from decaf_model.node.definition import Fault
+from decaf_model.node.fault import LADDER, greatest
 
 CAPPED, AWAY = "were past max_hosts", "were on hosts that did not answer"
 
@@ -30,9 +33,17 @@ def _at(path: str) -> Iterator[None]:
 
 def plan(campaign: Tree, fleet: Fleet) -> Plan:
     """It checks all that a host would refuse, so that either every host takes its part or none."""
+    carried = {fault.name: fault for fault in campaign.get("definitions", ())}
+    on_hosts = fleet.definitions()
+    fleet = fleet.playing(fault for name, fault in on_hosts.items() if name not in carried)
     with _at("campaign"):
         hosts = fleet.within(set(fleet.surveys), campaign)
-    made = Plan(fleet, count_of(campaign.get("max_hosts", "100%"), len(hosts)))
+    made = Plan(
+        fleet,
+        count_of(campaign.get("max_hosts", "100%"), len(hosts)),
+        Catalogue(carried, on_hosts),
+        list(carried.values()),
+    )
     dice = Dice(str(campaign["seed"]))
     for number, step in enumerate(campaign.get("steps", ())):
         with _at(f"steps[{number}]"):
@@ -101,9 +112,37 @@ def _check_step(fleet: Fleet, step: Tree, hosts: set[str]) -> None:
             raise DecafError(f"link: {step['link']} is not active on every GPU of {host}")
 
 
+def _with_the_gpus(fleet: Fleet, words: list[str], hosts: set[str]) -> set[str]:
+    """Return the hosts that have the named GPUs. All must, unless a UUID picks the host."""
+    lacking = set()
+    for host in hosts:
+        survey = fleet.surveys[host]
+        if survey and named_gpus(survey, words) is None:
+            lacking.add(host)
+    picks_the_host = any(word.upper().startswith("GPU-") for word in words)
+    having = {host for host in hosts - lacking if fleet.surveys[host]}
+    if picks_the_host and not having:
+        raise DecafError(f"gpu: no host that answered has {', '.join(words)}")
+    if lacking and not picks_the_host:
+        raise DecafError(f"gpu: {min(lacking)} lacks one of {', '.join(words)}")
+    return having if picks_the_host else hosts
+
+
+def _least_cure(fault: Fault, block: Tree) -> Tree:
+    """Return the option that makes a fault need at least the block's `cure`, if it takes one."""
+    for step in LADDER[LADDER.index(block.get("cure", fault.cure)) :]:
+        if greatest([step, fault.cure]) == fault.cure:
+            break
+        if not entries.why_not_cured_by(fault, step):
+            return {"cure": step}
+    return {}
+
+
 def _add_step(made: Plan, step: Tree, everyone: set[str], dice: Dice, label: str) -> None:
     fleet = made.fleet
     hosts = fleet.within(everyone, step)
+    if "gpu" in step:
+        hosts = _with_the_gpus(fleet, step["gpu"], hosts)
     _check_step(fleet, step, hosts)
     if "same" in step:
         hosts = _one_part(fleet, step, hosts, dice.of("same"))
@@ -116,7 +155,9 @@ def _add_step(made: Plan, step: Tree, everyone: set[str], dice: Dice, label: str
     after, stagger, spread, every = (
         parse_duration(step.get(key, "0")) for key in ("after", "stagger", "spread", "every")
     )
-    rest: Tree = {key: step[key] for key in ("count", "for", "returns_after") if key in step}
+    rest: Tree = {
+        key: step[key] for key in ("count", "for", "returns_after", "cure", "text") if key in step
+    }
     for place, host in enumerate(chosen):
         if not (survey := fleet.surveys[host]):
             made.left_out[AWAY] += repeat
@@ -127,7 +168,9 @@ def _add_step(made: Plan, step: Tree, everyone: set[str], dice: Dice, label: str
             change = {"command": "xid", "code": step["xid"], "gpu": chosen_gpus(survey, own, gpus)}
         else:
             name = own.of("fault").choice(step["fault"])
-            change = placed(name, survey, own, gpus, step.get("link"))
+            change = placed(made.known.require(name), survey, own, gpus, step.get("link"))
+        if "gpu" in step:
+            change["gpu"] = named_gpus(survey, step["gpu"])
         start = after + place * stagger + spread * own.roll("start")
         for turn in range(repeat):
             made.add(start + turn * every, host, {**change, **rest, "id": f"{label}.{turn}"})
@@ -137,7 +180,7 @@ def _add_every_fault(made: Plan, each: Tree, everyone: set[str], dice: Dice) -> 
     """Each goes to the least busy host that supports it, those with the fewest such hosts first."""
     hosts = dice.shuffled(made.fleet.within(everyone, each))
     surveys = {host: survey for host in hosts if (survey := made.fleet.surveys[host])}
-    names = set(each.get("only", FAULTS)) - set(each.get("except", ()))
+    names = set(each.get("only", made.known.names())) - set(each.get("except", ()))
     if not names or not surveys:
         raise DecafError("none of its hosts answered" if names else "it leaves out every fault")
     fit = {name: [host for host, x in surveys.items() if name not in x["unfit"]] for name in names}
@@ -151,7 +194,8 @@ def _add_every_fault(made: Plan, each: Tree, everyone: set[str], dice: Dice) -> 
         if not (host := next(filter(made.admits, sorted(fit[name], key=turns.__getitem__)), None)):
             made.left_out[CAPPED if fit[name] else f"no host supports ({name})"] += 1
             continue
-        change = placed(name, surveys[host], dice.of(name), 1)
+        fault = made.known.require(name)
+        change = {**placed(fault, surveys[host], dice.of(name), 1), **_least_cure(fault, each)}
         made.add(after + turns[host] * every, host, {**change, "for": each["for"], "id": name})
         turns[host] += 1
 
@@ -206,5 +250,7 @@ def _add_rates(made: Plan, rates: Tree, everyone: set[str], dice: Dice) -> None:
             made.undelivered[host] += 1
         else:
             rest = {"for": rates["for"]} if "for" in rates else {}
-            change = {**placed(name, survey, own, 1), **rest, "id": f"rates.{turn}"}
+            fault = made.known.require(name)
+            rest.update(_least_cure(fault, rates))
+            change = {**placed(fault, survey, own, 1), **rest, "id": f"rates.{turn}"}
             made.add(share * within, host, change)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from decaf_controller.score import subjects
 from decaf_controller.score.scorecard import FAILURE, OVERRIDE, Scorecard
 from decaf_model.base.errors import DecafError, quote
-from decaf_model.faults.catalogue import FAULTS
-from decaf_model.node.fault import ACTION_CHANGED, BARE_XID, NO_STEP, Fault
+from decaf_model.faults.catalogue import BUILTIN
+from decaf_model.node.definition import ACTION_CHANGED, NO_SYMPTOMS, Fault
+from decaf_model.node.fault import BARE_XID, NO_STEP
 
 
 class FaultKind(NamedTuple):
@@ -58,43 +59,52 @@ def alert_kind(name: str, *, names_gpu: bool, xid: int | None, hca: int | None) 
 
 
 @functools.lru_cache(4096)
-def fault_kind(name: str, xid: int | None, hca: int | None, *, spread: bool) -> FaultKind:
+def fault_kind(
+    name: str, xid: int | None, hca: int | None, definition: Fault | None = None, *, spread: bool
+) -> FaultKind:
     """Return the kind of a journal's fault. `hca` is the adapter that it names, or its GPU's."""
     if name.startswith(OVERRIDE):
         named = _with_consequences(subjects.named_by(name.removeprefix(OVERRIDE)))
         return FaultKind(name, named or subjects.EVERY_GPU_SUBJECT | {subjects.LOAD}, None)
     if name == BARE_XID.name:
-        causes = [fault for fault in FAULTS.values() if xid in _xids_of(fault)]
+        causes = [fault for fault in BUILTIN.faults() if xid in _xids_of(fault)]
         named = _subjects_of(*causes) if causes else subjects.EVERY_GPU_SUBJECT
         return FaultKind(name, named, frozenset({xid or 0}), is_logged=True, is_momentary=True)
     if name.startswith(FAILURE):
-        causes = [fault for fault in FAULTS.values() if name.removeprefix(FAILURE) in fault.modes]
+        causes = [
+            fault for fault in BUILTIN.faults() if name.removeprefix(FAILURE) in fault.fail_modes
+        ]
         if causes:
             xids = frozenset({xid} if xid else ())
             return FaultKind(name, _subjects_of(*causes), xids, is_logged=bool(xid))
-    if name not in FAULTS:
+    if not definition:
         raise DecafError(
             f"a journal has the fault {quote(name)}, which this release does not know;"
             " score with the release that the hosts had"
         )
-    fault = FAULTS[name]
+    fault = definition
+    stages = fault.every_stage
+    has_lasting_effects = any(
+        stage.counters or stage.readings or stage.actions or stage.symptoms != NO_SYMPTOMS
+        for stage in stages
+    )
     return FaultKind(
         name,
         _subjects_of(fault),
         _xids_of(fault) | frozenset({xid} if xid else ()),
-        hca if "hca" in fault.takes else None,
-        is_logged=bool(xid or fault.xid or fault.log),
-        is_momentary=fault.cure == NO_STEP and not fault.counts,
-        stalls=fault.symptoms.hung or bool(fault.onset),
+        hca if fault.affects == "infiniband" else None,
+        is_logged=bool(xid or fault.xid or fault.stages[0].log),
+        is_momentary=fault.cure == NO_STEP and len(fault.stages) == 1 and not has_lasting_effects,
+        stalls=any(stage.symptoms.hung or stage.symptoms.stall_ms for stage in stages),
         spread=spread,
     )
 
 
 def _xids_of(fault: Fault) -> frozenset[int]:
     codes: set[int] = set()
-    for report in fault.reports:
-        codes.update(xid.code for xid in report.xids)
-        if report.actions:
+    for stage in fault.every_stage:
+        codes.update(xid.code for xid in stage.xids)
+        if stage.actions:
             codes.add(ACTION_CHANGED)
     return frozenset(codes)
 
@@ -103,8 +113,10 @@ def _subjects_of(*faults: Fault) -> frozenset[str]:
     named: set[str] = set()
     for fault in faults:
         named |= subjects.named_by(fault.name)
-        symptoms = fault.symptoms
-        if _xids_of(fault) or fault.log:
+        symptoms = NO_SYMPTOMS
+        for stage in fault.every_stage:
+            symptoms = symptoms.worst(stage.symptoms)
+        if _xids_of(fault) or any(stage.log for stage in fault.every_stage):
             named |= {subjects.XID, subjects.DRIVER}
         is_silent = symptoms.lost or symptoms.no_adapter or symptoms.hung or symptoms.reset_required
         if is_silent or symptoms.no_driver or symptoms.version_mismatch:

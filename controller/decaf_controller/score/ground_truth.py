@@ -19,6 +19,9 @@ from decaf_model.base.durations import (
 from decaf_model.base.errors import DecafError, nearest
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
+from decaf_model.faults import format
+from decaf_model.faults.catalogue import BUILTIN
+from decaf_model.node.definition import Fault
 from decaf_model.node.fault import Target
 
 MOST_NAMED = 5
@@ -27,6 +30,7 @@ MOST_NAMED = 5
 class DrillEpisode:
     """One fault on one GPU. It explains alerts and steps even if it is not scored.
 
+    definition:   for a named fault, the one that it began with.
     record:       as the journal has it, to be passed on to the score's files.
     ended_by:     the journal's word for what ended it.
     end:          when its record ends, or OPEN.
@@ -37,6 +41,7 @@ class DrillEpisode:
     __slots__ = (
         "answer_until",
         "clock_offset",
+        "definition",
         "end",
         "ended_by",
         "gpu",
@@ -50,7 +55,13 @@ class DrillEpisode:
     )
 
     def __init__(
-        self, host: str, record: Tree, offset: float, hca: int | None, card: Scorecard
+        self,
+        host: str,
+        record: Tree,
+        offset: float,
+        hca: int | None,
+        card: Scorecard,
+        definition: Fault | None,
     ) -> None:
         self.host = host
         self.record = record
@@ -59,8 +70,13 @@ class DrillEpisode:
         self.ended_by: str | None = record["ended_by"]
         self.gpu: Target = record["gpu"]
         self.name: str = record["fault"]
+        self.definition = definition
         self.kind = evidence.fault_kind(
-            self.name, record.get("xid"), record.get("hca", hca), spread="spread" in record
+            self.name,
+            record.get("xid"),
+            record.get("hca", hca),
+            definition,
+            spread="spread" in record,
         )
         self.start = parse_instant(record["start"]) - offset if record["start"] else 0.0
         self.end = parse_instant(record["end"]) - offset if record["end"] else OPEN
@@ -145,6 +161,7 @@ def gather(
     _check_all_answered(journals)
     offsets: dict[str, float] = {}
     gpus: dict[str, list[Tree]] = {}
+    definitions: dict[str, Fault] = {}
     episodes: list[DrillEpisode] = []
     steps: list[RepairStep] = []
     for host, journal in journals.items():
@@ -153,8 +170,15 @@ def gather(
         devices = {device["index"]: device for device in journal.get("devices", ())}
         gpus[host] = [{**devices.get(gpu["index"], {}), **gpu} for gpu in journal["gpus"]]
         adapters = {index: device["hca"] for index, device in devices.items()}
+        for digest, stored in journal.get("definitions", {}).items():
+            if digest not in definitions:
+                definitions[digest] = format.from_stored(stored, f"the journal of {host}")
         for record in journal["faults"]:
-            episodes.append(DrillEpisode(host, record, offset, adapters.get(record["gpu"]), card))
+            digest = record.get("definition")
+            hca = adapters.get(record["gpu"])
+            # Releases up to 0.2.0 recorded no definitions, and had only built-in faults.
+            definition = definitions.get(digest) or BUILTIN.find(record["fault"])
+            episodes.append(DrillEpisode(host, record, offset, hca, card, definition))
         for record in journal.get("steps", ()):
             steps.append(RepairStep.read(host, record, offset))
     episodes.sort(key=lambda episode: (episode.start, episode.host))

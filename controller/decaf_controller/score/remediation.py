@@ -23,18 +23,19 @@ from decaf_controller.score.results import (
 from decaf_controller.score.scorecard import FAILURE, OVERRIDE, Scorecard
 from decaf_controller.score.timelines import Timelines
 from decaf_model.base.tree import flatten
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults.catalogue import BUILTIN
 from decaf_model.node.fault import (
     ALL,
     BARE_XID,
     LADDER,
     MANAGER_RESTART,
     NO_STEP,
+    REBOOT,
     RELOAD,
     REPLACEMENT,
     RESET,
-    RESTART,
     Target,
+    greatest,
 )
 from decaf_model.node.lifecycle import FABRIC_MANAGER
 from decaf_model.spec.fields import VOLATILE
@@ -46,7 +47,7 @@ _RUNGS = {
     ("pci-reset", None): RESET,
     ("module-load", "nvidia"): RELOAD,
     ("service-start", FABRIC_MANAGER): MANAGER_RESTART,
-    (RESTART, None): RESTART,
+    (REBOOT, None): REBOOT,
     (REPLACEMENT, None): REPLACEMENT,
 }
 _OF_ONE_GPU = (RESET, REPLACEMENT)
@@ -64,13 +65,14 @@ def least_step(episode: DrillEpisode) -> str:
     if name.startswith(FAILURE):
         mode = name.removeprefix(FAILURE)
         return min(
-            (fault.cure for fault in FAULTS.values() if mode in fault.modes), key=LADDER.index
+            (fault.cure for fault in BUILTIN.faults() if mode in fault.fail_modes), key=LADDER.index
         )
     if name.startswith(OVERRIDE):
         block = name.removeprefix(OVERRIDE)
         paths = flatten({block: episode.record.get("values")})
-        return RESET if block == "nvlink_error" or _VOLATILE_PATHS.issuperset(paths) else RESTART
-    return FAULTS[name].cure
+        return RESET if block == "nvlink_error" or _VOLATILE_PATHS.issuperset(paths) else REBOOT
+    assert episode.definition
+    return greatest([episode.definition.cure, episode.record.get("cure", NO_STEP)])
 
 
 class RepairGrader:

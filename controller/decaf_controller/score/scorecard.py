@@ -14,7 +14,7 @@ from decaf_model.base.errors import DecafError, Warn, ignore, nearest
 from decaf_model.base.kinds import BOOL, UINT, Float, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.base.tree import Tree
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults.catalogue import BUILTIN
 from decaf_model.node.fault import BARE_XID
 from decaf_model.spec.fields import DEVICE_ENTRY
 
@@ -41,9 +41,9 @@ class _Offset(Kind):
 
 
 _FAULT_NAMES = (
-    *FAULTS,
+    *BUILTIN.names(),
     BARE_XID.name,
-    *sorted({FAILURE + mode for fault in FAULTS.values() for mode in fault.modes}),
+    *sorted({FAILURE + mode for fault in BUILTIN.faults() for mode in fault.fail_modes}),
     *(OVERRIDE + block for block in DEVICE_ENTRY.keys),
 )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from decaf_model.base.clock import Now
@@ -15,6 +15,7 @@ from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
 from decaf_model.changes import pruning, recording, visibility
 from decaf_model.changes.edit import Command, Draft, Edit, find_targets
+from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, REPLACEMENT, Target
 from decaf_model.node.node import Node
 from decaf_model.node.records import Actor, Step
@@ -38,7 +39,7 @@ _OF_MIG = {"mig", "memory"}
 _NAME = Enum.of(" ".join(COMMANDS))
 _STATE = Field("state", Enum.of("present absent"))
 _TARGETS = List(Text(255), MAX_GPUS, loose=True)
-_TARGETS.expects = "an index, all or a UUID"
+_TARGETS.expects = "an index, all, a UUID or a PCI address"
 
 
 class Change(NamedTuple):
@@ -74,27 +75,43 @@ class ChangeKind(Kind):
         name = _NAME.read(item.value.get("command", Item(None, item.line)), "command", reader)
         absent = _STATE.read(item.value.get("state", Item(None)), "state", reader) == "absent"
         args = _keys(name, absent=absent).read(item, name, reader)
-        if name == "fault" and args.get("gpu") is None:
-            from decaf_model.changes import named
-
-            if not named.has_a_place(args):
-                raise reader.error(item, "fault.gpu", f"missing; give {_TARGETS.expects}")
         targets = [ALL] if args.get("gpu") is None else args["gpu"]
         return Change(command_of(name), targets, absent, args, reader.where(item))
 
 
+class Definitions(Kind):
+    """Users' own faults: one definition, or a list of them."""
+
+    expects = "a list of faults' definitions"
+
+    def read(self, item: Item, path: str, reader: Reader) -> list[Fault]:
+        from decaf_model.faults import format
+
+        return format.read_own(item, path, reader)
+
+    def schema(self) -> Tree:
+        return {
+            "anyOf": [{"$ref": "fault.json"}, {"type": "array", "items": {"$ref": "fault.json"}}]
+        }
+
+
 class Batch(NamedTuple):
-    """With `exclusive`, all that the changes do not make is removed, apart from damage."""
+    """With `exclusive`, all that the changes do not make is removed, apart from damage.
+
+    `definitions` are faults that only these changes know.
+    """
 
     changes: list[Change]
     exclusive: bool = False
+    definitions: Mapping[str, Fault] = {}
 
     @classmethod
     def read(cls, item: Item, source: str = "") -> Batch:
         if not isinstance(item.value, dict):
             return cls(_CHANGES.read(item, "", Reader(source)))
         batch = BATCH.read(item, "", Reader(source))
-        return cls(batch["changes"], bool(batch.get("exclusive")))
+        definitions = {fault.name: fault for fault in batch.get("definitions") or ()}
+        return cls(batch["changes"], bool(batch.get("exclusive")), definitions)
 
     @property
     def starts_afresh(self) -> bool:
@@ -120,9 +137,11 @@ class Batch(NamedTuple):
         actor: Actor,
         warn: Warn,
         sent: Collection[tuple[Target, str | None]] = (),
+        own_faults: Sequence[Mapping[str, Fault]] = (),
     ) -> Node:
         faults = [sorted(x.args.items()) for x in self.changes if x.command.name == "fault"]
-        draft = Draft(node, now, warn, sent, zlib.crc32(ascii(faults).encode()))
+        checksum = zlib.crc32(ascii(faults).encode())
+        draft = Draft(node, now, warn, sent, checksum, [self.definitions, *own_faults])
         if self.exclusive:
             draft.layers.clear()
             draft.faults.clear()
@@ -178,5 +197,6 @@ _CHANGES = List(ChangeKind(), MAX_CHANGES)
 BATCH = Block(
     Field("version", Version(1)),
     Field("exclusive", BOOL),
+    Field("definitions", Definitions()),
     Field("changes", _CHANGES, required=True),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from decaf_model.base import tree
@@ -11,23 +11,37 @@ from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
 from decaf_model.changes import layers, timing
+from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, FaultEntry, Target
 from decaf_model.node.gpu import Gpu, top_of
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import Overrides
 from decaf_model.node.profile import Profile
 from decaf_model.spec.fields import default_of
+from decaf_model.spec.pcie import full_address
 
 
 def find_target(profile: Profile, text: str) -> Target:
     if (word := text.strip().lower()) == ALL:
         return ALL
+    if ":" in word:
+        return _at_address(profile, text)
     if word not in profile.index_by_word:
         raise DecafError(
             f"no GPU {quote(text)} on this node; give an index from 0 to {profile.indexes[-1]},"
-            " all, or a UUID from `nvidia-smi -L`"
+            " all, a PCI address, or a UUID from `nvidia-smi -L`"
         )
     return profile.index_by_word[word]
+
+
+def _at_address(profile: Profile, text: str) -> int:
+    address = full_address(text)
+    if address not in profile.index_by_bus_id:
+        raise DecafError(
+            f"no GPU at {quote(text)} on this node; give an index, all, a UUID, or a PCI address"
+            f" such as {profile.gpus[0].bus_id}"
+        )
+    return profile.index_by_bus_id[address]
 
 
 def find_targets(profile: Profile, texts: Iterable[str]) -> list[Target]:
@@ -46,6 +60,7 @@ class Draft:
 
     sent:     the GPUs and ids of the Xids that the journal has.
     batch:    a checksum of the faults that are asked for together.
+    definitions: users' own faults by name, of which the first that has a name counts.
     asked:    the entries that this batch has asked for, new or not.
     replaced: the targets that were reset.
     written:  the paths that this batch has written for each GPU by itself.
@@ -58,11 +73,13 @@ class Draft:
         warn: Warn = ignore,
         sent: Collection[tuple[Target, str | None]] = (),
         batch: int = 0,
+        definitions: Sequence[Mapping[str, Fault]] = (),
     ) -> None:
         self.node, self.warn, self.sent, self.batch = node, warn, sent, batch
         self.now = now
         self.layers: dict[Target, Tree] = {ALL: node.overrides.all}
         self.layers.update(node.overrides.devices.items())
+        self.definitions = definitions
         self.damage = dict(node.overrides.damage)
         self.before: dict[Target, list[FaultEntry]] = {}
         for entry in node.overrides.faults:

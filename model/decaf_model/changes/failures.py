@@ -43,7 +43,7 @@ def _fail(edit: Edit, args: Tree) -> None:
 def _recover(edit: Edit, _: Tree) -> None:
     """The named faults that a mode stands for go too, but not those that are still to come."""
     _heal_failure(edit)
-    edit.remove_faults(lambda entry: entry.fault.modes and entry.has_begun)
+    edit.remove_faults(lambda entry: entry.fault.fail_modes and entry.has_begun)
 
 
 def _heal_failure(edit: Edit) -> None:

@@ -15,7 +15,6 @@ from decaf_model.changes.edit import find_indexes
 from decaf_model.node.gpu import Process
 from decaf_model.node.lifecycle import UVM, Job
 from decaf_model.node.node import Node
-from decaf_model.node.records import INJECTED, SENT
 from decaf_model.spec.fields import PROCESS
 
 
@@ -81,10 +80,9 @@ def mark_struck(node: Node) -> Node:
     """Mark `pending_kill` the jobs that a new fault kills. The agent or the ctl kills them."""
     pids: set[int] = set()
     for record in node.journal_state.pending:
-        if record.event in (INJECTED, SENT) and record.what:
-            from decaf_model.faults.victims import victims
+        from decaf_model.faults.affected import killed_by
 
-            pids |= victims(node, record.what)
+        pids |= killed_by(node, record)
     return node.with_jobs(
         job._replace(pending_kill=True) if job.running.pid in pids else job
         for job in node.driver_state.jobs

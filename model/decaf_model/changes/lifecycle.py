@@ -40,7 +40,7 @@ def dependents(node: Node, module: str) -> list[str]:
 def load(node: Node, module: str, now: Now) -> Node:
     if module != CORE:
         return _with(node, modules=(*node.modules, module))
-    node = node.with_overrides(recovery.after_step(node.overrides, RELOAD, None))
+    node = recovery.after_step(node, RELOAD)
     for index in node.profile.indexes:
         node = _afresh(node, index, now)
     removed = {index: how for index, how in node.driver_state.detached.items() if how == REMOVED}
@@ -117,7 +117,7 @@ def start(node: Node, unit: str, running: Running, now: Now, *, persistent: bool
         return _with_persistence(
             node, filter(node.is_bound, node.profile.indexes), is_on=persistent
         )
-    node = node.with_overrides(recovery.after_step(node.overrides, MANAGER_RESTART, None))
+    node = recovery.after_step(node, MANAGER_RESTART)
     return recording.record_changes(_with(node, registered=None), MANAGER_RESTART, now)
 
 

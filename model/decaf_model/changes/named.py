@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from decaf_model.base.durations import parse_duration
 from decaf_model.base.errors import DecafError
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
-from decaf_model.changes import failures, timing
+from decaf_model.changes import failures, timing, visibility
 from decaf_model.changes.edit import Command, Draft, Edit
-from decaf_model.faults import catalogue, codes, entries, needs
+from decaf_model.faults import codes, entries, needs
+from decaf_model.faults.catalogue import Catalogue
+from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Target
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.health import HEALTHY
@@ -16,35 +20,65 @@ from decaf_model.node.history import RING_SIZE
 from decaf_model.node.node import Node
 from decaf_model.spec.enums import FAILURE_MODE
 
+# Each journal file starts with the definitions of the faults in force, and has 1 MiB.
+MAX_DEFINITION_BYTES = 512 << 10
 _PLACES = [field.path for field in entries.PLACES]
 
 
 def why_not(node: Node, gpu: Gpu, entry: FaultEntry) -> str | None:
+    """Return why a fault cannot be added to this GPU."""
     reason = needs.why_not(node.profile, gpu, entry)
-    reason = reason or needs.why_unreal(node.profile, gpu, entry)
-    return reason or needs.why_not_in_mode(node.driver.ib_mode, entry)
+    if reason:
+        return reason
+    reason = entry.fault.variant_on(gpu).refusal or _why_unseen(node, gpu, entry.fault)
+    if reason:
+        return needs.refusal(gpu, entry, reason)
+    return needs.why_not_in_mode(node.driver.ib_mode, entry)
 
 
-def has_a_place(args: Tree) -> bool:
-    """Whether a change needs no GPU to be named."""
-    if args.get("hca") is not None:
-        return True
-    return bool(args.get("name")) and catalogue.require(args["name"]).whole_node
+def _why_unseen(node: Node, gpu: Gpu, fault: Fault) -> str | None:
+    """Return why clients would not see one of a fault's readings, or any of its counters."""
+    for stage in fault.variant_on(gpu).stages:
+        faulty = gpu.showing(stage.readings_on(gpu))
+        for reading in stage.readings:
+            reason = visibility.missing_hardware(node.profile, faulty, reading.path)
+            if reason and not reading.optional:
+                return reason
+        reasons = [_why_uncounted(node, gpu, path) for path in stage.counters]
+        if reasons and all(reasons):
+            return reasons[0]
+    return None
 
 
-def _entry(edit: Edit, args: Tree, gpu: Target) -> FaultEntry:
-    entry = entries.entry_of({"name": BARE_XID.name, **args, "gpu": gpu})
-    if mistake := entries.mistake_in(entry):
+def _why_uncounted(node: Node, gpu: Gpu, path: str) -> str | None:
+    if path.startswith("ecc.") and not gpu.is_enabled("ecc.mode_current"):
+        return "its ECC is off"
+    if gpu.count(path) is None:
+        return f"it has no {path}"
+    return visibility.missing_hardware(node.profile, gpu.showing({path: 1}), path)
+
+
+def _entry(edit: Edit, fault: Fault, args: Tree, gpu: Target) -> FaultEntry:
+    """Return the entry that the arguments ask for, in its plainest spelling."""
+    entry = entries.entry_of(fault, {**args, "gpu": gpu})
+    mistake = entries.mistake_in(entry)
+    if mistake:
         raise DecafError(mistake)
     if gpu != ALL and entry.gpu_instance_id is not None:
         _check_instance(edit.draft, gpu, entry)
-    if (entry.repeats or 1) + (entry.gpu_instance_id is not None) > RING_SIZE:
+    events = entry.repeats or 1
+    if entry.gpu_instance_id is not None:
+        events += 1  # One more marks the instance.
+    if events > RING_SIZE:
         edit.warn(
             f"the node keeps {RING_SIZE:,} events, so event sets overrun and get only the last of"
             " these; the kernel log gets them all"
         )
-    after = entry.after if parse_duration(entry.after or "0") else None
-    return entry._replace(after=after, repeats=None if entry.repeats == 1 else entry.repeats)
+    return entry._replace(
+        after=entry.after if parse_duration(entry.after or "0") else None,
+        repeats=None if entry.repeats == 1 else entry.repeats,
+        raised_cure=None if entry.raised_cure == fault.cure else entry.raised_cure,
+    )
 
 
 def _check_instance(draft: Draft, index: int, entry: FaultEntry) -> None:
@@ -56,53 +90,97 @@ def _check_instance(draft: Draft, index: int, entry: FaultEntry) -> None:
 
 
 def _keep(draft: Draft, entry: FaultEntry, in_place_of: FaultEntry | None = None) -> None:
-    own = [other for other in draft.faults.get(entry.gpu, ()) if other is not in_place_of]
-    draft.faults[entry.gpu] = [*own, entry]
+    others = [other for other in draft.faults.get(entry.gpu, ()) if other is not in_place_of]
+    draft.faults[entry.gpu] = [*others, entry]
     draft.asked.add(entry)
     if sum(map(len, draft.faults.values())) > entries.MAX_ENTRIES:
         raise DecafError(f"a node has room for {entries.MAX_ENTRIES:,} faults; remove some")
+    if all(other.fault != entry.fault for other in others):
+        _require_room_for_definitions(draft)
 
 
-def _episodes(faults: dict[Target, list[FaultEntry]], entry: FaultEntry) -> list[FaultEntry]:
+def _require_room_for_definitions(draft: Draft) -> None:
+    faults: set[Fault] = set()
+    for of_one_gpu in draft.faults.values():
+        faults.update(entry.fault for entry in of_one_gpu)
+    if sum(fault.size for fault in faults) > MAX_DEFINITION_BYTES:
+        raise DecafError(
+            f"the definitions of a node's faults may have {MAX_DEFINITION_BYTES >> 10} KiB"
+            " together; remove some faults"
+        )
+
+
+def _episodes(faults: Mapping[Target, list[FaultEntry]], entry: FaultEntry) -> list[FaultEntry]:
     identity = entry.identity
     return [other for other in faults.get(entry.gpu, ()) if other.identity == identity]
 
 
+def _require_fault(draft: Draft, name: str) -> Fault:
+    try:
+        return Catalogue(*draft.definitions).require(name)
+    except DecafError as error:
+        raise DecafError(f"fault.name: {error.cause}") from None
+
+
+def _require_a_place(fault: Fault | None, args: Tree) -> None:
+    is_of_the_node = fault is not None and fault.whole_node
+    if args.get("gpu") is None and args.get("hca") is None and not is_of_the_node:
+        raise DecafError("fault.gpu: missing; give an index, all, a UUID or a PCI address")
+
+
 def _add(edit: Edit, args: Tree) -> None:
-    fault = catalogue.require(args["name"])
+    fault = _require_fault(edit.draft, args["name"])
+    _require_a_place(fault, args)
     for key in _PLACES:
-        if args.get(key) is not None and key not in fault.takes:
+        if args.get(key) is not None and key not in fault.places:
             raise DecafError(f"{fault.name} has no {key}; leave that out")
     if args.get("count") and not fault.is_countable:
         raise DecafError(f"{fault.name} has no Xid to repeat; leave out the count")
-    if fault.whole_node and edit.target != ALL:
-        edit.warn(f"{fault.name} affects the whole node")
-    indexes = edit.indexes[: 1 if fault.whole_node else None]
-    if edit.target == ALL and args.get("hca") is not None:
+    indexes = edit.indexes
+    if fault.whole_node:
+        indexes = [edit.indexes[0]]
+        if edit.target != ALL:
+            edit.warn(f"{fault.name} affects the whole node")
+    elif edit.target == ALL and args.get("hca") is not None:
         indexes = [edit.profile.gpu_beside(args["hca"])]
     for index in indexes:
-        entry = _entry(edit, args, ALL if fault.whole_node else index)
-        if reason := why_not(edit.draft.node, edit.draft.as_set(index), entry):
+        entry = _entry(edit, fault, args, ALL if fault.whole_node else index)
+        reason = why_not(edit.draft.node, edit.draft.as_set(index), entry)
+        if reason:
             raise DecafError(reason)
         _schedule(edit.draft, entry)
 
 
 def _schedule(draft: Draft, wanted: FaultEntry) -> None:
-    """Asking again is no change, even if this batch has removed the entry meanwhile."""
-    present, before = _episodes(draft.faults, wanted), _episodes(draft.before, wanted)
-    known = [*present, *(x for x in before if all(x.episode != y.episode for y in present))]
-    entry = next((x for x in known if _is_what_was_asked(draft, x, wanted)), None)
+    """Add an entry. Asking again is no change, even if this batch has removed it meanwhile."""
+    present = _episodes(draft.faults, wanted)
+    before = _episodes(draft.before, wanted)
+    present_numbers = {entry.episode for entry in present}
+    known = present + [entry for entry in before if entry.episode not in present_numbers]
+
+    entry = next((other for other in known if _is_what_was_asked(draft, other, wanted)), None)
     if not entry:
-        if any(_is_of_this_batch(draft, x) for x in before):
+        if any(_is_of_this_batch(draft, other) for other in before):
             return  # The batch is under way, and this episode of it is over.
         if timing.is_over(wanted, draft.now) and timing.was_played(draft.node, wanted):
             return
         timing.require_in_time(wanted, draft.now)
-        old = next((x for x in known if _is_changed_by(draft, x, wanted)), None)
-        entry = wanted._replace(episode=old.episode if old else entries.free_episode(known))
-        if old:
-            entry = entry._replace(repeated=old.repeated, under_load=old.under_load)
-    _keep(draft, entry, next((x for x in present if x.episode == entry.episode), None))
+        entry = _as_episode(draft, wanted, known)
+    replaced = next((other for other in present if other.episode == entry.episode), None)
+    _keep(draft, entry, replaced)
+
+
+def _as_episode(draft: Draft, wanted: FaultEntry, known: list[FaultEntry]) -> FaultEntry:
+    """Return the entry as the episode that it changes, or else as a further one."""
+    for old in known:
+        if _is_changed_by(draft, old, wanted):
+            return wanted._replace(
+                fault=old.fault if old.has_begun else wanted.fault,
+                episode=old.episode,
+                stages_begun=old.stages_begun,
+                under_load=old.under_load,
+            )
+    return wanted._replace(episode=entries.free_episode(known))
 
 
 def _is_of_this_batch(draft: Draft, entry: FaultEntry) -> bool:
@@ -111,75 +189,100 @@ def _is_of_this_batch(draft: Draft, entry: FaultEntry) -> bool:
 
 
 def _is_named_again(draft: Draft, entry: FaultEntry) -> bool:
-    """An id stands for one episode, unless a batch gives it to several."""
+    """Return whether its id means this episode, as it does unless a batch gives it to several."""
     return bool(entry.id) and entry not in draft.asked and not _is_of_this_batch(draft, entry)
 
 
 def _is_what_was_asked(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
-    plain = (entry.started if entry.pause else entry).key._replace(episode=None)
-    if not entry.has_begun or plain != wanted.started or not wanted.is_waiting:
-        return plain == wanted
+    as_asked = entry.started if entry.pause else entry
+    as_asked = as_asked.key._replace(episode=None, fault=wanted.fault)
+    has_started_as_asked = entry.has_begun and wanted.is_waiting and as_asked == wanted.started
+    if not has_started_as_asked:
+        return as_asked == wanted
     timer = draft.node.timers.get(entry.key)
-    is_its_request = timer and timer.request in (None, timing.request_of(wanted))
-    return bool(is_its_request) or _is_named_again(draft, entry)
+    if timer and timer.request in (None, timing.request_of(wanted)):
+        return True
+    return _is_named_again(draft, entry)
 
 
 def _is_changed_by(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
-    """A request for now changes what is in force. One for later moves only what has its id."""
+    """Return whether a request changes this entry, and does not add to it.
+
+    One for now changes what is in force. One for later moves only what has its id.
+    """
     if wanted.is_waiting:
         return not entry.has_begun and _is_named_again(draft, entry)
     return entry.has_begun or _is_named_again(draft, entry)
 
 
-def _remove(edit: Edit, args: Tree) -> None:
-    """Every entry that has the given keys, started or not, and the `fail` that stands for it."""
-    fault = catalogue.require(args["name"]) if args.get("name") else None
+def _remove_fault(edit: Edit, args: Tree) -> None:
+    name = args.get("name")
+    fault = None
+    if name:
+        # Its definition may have changed or gone since it was added.
+        in_use = (entry.fault for entry in edit.draft.node.overrides.faults)
+        fault = next((other for other in in_use if other.name == name), None)
+        fault = fault or _require_fault(edit.draft, name)
+    _require_a_place(fault, args)
+    _remove(edit, fault, args)
+
+
+def _remove(edit: Edit, fault: Fault | None, args: Tree) -> None:
+    """Remove each entry that has the given keys, started or not, and the `fail` for its fault."""
     keys = ("code", *_PLACES, "id", "campaign")
     wanted = {key: args[key] for key in keys if args.get(key) is not None}
+
+    def is_meant(entry: FaultEntry) -> bool:
+        if fault and entry.fault.name != fault.name:
+            return False
+        return all(getattr(entry, key) == value for key, value in wanted.items())
+
     scope = Edit(edit.draft, ALL) if fault and fault.whole_node else edit
-    scope.remove_faults(
-        lambda x: fault in (None, x.fault) and all(getattr(x, key) == wanted[key] for key in wanted)
-    )
-    if not wanted and (modes := fault.modes if fault else FAILURE_MODE.codes.keys() - {HEALTHY}):
+    scope.remove_faults(is_meant)
+    modes = fault.fail_modes if fault else FAILURE_MODE.codes.keys() - {HEALTHY}
+    if modes and not wanted:
         failures.remove_failures(edit, modes)
 
 
 def _send(edit: Edit, args: Tree) -> None:
+    draft = edit.draft
     for index in edit.indexes:
-        entry = _entry(edit, args, index)
-        if reason := codes.why_not(edit.profile, edit.draft.as_set(index), entry.xid):
+        entry = _entry(edit, BARE_XID, args, index)
+        reason = codes.why_not(edit.profile, draft.as_set(index), entry.xid)
+        if reason:
             raise DecafError(reason)
-        waiting = _episodes(edit.draft.faults, entry)
+        waiting = _episodes(draft.faults, entry)
         # A campaign that is run again sends its Xids again.
-        sent_before = not entry.campaign and (index, entry.id) in edit.draft.sent
-        if entry.id and (sent_before or waiting):
+        was_sent = not entry.campaign and (index, entry.id) in draft.sent
+        if entry.id and (was_sent or waiting):
             continue
-        if timing.was_played(edit.draft.node, entry):
+        if timing.was_played(draft.node, entry):
             continue
-        timing.require_in_time(entry, edit.draft.now)
-        twins = (x for x in waiting if x._replace(episode=None) == entry)
-        _keep(edit.draft, entry._replace(episode=entries.free_episode(twins)))
+        timing.require_in_time(entry, draft.now)
+        twins = [other for other in waiting if other._replace(episode=None) == entry]
+        _keep(draft, entry._replace(episode=entries.free_episode(twins)))
 
 
-_COUNT = Field("count", entries.COUNT)
+def _call_off_xids(edit: Edit, args: Tree) -> None:
+    _remove(edit, BARE_XID, args)
+
+
+_SENDING = (Field("count", entries.COUNT), *entries.LABELS, *entries.START)
+_FAULT_KEYS = (
+    Field("name", entries.NAME, required=True),
+    *entries.PLACES,
+    *_SENDING,
+    entries.END,
+    *entries.RECURRENCE,
+    entries.RAISED_CURE,
+)
+_XID_KEYS = (
+    Field("code", entries.CODE, required=True),
+    *entries.INSTANCE,
+    *_SENDING,
+    entries.XID_TEXT,
+)
 COMMANDS = (
-    Command(
-        "fault",
-        (
-            Field("name", entries.NAME, required=True),
-            *(*entries.PLACES, _COUNT, *entries.LABELS, *entries.START, entries.END),
-            *entries.RECURRENCE,
-        ),
-        _add,
-        _remove,
-    ),
-    Command(
-        "xid",
-        (
-            Field("code", entries.CODE, required=True),
-            *(*entries.INSTANCE, _COUNT, *entries.LABELS, *entries.START),
-        ),
-        _send,
-        lambda edit, args: _remove(edit, {**args, "name": BARE_XID.name}),
-    ),
+    Command("fault", _FAULT_KEYS, _add, _remove_fault),
+    Command("xid", _XID_KEYS, _send, _call_off_xids),
 )

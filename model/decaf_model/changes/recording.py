@@ -1,15 +1,16 @@
-"""Work out what is in force on a node, and record how that differs from what was last noted."""
+"""Work out what is in force on a node, and record how that differs from what was last recorded."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from decaf_model.base.clock import Now
 from decaf_model.base.durations import format_instant
 from decaf_model.base.tree import Tree, flatten, get
+from decaf_model.node import peers
 from decaf_model.node.fault import ALL, FaultEntry, Target
-from decaf_model.node.health import HEALTHY, Failure
+from decaf_model.node.health import HEALTHY, FailureMode
 from decaf_model.node.node import Node
 from decaf_model.node.records import (
     CLEARED,
@@ -17,6 +18,7 @@ from decaf_model.node.records import (
     SENT,
     SPLIT,
     SPREAD,
+    STAGE,
     Injection,
     JournalRecord,
 )
@@ -26,7 +28,7 @@ from decaf_model.spec.fields import DEVICE_FIELDS, default_of
 MAX_VALUES_BYTES = 1000
 _PINNED = ("thermal", "power", "utilization")
 # Processes are load, and no client sees an unreported field.
-_NO_FAULTS = {"processes", *(field.path for field in DEVICE_FIELDS if not field.reported)}
+_NO_FAULTS = {"processes"}.union(field.path for field in DEVICE_FIELDS if not field.reported)
 # What `throttle`, `sram-ecc` and `fabric-health` write, which heals when it is all clear.
 _CLEARED = (
     "clocks_throttle_reasons.",
@@ -42,129 +44,194 @@ def record_changes(
     by: str,
     now: Now,
     sent: Sequence[FaultEntry] = (),
-    spread: Sequence[FaultEntry] = (),
+    progress: Sequence[tuple[FaultEntry, FaultEntry]] = (),
 ) -> Node:
-    """Record what has changed. `spread` are the entries that have just gained `under_load`."""
-    before, after = node.journal_state.in_force, tuple(_in_force(node))
-    if before == after and not sent and not spread:
+    """Record what has changed. `progress` has entries in force before and after each change."""
+    named = _named_faults(node)
+    in_force = (*named, *_overrides_in_force(node))
+    if in_force == node.journal_state.in_force and not sent and not progress:
         return node
-    moment, new = format_instant(now.wall), set(after)
-    records, old = [], list[Injection]()
-    for each in before:
-        parts = [each._replace(gpu=n) for n in node.profile.indexes if each.gpu == ALL]
-        if each not in new and new.intersection(parts):
-            records.append(JournalRecord(moment, SPLIT, each, by, gpus=len(parts)))
-            old += parts
+    blank = JournalRecord(format_instant(now.wall), "", by=by)
+
+    records, earlier = _splits(node, set(in_force), blank)
+    remaining = set(in_force)
+    cleared = [what for what in earlier if what not in remaining]
+    records += [blank._replace(event=CLEARED, what=what) for what in cleared]
+    for what in in_force:
+        if what in earlier:
+            continue
+        if what in named:
+            records += _progress_records(node, None, named[what], blank._replace(what=what))
         else:
-            old.append(each)
-    cleared, known = [x for x in dict.fromkeys(old) if x not in new], set(old)
-    records += [JournalRecord(moment, CLEARED, x, by) for x in cleared]
-    records += [JournalRecord(moment, INJECTED, x, by) for x in after if x not in known]
-    for entry, injection in _named(node):
-        if entry.under_load and (entry in spread or injection not in known):
-            records.append(JournalRecord(moment, SPREAD, injection, by))
-    records += [JournalRecord(moment, SENT, Injection.of(x), by) for x in sent if _is_here(node, x)]
+            records.append(blank._replace(event=INJECTED, what=what))
+    records.sort(key=lambda record: record.event == SPREAD)  # Every start comes first.
+    injection_of = {entry.key: what for what, entry in named.items()} if progress else {}
+    for before, after in progress:
+        if injection_of.get(after.key) in earlier:
+            about_it = blank._replace(what=injection_of[after.key])
+            records += _progress_records(node, before, after, about_it)
+    for entry in sent:
+        if _is_here(node, entry):
+            records.append(blank._replace(event=SENT, what=Injection.of(entry)))
+
     history = node.history
-    if storms := {(x.gpu, x.fault) for x in cleared if x.repeats}:
-        history = history.with_storms_ended(lambda x: (x.gpu, x.detail.get("fault")) in storms)
-    journal_state = node.journal_state._replace(
-        in_force=after, pending=(*node.journal_state.pending, *records)
-    )
+    storms = {(0 if what.gpu == ALL else what.gpu, what.fault) for what in cleared if what.repeats}
+    if storms:
+        history = history.with_storms_ended(
+            lambda message: (message.gpu, message.detail.get("fault")) in storms
+        )
+    pending = (*node.journal_state.pending, *records)
+    journal_state = node.journal_state._replace(in_force=in_force, pending=pending)
     return node._replace(journal_state=journal_state, history=history)
+
+
+def _splits(
+    node: Node, in_force: set[Injection], blank: JournalRecord
+) -> tuple[list[JournalRecord], dict[Injection, None]]:
+    """Return the SPLIT records that are due, and in order what was in force once they are made."""
+    records = []
+    earlier: list[Injection] = []
+    for what in node.journal_state.in_force:
+        parts = []
+        if what.gpu == ALL and what not in in_force:
+            parts = [what._replace(gpu=index) for index in node.profile.indexes]
+        if in_force.intersection(parts):
+            records.append(blank._replace(event=SPLIT, what=what, gpus=len(parts)))
+            earlier += parts
+        else:
+            earlier.append(what)
+    return records, dict.fromkeys(earlier)
+
+
+def _progress_records(
+    node: Node, before: FaultEntry | None, after: FaultEntry, blank: JournalRecord
+) -> list[JournalRecord]:
+    """Return the records of a named fault that has started, reached a stage or spread."""
+    profile, fault = node.profile, after.fault
+    record = blank._replace(stage=after.stage_number(profile))
+    if fault.digest:
+        record = record._replace(digest=fault.digest, definition=fault)
+    records = []
+    if not before:
+        records.append(record._replace(event=INJECTED))
+    elif before.stage_number(profile) != record.stage:
+        records.append(record._replace(event=STAGE))
+    spread = after.spread(profile)
+    if spread and (not before or before.spread(profile) != spread):
+        reached = tuple(peers.reached_by(profile, after))
+        records.append(record._replace(event=SPREAD, peers=reached))
+    return records
 
 
 def _is_here(node: Node, entry: FaultEntry) -> bool:
     return entry.gpu == ALL or entry.gpu in node.profile.indexes
 
 
-def _named(node: Node) -> Iterator[tuple[FaultEntry, Injection]]:
-    """An episode keeps the Xid that it began with, on whatever GPU or release that was."""
-    begun = {x._replace(xid=None): x for x in node.journal_state.in_force}
-    for entry in (x for x in node.overrides.in_force() if _is_here(node, x)):
-        plain = Injection.of(entry)._replace(xid=None)
-        gpu = node.profile.gpus[0 if entry.gpu == ALL else entry.gpu]
-        yield entry, begun.get(plain) or plain._replace(xid=entry.fault.xid_on(gpu) or None)
+def _named_faults(node: Node) -> dict[Injection, FaultEntry]:
+    """Return those in force. Each keeps the Xid that it began with, whatever its GPU is by now."""
+    begun = {what._replace(xid=None): what for what in node.journal_state.in_force}
+    named = {}
+    for entry in node.overrides.in_force():
+        if _is_here(node, entry):
+            what = Injection.of(entry)._replace(xid=None)
+            first_xid = entry.stages(node.profile)[0].xid
+            named[begun.get(what) or what._replace(xid=first_xid or None)] = entry
+    return named
 
 
-def _in_force(node: Node) -> Iterator[Injection]:
-    for _, injection in _named(node):
-        yield injection
-    for block, values in _blocks(node.overrides.all):
-        if shared := _of_block(ALL, block, values):
-            yield from _where_it_reaches(node, shared, block)
+def _overrides_in_force(node: Node) -> list[Injection]:
+    in_force = []
+    for block, values in _faulty_blocks(node.overrides.all).items():
+        shared = _of_block(ALL, block, values)
+        if shared:
+            in_force += _where_it_reaches(node, shared, block)
     for index in node.profile.indexes:
-        own = node.overrides.devices.get(index, {})
-        if not own and not node.profile.has_failures:
+        layer = node.overrides.devices.get(index, {})
+        if not layer and not node.profile.has_failures:
             continue
-        if failure := _own_failure(node, index):
-            yield failure
-        for block, values in _blocks(own):
-            if not (failure and block == "failure") and not _only_heals(node, index, block):
-                yield from filter(None, [_of_block(index, block, values)])
+        failure = _own_failure(node, index)
+        if failure:
+            in_force.append(failure)
+        for block, values in _faulty_blocks(layer).items():
+            if (failure and block == "failure") or _only_heals(node, index, block):
+                continue
+            injection = _of_block(index, block, values)
+            if injection:
+                in_force.append(injection)
+    return in_force
 
 
-def _blocks(layer: Tree) -> Iterator[tuple[str, object]]:
-    """Each block of overrides counts as a fault, but for those that only undo one."""
+def _faulty_blocks(layer: Tree) -> Tree:
+    """Return the blocks of overrides that count as faults, which those that undo one do not."""
+    blocks = {}
     for block, values in layer.items():
         follows_a_pin = block == "dynamic_metrics" and any(key in layer for key in _PINNED)
         if values is None or follows_a_pin or block in _NO_FAULTS:
             continue
         if not _is_all_clear(block, values):
-            yield block, values
+            blocks[block] = values
+    return blocks
 
 
 def _is_all_clear(block: str, values: object) -> bool:
     for path, value in flatten({block: values}).items():
-        if value is not None and not (path.startswith(_CLEARED) and value in (0, "none", [])):
+        is_clear = path.startswith(_CLEARED) and value in (0, "none", [])
+        if value is not None and not is_clear:
             return False
     return True
 
 
-def _text(values: object) -> str | None:
+def _as_json(values: object) -> str | None:
     return json.dumps(values, sort_keys=True) if len(str(values)) <= MAX_VALUES_BYTES else None
 
 
 def _of_block(gpu: Target, block: str, values: object) -> Injection | None:
-    if block != "failure" or not (mode := get(values, "mode")):
-        return Injection(gpu, f"override:{block}", values=_text(values))
+    mode = get(values, "mode") if block == "failure" else None
+    if not mode:
+        return Injection(gpu, f"override:{block}", values=_as_json(values))
+    if mode == HEALTHY:
+        return None
     xid = get(values, "xid.code") or None
-    return None if mode == HEALTHY else Injection(gpu, f"failure:{mode}", xid, values=_text(values))
+    return Injection(gpu, f"failure:{mode}", xid, values=_as_json(values))
 
 
 def _own_failure(node: Node, index: int) -> Injection | None:
-    """One that comes from the GPU's bucket or from the profile, and not from `all`."""
+    """Return a failure that comes from the GPU's own layer or the profile, and not from `all`."""
     values = node.overrides.devices.get(index, {}).get("failure")
     if not values and not get(node.overrides.all, "failure.mode"):
         values = node.profile.gpus[index].value("failure")
-    failure = values and Failure.of(node.overridden(index))
+    failure = FailureMode.of(node.overridden(index)) if values else None
     if not failure:
         return None
-    return Injection(index, f"failure:{failure.mode}", failure.xid or None, values=_text(values))
+    return Injection(index, f"failure:{failure.mode}", failure.xid or None, values=_as_json(values))
 
 
 def _where_it_reaches(node: Node, shared: Injection, block: str) -> list[Injection]:
-    """One record for all GPUs, until some GPU's own override hides it. Then each has its own."""
+    """Return one injection for all GPUs or, once a GPU's override has hidden it, one for each."""
     paths = flatten({block: node.overrides.all[block]})
-    hidden = {
-        index
-        for index, own in node.overrides.devices.items()
-        if block in own and (block == "failure" or all(_speaks_of(own, path) for path in paths))
-    }
-    reached = [shared._replace(gpu=n) for n in node.profile.indexes if n not in hidden]
+    reached = []
+    for index in node.profile.indexes:
+        layer = node.overrides.devices.get(index, {})
+        is_hidden = block in layer and (
+            block == "failure" or all(_overrides_path(layer, path) for path in paths)
+        )
+        if not is_hidden:
+            reached.append(shared._replace(gpu=index))
+    recorded = node.journal_state.in_force
+    was_split = shared not in recorded and not set(reached).isdisjoint(recorded)
     is_whole = len(reached) == len(node.profile.indexes)
-    was_split = shared not in node.journal_state.in_force and set(reached) & set(
-        node.journal_state.in_force
-    )
     return [shared] if is_whole and not was_split else reached
 
 
-def _speaks_of(layer: Tree, path: str) -> bool:
+def _overrides_path(layer: Tree, path: str) -> bool:
     key, _, rest = path.partition(".")
-    return key in layer and (not rest or layer[key] is None or _speaks_of(layer[key], rest))
+    if key not in layer:
+        return False
+    return not rest or layer[key] is None or _overrides_path(layer[key], rest)
 
 
 def _only_heals(node: Node, index: int, block: str) -> bool:
-    """Whether a GPU's own block does no more than put the profile's values back over `all`."""
+    """Return whether a GPU's own block only puts the profile's values back over `all`."""
     if block not in node.overrides.all:
         return False
     for path, value in flatten({block: node.overrides.devices[index][block]}).items():

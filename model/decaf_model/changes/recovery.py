@@ -1,19 +1,32 @@
-"""The recovery ladder: what a GPU reset and a restart each cure, and what they leave behind.
+"""The recovery ladder: what a GPU reset and a reboot each cure, and what they leave behind.
 
 The library's reset follows steps that statefile/reset_steps.py compiles from these functions.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from decaf_model.base.clock import Now
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import NOT_AVAILABLE
 from decaf_model.changes import failures, recording, settings, timing
 from decaf_model.changes.edit import Draft, Edit
-from decaf_model.node.fault import ALL, MANAGER_RESTART, RELOAD, RESET, RESTART, scope_of
+from decaf_model.node.fault import (
+    ALL,
+    MANAGER_RESTART,
+    REBOOT,
+    RELOAD,
+    REPLACEMENT,
+    RESET,
+    FaultEntry,
+    scope_of,
+)
 from decaf_model.node.health import GpuHealth
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
+from decaf_model.node.profile import Profile
 from decaf_model.node.records import Actor, Step
 from decaf_model.spec.fields import VOLATILE
 
@@ -21,54 +34,74 @@ from decaf_model.spec.fields import VOLATILE
 LIFETIME_ERRORS = "ecc.errors.aggregate.double_bit.device_memory"
 LIFETIME_COUNTER = "fault_ecc_lifetime"
 LINK_ERRORS = "errors"  # The counter of each link that a reset starts again.
-_CLEARED_BY = {MANAGER_RESTART: (), RELOAD: ("volatile",)}  # Of the faults that stay.
-_RELOAD = "reload the driver, or restart the agent"
-_RESTART = "restart the agent, which stands for a reboot"
+_HOW_TO = {
+    RELOAD: "reload the driver, or restart the agent",
+    REBOOT: "restart the agent, which stands for a reboot",
+    REPLACEMENT: "it needs a replacement, for which `reset` stands",
+}
 
 
-def refusal(health: GpuHealth) -> tuple[str, str] | None:
+class Refusal(NamedTuple):
     """Why a GPU cannot be reset: NVML's error, and the words for it."""
+
+    error: str
+    reason: str
+
+
+def refusal(health: GpuHealth) -> Refusal | None:
+    needs_replacement = health.cure == REPLACEMENT and any(
+        entry.raised_cure == REPLACEMENT for entry in health.faults
+    )
+    fix = _HOW_TO[REPLACEMENT if needs_replacement else REBOOT]
     if health.is_lost:
-        return "GPU_IS_LOST", f"it has fallen off the bus; {_RESTART}"
+        return Refusal("GPU_IS_LOST", f"it has fallen off the bus; {fix}")
     if health.symptoms.no_adapter:
-        return "GPU_IS_LOST", f"the driver cannot start it; {_RESTART}"
+        return Refusal("GPU_IS_LOST", f"the driver cannot start it; {fix}")
     if health.symptoms.hung:
-        return "TIMEOUT", f"it does not answer; {_RESTART}"
-    for entry in health.faults:
-        if entry.fault.symptoms.no_driver or entry.fault.symptoms.version_mismatch:
-            return "DRIVER_NOT_LOADED", f"the node has the fault {entry.fault.name}; {_RELOAD}"
-    return ("IN_USE", "it is in use; remove its processes first") if health.gpu.processes else None
+        return Refusal("TIMEOUT", f"it does not answer; {fix}")
+    for entry, effect in zip(health.faults, health.effects):
+        if effect.stage.symptoms.no_driver or effect.stage.symptoms.version_mismatch:
+            fix = _HOW_TO.get(entry.cure, _HOW_TO[REBOOT])
+            return Refusal("DRIVER_NOT_LOADED", f"the node has the fault {entry.fault.name}; {fix}")
+    if health.gpu.processes:
+        return Refusal("IN_USE", "it is in use; remove its processes first")
+    return None
 
 
 def gpu_reset(node: Node, index: int, actor: Actor, now: Now) -> Node:
-    """As the ctl does it, whoever holds the GPU."""
+    """Reset a GPU as the ctl does it, whoever holds the GPU."""
     node.overrides.require_known_faults()
-    if refused := refusal(node.health(index)):
-        raise DecafError(f"cannot reset GPU {index}: {refused[1]}")
+    refused = refusal(node.health(index))
+    if refused:
+        raise DecafError(f"cannot reset GPU {index}: {refused.reason}")
     step = Step(RESET, actor, index)
     return reset(node._replace(journal_state=node.journal_state.with_step(step, now)), index, now)
 
 
 def reset(node: Node, index: int, now: Now) -> Node:
-    health = node.health(index)
     errors = 0
-    if leaves_errors(health):
+    if leaves_errors(node.health(index)):
         errors = 1 + node.history.of(index).rate_count(LIFETIME_COUNTER, now)
     node = settings.after_gpu_reset(after_reset(node, index, errors, now), index)
-    past = node.history.of(index)
-    kept = {x: each for x, each in past.rate_counters.items() if not x.endswith(f"/{LINK_ERRORS}")}
-    history = node.history.with_counters(index, past._replace(rate_counters=kept))
+    counters = node.history.of(index)
+    kept = {
+        name: counter
+        for name, counter in counters.rate_counters.items()
+        if not name.endswith(f"/{LINK_ERRORS}")
+    }
+    history = node.history.with_counters(index, counters._replace(rate_counters=kept))
     return recording.record_changes(node._replace(history=history), RESET, now)
 
 
 def leaves_errors(health: GpuHealth) -> bool:
+    """Return whether a reset must add the errors of `fail` to the lifetime count."""
     failure, gpu = health.failure, health.gpu
-    counts = gpu.is_enabled("ecc.mode_current") and gpu.count(LIFETIME_ERRORS) is not None
-    return bool(failure and failure.is_at_once and failure.is_of_memory and counts)
+    is_counted = gpu.is_enabled("ecc.mode_current") and gpu.count(LIFETIME_ERRORS) is not None
+    return bool(failure and failure.is_at_once and failure.is_of_memory and is_counted)
 
 
 def after_reset(node: Node, index: int, lifetime_errors: int, now: Now) -> Node:
-    """What a reset does to the overrides and to a storm, whoever has asked for it."""
+    """Apply what a reset does to the overrides and to a storm, whoever has asked for it."""
     node = cured(node, index, now)
     overrides = _damaged(node.overrides, index, {LIFETIME_ERRORS: lifetime_errors})
     history = node.history.with_storms_ended(lambda message: message.gpu == index)
@@ -76,62 +109,80 @@ def after_reset(node: Node, index: int, lifetime_errors: int, now: Now) -> Node:
 
 
 def cured(node: Node, index: int, now: Now) -> Node:
-    edit, gpu = Edit(Draft(node, now), index), node.overridden(index)
+    """Return the node without the overrides and faults that a reset of one GPU ends."""
+    edit = Edit(Draft(node, now), index)
+    gpu = node.overridden(index)
     for field in VOLATILE:
         if gpu.value(field.path) not in (None, field.default, "node_reboot", NOT_AVAILABLE):
             edit.restore(field.path, field.default)
     failures.cure_by_reset(edit)
-    overrides = node.overrides.with_layer(index, edit.layer)
+    node = node.with_overrides(node.overrides.with_layer(index, edit.layer))
     node = node._replace(driver_state=node.driver_state.unregistered(index))
-    return node.with_overrides(_on_its_counters(node, after_step(overrides, RESET, index)))
+    return after_step(node, RESET, index)
 
 
 def restarted(node: Node, now: Now) -> Node:
-    """Only damage outlasts a restart, with what comes back and what a campaign has yet to do."""
-    left = _on_its_counters(node, after_step(node.overrides, RESTART, None))
-    lasting = (x for x in left.faults if x.campaign or x.has_begun)
+    """Reboot the node. Damage stays, with what comes back and what a campaign has yet to do."""
+    left = after_step(node, REBOOT).overrides
+    lasting = [entry for entry in left.faults if entry.campaign or entry.has_begun]
     overrides = NO_OVERRIDES._replace(damage=left.damage).with_faults(lasting)
     node = settings.after_driver_reload(timing.carried_over(node.with_overrides(overrides), now))
     node = node._replace(history=node.history.after_driver_reload, driver_state=node.driver.booted)
-    return recording.record_changes(node, RESTART, now)
+    return recording.record_changes(node, REBOOT, now)
 
 
 def counts_cleared(node: Node, index: int, scope: str) -> Node:
-    """What nvmlDeviceClearEccErrorCounts does to the counts of faults and of damage."""
-    own = node.overrides.in_force(index)
-    faults = (entry.without(scope) if entry in own else entry for entry in node.overrides.faults)
-    damage = {x: n for x, n in node.overrides.damage.get(index, {}).items() if scope_of(x) != scope}
-    return node.with_overrides(node.overrides.with_faults(faults).with_damage(index, damage))
+    """Apply nvmlDeviceClearEccErrorCounts to the counts of faults and of damage."""
+    on_this_gpu = node.overrides.in_force(index)
+    faults = [
+        entry.without(node.profile, [scope]) if entry in on_this_gpu else entry
+        for entry in node.overrides.faults
+    ]
+    damage = node.overrides.damage.get(index, {})
+    kept = {path: count for path, count in damage.items() if scope_of(path) != scope}
+    return node.with_overrides(node.overrides.with_faults(faults).with_damage(index, kept))
 
 
-def after_step(overrides: Overrides, step: str, index: int | None) -> Overrides:
-    """One step of the ladder, for one GPU or for all."""
+def after_step(node: Node, step: str, index: int | None = None) -> Node:
+    """Take one step of the ladder against the named faults of one GPU, or of all."""
+    overrides = node.overrides
     kept = []
     for entry in overrides.faults:
         if not entry.has_begun or index not in (None, entry.gpu):
             kept.append(entry)
-        elif not entry.fault.is_cured_by(step):
-            cleared = () if entry.pause else _CLEARED_BY.get(step, ("volatile", "action"))
-            kept.append(entry.without(*cleared))
+        elif not entry.is_cured_by(step):
+            kept.append(_having_survived(node.profile, entry, step))
         else:
             if entry.returns_after:
                 kept.append(entry.paused(entry.returns_after))
             if entry.gpu != ALL and not entry.pause:
-                overrides = _damaged(overrides, entry.gpu, entry.without("volatile").counts)
-    return overrides.with_faults(kept)
+                overrides = _damaged(overrides, entry.gpu, _damage_of(node, entry, entry.gpu))
+    return node.with_overrides(overrides.with_faults(kept))
 
 
-def _on_its_counters(node: Node, after: Overrides) -> Overrides:
-    """A fault counts both rows and pages, and its damage stays only on those that its GPU has."""
-    for index in after.damage.keys() & node.profile.indexes:
-        if after.damage[index] != (before := node.overrides.damage.get(index, {})):
-            gpu, damage = node.overridden(index), after.damage[index].items()
-            kept = {x: n for x, n in damage if x in before or gpu.count(x) is not None}
-            after = after.with_damage(index, kept)
-    return after
+def _having_survived(profile: Profile, entry: FaultEntry, step: str) -> FaultEntry:
+    """Return what is left of a fault after a step that does not cure it."""
+    if step == REBOOT:
+        entry = entry._replace(under_load=None)
+    # With a raised cure it shows as before, since for many faults nothing else would be left.
+    if entry.pause or entry.raised_cure or step == MANAGER_RESTART:
+        return entry
+    asks_for_reboot = "node_reboot" in entry.actions(profile)
+    has_done_as_asked = step == REBOOT or (step == RESET and not asks_for_reboot)
+    return entry.without(profile, ["volatile", "action"] if has_done_as_asked else ["volatile"])
 
 
-def _damaged(overrides: Overrides, index: int, counts: dict[str, int]) -> Overrides:
+def _damage_of(node: Node, entry: FaultEntry, index: int) -> dict[str, int]:
+    """Return the counts that outlast a cured fault, of those that its GPU has."""
+    damage = {}
+    for path, count in entry.counts(node.profile).items():
+        is_absent = index in node.profile.indexes and node.overridden(index).count(path) is None
+        if scope_of(path) != "volatile" and not is_absent:
+            damage[path] = count
+    return damage
+
+
+def _damaged(overrides: Overrides, index: int, counts: Mapping[str, int]) -> Overrides:
     damage = dict(overrides.damage.get(index, {}))
     for path, count in counts.items():
         damage[path] = damage.get(path, 0) + count

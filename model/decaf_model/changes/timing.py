@@ -14,10 +14,10 @@ from decaf_model.base.durations import (
 )
 from decaf_model.base.errors import DecafError
 from decaf_model.changes import recording
-from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Timer
+from decaf_model.node.fault import ALL, BARE_XID, RESET, FaultEntry, Timer
 from decaf_model.node.node import Node
 
-# No timer runs, but a client may cure a fault that comes back. Somebody must be there to see it.
+# No timer runs, but a client's reset may need a publish to follow. Somebody must be there for it.
 WATCH_SECONDS = 3600.0
 # How late an Xid may be sent, and a fault that is shorter than this may start.
 LATE_SECONDS = 5.0
@@ -25,6 +25,7 @@ MAX_PLAYED = 1000
 
 
 def request_of(entry: FaultEntry) -> str:
+    """Return the start that an entry asks for, as text."""
     return f"{entry.at or ''} {entry.after or ''}".strip()
 
 
@@ -33,7 +34,12 @@ def new_timer(entry: FaultEntry, now: Now) -> Timer:
     if entry.at:
         start += parse_instant(entry.at) - now.wall
     end = start + parse_duration(entry.lasts) if entry.lasts else None
-    return _present_turn(entry, Timer(start, end, None if entry.pause else request_of(entry)), now)
+    request = None if entry.pause else request_of(entry)
+    return _present_turn(entry, Timer(start, end, request), now)
+
+
+def timer_of(node: Node, entry: FaultEntry, now: Now) -> Timer:
+    return node.timers.get(entry.key) or new_timer(entry, now)
 
 
 def _present_turn(entry: FaultEntry, timer: Timer, now: Now) -> Timer:
@@ -41,8 +47,13 @@ def _present_turn(entry: FaultEntry, timer: Timer, now: Now) -> Timer:
     if not entry.every or timer.end is None or timer.end > now.monotonic:
         return timer
     period = parse_duration(entry.every)
-    shift = period * ((now.monotonic - timer.end) // period + 1)
-    return timer._replace(start=timer.start + shift, end=timer.end + shift)
+    turns = (now.monotonic - timer.end) // period + 1
+    return _shifted(timer, period * turns)
+
+
+def _shifted(timer: Timer, seconds: float) -> Timer:
+    end = None if timer.end is None else timer.end + seconds
+    return timer._replace(start=timer.start + seconds, end=end)
 
 
 def _last_moment(entry: FaultEntry, timer: Timer) -> float | None:
@@ -78,34 +89,42 @@ def was_played(node: Node, entry: FaultEntry) -> bool:
     return bool(entry.at) and _checksum(entry) in node.played
 
 
-def timer_of(node: Node, entry: FaultEntry, now: Now) -> Timer:
-    return node.timers.get(entry.key) or new_timer(entry, now)
+def _needs_timer(node: Node, entry: FaultEntry) -> bool:
+    return entry.is_timed or entry.seconds_to_next_stage(node.profile) is not None
 
 
-def _needs_timer(entry: FaultEntry) -> bool:
-    return entry.is_timed or entry.is_in_onset
+def _needs_watching(node: Node, entry: FaultEntry) -> bool:
+    """Return whether more follows from a reset than the library can do to one GPU's numbers."""
+    if entry.returns_after:
+        return True
+    if entry.is_waiting or not entry.is_cured_by(RESET):
+        return False
+    return bool(entry.spread(node.profile)) or entry.stage(node.profile).changes_more_than_numbers
+
+
+def _next_stage_at(node: Node, entry: FaultEntry, timer: Timer) -> float | None:
+    seconds = entry.seconds_to_next_stage(node.profile)
+    return None if seconds is None else timer.start + seconds
 
 
 def seconds_to_next(node: Node, now: Now) -> float | None:
+    """Return how long it is until the node must be looked at again, or None for never."""
     times = []
     for entry in node.overrides.faults:
-        if entry.returns_after:
+        if _needs_watching(node, entry):
             times.append(now.monotonic + WATCH_SECONDS)
-        if not _needs_timer(entry):
+        if not _needs_timer(node, entry):
             continue
-        if not (timer := node.timers.get(entry.key)):
+        timer = node.timers.get(entry.key)
+        if not timer:
             return 0.0  # A publish starts it.
         if entry.is_waiting:
             times.append(timer.start)
-        else:
-            times += [x for x in (timer.end, _next_repeat(entry, timer)) if x is not None]
+            continue
+        for moment in (timer.end, _next_stage_at(node, entry, timer)):
+            if moment is not None:
+                times.append(moment)
     return min(times) - now.monotonic if times else None
-
-
-def _next_repeat(entry: FaultEntry, timer: Timer) -> float | None:
-    if not (onset := entry.fault.onset) or not entry.is_in_onset:
-        return None
-    return timer.start + onset.seconds_apart * (1 + (entry.repeated or 0))
 
 
 def is_due(node: Node, now: Now) -> bool:
@@ -114,36 +133,52 @@ def is_due(node: Node, now: Now) -> bool:
 
 
 def advance(node: Node, now: Now) -> Node:
-    """Start and end what is due.
+    """Start and end what is due, and move faults on to their later stages.
 
     A fault that starts a little late is in force for one publish at least, so its Xid is not lost.
     One whose whole time passed while nobody ran the timers does not happen.
     """
-    kept, timers, sent = [], {}, []
+    kept: list[FaultEntry] = []
+    sent: list[FaultEntry] = []
+    progress: list[tuple[FaultEntry, FaultEntry]] = []
+    timers: dict[FaultEntry, Timer] = {}
     played = list(node.played)
     for entry in node.overrides.faults:
-        if not _needs_timer(entry) and entry.key not in node.timers:
-            kept.append(_with_load(node, entry))
+        if not _needs_timer(node, entry) and entry.key not in node.timers:
+            states = _states_until(node, entry, None, now)
+            progress += zip(states, states[1:])
+            kept.append(states[-1])
             continue
         timer = timer_of(node, entry, now)
         if _was_missed(entry, timer, now):
             if not entry.every:
                 continue
             timer = _present_turn(entry, timer, now)
-        if entry.at and timer.start <= now.monotonic:
+        has_started = timer.start <= now.monotonic
+        if has_started and entry.at:
             played.append(_checksum(entry))
-        if timer.start <= now.monotonic and entry.fault is BARE_XID:
+        if has_started and entry.fault is BARE_XID:
             sent.append(entry)
-        elif later := _moved_on(entry, timer, now):
-            kept.append(_with_load(node, later[0]))
-            timers[later[0].key] = later[1]
+            continue
+        if entry.is_waiting:
+            moved_on = _with_load(node, entry.started) if has_started else entry
+        elif timer.end is None or timer.end > now.monotonic:
+            states = _states_until(node, entry, timer, now)
+            progress += zip(states, states[1:])
+            moved_on = states[-1]
+        elif entry.every:
+            pause = parse_duration(entry.every) - (timer.end - timer.start)
+            moved_on = entry.paused(format_duration(pause))
+            timer = _present_turn(entry, timer, now)
+        else:
+            continue
+        kept.append(moved_on)
+        timers[moved_on.key] = timer
     node = _with_timers(node, timers, now)._replace(played=tuple(played[-MAX_PLAYED:]))
     if tuple(kept) == node.overrides.faults:
         return node
-    had_spread = {entry.key for entry in node.overrides.faults if entry.under_load}
-    spread = [entry for entry in kept if entry.under_load and entry.key not in had_spread]
     node = node.with_overrides(node.overrides.with_faults(kept))
-    return recording.record_changes(node, "timer", now, sent=sent, spread=spread)
+    return recording.record_changes(node, "timer", now, sent=sent, progress=progress)
 
 
 def _was_missed(entry: FaultEntry, timer: Timer, now: Now) -> bool:
@@ -151,44 +186,45 @@ def _was_missed(entry: FaultEntry, timer: Timer, now: Now) -> bool:
     return entry.is_waiting and last is not None and last + LATE_SECONDS <= now.monotonic
 
 
-def _moved_on(entry: FaultEntry, timer: Timer, now: Now) -> tuple[FaultEntry, Timer] | None:
-    """None once it is over."""
-    if entry.is_waiting:
-        return entry.started if timer.start <= now.monotonic else entry, timer
-    if timer.end is None or timer.end > now.monotonic:
-        while (due := _next_repeat(entry, timer)) is not None and due <= now.monotonic:
-            entry = entry._replace(repeated=(entry.repeated or 0) + 1)
-        return entry, timer
-    if not entry.every:
-        return None
-    pause = parse_duration(entry.every) - (timer.end - timer.start)
-    return entry.paused(format_duration(pause)), _present_turn(entry, timer, now)
+def _states_until(node: Node, entry: FaultEntry, timer: Timer | None, now: Now) -> list[FaultEntry]:
+    """Return an entry in force, and then each thing that it has since become, in order."""
+    states = [entry]
+    while True:
+        loaded = _with_load(node, states[-1])
+        if loaded != states[-1]:
+            states.append(loaded)
+        due = _next_stage_at(node, loaded, timer) if timer else None
+        if due is None or due > now.monotonic:
+            return states
+        states.append(loaded.in_next_stage(node.profile))
 
 
 def _with_load(node: Node, entry: FaultEntry) -> FaultEntry:
-    """Note that a GPU has been lost while it computed, as its processes will not last."""
-    is_loss = entry.fault.symptoms.lost and entry.fault.action != "none" and not entry.is_waiting
-    if not is_loss or entry.under_load or entry.gpu == ALL or entry.gpu not in node.profile.indexes:
+    """Note that a fault spreads because its GPU computes, as those processes may not last."""
+    if entry.under_load or not entry.fault.may_spread:
+        return entry
+    if entry.gpu == ALL or entry.gpu not in node.profile.indexes:
+        return entry
+    peers = entry.stage(node.profile).peers
+    if not peers or not peers.only_under_load:
         return entry
     computes = any(process.is_compute for process in node.overridden(entry.gpu).processes)
     return entry._replace(under_load=True) if computes else entry
 
 
 def carried_over(node: Node, now: Now) -> Node:
-    """For a restart, which may be a reboot. Entries whose time has passed meanwhile go."""
-    if node.clock and node.clock[0] != now.boot_id:
-        shift = node.clock[1] - now.booted_at
-        moved = {
-            key: x._replace(start=x.start + shift, end=None if x.end is None else x.end + shift)
-            for key, x in node.timers.items()
-        }
-        node = _with_timers(node, moved, now)
-
-    def is_past(entry: FaultEntry) -> bool:
+    """Keep the timers across a restart, which may be a reboot, and drop what is over by now."""
+    if node.clock:
+        boot_id, booted_at = node.clock
+        if boot_id != now.boot_id:
+            shift = booted_at - now.booted_at
+            moved = {key: _shifted(timer, shift) for key, timer in node.timers.items()}
+            node = _with_timers(node, moved, now)
+    kept = []
+    for entry in node.overrides.faults:
         last = _last_moment(entry, timer_of(node, entry, now))
-        return last is not None and last <= now.monotonic and not entry.every
-
-    kept = (entry for entry in node.overrides.faults if not is_past(entry))
+        if last is None or last > now.monotonic or entry.every:
+            kept.append(entry)
     return node.with_overrides(node.overrides.with_faults(kept))
 
 

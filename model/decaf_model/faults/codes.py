@@ -5,17 +5,15 @@ The texts have the formats of the driver's source or of public logs. Their numbe
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
-from decaf_model.faults.application import CHANNEL
-from decaf_model.faults.catalogue import FAULTS
-from decaf_model.faults.firmware import runs_gsp
-from decaf_model.faults.memory import has_containment, has_ecc
-from decaf_model.faults.needs import unless
-from decaf_model.faults.nvlink import fifth_generation, has_links, is_blackwell
-from decaf_model.node.fault import CULPRIT, EVERYONE, NOBODY, Need, Xid
+from decaf_model.faults import catalogue, needs
+from decaf_model.node.definition import CULPRIT, EVERYONE, NOBODY, Stage, Xid
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.profile import Profile
+
+CHANNEL = "channel 0x00000008"
 
 
 class Meaning(NamedTuple):
@@ -24,6 +22,12 @@ class Meaning(NamedTuple):
     xid: Xid
     kills: str
     log: tuple[str, ...] = ()
+
+
+def _fifth_generation(heading: str, info: int, status: int) -> str:
+    """Return the text of Xids 144 to 150. Bits 6:0 of `info` name the unit, and 25:20 the cause."""
+    words = " ".join(f"{word:#010x}" for word in (info, status, 0, 0, 0, 0))
+    return f"{heading} XC0 i0 Link {{link_padded}} ({words})"
 
 
 # The other codes for which NVIDIA's catalog asks to restart the program. They get CHANNEL.
@@ -46,9 +50,9 @@ _TEXTS = {
         140: "An uncorrectable ECC error detected (possible firmware handling failure)"
         " DRAM:1, LTC:0, MMU:0, PCIE:0",
         143: "Error status 0x65 while polling for FSP boot complete, 0x0, 0x0, 0x0, 0x0, 0x0",
-        144: fifth_generation("SAW_MVB Fatal", 0x1, 0x2),
-        146: fifth_generation("TLW_CTRL Fatal", 0x9, 0x4),
-        150: fifth_generation("MSE_WATCHDOG Fatal", 0x0, 0x0),
+        144: _fifth_generation("SAW_MVB Fatal", 0x1, 0x2),
+        146: _fifth_generation("TLW_CTRL Fatal", 0x9, 0x4),
+        150: _fifth_generation("MSE_WATCHDOG Fatal", 0x0, 0x0),
     },
     NOBODY: {
         16: "Head 00000000 Count 00000001",
@@ -58,8 +62,8 @@ _TEXTS = {
         " Fault is of type FAULT_PDE ACCESS_TYPE_VIRT_WRITE",
         136: "NVLink: Link training failed for link {link}(0x0, 0x0, 0x0, 0x0, 0x0, 0x0, 0x0)",
         137: "RLW_RXPIPE interrupt hit on link {link} on GPU{index}: PRIV Error",
-        147: fifth_generation("TREX Nonfatal", 0xE, 0x1),
-        148: fifth_generation("NVLPW_CTRL Nonfatal", 0xF, 0x80000000),
+        147: _fifth_generation("TREX Nonfatal", 0xE, 0x1),
+        148: _fifth_generation("NVLPW_CTRL Nonfatal", 0xF, 0x80000000),
         156: "Retiring TPC 0 from GPC 0 with a spare from the same GPC.",
         157: "Unable to retire TPC 0 from GPC 0 as there are no spare TPCs available.",
         160: "Marking Channel 0 in FBPA 0 along with its pair for repair."
@@ -69,46 +73,45 @@ _TEXTS = {
 }
 
 
+@functools.cache
 def _meanings() -> dict[int, Meaning]:
-    """A code has the text of the first fault that starts with it, or else that has it later."""
-    found: dict[int, Meaning] = {}
-    reports = [(fault, report) for fault in FAULTS.values() for report in fault.reports]
-    for fault, report in reports:
-        for first in report.xids[:1]:
-            found.setdefault(first.code, Meaning(first, fault.kills, fault.log))
-    for later in (xid for _, report in reports for xid in report.xids[1:]):
-        found.setdefault(later.code, Meaning(later, NOBODY))
+    """Give each code the text of the first built-in fault that starts with it, or has it later."""
+    stages: list[Stage] = []
+    for fault in catalogue.BUILTIN.faults():
+        stages += [stage for stage in fault.every_stage if stage.xids]
+    meanings: dict[int, Meaning] = {}
+    for stage in stages:
+        meanings.setdefault(stage.xid, Meaning(stage.xids[0], stage.kills, stage.log))
+    for stage in stages:
+        for xid in stage.xids:
+            meanings.setdefault(xid.code, Meaning(xid, NOBODY))
     for kills, texts in _TEXTS.items():
         for code, text in texts.items():
-            found[code] = Meaning(Xid(code, text, kills == CULPRIT), kills)
-    return found
-
-
-KNOWN = _meanings()
+            meanings[code] = Meaning(Xid(code, text, names_process=kills == CULPRIT), kills)
+    return meanings
 
 
 def meaning_of(code: int) -> Meaning:
+    if code in _meanings():
+        return _meanings()[code]
     kills = CULPRIT if code in _OF_A_PROGRAM else NOBODY
-    return KNOWN.get(code) or Meaning(Xid(code, CHANNEL, kills == CULPRIT), kills)
+    return Meaning(Xid(code, CHANNEL, names_process=kills == CULPRIT), kills)
 
 
-def _has_fifth_generation_links(profile: Profile, gpu: Gpu) -> str | None:
-    return has_links(profile, gpu) or unless(is_blackwell(gpu), "that Xid came with Blackwell")
-
-
+_OF_BLACKWELL = range(144, 151)
 # The codes that come from a part which not every GPU has.
-NEEDS: dict[int, tuple[Need, ...]] = {
-    74: (has_links,),
-    **dict.fromkeys((48, 92), (has_ecc,)),
-    **dict.fromkeys((94, 95), (has_containment, has_ecc)),
-    **dict.fromkeys((119, 120), (runs_gsp,)),
-    **dict.fromkeys(range(144, 151), (_has_fifth_generation_links,)),
+NEEDS: dict[int, tuple[str, ...]] = {
+    74: ("nvlink",),
+    **dict.fromkeys((48, 92), ("ecc",)),
+    **dict.fromkeys((94, 95), ("error_containment", "ecc")),
+    **dict.fromkeys((119, 120), ("gsp_firmware",)),
+    **dict.fromkeys(_OF_BLACKWELL, ("nvlink",)),
 }
 
 
 def why_not(profile: Profile, gpu: Gpu, code: int) -> str | None:
     """Return why this GPU cannot send the Xid."""
-    for need in NEEDS.get(code, ()):
-        if reason := need(profile, gpu):
-            return f"GPU {gpu.index}, {gpu.name}, cannot have Xid {code}: {reason}"
-    return None
+    reason = needs.first_unmet(profile, gpu, NEEDS.get(code, ()))
+    if not reason and code in _OF_BLACKWELL and gpu.text("architecture") != "blackwell":
+        reason = "that Xid came with Blackwell"
+    return f"GPU {gpu.index}, {gpu.name}, cannot have Xid {code}: {reason}" if reason else None

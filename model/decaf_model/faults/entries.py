@@ -1,41 +1,67 @@
-"""Read overrides.yaml, with its `faults` and `damage`."""
+"""Read and write overrides.yaml, with its `faults`, their `definitions`, and `damage`."""
 
 from __future__ import annotations
 
-import itertools
+import re
 from collections.abc import Iterable
 
 from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.durations import DURATION, INSTANT, LENGTH, parse_duration
-from decaf_model.base.errors import Warn, ignore, nearest, quote
+from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.kinds import BOOL, I64, Enum, Int, Kind, Reader, Text
-from decaf_model.base.schema import Block, Field, List, Map, each
+from decaf_model.base.schema import Anything, Block, Field, List, Map, each
 from decaf_model.base.tree import Tree, flatten
 from decaf_model.faults import catalogue
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults.catalogue import Catalogue
+from decaf_model.node.definition import Fault
 from decaf_model.node.fault import (
     ALL,
     BARE_XID,
-    ENTRY_KEYS,
+    LADDER,
+    NO_STEP,
+    OPTION_KEYS,
+    REBOOT,
     REPLACEMENT,
-    Fault,
+    RESET,
     FaultEntry,
+    UnknownFault,
     UnknownFaultError,
 )
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.spec import overrides
-from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, XID
+from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, XID, paths_under
 from decaf_model.spec.infiniband.adapters import MAX_ADAPTERS
 
 MAX_ENTRIES, MAX_COUNT = 1000, 1_000_000
-NAME = Enum.of(" ".join(FAULTS))
-NAME.expects = "a name from `nvml-mock-ctl fault list`"
-_ENTRY_NAME = Enum.of(" ".join((*FAULTS, BARE_XID.name)))
+SHORTEST_PERIOD = "100ms"
+
+
+class _Name(Text):
+    """A fault's name, in any letter case, and with `_` or a space for `-`."""
+
+    def __init__(self) -> None:
+        expects = "a name of up to 63 letters, digits and dashes, as in `nvml-mock-ctl fault list`"
+        super().__init__(63, r"[a-z0-9]+(-[a-z0-9]+)*", expects)
+
+    def parse(self, text: str) -> str:
+        return super().parse(re.sub("[_ ]", "-", text.lower()))
+
+
+class _Gpu(Kind):
+    expects = f"all, or {INDEX.expects}"
+
+    def parse(self, text: str) -> int | str:
+        return ALL if text.lower() == ALL else INDEX.parse(text)
+
+    def schema(self) -> Tree:
+        return {"anyOf": [INDEX.schema(), {"const": ALL}]}
+
+
+NAME = _Name()
 LABEL = Text(100, r".+", "one line of text, up to 100 bytes")
 CODE, COUNT = Int(1, XID.high), Int(1, MAX_COUNT)
-
-SHORTEST_PERIOD = "100ms"
+CURE = Enum.of(" ".join(LADDER), aliases={"reboot": REBOOT})
 
 INSTANCE = (
     Field("gpu_instance_id", INSTANCE_ID, "Under MIG. That of the first process if absent"),
@@ -57,16 +83,81 @@ START = (
 END = Field("for", LENGTH, "How long it lasts")
 RETURN = Field("returns_after", LENGTH, "It comes back this long after each step that cures it")
 RECURRENCE = (Field("every", LENGTH, "With `for`, it is intermittent: from start to start"), RETURN)
+RAISED_CURE = Field("cure", CURE, "A greater step than the fault's own, which it then needs")
+XID_TEXT = Field(
+    "text",
+    Text(800, r".+", "one line of text, up to 800 bytes"),
+    "For a bare Xid, what follows its code in the kernel log",
+)
+
+ENTRY = Block(
+    Field("gpu", _Gpu(), required=True),
+    Field("name", NAME, required=True),
+    *PLACES,
+    Field("code", CODE, "For the name `xid`"),
+    XID_TEXT,
+    Field("count", COUNT, "How often its Xid is sent; once if absent"),
+    RAISED_CURE,
+    *LABELS,
+    Field("episode", Int(2), "Given to each further entry that nothing else tells apart"),
+    *START,
+    END,
+    *RECURRENCE,
+    Field(
+        "definition", LABEL, "A key of the file's `definitions`. Else the node's own of its name"
+    ),
+    Field("pause", Int(1), "Set while it waits to come back"),
+    Field("repeated", COUNT, "How many later stages have begun"),
+    Field("under_load", BOOL, "Set if it has spread because the GPU computed"),
+    Field("cleared", List(Enum.of("volatile aggregate action"), 3), "What it no longer shows"),
+    *each("", "volatile_from aggregate_from", COUNT, "Such counts show from this stage on"),
+)
+# The counters to which a fault can add.
+COUNTERS = (
+    *paths_under(("ecc.errors.", "ecc.sram.volatile.", "ecc.sram.aggregate.")),
+    *paths_under(("ecc.sram.uncorrectable_sources.", "remapped_rows.availability_histogram.")),
+    "remapped_rows.correctable",
+    "remapped_rows.uncorrectable",
+    "retired_pages.single_bit_retirement.count",
+    "retired_pages.double_bit_retirement.count",
+)
+_LASTING = [path for path in COUNTERS if "volatile" not in path]
+_DAMAGE = Map(INDEX, Block(*each("", _LASTING, Int(-I64, I64), "Added to the GPU's own")))
+OVERRIDES = overrides.document_with(List(ENTRY, MAX_ENTRIES), _DAMAGE, Map(LABEL, Anything()))
+
+
+def why_not_cured_by(fault: Fault, step: str) -> str | None:
+    """Return why a step could never be taken against a fault."""
+    if step == RESET and fault.whole_node:
+        return "a GPU reset cannot cure a fault of the whole node; give driver-reload or more"
+    if step not in (NO_STEP, RESET):
+        return None
+    for stage in fault.every_stage:
+        symptoms = stage.symptoms
+        if stage.peers and stage.peers.gpus == "all":
+            symptoms = symptoms.worst(stage.peers.effects.symptoms)
+        if symptoms.lost or symptoms.hung or symptoms.no_adapter:
+            return "a GPU that does not answer cannot be reset; give driver-reload or more"
+    return None
 
 
 def mistake_in(entry: FaultEntry) -> str | None:
-    """In keys that must go together."""
+    """Return what is wrong in keys that must go together."""
+    fault = entry.fault
     if entry.compute_instance_id is not None and entry.gpu_instance_id is None:
         return "a compute instance is within a GPU instance; give gpu_instance_id too"
-    if entry.fault is BARE_XID and (entry.every or entry.returns_after):
+    if fault is BARE_XID and (entry.every or entry.returns_after):
         return "an xid does not last, so it cannot come back; use a named fault"
-    if entry.returns_after and entry.fault.cure == REPLACEMENT:
-        return f"no reset or reboot cures {entry.fault.name}; leave out returns_after"
+    if fault is BARE_XID and entry.raised_cure:
+        return "an xid does not last, so it needs no cure; use a named fault"
+    if fault is not BARE_XID and entry.text:
+        return f"{fault.name} has its own texts; leave out text, or define a fault of your own"
+    if entry.raised_cure and entry.raised_cure != entry.cure:
+        return f"cure: {fault.name} needs {fault.cure}, so it cannot be given a lesser step"
+    if entry.raised_cure and why_not_cured_by(fault, entry.raised_cure):
+        return f"cure: {why_not_cured_by(fault, entry.raised_cure)}"
+    if entry.returns_after and entry.cure == REPLACEMENT:
+        return f"no reset or reboot cures {fault.name}; leave out returns_after"
     if not entry.every:
         return None
     if parse_duration(entry.every) < parse_duration(SHORTEST_PERIOD):
@@ -76,102 +167,168 @@ def mistake_in(entry: FaultEntry) -> str | None:
     return None
 
 
-class _Gpu(Kind):
-    expects = f"all, or {INDEX.expects}"
-
-    def parse(self, text: str) -> int | str:
-        return ALL if text.lower() == ALL else INDEX.parse(text)
-
-    def schema(self) -> Tree:
-        return {"anyOf": [INDEX.schema(), {"const": ALL}]}
-
-
-def _require_known_name(entry: Item, path: str, reader: Reader) -> None:
-    """Judge the name before the other keys, which may be as new as it is."""
-    name = entry.value.get("name") if isinstance(entry.value, dict) else None
-    if name is None or not isinstance(name.value, str):
-        return
-    try:
-        _ENTRY_NAME.parse(name.value.strip())
-    except ValueError:
-        hint = f"the nearest that this release has is {quote(nearest(name.value, FAULTS))}"
-        cause = f"{path}.name: unknown fault {quote(name.value)}; {hint}"
-        raise UnknownFaultError(cause, reader.where(name)) from None
-
-
-class _Entry(Block):
-    def read(self, item: Item, path: str, reader: Reader) -> Tree:
-        _require_known_name(item, path, reader)
-        given = super().read(item, path, reader)
-        if (given["name"] == BARE_XID.name) != (given.get("code") is not None):
-            raise reader.error(item, path, "the name xid needs a code, and no other takes one")
-        if catalogue.require(given["name"]).whole_node:
-            given["gpu"] = ALL
-        elif given["gpu"] == ALL:
-            raise reader.error(item, path, "this fault is of one GPU; write an entry for each")
-        if mistake := mistake_in(entry_of(given)):
-            raise reader.error(item, path, mistake)
-        return given
-
-
-ENTRY = _Entry(
-    Field("gpu", _Gpu(), required=True),
-    Field("name", _ENTRY_NAME, required=True),
-    *PLACES,
-    Field("code", CODE, "For the name `xid`"),
-    Field("count", COUNT, "How often its Xid is sent; once if absent"),
-    *LABELS,
-    Field("episode", Int(2), "Given to each further entry that nothing else tells apart"),
-    *START,
-    END,
-    *RECURRENCE,
-    Field("pause", Int(1), "Set while it waits to come back"),
-    Field("repeated", COUNT, "How often its Xid has come again by itself"),
-    Field("under_load", BOOL, "Set if the GPU was lost while it computed"),
-    Field("cleared", List(Enum.of("volatile aggregate action"), 3), "What it no longer shows"),
-)
-_LASTING = sorted({path for x in FAULTS.values() for path in x.counts if "volatile" not in path})
-_DAMAGE = Map(INDEX, Block(*each("", _LASTING, Int(-I64, I64), "Added to the GPU's own")))
-OVERRIDES = overrides.document_with(List(ENTRY, MAX_ENTRIES), _DAMAGE)
-
-
-def entry_of(given: Tree) -> FaultEntry:
-    return _entry(catalogue.require(given["name"]), given)
-
-
-def stored_entry_of(record: Tree) -> FaultEntry:
-    """Read an entry of the state file, whose fault may be another release's."""
-    unknown_key = min(record.keys() - ENTRY_KEYS, default=None)
-    return _entry(catalogue.stored(record["name"], unknown_key), record)
-
-
-def _entry(fault: Fault, keys: Tree) -> FaultEntry:
-    cleared = tuple(keys.get("cleared") or ())
-    return FaultEntry._make((keys["gpu"], fault, *map(keys.get, ENTRY_KEYS[2:-1]), cleared))
+def entry_of(fault: Fault, keys: Tree) -> FaultEntry:
+    """Return the entry that has these keys of ENTRY."""
+    options = {field: keys[key] for field, key in OPTION_KEYS.items() if key in keys}
+    return FaultEntry(keys["gpu"], fault, cleared=tuple(keys.get("cleared") or ()), **options)
 
 
 def free_episode(others: Iterable[FaultEntry]) -> int | None:
-    """The first has no number."""
+    """Return the lowest unused episode number, or None for the first."""
     taken = {entry.episode for entry in others}
-    return next(n for n in itertools.chain([None], itertools.count(2)) if n not in taken)
+    if None not in taken:
+        return None
+    number = 2
+    while number in taken:
+        number += 1
+    return number
 
 
-def damage_of(given: Tree) -> dict[int, dict[str, int]]:
-    own = {int(index): flatten(counts or {}) for index, counts in given.items()}
-    counts = {index: {path: x for path, x in own[index].items() if x} for index in own}
-    return {index: counts[index] for index in counts if counts[index]}
+def damage_of(by_index: Tree) -> dict[int, dict[str, int]]:
+    """Return the block `damage` by index and by path, without what adds nothing."""
+    damage = {}
+    for index, nested in by_index.items():
+        counts = {path: count for path, count in flatten(nested or {}).items() if count}
+        if counts:
+            damage[int(index)] = counts
+    return damage
 
 
-def parse(data: bytes, source: str, warn: Warn = ignore) -> Overrides:
+def definitions_for_state(present: Overrides) -> Tree:
+    """Return each definition that the entries have once, and for each entry its digest."""
+    records = [catalogue.to_record(fault) for fault in present.definitions.values()]
+    return {"records": records, "digests": [entry.fault.digest for entry in present.faults]}
+
+
+def from_state(stored_entries: list[Tree], definitions: Tree | None) -> tuple[FaultEntry, ...]:
+    """Read the entries of a state file, which another release may have written.
+
+    Those up to 0.2.0 stored no definitions, and had only built-in faults.
+    """
+    by_digest: dict[str, Fault] = {}
+    for record in definitions["records"] if definitions else ():
+        try:
+            by_digest[record["digest"]] = catalogue.from_record(record)
+        except DecafError:
+            by_digest[record["digest"]] = UnknownFault(record["definition"]["name"])
+    digests = definitions["digests"] if definitions else [""] * len(stored_entries)
+    known_keys = {"gpu", "name", "cleared", *OPTION_KEYS.values()}
+    read = []
+    for keys, digest in zip(stored_entries, digests):
+        name = keys["name"]
+        fault = BARE_XID if name == BARE_XID.name else by_digest.get(digest)
+        fault = fault or catalogue.builtin(name) or UnknownFault(name)
+        unknown_keys = keys.keys() - known_keys
+        if unknown_keys and not isinstance(fault, UnknownFault):
+            fault = UnknownFault(name, min(unknown_keys))
+        read.append(entry_of(fault, keys))
+    return tuple(read)
+
+
+def file_document(present: Overrides) -> Tree:
+    """Return what overrides.yaml holds. It has the definitions that another release may lack."""
+    written = present.document()
+    for entry, keys in zip(present.faults, written.get("faults", ())):
+        fault = entry.fault
+        if fault.digest and fault.name not in catalogue.reserved_names():
+            keys["definition"] = fault.digest
+            written.setdefault("definitions", {})[fault.digest] = fault.document
+    return written
+
+
+def parse(
+    data: bytes,
+    source: str,
+    warn: Warn = ignore,
+    known: Catalogue = catalogue.BUILTIN,
+    earlier: Iterable[FaultEntry] = (),
+) -> Overrides:
+    """Read overrides.yaml. An entry among the `earlier` keeps the definition that it had."""
     item = document.parse(data, source, warn)
     if item.value is None:
         return NO_OVERRIDES
-    given = OVERRIDES.read(item, "", Reader(source, skips_empty_headings=True))
+    reader = Reader(source, skips_empty_headings=True)
+    # Names come first, as the keys beside a name that is unknown here may be as new as it is.
+    entry_items = _children(item, "faults")
+    definitions = _CarriedDefinitions(item, source)
+    faults = [
+        _fault_of(entry_item, f"faults[{number}]", reader, known, definitions)
+        for number, entry_item in enumerate(entry_items)
+    ]
+    keys = OVERRIDES.read(item, "", reader)
+
+    begun_with = {(entry.identity, entry.episode): entry.fault for entry in earlier}
     episodes: dict[tuple[object, ...], list[FaultEntry]] = {}
-    for entry in map(entry_of, given.get("faults") or ()):
+    for number, entry_keys in enumerate(keys.get("faults") or ()):
+        entry = entry_of(faults[number] or BARE_XID, entry_keys)
+        if entry.fault.whole_node:
+            entry = entry._replace(gpu=ALL)
+        mistake = _mistake_in_file(entry)
+        if mistake:
+            raise reader.error(entry_items[number], f"faults[{number}]", mistake)
+        kept = begun_with.get((entry.identity, entry.episode))
+        if kept and not isinstance(kept, UnknownFault):
+            entry = entry._replace(fault=kept)
         others = episodes.setdefault(entry.identity, [])
-        is_twin = any(x.episode == entry.episode and x.code == entry.code for x in others)
-        others.append(entry._replace(episode=free_episode(others)) if is_twin else entry)
-    devices = {int(index): own for index, own in (given.get("devices") or {}).items() if own}
-    found = Overrides(given.get("all") or {}, devices, damage_of(given.get("damage") or {}), ())
-    return found.with_faults(entry for own in episodes.values() for entry in own)
+        if any((other.episode, other.code) == (entry.episode, entry.code) for other in others):
+            entry = entry._replace(episode=free_episode(others))
+        others.append(entry)
+
+    devices = {int(index): layer for index, layer in (keys.get("devices") or {}).items() if layer}
+    read = Overrides(keys.get("all") or {}, devices, damage_of(keys.get("damage") or {}), ())
+    return read.with_faults(entry for group in episodes.values() for entry in group)
+
+
+def _mistake_in_file(entry: FaultEntry) -> str | None:
+    if (entry.fault is BARE_XID) != (entry.code is not None):
+        return "the name xid needs a code, and no other takes one"
+    if entry.gpu == ALL and not entry.fault.whole_node:
+        return "this fault is of one GPU; write an entry for each"
+    return mistake_in(entry)
+
+
+def _children(item: Item, key: str) -> list[Item]:
+    child = item.value.get(key) if isinstance(item.value, dict) else None
+    return child.value if child and isinstance(child.value, list) else []
+
+
+class _CarriedDefinitions:
+    """The file's `definitions`. Each is checked when an entry first names it."""
+
+    def __init__(self, item: Item, source: str) -> None:
+        block = item.value.get("definitions") if isinstance(item.value, dict) else None
+        self._items = block.value if block and isinstance(block.value, dict) else {}
+        self._source = source
+        self._checked: dict[str, Fault] = {}
+
+    def require(self, key: str, name: str) -> Fault:
+        from decaf_model.faults import format
+
+        if key in self._items and key not in self._checked:
+            reader = Reader(self._source)
+            try:
+                self._checked[key] = format.read(self._items[key], f"definitions.{key}", reader)
+            except DecafError as error:  # It may be a newer release's.
+                raise UnknownFaultError(f"unknown fault {quote(name)}; {error.cause}") from None
+        if key not in self._checked or self._checked[key].name != name:
+            cause = f"unknown fault {quote(name)}; `definitions` does not have it at {quote(key)}"
+            raise UnknownFaultError(cause)
+        return self._checked[key]
+
+
+def _fault_of(
+    item: Item, path: str, reader: Reader, known: Catalogue, definitions: _CarriedDefinitions
+) -> Fault | None:
+    """Return the definition of an entry, or None if it has no name, which ENTRY then reports."""
+    if not isinstance(item.value, dict) or "name" not in item.value:
+        return None
+    name_item, key_item = item.value["name"], item.value.get("definition")
+    name = NAME.read(name_item, f"{path}.name", reader)
+    if name == BARE_XID.name:
+        return BARE_XID
+    try:
+        if key_item and isinstance(key_item.value, str):
+            return definitions.require(key_item.value, name)
+        return known.require(name)
+    except UnknownFaultError as error:
+        raise UnknownFaultError(f"{path}.name: {error.cause}", reader.where(name_item)) from None

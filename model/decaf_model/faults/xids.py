@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from decaf_model.base.errors import one_line
 from decaf_model.base.tree import Tree
-from decaf_model.faults import catalogue, codes
-from decaf_model.faults.catalogue import FAULTS
+from decaf_model.faults import catalogue, codes, templates
+from decaf_model.node.definition import Xid
 from decaf_model.node.fault import BARE_XID, FaultEntry
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.history import Message
@@ -16,16 +17,19 @@ XIDS_A_PASS = 1000
 ACTIONS = ("None", "GPU Reset Required", "Node Reboot Required", "Drain P2P", "Drain and Reset")
 FIRST_SEQUENCE = 1000  # Of the calls to the firmware.
 # Where no process runs, the driver's own thread makes them. Pid 2 is the kernel's on every host.
-DRIVER_S_THREAD = {"pid": 2, "name": "nv_queue"}
+DRIVER_THREAD = {"pid": 2, "name": "nv_queue"}
 NARROWEST_HBM = 1024  # Bits.
-
-
-def _slot(gpu: Gpu) -> str:
-    return f"PCI:{gpu.bus_id.lower().partition('.')[0]}"
+_MISMATCH = (
+    "NVRM: API mismatch: the client '{name}' (pid {pid})\n"
+    "NVRM: has the version {client}, but this kernel module has\n"
+    "NVRM: the version {version}.  Please make sure that this\n"
+    "NVRM: kernel module and all NVIDIA driver components\n"
+    "NVRM: have the same version."
+)
 
 
 def introduction(gpu: Gpu, message: Message, introduced: list[str]) -> list[str]:
-    """What comes before a GPU's first Xid, from which watchers map addresses to UUIDs."""
+    """Return what comes before a GPU's first Xid, from which watchers map addresses to UUIDs."""
     if isinstance(message.what, str) or gpu.uuid in introduced:
         return []
     introduced.append(gpu.uuid)
@@ -35,66 +39,119 @@ def introduction(gpu: Gpu, message: Message, introduced: list[str]) -> list[str]
     ]
 
 
-def _named(process: Tree) -> str:
-    program = "".join(process["name"].split()[:1]).rpartition("/")[2] or "<unknown>"
-    return f"pid={process['pid']}, name={program[:15]}, "  # The kernel keeps 15 characters.
+def version_mismatch(client: Actor, installed: str, loaded: str) -> str:
+    """Return what the driver logs for a client whose library is of another version."""
+    values = {"name": client.command, "pid": client.pid, "client": installed, "version": loaded}
+    return templates.fill(_MISMATCH, values)
 
 
-def _facts(profile: Profile, gpu: Gpu, detail: Tree) -> Tree:
-    """The names that a fault's `text` and `log` may use."""
-    link = FaultEntry(gpu.index, BARE_XID, detail.get("link")).link_on(profile, gpu.index)
-    active = profile.active_links(gpu.index)
-    peer = active[link].peer_bus_id if link in active else ""
-    device, vendor = divmod(gpu.number("pci.device_id") or 0, 0x10000)
-    before, after = (f"0x{code:x} ({ACTIONS[code]})" for code in detail.get("actions", (0, 1)))
-    return {
-        "index": gpu.index,
-        "address": gpu.bus_id.lower(),
-        "vendor": vendor,
-        "device": device,
-        "link": link,
-        "switch": profile.switches.index(peer) if peer in profile.switches else 0,
-        "switch_address": peer.lower(),
-        "before": before,
-        "after": after,
-        "serial": gpu.value("serial") or 0,
-        "minor": gpu.minor_number,
-        "memory": "HBM"
-        if (gpu.number("memory.memory_bus_width") or 0) >= NARROWEST_HBM
-        else "GDDR",
-        "caller": _named(detail if "pid" in detail else DRIVER_S_THREAD),
-        "sequence": FIRST_SEQUENCE + detail.get("repeated", 0),
-    }
-
-
-def on_open(profile: Profile, gpu: Gpu, entry: FaultEntry, client: Tree) -> list[str]:
-    """What a fault logs for a new client. `client` has its pid, its name and the two versions."""
-    return [x.format_map({**_facts(profile, gpu, {}), **client}) for x in entry.fault.on_open]
+def on_init(profile: Profile, gpu: Gpu, entry: FaultEntry, client: Actor) -> list[str]:
+    """Return what a fault logs for a new client."""
+    detail = {"link": entry.link, "hca": entry.hca, "pid": client.pid, "name": client.command}
+    values = _placeholders(profile, gpu, {**detail, "repeated": entry.stages_begun or 0})
+    return [_record(template, values) for template in entry.stage(profile).log_on_init]
 
 
 def with_caller(message: Message, caller: Actor | None) -> Message:
-    """The Xid of a fault that stalls calls names the client whose call has timed out."""
-    fault = FAULTS.get(message.detail.get("fault", ""))
-    if not (caller and fault and fault.onset):
+    """Return the message naming the client whose call has stalled, if its Xid names a caller."""
+    is_of_a_stall = "fault" in message.detail and "{caller}" in message.detail.get("text", "")
+    if not caller or not is_of_a_stall:
         return message
     return message._replace(detail={**message.detail, "pid": caller.pid, "name": caller.command})
 
 
 def lines(profile: Profile, gpu: Gpu, message: Message) -> list[str]:
-    """The kernel records of one occurrence. statefile/recorder.py makes its `detail`."""
-    detail, facts = message.detail, _facts(profile, gpu, message.detail)
+    """Return the kernel records of one occurrence. statefile/recorder.py makes its `detail`."""
+    detail = message.detail
+    values = _placeholders(profile, gpu, detail)
+    xid, log = _templates_of(gpu, message)
+    records = [_record(template, values) for template in log]
+    if not xid:
+        return records
+    place = _slot(gpu)
+    for label, number in zip(("GPU-I", "GPU-CI"), detail.get("instance", ())):
+        place += f" {label}:{number:02}"
+    if "given_text" in detail:
+        text = detail["given_text"]
+    else:
+        culprit = _pid_and_name(detail) if xid.names_process and "pid" in detail else ""
+        text = culprit + templates.fill(xid.text, values)
+    return [templates.as_record(f"NVRM: Xid ({place}): {xid.code}, {text}"), *records]
+
+
+def _templates_of(gpu: Gpu, message: Message) -> tuple[Xid | None, tuple[str, ...]]:
+    """Return a message's Xid, if it has one, and its other records."""
+    detail = message.detail
+    log = tuple(detail.get("log", ()))
     if isinstance(message.what, str):
-        # Its fault may be another release's, and long removed. That release wrote its records.
-        return [record.format_map(facts) for record in catalogue.stored(message.what).log]
-    xid, _, others = codes.meaning_of(message.what)
-    if fault := FAULTS.get(detail.get("fault", "")):
-        place = detail.get("place", 0)
-        # The GPU may have been replaced since by one of another generation.
-        own = fault.report_on(gpu).xids[place : place + 1]
-        if own and own[0].code == xid.code:
-            xid, others = own[0], () if place else fault.log
-    ids = zip(("GPU-I", "GPU-CI"), detail.get("instance", ()))
-    slot = " ".join([_slot(gpu), *(f"{kind}:{number:02}" for kind, number in ids)])
-    culprit = _named(detail) if xid.names_process and "pid" in detail else ""
-    line = f"NVRM: Xid ({slot}): {xid.code}, {culprit}{xid.text.format_map(facts)}"
-    return [line, *(record.format_map(facts) for record in others)]
+        # Up to 0.2.0 a message had only the name of a built-in fault, and no texts.
+        fault = None if log else catalogue.builtin(message.what)
+        return None, fault.stages[0].log if fault else log
+    if "text" in detail:
+        return Xid(message.what, detail["text"], "names_process" in detail), log
+    fault = catalogue.builtin(detail.get("fault", ""))
+    if fault:
+        stage, place = fault.variant_on(gpu).stages[0], detail.get("place", 0)
+        if place < len(stage.xids) and stage.xids[place].code == message.what:
+            return stage.xids[place], () if place else stage.log
+    meaning = codes.meaning_of(message.what)
+    return meaning.xid, meaning.log
+
+
+def _record(template: str, values: Tree) -> str:
+    return templates.as_record(templates.fill(template, values))
+
+
+def _slot(gpu: Gpu) -> str:
+    return f"PCI:{gpu.bus_id.lower().partition('.')[0]}"
+
+
+def _program(process: Tree) -> str:
+    """Return a process's name as the kernel keeps it: 15 characters, and no path."""
+    words = process["name"].split()
+    program = words[0].rpartition("/")[2] if words else ""
+    return one_line(program[:15]) or "<unknown>"
+
+
+def _pid_and_name(process: Tree) -> str:
+    return f"pid={process['pid']}, name={_program(process)}, "
+
+
+def _action(code: int) -> str:
+    return f"0x{code:x} ({ACTIONS[code]})"
+
+
+def _placeholders(profile: Profile, gpu: Gpu, detail: Tree) -> Tree:
+    """Return a value for each of templates.PLACEHOLDERS."""
+    entry = FaultEntry(gpu.index, BARE_XID, link=detail.get("link"), hca=detail.get("hca"))
+    link = entry.link_on(profile, gpu.index)
+    active_links = profile.active_links(gpu.index)
+    far_end = active_links[link].peer_bus_id if link in active_links else ""
+    device, vendor = divmod(gpu.number("pci.device_id") or 0, 0x10000)
+    has_hbm = (gpu.number("memory.memory_bus_width") or 0) >= NARROWEST_HBM
+    old_action, new_action = detail.get("actions", (0, 1))
+    process = detail if "pid" in detail else DRIVER_THREAD
+    source = profile.gpus[detail["source"]] if detail.get("source") in profile.indexes else gpu
+    return {
+        "index": gpu.index,
+        "address": gpu.bus_id.lower(),
+        "slot": _slot(gpu),
+        "uuid": gpu.uuid,
+        "serial": gpu.value("serial") or 0,
+        "minor": gpu.minor_number,
+        "pci_id": f"{vendor:04x}:{device:04x}",
+        "memory": "HBM" if has_hbm else "GDDR",
+        "link": link,
+        "link_padded": f"{link:02}",
+        "switch": profile.switches.index(far_end) if far_end in profile.switches else 0,
+        "switch_address": far_end.lower(),
+        "hca": entry.adapter_on(profile, gpu.index),
+        "pid": process["pid"],
+        "process": _program(process),
+        "caller": _pid_and_name(process),
+        "sequence": FIRST_SEQUENCE + detail.get("repeated", 0),
+        "old_action": _action(old_action),
+        "new_action": _action(new_action),
+        "source_index": source.index,
+        "source_address": source.bus_id.lower(),
+    }

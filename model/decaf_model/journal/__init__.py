@@ -5,6 +5,7 @@ or finds the disk full loses none: readers take it from the state, and the next 
 
 The newest records are in the file itself, those before them in the file `.1`, and the rest in the
 archive. Each file starts with copies of the faults then in force, so a reader can start at any.
+In each file, the first record that names a fault's definition has the definition itself.
 """
 
 from __future__ import annotations
@@ -20,12 +21,21 @@ from decaf_model.base.errors import Warn, ignore
 from decaf_model.journal import episodes, lines
 from decaf_model.journal.archive import Archive
 from decaf_model.journal.episodes import JournalEpisode
-from decaf_model.node.records import CLEARED, DROPPED, SENT, Injection, JournalRecord, JournalState
+from decaf_model.node.definition import Fault
+from decaf_model.node.records import (
+    CLEARED,
+    DROPPED,
+    SENT,
+    Injection,
+    JournalRecord,
+    JournalState,
+    definitions_in,
+)
 
 __all__ = ["History", "Journal", "JournalEpisode"]
 
 MAX_BYTES = 1 << 20  # Of one file.
-TAIL_BYTES = 8 << 10
+TAIL_BYTES = 24 << 10  # More than a record with the longest definition.
 BY_UNKNOWN = "unknown"
 Content = tuple[str, bytes]  # A file's path and its lines.
 
@@ -36,6 +46,7 @@ class History(NamedTuple):
     episodes: list[JournalEpisode]
     steps: list[JournalRecord]
     missing_until: str | None
+    definitions: dict[str, Fault]
 
 
 class Journal:
@@ -71,9 +82,8 @@ class Journal:
         records = lines.decode(self._contents_since(since, warn), warn, now)
         logged = max((record.sequence for record in records), default=0)
         unrecorded: list[JournalEpisode] = []
-        if (
-            journal_state and logged <= journal_state.sequence
-        ):  # Else a writer has got ahead of that reading.
+        # With a later record than the state has, a writer has got ahead of that reading.
+        if journal_state and logged <= journal_state.sequence:
             records += [*_lacking(journal_state, logged, now), *journal_state.pending]
             records += _endings(records, journal_state, now)
             recorded = episodes.in_force(records)
@@ -88,6 +98,7 @@ class Journal:
             [episode for episode in every_episode if not episode.end or episode.end >= since],
             [record for record in records if record.step and record.time >= since],
             missing_until if missing_until and missing_until >= since else None,
+            definitions_in(records),
         )
 
     def episodes(
@@ -137,24 +148,42 @@ class Journal:
         """Return enough records to tell what is in force. The caller holds the writers' lock."""
         return lines.decode([(path, _read(path)) for path in (self._older, self.path)], ignore, now)
 
+    def _stored_definitions(self, records: Sequence[JournalRecord]) -> set[str]:
+        """Return the digests of these records' definitions that the newest file has."""
+        digests = definitions_in(records)
+        data = _read(self.path) if digests else b""
+        return {digest for digest in digests if lines.has_definition(data, digest)}
+
     def _append(self, records: Sequence[JournalRecord], now: Now) -> None:
         files.refuse_untrusted_link(self.path)
-        data = lines.encode(records)
         has_file = os.path.exists(self.path)
-        if has_file and os.path.getsize(self.path) + len(data) <= MAX_BYTES:
-            _add_to(self.path, data)
-            return
-        head = b""
-        for fault_records in episodes.in_force(self._recent_records(now)).values():
-            head += lines.encode(fault_records, carried=True)
+        if has_file:
+            data = lines.encode(records, self._stored_definitions(records))
+            if os.path.getsize(self.path) + len(data) <= MAX_BYTES:
+                _add_to(self.path, data)
+                return
+        data = _new_file(self._recent_records(now), records)
         if has_file and os.path.exists(self._older):
             files.refuse_untrusted_link(self._older)
             older = _read(self._older)
             self._archive.add(older, _last_sequence_in(older))
         with files.replacing(self.path) as descriptor:
-            files.write_at(descriptor, head + data, 0)
+            files.write_at(descriptor, data, 0)
             if has_file:
                 os.rename(self.path, self._older)
+
+
+def _new_file(recent: Sequence[JournalRecord], new: Sequence[JournalRecord]) -> bytes:
+    """Return copies of the records of the faults in force, and then the new records."""
+    carried: list[JournalRecord] = []
+    for fault_records in episodes.in_force(recent).values():
+        carried += fault_records
+    definitions = definitions_in([*recent, *new])
+    records = [
+        record._replace(definition=definitions.get(record.digest or ""))
+        for record in [*carried, *new]
+    ]
+    return lines.encode(records, stored=(), carried=len(carried))
 
 
 def _read(path: str) -> bytes:

@@ -3,26 +3,40 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from decaf_model.base.clock import Now
 from decaf_model.base.durations import format_instant
 from decaf_model.base.errors import DecafError, Warn
-from decaf_model.node.records import DROPPED, JournalRecord
+from decaf_model.node.records import DROPPED, JournalRecord, documents_of
 
 VERSION = 1
 
 
-def encode(records: Iterable[JournalRecord], *, carried: bool = False) -> bytes:
-    """Return a line for each record. A `carried` one is a copy, and so has no sequence."""
+def encode(records: Iterable[JournalRecord], stored: Collection[str], carried: int = 0) -> bytes:
+    """Return a line for each record, of which the first so many are `carried` copies.
+
+    `stored` are the digests of the definitions that the file has already.
+    """
     lines = []
-    for record in records:
-        if carried:
-            document = {**record._replace(sequence=0).document(), "carried": True}
-        else:
-            document = record.document()
+    for number, document in enumerate(documents_of(records, stored)):
+        if number < carried:
+            document.pop("sequence", None)
+            document["carried"] = True
         lines.append(json.dumps({"version": VERSION, **document}) + "\n")
     return "".join(lines).encode()
+
+
+def has_definition(data: bytes, digest: str) -> bool:
+    """Return whether a file has a whole line with this definition."""
+    position = data.rfind(f'"definition": "{digest}", "defines"'.encode())
+    if position < 0:
+        return False
+    line = data[data.rfind(b"\n", 0, position) + 1 :].partition(b"\n")[0]
+    try:
+        return parse(line, "") is not None
+    except DecafError:
+        return False
 
 
 def parse(line: bytes, where: str) -> JournalRecord | None:
@@ -36,7 +50,9 @@ def parse(line: bytes, where: str) -> JournalRecord | None:
         hash(record)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
         return None
-    texts = (record.time, record.what.fault, record.by) if record.what else (record.time,)
+    texts: list[object] = [record.time, record.digest or ""]
+    if record.what:
+        texts += [record.what.fault, record.by]
     return record if all(isinstance(text, str) for text in texts) else None
 
 

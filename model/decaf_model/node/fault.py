@@ -1,176 +1,28 @@
-"""What defines a fault, and one occurrence of it on a node. The definitions are in faults/."""
+"""The recovery ladder, and one occurrence of a fault on a node."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
-from typing import Final, Literal, NamedTuple, Optional, Union
+from collections.abc import Iterable
+from typing import Final, Literal, NamedTuple, Union
 
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree
-from decaf_model.node.gpu import Gpu
+from decaf_model.node.definition import Fault, Peers, Stage
 from decaf_model.node.profile import Profile
 
 ALL: Final = "all"
 Target = Union[int, Literal["all"]]
-# The recovery ladder, from the least step to the greatest. RESTART is a reboot.
+# The recovery ladder, from the least step to the greatest.
 LADDER = ("none", "fabric-manager-restart", "gpu-reset", "driver-reload", "restart", "replacement")
-NO_STEP, MANAGER_RESTART, RESET, RELOAD, RESTART, REPLACEMENT = LADDER
-ACTION_CHANGED = 154
-Need = Callable[[Profile, Gpu], Optional[str]]  # Why a GPU cannot have a fault.
-# Whose processes a fault ends. The culprit is the one that its Xid names.
-NOBODY, CULPRIT, EVERYONE = "nobody", "culprit", "everyone"
-INSTANCE_KEYS = ("gpu_instance_id", "compute_instance_id")
+NO_STEP, MANAGER_RESTART, RESET, RELOAD, REBOOT, REPLACEMENT = LADDER
+
+# Only occurrences of a code, which go as soon as they are sent.
+BARE_XID = Fault({"name": "xid", "affects": "process", "cure": RESET}, digest="")
 
 
-class Symptoms(NamedTuple):
-    """What only a fault can cause, as no field holds it. Of several faults, the worst counts."""
-
-    lost: bool = False
-    missing: bool = False
-    hung: bool = False
-    reset_required: bool = False
-    stall_ms: int = 0
-    replays_a_second: int = 0
-    link_down: bool = False
-    port_down: bool = False
-    port_flaps: bool = False
-    port_degraded: bool = False
-    port_errors: bool = False
-    no_fabric_manager: bool = False
-    no_driver: bool = False
-    version_mismatch: bool = False
-    no_adapter: bool = False
-    link_errors_a_second: int = 0
-    fan_unreadable: bool = False
-    power_unreadable: bool = False
-    no_new_work: bool = False
-
-    def worst(self, other: Symptoms) -> Symptoms:
-        return Symptoms._make(map(max, self, other))
-
-
-NO_SYMPTOMS = Symptoms()
-
-
-class Xid(NamedTuple):
-    """`text` follows the code, after a pid if it `names_process`.
-
-    event:         a type of NVML event that comes with it, beside that of every Xid.
-    needs_process: it is logged only where there is one to name.
-    """
-
-    code: int
-    text: str
-    names_process: bool = False
-    event: int = 0
-    needs_process: bool = False
-
-
-class Report(NamedTuple):
-    """What the driver says of a fault: its Xids, and the recovery actions that it goes through."""
-
-    xids: tuple[Xid, ...]
-    actions: tuple[str, ...]
-
-
-class Onset(NamedTuple):
-    """A fault that starts with other symptoms and no action, until its Xid has come `times`."""
-
-    symptoms: Symptoms
-    times: int
-    seconds_apart: float
-
-
-class Fault:
-    """
-    xid, text:     its Xid, with `names_process` and `event`. Those of `then` follow it.
-    log:           other kernel records. faults/xids.py has the names that these texts may use.
-    on_open:       records that are logged for each new client.
-    action:        the recovery action that the driver asks for.
-    unless:        the report in place of all that, on the GPUs that a function picks.
-    kills:         whose processes end.
-    needs:         what it is refused without, and ends without.
-    real_on:       what a new one is refused without, though an entry that is stored plays on.
-    shows:         device fields by path, or a function from the GPU to those.
-    counts:        added to the counters that the GPU has. All but volatile ones outlast the cure.
-    takes:         the keys of an entry that say where on the GPU it is.
-    modes:         the modes of `fail` that stand for it.
-    is_recorded:   the GPU keeps it across a reload, as it keeps any that asks for a reset.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        about: str,
-        *,
-        cure: str,
-        xid: int = 0,
-        text: str = "",
-        names_process: bool = False,
-        event: int = 0,
-        then: tuple[Xid, ...] = (),
-        log: tuple[str, ...] = (),
-        on_open: tuple[str, ...] = (),
-        action: str = "none",
-        unless: tuple[Callable[[Gpu], bool], Report] | None = None,
-        kills: str = NOBODY,
-        needs: tuple[Need, ...] = (),
-        real_on: tuple[Need, ...] = (),
-        symptoms: Symptoms = NO_SYMPTOMS,
-        onset: Onset | None = None,
-        shows: Tree | Callable[[Gpu], Tree] | None = None,
-        counts: Mapping[str, int] | None = None,
-        takes: tuple[str, ...] = (),
-        modes: tuple[str, ...] = (),
-        whole_node: bool = False,
-        is_recorded: bool = False,
-    ) -> None:
-        self.name, self.about, self.cure, self.action = name, about, cure, action
-        self.xid, self.log, self.on_open, self.kills = xid, log, on_open, kills
-        self.needs, self.takes, self.modes, self.whole_node = needs, takes, modes, whole_node
-        self.symptoms, self._shows, self.counts = symptoms, shows or {}, counts or {}
-        self.real_on, self.onset, self._unless = real_on, onset, unless
-        self._outlasts_reload = is_recorded or action != "none"
-        xids = (Xid(xid, text, names_process, event), *then) if xid else ()
-        self._report = Report(xids, (action,) * (action != "none"))
-
-    def __repr__(self) -> str:
-        return self.name
-
-    def shows(self, gpu: Gpu) -> Tree:
-        return self._shows(gpu) if callable(self._shows) else self._shows
-
-    def report_on(self, gpu: Gpu) -> Report:
-        return self._unless[1] if self._unless and self._unless[0](gpu) else self._report
-
-    def xid_on(self, gpu: Gpu) -> int:
-        """The first, or 0."""
-        return next((xid.code for xid in self.report_on(gpu).xids), 0)
-
-    @property
-    def reports(self) -> tuple[Report, ...]:
-        """On any GPU."""
-        return (self._report, self._unless[1]) if self._unless else (self._report,)
-
-    @property
-    def is_countable(self) -> bool:
-        """Whether it has an Xid that can be repeated. 154 only follows a change of action."""
-        return self.xid not in (0, ACTION_CHANGED)
-
-    def is_cured_by(self, step: str) -> bool:
-        if step in (RESTART, REPLACEMENT):
-            return LADDER.index(self.cure) <= LADDER.index(step)
-        is_volatile = self.cure == NO_STEP or (self.cure == RESET and not self._outlasts_reload)
-        return self.cure == step or (is_volatile and step in (RESET, RELOAD))
-
-
-BARE_XID = Fault(
-    "xid",
-    "Only occurrences of a code, which go as soon as they are sent.",
-    cure=RESET,
-    takes=INSTANCE_KEYS,
-)
+def greatest(steps: Iterable[str]) -> str:
+    return max(steps, key=LADDER.index)
 
 
 class UnknownFault(Fault):
@@ -181,19 +33,23 @@ class UnknownFault(Fault):
 
     def __init__(self, name: str, key: str | None = None) -> None:
         what = f"key {quote(key)} of the fault" if key else "fault"
-        super().__init__(name, f"unknown {what} {quote(name)}", cure=REPLACEMENT)
+        description = f"unknown {what} {quote(name)}"
+        super().__init__({"name": name, "description": description, "cure": REPLACEMENT}, "")
 
 
 class UnknownFaultError(DecafError):
-    """A name that this release has no definition for. What holds it must not be written over."""
+    """A name that has no definition here. What holds it must not be written over."""
 
 
 class FaultEntry(NamedTuple):
     """One of the `faults` of overrides.yaml. It loses `at`, `after` and `pause` when it starts.
 
-    pause:      set while it waits to be in force again. A new number gives it a new timer.
-    repeated:   how often its Xid has come again during its onset.
-    under_load: the GPU was lost while it computed, so the whole node asks for a reboot.
+    pause:         set while it waits to be in force again. A new number gives it a new timer.
+    raised_cure:   the step that it needs, where that is greater than its definition's.
+    stages_begun:  how many stages have followed the one in which it started.
+    under_load:    its GPU has computed since it started, so its effects on peers have begun.
+    volatile_from: the first stage whose volatile counts show, as the earlier ones were cleared.
+    cleared:       which of `volatile` counts, `aggregate` counts and `action` it no longer shows.
     """
 
     gpu: Target
@@ -213,19 +69,36 @@ class FaultEntry(NamedTuple):
     every: str | None = None
     returns_after: str | None = None
     pause: int | None = None
-    repeated: int | None = None
+    raised_cure: str | None = None
+    text: str | None = None
+    stages_begun: int | None = None
     under_load: bool | None = None
+    volatile_from: int | None = None
+    aggregate_from: int | None = None
     cleared: tuple[str, ...] = ()
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """Entries that share this are episodes of one fault."""
+        """Return what all episodes of one fault share."""
         place = self.link, self.hca, self.gpu_instance_id, self.compute_instance_id
-        return self.gpu, self.fault, place, self.id, self.campaign
+        return self.gpu, self.fault.name, place, self.id, self.campaign
 
     @property
     def xid(self) -> int:
         return self.code or self.fault.xid
+
+    @property
+    def cure(self) -> str:
+        return greatest([self.fault.cure, self.raised_cure or NO_STEP])
+
+    def is_cured_by(self, step: str) -> bool:
+        if step in (REBOOT, REPLACEMENT):
+            return LADDER.index(self.cure) <= LADDER.index(step)
+        if step == self.cure:
+            return True
+        if self.cure == RESET:
+            return step == RELOAD and not self.fault.survives_reload
+        return self.cure == NO_STEP and step in (RESET, RELOAD)
 
     @property
     def is_waiting(self) -> bool:
@@ -237,58 +110,124 @@ class FaultEntry(NamedTuple):
 
     @property
     def has_begun(self) -> bool:
-        """It is in force, or has been and will be again."""
+        """Return whether it is in force, or has been and will be again."""
         return bool(self.pause) or not self.is_waiting
 
     @property
-    def is_in_onset(self) -> bool:
-        onset = self.fault.onset
-        return onset is not None and (self.repeats or 1) + (self.repeated or 0) < onset.times
-
-    @property
-    def symptoms(self) -> Symptoms:
-        onset = self.fault.onset
-        return onset.symptoms if onset and self.is_in_onset else self.fault.symptoms
-
-    def actions_on(self, gpu: Gpu) -> tuple[str, ...]:
-        """The recovery actions that it has gone through, of which the last holds."""
-        is_silent = self.is_in_onset or "action" in self.cleared
-        return () if is_silent else self.fault.report_on(gpu).actions
-
-    @property
     def key(self) -> FaultEntry:
-        """What stays the same while it is in force."""
-        has_changed = self.cleared or self.repeated or self.under_load
-        return self._replace(cleared=(), repeated=None, under_load=None) if has_changed else self
+        """Return the entry without what changes while it is in force."""
+        if self.cleared or self.stages_begun or self.under_load:
+            return self.with_progress_of(FaultEntry(self.gpu, self.fault))
+        return self
+
+    def with_progress_of(self, other: FaultEntry) -> FaultEntry:
+        """Return the entry with all that has happened to `other` since that started."""
+        return self._replace(
+            stages_begun=other.stages_begun,
+            under_load=other.under_load,
+            volatile_from=other.volatile_from,
+            aggregate_from=other.aggregate_from,
+            cleared=other.cleared,
+        )
 
     @property
     def label(self) -> str:
-        """The key as text. Stored timers have it, and in the first release it named no field."""
-        first = (x for x in self[2:_UNNAMED] if x is not None)
-        later = zip(self._fields[_UNNAMED:-1], self.key[_UNNAMED:-1])
-        return json.dumps(
-            [self.gpu, self.fault.name, *first, *(x for x in later if x[1] is not None)]
-        )
+        """Return the key as text, by which the state file names its timer."""
+        parts: list[object] = [self.gpu, self.fault.name]
+        for field in _LABELLED_BY_VALUE:
+            if getattr(self, field) is not None:
+                parts.append(getattr(self, field))
+        for field in _LABELLED_BY_NAME:
+            if getattr(self, field) is not None:
+                parts.append([field, getattr(self, field)])
+        return json.dumps(parts)
 
     @property
     def started(self) -> FaultEntry:
         return self._replace(at=None, after=None, pause=None)
 
     def paused(self, duration: str) -> FaultEntry:
-        """Gone without a trace, to come back afresh."""
+        """Return the entry gone without a trace, to come back afresh."""
         return self.key._replace(at=None, after=duration, pause=(self.pause or 0) + 1)
 
-    @property
-    def counts(self) -> dict[str, int]:
-        own = self.fault.counts.items()
-        return {path: count for path, count in own if scope_of(path) not in self.cleared}
+    def stages(self, profile: Profile) -> tuple[Stage, ...]:
+        """Return its stages on its GPU. For a fault of the whole node, the first GPU decides."""
+        if len(self.fault.variants) == 1:
+            return self.fault.stages
+        index = self.gpu if self.gpu != ALL and self.gpu in profile.indexes else 0
+        return self.fault.variant_on(profile.gpus[index]).stages
 
-    def without(self, *parts: str) -> FaultEntry:
-        """No longer showing its `volatile` or `aggregate` counts, or its `action`."""
-        had = {*map(scope_of, self.fault.counts), self.fault.action != "none" and "action"}
-        return self._replace(
-            cleared=tuple(sorted({*self.cleared, *(x for x in parts if x in had)}))
-        )
+    def first_stage_number(self, profile: Profile) -> int:
+        """Return the stage in which it starts. A count stands for stages that repeat its Xid."""
+        stages = self.stages(profile)
+        last = min(self.repeats or 1, len(stages)) - 1
+        number = 0
+        while number < last and stages[0].xid and stages[number + 1].xid == stages[0].xid:
+            number += 1
+        return number
+
+    def stage_number(self, profile: Profile) -> int:
+        number = self.first_stage_number(profile) + (self.stages_begun or 0)
+        return min(number, len(self.stages(profile)) - 1)
+
+    def stage(self, profile: Profile) -> Stage:
+        """Return the stage that it is in."""
+        return self.stages(profile)[self.stage_number(profile)]
+
+    def stages_so_far(self, profile: Profile) -> tuple[Stage, ...]:
+        return self.stages(profile)[: self.stage_number(profile) + 1]
+
+    def seconds_to_next_stage(self, profile: Profile) -> float | None:
+        """Return how long after its start the next stage begins, or None in its last."""
+        stages = self.stages(profile)
+        following = self.stage_number(profile) + 1
+        if following == len(stages):
+            return None
+        return stages[following].seconds - stages[self.first_stage_number(profile)].seconds
+
+    def in_next_stage(self, profile: Profile) -> FaultEntry:
+        """Return the entry one stage on. What that stage brings shows, whatever was cleared."""
+        entry = self._replace(stages_begun=(self.stages_begun or 0) + 1)
+        number = entry.stage_number(profile)
+        if "volatile" in self.cleared:
+            entry = entry._replace(volatile_from=number)
+        if "aggregate" in self.cleared:
+            entry = entry._replace(aggregate_from=number)
+        has_same_actions = entry.stage(profile).actions == self.stage(profile).actions
+        is_still_silent = has_same_actions and "action" in self.cleared
+        return entry._replace(cleared=("action",) if is_still_silent else ())
+
+    def actions(self, profile: Profile) -> tuple[str, ...]:
+        """Return the recovery actions that it has gone through, of which the last holds."""
+        return () if "action" in self.cleared else self.stage(profile).actions
+
+    def counts(self, profile: Profile) -> dict[str, int]:
+        """Return what it adds to its GPU's counters, by their paths."""
+        shown_from = {"volatile": self.volatile_from, "aggregate": self.aggregate_from}
+        counts: dict[str, int] = {}
+        for number, stage in enumerate(self.stages_so_far(profile)):
+            for path, count in stage.counters.items():
+                scope = scope_of(path) or ""
+                if scope not in self.cleared and number >= (shown_from.get(scope) or 0):
+                    counts[path] = counts.get(path, 0) + count
+        return counts
+
+    def without(self, profile: Profile, parts: Iterable[str]) -> FaultEntry:
+        """Return it no longer showing its `volatile` or `aggregate` counts, or its `action`."""
+        shown = {scope_of(path) for path in self.counts(profile)}
+        if self.actions(profile):
+            shown.add("action")
+        cleared = set(self.cleared).union(part for part in parts if part in shown)
+        return self._replace(cleared=tuple(sorted(cleared)))
+
+    def spread(self, profile: Profile) -> Peers | None:
+        """Return what it does to other GPUs at present."""
+        if self.is_waiting or self.gpu == ALL or self.gpu not in profile.indexes:
+            return None
+        peers = self.stage(profile).peers
+        if peers and peers.only_under_load and not self.under_load:
+            return None
+        return peers
 
     def link_on(self, profile: Profile, index: int) -> int:
         return min(profile.active_links(index), default=0) if self.link is None else self.link
@@ -297,17 +236,48 @@ class FaultEntry(NamedTuple):
         return profile.adapters_beside(index).start if self.hca is None else self.hca
 
     def age_key(self, profile: Profile, index: int) -> str:
-        """The name under which a GPU's past has the age of a fault of an adapter."""
+        """Return the name of the GPU's counter that has the age of a fault of an adapter."""
         return f"mlx5_{self.adapter_on(profile, index)}/{self.fault.name}"
 
     def document(self) -> Tree:
-        values = (self.gpu, self.fault.name, *self[2:-1], list(self.cleared) or None)
-        return {key: value for key, value in zip(ENTRY_KEYS, values) if value is not None}
+        document: Tree = {"gpu": self.gpu, "name": self.fault.name}
+        for field, key in OPTION_KEYS.items():
+            if getattr(self, field) is not None:
+                document[key] = getattr(self, field)
+        if self.cleared:
+            document["cleared"] = list(self.cleared)
+        return document
 
 
-_UNNAMED = FaultEntry._fields.index("lasts") + 1
-_SPELLINGS = {"fault": "name", "repeats": "count", "lasts": "for"}
-ENTRY_KEYS = tuple(_SPELLINGS.get(name, name) for name in FaultEntry._fields)
+# Stored timers have labels in this form, so a new option goes at the end of the second list.
+_LABELLED_BY_VALUE = (
+    "link",
+    "hca",
+    "code",
+    "repeats",
+    "id",
+    "campaign",
+    "episode",
+    "at",
+    "after",
+    "lasts",
+)
+_LABELLED_BY_NAME = (
+    "gpu_instance_id",
+    "compute_instance_id",
+    "every",
+    "returns_after",
+    "pause",
+    "raised_cure",
+    "text",
+)
+_SPELLINGS = {"repeats": "count", "lasts": "for", "raised_cure": "cure", "stages_begun": "repeated"}
+# For each field of an entry that is one value or None, its key in overrides.yaml.
+OPTION_KEYS = {
+    field: _SPELLINGS.get(field, field)
+    for field in FaultEntry._fields
+    if field not in ("gpu", "fault", "cleared")
+}
 
 
 class Timer(NamedTuple):
@@ -324,5 +294,7 @@ class Timer(NamedTuple):
 
 
 def scope_of(path: str) -> str | None:
-    """Which of NVML's two ways to clear ECC counts reaches a counter."""
-    return "volatile" if "volatile" in path else "aggregate" if path.startswith("ecc.") else None
+    """Return which of NVML's two ways to clear ECC counts reaches a counter."""
+    if "volatile" in path:
+        return "volatile"
+    return "aggregate" if path.startswith("ecc.") else None

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from decaf_model.node import health, load
-from decaf_model.node.fault import ALL, NO_SYMPTOMS, FaultEntry, Symptoms, Timer
+from decaf_model.node.definition import NO_SYMPTOMS, Symptoms
+from decaf_model.node.fault import ALL, FaultEntry, Timer
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.history import EventHistory
 from decaf_model.node.lifecycle import AT_BOOT, PEERMEM, DriverState, Job
@@ -100,7 +101,7 @@ class Node(NamedTuple):
     @property
     def symptoms(self) -> Symptoms:
         """Those of the faults that affect the whole node."""
-        own = (x.fault.symptoms for x in self.overrides.in_force() if x.gpu == ALL)
+        own = (x.stage(self.profile).symptoms for x in self.overrides.in_force() if x.gpu == ALL)
         return functools.reduce(Symptoms.worst, own, NO_SYMPTOMS)
 
     @property

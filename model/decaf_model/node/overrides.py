@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from decaf_model.base.tree import Tree, put
+from decaf_model.node.definition import Fault, Peers
 from decaf_model.node.fault import ALL, FaultEntry, UnknownFault, UnknownFaultError
+from decaf_model.node.profile import Profile
 
-_Part = TypeVar("_Part")
+_Value = TypeVar("_Value")
 
 
 class Overrides(NamedTuple):
-    """`all` and `devices` are buckets of device keys. `damage` adds to counters, by their paths."""
+    """`all` and `devices` are layers of device keys. `damage` adds to counters, by their paths."""
 
     all: Tree
     devices: Mapping[int, Tree]
@@ -20,22 +22,36 @@ class Overrides(NamedTuple):
     faults: tuple[FaultEntry, ...]
 
     def with_faults(self, faults: Iterable[FaultEntry]) -> Overrides:
-        return self._replace(faults=tuple(sorted(faults, key=_place)))
+        return self._replace(faults=tuple(sorted(faults, key=_sort_key)))
 
     def with_layer(self, index: int, layer: Tree) -> Overrides:
-        return self._replace(devices=_with(self.devices, index, layer))
+        return self._replace(devices=_with_value(self.devices, index, layer))
 
     def with_damage(self, index: int, counts: Mapping[str, int]) -> Overrides:
-        return self._replace(damage=_with(self.damage, index, counts))
+        return self._replace(damage=_with_value(self.damage, index, counts))
 
     def in_force(self, index: int | None = None) -> list[FaultEntry]:
-        """The faults of the node, or those that reach one GPU."""
-        reaching = (x for x in self.faults if index is None or x.gpu in (index, ALL))
-        return [entry for entry in reaching if not entry.is_waiting]
+        """Return the faults in force on the node, or those that one GPU has."""
+        entries = [entry for entry in self.faults if index is None or entry.gpu in (index, ALL)]
+        return [entry for entry in entries if not entry.is_waiting]
+
+    def spreading(self, profile: Profile) -> list[tuple[FaultEntry, Peers]]:
+        """Return the faults that affect other GPUs at present, each with how it does."""
+        spreading = []
+        for entry in self.faults:
+            peers = entry.spread(profile) if entry.fault.may_spread else None
+            if peers:
+                spreading.append((entry, peers))
+        return spreading
+
+    @property
+    def definitions(self) -> dict[str, Fault]:
+        """Return the definitions of its named faults, by digest."""
+        return {entry.fault.digest: entry.fault for entry in self.faults if entry.fault.digest}
 
     @property
     def unknown_faults(self) -> list[FaultEntry]:
-        """The entries that another release has stored, and that this one has no definition for."""
+        """Return the entries that another release has stored, and that this one cannot show."""
         return [entry for entry in self.faults if isinstance(entry.fault, UnknownFault)]
 
     def require_known_faults(self) -> None:
@@ -43,32 +59,28 @@ class Overrides(NamedTuple):
         if self.unknown_faults:
             entry = self.unknown_faults[0]
             raise UnknownFaultError(
-                f"{entry.fault.about} on GPU {entry.gpu}, which another release of Decaf added;"
-                " go back to that release, or delete the entry from overrides.yaml"
+                f"{entry.fault.description} on GPU {entry.gpu}, which another release of Decaf"
+                " added; go back to that release, or delete the entry from overrides.yaml"
             )
 
     @property
-    def needs_reboot(self) -> bool:
-        """Whether one GPU's fault makes all of them ask for that."""
-        return any(entry.under_load and not entry.is_waiting for entry in self.faults)
-
-    @property
     def indexes(self) -> set[int]:
-        """The GPUs that it names."""
-        return {*self.devices, *self.damage, *(x.gpu for x in self.faults if x.gpu != ALL)}
+        """Return the GPUs that it names."""
+        with_faults = {entry.gpu for entry in self.faults if entry.gpu != ALL}
+        return with_faults.union(self.devices, self.damage)
 
     def of(self, indexes: Iterable[int]) -> Overrides:
-        """What reaches these GPUs."""
-        kept = {*indexes, ALL}
+        """Return the part that reaches these GPUs."""
+        targets = {ALL, *indexes}
         return Overrides(
             self.all,
-            {index: own for index, own in self.devices.items() if index in kept},
-            {index: own for index, own in self.damage.items() if index in kept},
-            tuple(entry for entry in self.faults if entry.gpu in kept),
+            {index: layer for index, layer in self.devices.items() if index in targets},
+            {index: counts for index, counts in self.damage.items() if index in targets},
+            tuple(entry for entry in self.faults if entry.gpu in targets),
         )
 
     def document(self) -> Tree:
-        """The one spelling of it: versioned, in index order, and with no empty part."""
+        """Return its one spelling: versioned, in index order, and with no empty part."""
         damage: Tree = {}
         for index in sorted(self.damage):
             for path, count in self.damage[index].items():
@@ -86,9 +98,11 @@ class Overrides(NamedTuple):
 NO_OVERRIDES = Overrides({}, {}, {}, ())
 
 
-def _with(by_index: Mapping[int, _Part], index: int, own: _Part) -> dict[int, _Part]:
-    return {n: part for n, part in {**by_index, index: own}.items() if part}
+def _with_value(by_index: Mapping[int, _Value], index: int, value: _Value) -> dict[int, _Value]:
+    """Return a copy in which one GPU has `value`, or nothing if that is empty."""
+    changed = {**by_index, index: value}
+    return {gpu: part for gpu, part in changed.items() if part}
 
 
-def _place(entry: FaultEntry) -> tuple[str, str]:
+def _sort_key(entry: FaultEntry) -> tuple[str, str]:
     return str(entry.gpu).zfill(2), entry.label

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from decaf_model.base.clock import Now
 from decaf_model.base.durations import format_instant
 from decaf_model.base.tree import Tree
-from decaf_model.node.fault import ALL, BARE_XID, INSTANCE_KEYS, FaultEntry, Target
+from decaf_model.node.definition import Fault, Stage
+from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Target
+from decaf_model.node.profile import Profile
 
 INJECTED, CLEARED, SENT = "injected", "cleared", "sent"
 SPLIT = "split"  # An override for all GPUs goes on as one for each, since they now differ.
-SPREAD = "spread"  # A fault has made the node's other GPUs ask for a reboot.
+STAGE = "stage"  # A later stage of a fault has begun.
+SPREAD = "spread"  # A fault has reached other GPUs.
 DROPPED = "dropped"  # Records are missing here.
 STEP = "step"
 
 
 class Injection(NamedTuple):
-    """A named fault, an Xid, `failure:MODE` or `override:BLOCK`. `values` is the block, as JSON."""
+    """A named fault, an Xid, `failure:MODE` or `override:BLOCK`. `values` is the block, as JSON.
+
+    `cure` is set only where it is greater than the fault's own.
+    """
 
     gpu: Target
     fault: str
@@ -31,25 +38,50 @@ class Injection(NamedTuple):
     episode: int | None = None
     gpu_instance_id: int | None = None
     compute_instance_id: int | None = None
+    cure: str | None = None
+    text: str | None = None
     values: str | None = None
 
     @classmethod
-    def of(cls, x: FaultEntry) -> Injection:
-        episode = None if x.fault is BARE_XID else x.episode
-        labels = x.id, x.campaign, episode, x.gpu_instance_id, x.compute_instance_id
-        return cls(x.gpu, x.fault.name, x.xid or None, x.link, x.hca, x.repeats, *labels)
+    def of(cls, entry: FaultEntry) -> Injection:
+        return cls(
+            entry.gpu,
+            entry.fault.name,
+            xid=entry.xid or None,
+            link=entry.link,
+            hca=entry.hca,
+            repeats=entry.repeats,
+            id=entry.id,
+            campaign=entry.campaign,
+            episode=None if entry.fault is BARE_XID else entry.episode,
+            gpu_instance_id=entry.gpu_instance_id,
+            compute_instance_id=entry.compute_instance_id,
+            cure=entry.raised_cure,
+            text=entry.text,
+        )
 
     @classmethod
-    def read(cls, given: Tree) -> Injection:
-        values = json.dumps(given["values"], sort_keys=True) if "values" in given else None
-        return cls._make((given["gpu"], given["fault"], *map(given.get, _DETAILS), values))
+    def read(cls, stored: Tree) -> Injection:
+        details = {field: stored[key] for field, key in _DETAIL_KEYS.items() if key in stored}
+        if "values" in stored:
+            details["values"] = json.dumps(stored["values"], sort_keys=True)
+        return cls(stored["gpu"], stored["fault"], **details)
 
     def document(self) -> Tree:
-        found = {key: x for key, x in zip(("gpu", "fault", *_DETAILS), self) if x is not None}
-        return found if self.values is None else {**found, "values": json.loads(self.values)}
+        document: Tree = {"gpu": self.gpu, "fault": self.fault}
+        for field, key in _DETAIL_KEYS.items():
+            if getattr(self, field) is not None:
+                document[key] = getattr(self, field)
+        if self.values is not None:
+            document["values"] = json.loads(self.values)
+        return document
 
 
-_DETAILS = ("xid", "link", "hca", "count", "id", "campaign", "episode", *INSTANCE_KEYS)
+_DETAIL_KEYS = {
+    field: "count" if field == "repeats" else field
+    for field in Injection._fields
+    if field not in ("gpu", "fault", "values")
+}
 
 
 class Actor(NamedTuple):
@@ -70,17 +102,28 @@ class Step(NamedTuple):
     refused: str | None = None
 
     @classmethod
-    def read(cls, given: Tree) -> Step:
-        actor = Actor._make(given[key] for key in Actor._fields)
-        return cls(given["step"], actor, given["gpu"], given.get("target"), given.get("refused"))
+    def read(cls, stored: Tree) -> Step:
+        actor = Actor(stored["pid"], stored["uid"], stored["command"])
+        return cls(
+            stored["step"], actor, stored["gpu"], stored.get("target"), stored.get("refused")
+        )
 
     def document(self) -> Tree:
-        found = {**self._asdict(), "actor": None, **self.actor._asdict()}
-        return {key: value for key, value in found.items() if value is not None}
+        keys = {"step": self.step, "gpu": self.gpu, "target": self.target, "refused": self.refused}
+        present = {key: value for key, value in keys.items() if value is not None}
+        return {**present, **self.actor._asdict()}
 
 
 class JournalRecord(NamedTuple):
-    """`sequence` counts a node's records from 1, so that a gap shows. `gpus` is for SPLIT."""
+    """One line of the journal.
+
+    sequence:   counts a node's records from 1, so that a gap shows.
+    gpus:       for SPLIT, how many parts there are.
+    digest:     for a named fault, that of its definition.
+    definition: the definition itself. Once stored, only the first record with that digest has it.
+    stage:      the number of the fault's stage, in which 0 is its start.
+    peers:      for SPREAD, the GPUs that the fault has reached.
+    """
 
     time: str
     event: str
@@ -89,30 +132,79 @@ class JournalRecord(NamedTuple):
     sequence: int = 0
     gpus: int = 0
     step: Step | None = None
+    digest: str | None = None
+    definition: Fault | None = None
+    stage: int = 0
+    peers: tuple[int, ...] = ()
 
     @classmethod
-    def read(cls, given: Tree) -> JournalRecord:
-        what = None if given["event"] in (DROPPED, STEP) else Injection.read(given)
-        sequence, gpus = (int(given.get(key, 0)) for key in ("sequence", "gpus"))
-        step = Step.read(given) if given["event"] == STEP else None
-        return cls(given["time"], given["event"], what, given.get("by"), sequence, gpus, step)
+    def read(cls, stored: Tree) -> JournalRecord:
+        event, digest = stored["event"], stored.get("definition")
+        return cls(
+            stored["time"],
+            event,
+            None if event in (DROPPED, STEP) else Injection.read(stored),
+            stored.get("by"),
+            int(stored.get("sequence", 0)),
+            int(stored.get("gpus", 0)),
+            Step.read(stored) if event == STEP else None,
+            digest,
+            Fault(stored["defines"], stored["definition"]) if "defines" in stored else None,
+            int(stored.get("stage", 0)),
+            tuple(stored.get("peers", ())),
+        )
 
     def document(self) -> Tree:
-        rest = {"by": self.by, "sequence": self.sequence, "gpus": self.gpus}
-        return {
-            "time": self.time,
-            "event": self.event,
-            **(self.what.document() if self.what else {}),
-            **(self.step.document() if self.step else {}),
-            **{key: value for key, value in rest.items() if value},
+        """Return the record as JSON, without the definition itself. See `documents_of`."""
+        document: Tree = {"time": self.time, "event": self.event}
+        if self.what:
+            document.update(self.what.document())
+        if self.step:
+            document.update(self.step.document())
+        optional = {
+            "by": self.by,
+            "sequence": self.sequence,
+            "gpus": self.gpus,
+            "stage": self.stage,
+            "peers": list(self.peers),
+            "definition": self.digest,
         }
+        document.update((key, value) for key, value in optional.items() if value)
+        return document
+
+    def effects(self, profile: Profile) -> Stage | None:
+        """Return what has just begun, if this is a new record of a named fault."""
+        if not self.what or not self.definition:
+            return None
+        stages = FaultEntry(self.what.gpu, self.definition).stages(profile)
+        stage = stages[min(self.stage, len(stages) - 1)]
+        if self.event == SPREAD:
+            return stage.peers.effects if stage.peers else None
+        return stage
+
+
+def definitions_in(records: Iterable[JournalRecord]) -> dict[str, Fault]:
+    """Return the definitions that these records have, by digest."""
+    return {record.definition.digest: record.definition for record in records if record.definition}
+
+
+def documents_of(records: Iterable[JournalRecord], stored: Collection[str] = ()) -> list[Tree]:
+    """Return records as JSON, with each definition once, unless its digest is `stored` already."""
+    documents = []
+    written = set(stored)
+    for record in records:
+        documents.append(record.document())
+        if record.definition and record.definition.digest not in written:
+            documents[-1]["defines"] = record.definition.document
+            written.add(record.definition.digest)
+    return documents
 
 
 class JournalState(NamedTuple):
     """The node's side of its journal.
 
-    in_force: what is recorded as injected, and not yet as cleared.
-    pending:  records of changes that have yet to be published.
+    in_force:  what is recorded as injected, and not yet as cleared.
+    pending:   records of changes that have yet to be published.
     unflushed: the published records that the journal may lack. `sequence` is that of the last.
     """
 
@@ -127,7 +219,9 @@ class JournalState(NamedTuple):
 
     def numbered(self, logged: int) -> JournalState:
         """Number the pending records. `logged` is the last that the journal has."""
-        last = max(self.sequence, logged)
-        pending = (record._replace(sequence=n) for n, record in enumerate(self.pending, last + 1))
-        late = (record for record in self.unflushed if record.sequence > logged)
-        return JournalState(self.in_force, (), (*late, *pending), last + len(self.pending))
+        unflushed = [record for record in self.unflushed if record.sequence > logged]
+        sequence = max(self.sequence, logged)
+        for record in self.pending:
+            sequence += 1
+            unflushed.append(record._replace(sequence=sequence))
+        return JournalState(self.in_force, (), tuple(unflushed), sequence)

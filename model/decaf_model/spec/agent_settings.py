@@ -115,6 +115,9 @@ class Settings:
         "",
         "A file with the driver version that an upgrade has installed. It may be absent.",
     )
+    faults: str = _flag(
+        "DECAF_FAULTS", "", "A file with definitions of your own faults. It may be absent."
+    )
     ignore_unknown_keys: bool = _flag(
         "DECAF_IGNORE_UNKNOWN_KEYS",
         "false",

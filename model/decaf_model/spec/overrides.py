@@ -40,11 +40,12 @@ class LayerBlock(Block):
 LAYER = LayerBlock(*[field for field in DEVICE_ENTRY.fields if not field.identity])
 
 
-def document_with(faults: Kind, damage: Kind) -> Block:
+def document_with(faults: Kind, damage: Kind, definitions: Kind) -> Block:
     return Block(
         Field("version", Version(1)),
         Field("all", LAYER, "Device keys for every GPU"),
         Field("devices", Map(INDEX, LAYER), "Device keys by GPU index; they beat `all`"),
         Field("faults", faults, "Named faults, which lie over the keys above"),
         Field("damage", damage, "What cured faults have left, by GPU index"),
+        Field("definitions", definitions, "Those that users' own faults in `faults` began with"),
     )

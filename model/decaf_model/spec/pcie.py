@@ -81,3 +81,14 @@ def _format_cpu_list(mask: int) -> str:
     for first, last in zip(firsts, lasts):
         ranges.append(f"{first}-{last}" if last > first else str(first))
     return ",".join(ranges)
+
+
+def full_address(text: str) -> str:
+    """Spell a PCI address as profiles do, from the way of an Xid, of lspci or of nvidia-smi."""
+    address = text.strip().upper().removeprefix("PCI:")
+    if address.count(":") == 1:
+        address = f"0000:{address}"
+    if "." not in address:
+        address += ".0"
+    domain, _, rest = address.partition(":")
+    return f"{domain.lstrip('0').zfill(4)}:{rest}"

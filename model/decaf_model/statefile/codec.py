@@ -16,7 +16,7 @@ from decaf_model.node.lifecycle import DriverState, Job
 from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.overrides import Overrides
 from decaf_model.node.profile import Profile
-from decaf_model.node.records import Injection, JournalRecord, JournalState
+from decaf_model.node.records import Injection, JournalRecord, JournalState, documents_of
 from decaf_model.node.settings import GpuSettings
 from decaf_model.spec import mig
 
@@ -40,7 +40,7 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
         **node.driver._asdict(),
         "driver": {index: _of_settings(own) for index, own in node.settings.items()},
         "in_force": [each.document() for each in journal_state.in_force],
-        "backlog": [record.document() for record in journal_state.unflushed],
+        "backlog": documents_of(journal_state.unflushed),
         "sequence": journal_state.sequence,
         "history": {
             **{name: getattr(history, name) for name in _MARKS},
@@ -53,6 +53,10 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
     }
     if node.driver_state != DriverState():
         kept["life"] = _of_life(node.driver_state)
+    if node.overrides.faults:
+        from decaf_model.faults import entries
+
+        kept["fault_definitions"] = entries.definitions_for_state(node.overrides)
     if node.played:
         kept["played"] = node.played
     if node.clock:
@@ -67,7 +71,7 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
 def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
     line, _, rings = text.partition(b"\n")
     kept = json.loads(line)
-    past, overrides = kept["history"], _overrides(kept["overrides"])
+    past, overrides = kept["history"], _overrides(kept["overrides"], kept.get("fault_definitions"))
     events, ring = rings[: past["events"]], rings[past["events"] :]
     marks = {name: past[name] for name in _MARKS}
     in_force, unflushed = kept.get("in_force", ()), kept.get("backlog", ())
@@ -101,13 +105,13 @@ def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
     return node, (end, limit)
 
 
-def _overrides(given: Tree) -> Overrides:
+def _overrides(given: Tree, definitions: Tree | None) -> Overrides:
     devices = {int(index): own for index, own in given.get("devices", {}).items()}
     if "faults" not in given and "damage" not in given:
         return Overrides(given.get("all", {}), devices, {}, ())
     from decaf_model.faults import entries
 
-    faults = tuple(map(entries.stored_entry_of, given.get("faults", ())))
+    faults = entries.from_state(given.get("faults", []), definitions)
     return Overrides(
         given.get("all", {}), devices, entries.damage_of(given.get("damage", {})), faults
     )

@@ -14,8 +14,8 @@ from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree, get
 from decaf_model.node.history import GpuCounters
 from decaf_model.node.node import Node
-from decaf_model.node.records import INJECTED, SENT
 from decaf_model.statefile import layout, partitions, reset_steps
+from decaf_model.statefile.announcing import announce
 from decaf_model.statefile.gpu_row import Row
 from decaf_model.statefile.layout import GPU, HEAP_AT, NODE, SNAPSHOT, Heap, Own, offset_of
 from decaf_model.statefile.recorder import GpuRecorder, Recorder
@@ -46,8 +46,7 @@ def compile_node(node: Node, last: Compiled | None, now: Now) -> Compiled:
     node.overrides.require_known_faults()
     recorder, count = Recorder(node.history, now), len(node.profile.indexes)
     for record in node.journal_state.pending:
-        if record.event in (INJECTED, SENT) and record.what and ":" not in record.what.fault:
-            recorder.announce(node, record.what)
+        announce(recorder, node, record)
     if last and (last.heap_end > last.heap_limit or _basis(last.node) != _basis(node)):
         last = None
     heap_at = _tables_at(count, count * _may_have_mig(node))
@@ -103,7 +102,11 @@ def _may_have_mig(node: Node) -> bool:
 def _basis(node: Node) -> object:
     """What bears on every GPU. A link reports the PCI id of the GPU at its far end."""
     ids = {index: own["pci"] for index, own in node.overrides.devices.items() if "pci" in own}
-    driver = node.driver_version, node.driver_state.registered, node.overrides.needs_reboot
+    driver = (
+        node.driver_version,
+        node.driver_state.registered,
+        node.overrides.spreading(node.profile),
+    )
     shared = node.overrides.all, node.overrides.in_force(-1), node.driver.fabric_ready, driver
     return node.name, node.profile, node.history.origin, _may_have_mig(node), ids, shared
 
@@ -164,7 +167,7 @@ def _top(node: Node, heap: Heap) -> Tree:
     profile, history = node.profile.document, node.history
     system, loaded, installed = profile["system"], node.driver_version, node.installed_version
     refusal = LIB_RM_VERSION_MISMATCH * (loaded != installed) if node.modules else DRIVER_NOT_LOADED
-    is_logged = any(entry.fault.on_open for entry in node.overrides.in_force())
+    is_logged = any(entry.stage(node.profile).log_on_init for entry in node.overrides.in_force())
 
     def nvml_version(driver: str) -> int:
         return heap.text(system["nvml_version"].replace(system["driver_version"], driver).encode())

@@ -138,7 +138,7 @@ class Row:
             rates[f"{reason}_us"] = 1_000_000 * active
         row: Tree = {name: self._past.accrual(name, rate) for name, rate in rates.items()}
         for entry in health.faults:
-            if "hca" in entry.fault.takes:
+            if entry.fault.affects == "infiniband":
                 self._past.accrual(entry.age_key(self._profile, health.gpu.index), 1)
         return {**row, "fault_id": self._past.failure_id(self._node, health.failure)}
 
@@ -148,9 +148,7 @@ class Row:
         self._past.watch_binding(
             is_detached=self.health.gpu.index in self._node.driver_state.detached
         )
-        self._past.watch_onsets(self._node, self.health.faults)
-        passed = (x for entry in self.health.faults for x in entry.actions_on(self.health.gpu)[:-1])
-        by_way_of = [enums.RECOVERY_ACTION.codes[action] for action in passed]
+        by_way_of = [enums.RECOVERY_ACTION.codes[action] for action in self.health.passed_actions]
         self._past.watch_action(self.slots.get("recovery_action", 0), by_way_of)
         self._past.watch(recorder.PSTATE, levels(self.slots, ("performance_state",)))
         clocks = ("clocks.graphics_current", "clocks.sm_current", "clocks.memory_current")
@@ -170,12 +168,8 @@ class Row:
         index = health.gpu.index
         rows, peers = [], functools.cache(self._peer)
         for number, link in enumerate(self._profile.links(index)):
-            injected_rate = rate * (not chosen or number in chosen) + sum(
-                errors
-                for entry in health.faults
-                if (errors := entry.symptoms.link_errors_a_second)
-                and entry.link_on(self._profile, index) == number
-            )
+            injected_rate = rate * (not chosen or number in chosen)
+            injected_rate += health.link_errors_a_second(number)
             rates = {"errors": error_rate, "injected_errors": injected_rate, "traffic_kib": kib}
             row: Tree = {
                 name: self._past.accrual(f"{number}/{name}", each)
@@ -184,8 +178,8 @@ class Row:
             }
             base, *climb = row.get("traffic_kib", recorder.STOPPED)
             row["traffic_kib"] = (base + seed, *climb)
-            row["active"] = link.is_active and number not in health.links_down
-            if link.is_active and number in health.links_down:
+            row["active"] = link.is_active and not health.is_link_down(number)
+            if link.is_active and health.is_link_down(number):
                 row["held_down"] = True
             row["peer_type"] = enums.LINK_PEER.encode(link.peer_type)
             rows.append({**row, **peers(link.peer_bus_id)} if link.peer_bus_id else row)

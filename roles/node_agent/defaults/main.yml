@@ -18,6 +18,7 @@ node_agent_domain: ""
 node_agent_domain_uuid: ""
 node_agent_clique: ""
 node_agent_topology: ""
+node_agent_fault_definitions: []
 
 node_agent_ib_mode: "off"
 node_agent_ib_fabric: "{{ node_agent_ib_mode | string | trim | lower == 'full' }}"

@@ -73,6 +73,11 @@ argument_specs:
         description: A topology document on the controller, in place of those three variables.
         type: str
         default: ""
+      node_agent_fault_definitions:
+        description: Faults of your own, each a file on the controller or the definition itself.
+        type: list
+        elements: raw
+        default: []
       node_agent_ib_mode:
         description: The InfiniBand tier, `off`, `sysfs` or `full`. Set it in the inventory.
         type: raw

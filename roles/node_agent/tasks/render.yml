@@ -12,6 +12,7 @@
     node_name: "{{ node_agent_node_name }}"
     flags: "{{ node_agent_named_flags | combine(node_agent_flags) }}"
     topology: "{{ node_agent_topology }}"
+    fault_definitions: "{{ node_agent_fault_definitions }}"
     unit: "{{ lookup('ansible.builtin.template', 'node-agent.service.j2') }}"
   register: node_agent_rendered
   when: node_agent_state == 'present'

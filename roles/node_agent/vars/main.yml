@@ -21,5 +21,6 @@ node_agent_shared_secret: >-
 node_agent_files:
   config.yaml: "{{ node_agent_rendered.profile | default(none) }}"
   topology.yaml: "{{ node_agent_rendered.topology | default(node_agent_placed.text) }}"
+  faults.yaml: "{{ node_agent_rendered.faults | default(none) }}"
   staged-driver: "{{ node_agent_rendered.staged_driver | default(none) }}"
   ib-fabric.yaml: "{{ node_agent_placed.infiniband if node_agent_ib_on | bool else none }}"

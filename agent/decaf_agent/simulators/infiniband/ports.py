@@ -8,7 +8,8 @@ from typing import NamedTuple
 from decaf_agent.simulators.pci import ETHERNET, INFINIBAND
 from decaf_agent.simulators.pci_config import Function, Link
 from decaf_model.base.tree import Tree
-from decaf_model.node.fault import ALL, Symptoms
+from decaf_model.node.definition import Symptoms
+from decaf_model.node.fault import ALL
 from decaf_model.node.node import Node
 from decaf_model.node.profile import Profile, RootComplex
 from decaf_model.spec import formats
@@ -88,11 +89,15 @@ class Ports:
         profile, block = node.profile, block_of(node.profile)
         ages: list[Ages] = [{} for _ in range(profile.adapter_count)]
         for entry in node.overrides.in_force():
-            if "hca" in entry.fault.takes and entry.gpu != ALL and entry.gpu in profile.indexes:
+            if (
+                entry.fault.affects == "infiniband"
+                and entry.gpu != ALL
+                and entry.gpu in profile.indexes
+            ):
                 age = node.history.of(entry.gpu).rate_count(
                     entry.age_key(profile, entry.gpu), read_clock()
                 )
-                ages[entry.adapter_on(profile, entry.gpu)][entry.fault.symptoms] = age
+                ages[entry.adapter_on(profile, entry.gpu)][entry.stage(profile).symptoms] = age
         self.current = [_port(block, node.name, n, own) for n, own in enumerate(ages)]
         self.is_changing = any(x.port_flaps or x.port_errors for own in ages for x in own)
         self._counts = [*map(_counts, ages)]

@@ -10,7 +10,7 @@ from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.simulators.lifecycle import bus, holders, kmod
 from decaf_model.base.errors import DecafError
 from decaf_model.changes import jobs
-from decaf_model.faults import driver, xids
+from decaf_model.faults import xids
 from decaf_model.node.fault import ALL, RESET
 from decaf_model.node.lifecycle import REMOVED, UNBOUND, UVM
 from decaf_model.node.node import Node
@@ -69,15 +69,14 @@ def _init(call: Call, node: Node) -> Node:
     if not node.modules:
         call.code = DRIVER_NOT_LOADED
         return node
-    versions = {"client": node.installed_version, "version": node.driver_version}
-    client = {"name": call.actor.command, "pid": call.actor.pid, **versions}
     if node.installed_version != node.driver_version:
-        call.records.append(driver.MISMATCH.format_map(client))
+        installed, loaded = node.installed_version, node.driver_version
+        call.records.append(xids.version_mismatch(call.actor, installed, loaded))
         return node
     for entry in node.overrides.in_force():
         index = 0 if entry.gpu == ALL else entry.gpu
         if index in node.profile.indexes and node.is_bound(index):
-            call.records += xids.on_open(node.profile, node.overridden(index), entry, client)
+            call.records += xids.on_init(node.profile, node.overridden(index), entry, call.actor)
     return node
 
 

@@ -130,6 +130,9 @@ class Kmod:
                 self._call.complain(f"{failure}: Invalid argument")
                 return
             self.node = load(self._call, self.node, each)
+            if not self.node.modules:  # A fault that needs more than a reload keeps it out.
+                self._call.complain(f"{failure}: No such device")
+                return
 
     def _probe_out(self, module: str) -> None:
         """It goes on to those beneath, as far as nothing else uses them."""
@@ -169,7 +172,8 @@ class Kmod:
 
 def load(call: Call, node: Node, module: str) -> Node:
     node = lifecycle.load(call.note(node, "module-load", target=module), module, read_clock())
-    call.records += [modules.loading(node)] * (module == CORE)
+    if module == CORE and node.modules:
+        call.records.append(modules.loading(node))
     return node
 
 

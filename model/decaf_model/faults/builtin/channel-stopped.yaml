@@ -1,0 +1,10 @@
+version: 1
+name: channel-stopped
+description: The driver stopped a program's channel. Only the Xid shows.
+affects: process
+cure: none
+kills: culprit
+xids:
+  - code: 43
+    text: channel 0x00000008
+    names_process: true

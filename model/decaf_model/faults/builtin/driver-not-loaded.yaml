@@ -1,0 +1,7 @@
+version: 1
+name: driver-not-loaded
+description: Init gives DRIVER_NOT_LOADED. The modules and /proc/driver/nvidia go.
+affects: node
+cure: driver-reload
+errors:
+  driver_not_loaded: true

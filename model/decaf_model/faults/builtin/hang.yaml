@@ -1,0 +1,6 @@
+version: 1
+name: hang
+description: Calls on the GPU block until it is healed.
+cure: restart
+errors:
+  calls_hang: true

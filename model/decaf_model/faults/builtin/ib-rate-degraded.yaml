@@ -1,0 +1,8 @@
+version: 1
+name: ib-rate-degraded
+description: The InfiniBand port beside the GPU runs on one lane of its four.
+affects: infiniband
+needs: [infiniband]
+cure: restart
+errors:
+  ib_rate_degraded: true
