@@ -154,7 +154,7 @@ def install(module: AnsibleModule, host: ManagedHost, files: FileChanges, wanted
     except (TaskError, OSError) as error:
         if not module.check_mode:
             release = _release.go_back(host) if restart else None
-            roll_back(host, manager, files, old, restarted=restart)
+            roll_back(module, host, files, old, restarted=restart, to_a_release=bool(release))
             if release:
                 raise TaskError(f"{error}; the host is back on release {release}") from None
         raise
@@ -163,16 +163,33 @@ def install(module: AnsibleModule, host: ManagedHost, files: FileChanges, wanted
 
 
 def roll_back(
-    host: ManagedHost, manager: Manager, files: FileChanges, old: str | None, *, restarted: bool
+    module: AnsibleModule,
+    host: ManagedHost,
+    files: FileChanges,
+    old: str | None,
+    *,
+    restarted: bool,
+    to_a_release: bool,
 ) -> None:
+    manager = manager_of(module, host)
     if old is None:
         manager.stop()
     files.undo()
     if old is not None and restarted:
         manager.hand_over()
+        if to_a_release and host.is_whole:
+            remove_covers(module)
         manager.start(read_environment(old))
     else:
         manager.refresh()
+
+
+def remove_covers(module: AnsibleModule) -> None:
+    """Unmount Decaf's covers of /proc and /sys, as an earlier release may not know their layout."""
+    for line in reversed((read_text("/proc/self/mounts") or "").splitlines()):
+        source, point, kind = line.split()[:3]
+        if (source, kind) == ("decaf", "tmpfs"):
+            module.run_command(["umount", "--lazy", "--no-canonicalize", point])
 
 
 def clear_up(module: AnsibleModule, host: ManagedHost) -> None:

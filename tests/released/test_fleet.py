@@ -20,7 +20,7 @@ READINGS = (
 )
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def lab():
     lab = Lab("released")
     try:
@@ -60,6 +60,19 @@ def test_one_site_upgrades_it_and_keeps_its_faults_damage_and_journals(lab, tmp_
         works = "nvidia-smi -q && systemctl is-active nvidia-persistenced && nvml-mock-ctl doctor"
         assert not (done := lab.ssh(host, works)).returncode, done.stdout[-2000:]
     assert not new.changes("site")
+
+
+@pytest.mark.lab
+def test_the_latest_release_works_again_after_its_successor_has_staged_and_failed(lab, tmp_path):
+    playbooks, only = Release(LATEST).source / "playbooks", "--limit=gpu-1"
+    old, new = Fleet.in_lab(tmp_path, lab), Fleet.in_lab(tmp_path, lab)
+    old.environment["ANSIBLE_COLLECTIONS_PATH"] = str(playbooks / "collections")
+    new.play("uninstall", only)
+    old.play(playbooks / "site.yml", only)
+    assert not lab.ssh("gpu-1", "sudo nvml-mock-ctl fault add --gpu 0 pcie-degraded").returncode
+    assert "is back on release" in new.refusal("site", only, node_agent_kernel_log="/absent/log")
+    width = "cat /sys/bus/pci/devices/0000:53:00.0/current_link_width"
+    eventually(lambda: lab.ssh("gpu-1", f"nvml-mock-ctl doctor >&2 && {width}").stdout == "8\n")
 
 
 def test_an_upgrade_of_the_latest_release_is_no_reboot_whether_it_fails_or_not(fleet):
