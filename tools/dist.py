@@ -16,12 +16,12 @@ from decaf_model.base.errors import DecafError
 GALAXY = Path(sys.executable).with_name("ansible-galaxy")
 
 
-def _galaxy(*words: str | Path) -> None:
-    subprocess.run([GALAXY, "collection", *words], stdin=subprocess.DEVNULL, check=True)
+def _galaxy(*arguments: str | Path) -> None:
+    subprocess.run([GALAXY, "collection", *arguments], stdin=subprocess.DEVNULL, check=True)
 
 
 def build(folder: Path) -> None:
-    """The payloads go into a copy, so that the checkout never has one."""
+    """Write the tarball into a folder. It is built from a copy, so the checkout gets no payload."""
     with tempfile.TemporaryDirectory() as scratch:
         _galaxy("install", "--force", "--collections-path", scratch, ROOT)
         copy = Path(scratch, "ansible_collections/decaf/gpu")
@@ -30,8 +30,8 @@ def build(folder: Path) -> None:
         shutil.copy(ROOT / "galaxy.yml", copy)
         (copy / BUNDLED).mkdir()
         for machine in MACHINES:
-            built = archive_for(Platform(machine, OLDEST_GLIBC))
-            shutil.copyfile(built, copy / BUNDLED / f"{release_name(machine)}.tar.gz")
+            archive = archive_for(Platform(machine, OLDEST_GLIBC))
+            shutil.copyfile(archive, copy / BUNDLED / f"{release_name(machine)}.tar.gz")
         _galaxy("build", "--force", "--output-path", folder, copy)
 
 

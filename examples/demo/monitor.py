@@ -12,42 +12,60 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 QUERY = "--query-gpu=index,temperature.gpu,clocks_event_reasons.hw_slowdown,gpu_recovery_action"
 
 
-def run(node: Path, program: str, *words: str) -> list[str]:
-    command = [str(node / "usr/local/bin" / program), *words]
-    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=60)
-    return done.stdout.splitlines()
+class Problem(NamedTuple):
+    alertname: str
+    node: str
+    gpu: str
 
 
-def problems(node: Path) -> set[tuple[str, str, str]]:
-    found = set()
+def run(node: Path, program: str, *arguments: str) -> list[str]:
+    """Run one of a node's programs, and return the lines that it prints."""
+    command = [str(node / "usr/local/bin" / program), *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=60)
+    return result.stdout.splitlines()
+
+
+def find_problems(node: Path) -> set[Problem]:
+    problems = set()
     for line in run(node, "nvidia-smi", QUERY, "--format=csv,noheader"):
-        gpu, heat, slowdown, action = line.split(", ")
+        gpu, temperature, slowdown, action = line.split(", ")
         if "Reset" in action:
-            found.add(("GpuNeedsReset", node.name, gpu))
+            problems.add(Problem("GpuNeedsReset", node.name, gpu))
         elif slowdown == "Active":
-            found.add(("GpuTooHot" if int(heat) > 85 else "GpuThrottled", node.name, gpu))
-    return found
+            alertname = "GpuTooHot" if int(temperature) > 85 else "GpuThrottled"
+            problems.add(Problem(alertname, node.name, gpu))
+    return problems
 
 
 def main() -> None:
-    nodes, stop = {Path(x).name: Path(x) for x in sys.argv[2:]}, threading.Event()
+    alerts_path, *folders = sys.argv[1:]
+    nodes = {Path(folder).name: Path(folder) for folder in folders}
+    stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    firing: dict[tuple[str, str, str], float] = {}
-    with open(sys.argv[1], "w", newline="") as file:
+    firing_since: dict[Problem, float] = {}
+    with open(alerts_path, "w", newline="") as file:
         alerts = csv.writer(file)
-        alerts.writerow(["alertname", "node", "gpu", "start", "end"])
+        alerts.writerow([*Problem._fields, "start", "end"])
         while not stop.wait(0.7):
-            found, now = set().union(*map(problems, nodes.values())), time.time()
-            alerts.writerows([*x, firing[x], now] for x in firing.keys() - found)
-            for name, node, gpu in found & firing.keys():
-                if name == "GpuNeedsReset":
-                    run(nodes[node], "nvml-mock-ctl", "gpu-reset", "--gpu", gpu)
-            firing = {x: firing.get(x, now) for x in found}
-        alerts.writerows([*x, start, ""] for x, start in firing.items())
+            problems = set()
+            for node in nodes.values():
+                problems |= find_problems(node)
+            now = time.time()
+            for problem in firing_since.keys() - problems:
+                start = firing_since.pop(problem)
+                alerts.writerow([*problem, start, now])
+            for problem in problems:
+                if problem not in firing_since:
+                    firing_since[problem] = now
+                elif problem.alertname == "GpuNeedsReset":  # It has been seen twice.
+                    run(nodes[problem.node], "nvml-mock-ctl", "gpu-reset", "--gpu", problem.gpu)
+        for problem, start in firing_since.items():
+            alerts.writerow([*problem, start, ""])
 
 
 if __name__ == "__main__":

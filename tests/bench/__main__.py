@@ -26,7 +26,8 @@ parser.add_argument("--peer", type=lambda path: Path(path).resolve(strict=True))
 parser.add_argument("--hosts", type=int, action="append", help="Default: 1, 8, 32 and 100.")
 parser.add_argument("--forks", default="32")
 args = parser.parse_args()
-if unknown := set(args.parts) - set(PARTS):
+unknown = set(args.parts) - set(PARTS)
+if unknown:
     parser.error(f"no part {unknown.pop()}; use any of {', '.join(PARTS)}")
 for name in args.parts or PARTS:
     print(f"\n{name}")

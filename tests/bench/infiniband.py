@@ -12,8 +12,8 @@ def measure(folder, args):
         for number in range(hosts):
             fabric.start(number)
         eventually(lambda: len(fabric.seen_from(0)) == hosts)
-        found = fabric.tool(0, "ibnetdiscover").count("\nCa\t")
+        adapters = fabric.tool(0, "ibnetdiscover").count("\nCa\t")
         times = [seconds(lambda: fabric.tool(0, "ibnetdiscover")) for _ in range(7)]
-        yield f"ibnetdiscover, {found} adapters", f"{median(times):.2f} s"
+        yield f"ibnetdiscover, {adapters} adapters", f"{median(times):.2f} s"
     finally:
         fabric.close()

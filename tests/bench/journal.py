@@ -6,18 +6,24 @@ from decaf_model.journal import Journal
 from decaf_model.node.records import SENT, Injection, JournalRecord, JournalState
 from decaf_model.store import read_clock
 
-RECORDS, BATCH = 1_200_000, 1000
+RECORDS = 1_200_000
+BATCH = 1000
 
 
 def measure(folder, args):
-    """A bare Xid every second, appended in batches."""
-    journal, start = Journal(str(folder / "journal.jsonl")), time.time() - RECORDS
+    """Append a bare Xid for every second, in batches, and read them back."""
+    journal = Journal(str(folder / "journal.jsonl"))
+    start = time.time() - RECORDS
     for logged in range(0, RECORDS, BATCH):
         records = [
             JournalRecord(
-                format_instant(start + n), SENT, Injection(n % 8, "xid", 13), "command", n
+                format_instant(start + number),
+                SENT,
+                Injection(number % 8, "xid", 13),
+                "command",
+                number,
             )
-            for n in range(logged + 1, logged + BATCH + 1)
+            for number in range(logged + 1, logged + BATCH + 1)
         ]
         journal.catch_up(
             JournalState((), (), tuple(records), logged + BATCH), logged, read_clock(), check=False

@@ -15,15 +15,20 @@ LINES = {"-q -x": "-q -x", "20 fields": f"--query-gpu={FIELDS} --format=csv"}
 
 
 def measure(folder, _):
-    programs = native.path(native.SMI), nvidia_smi(550)
+    decaf_smi = native.path(native.SMI)
+    real_smi = nvidia_smi(550)
     node = Node(folder)
 
-    def time_of(program, line):
-        return seconds(lambda: run(program, *line.split(), env=node.environment))
+    def milliseconds(program, line):
+        return 1000 * seconds(lambda: run(program, *line.split(), env=node.environment))
 
     for gpus in GPU_COUNTS:
         node.load(gpus=gpus)
         for label, line in LINES.items():
-            turns = [[time_of(program, line) for program in programs] for _ in range(21)]
-            ours, theirs = (1000 * median(times) for times in zip(*turns))
-            yield f"{label}, {gpus} GPUs", f"{ours:.1f} ms, and NVIDIA's {theirs:.1f} ms"
+            decaf_times = []
+            real_times = []
+            for _ in range(21):
+                decaf_times.append(milliseconds(decaf_smi, line))
+                real_times.append(milliseconds(real_smi, line))
+            figure = f"{median(decaf_times):.1f} ms, and NVIDIA's {median(real_times):.1f} ms"
+            yield f"{label}, {gpus} GPUs", figure

@@ -19,6 +19,8 @@ from support.tools import BIN, REPO, download, eventually, run
 
 pytestmark = pytest.mark.xdist_group("docs")
 DOCS = REPO / "docs"
+RUN_ON_ANY_PAGE = ("sh", "console", "yaml", "text")
+RUN_ON_ONE_PAGE = {"python": "python", "ini": "ansible", "log": "host"}
 # Examples that need a whole scenario, each with the file that runs it and its words there.
 ELSEWHERE = {
     "podman run --device": ("molecule/containers/verify.yml", "--device nvidia.com/gpu="),
@@ -32,17 +34,23 @@ ELSEWHERE = {
 }
 
 
+def is_run_elsewhere(text):
+    return any(mark in text for mark in ELSEWHERE)
+
+
 def examples(language, *pages):
-    found = [text for page in pages or PAGES for text in blocks(page, language)]
-    return [text for text in found if not any(mark in text for mark in ELSEWHERE)]
+    """Return the blocks in that language that this file runs, by default of every page."""
+    texts = []
+    for page in pages or PAGES:
+        texts += [text for text in blocks(page, language) if not is_run_elsewhere(text)]
+    return texts
 
 
 def test_every_example_has_a_test():
     for page in PAGES:
         for language, text in blocks(page):
-            own = {"python": "python", "ini": "ansible", "log": "host"}
-            is_run = language in ("sh", "console", "yaml", "text") or own.get(language) == page.stem
-            assert is_run or any(mark in text for mark in ELSEWHERE), text
+            is_run = language in RUN_ON_ANY_PAGE or RUN_ON_ONE_PAGE.get(language) == page.stem
+            assert is_run or is_run_elsewhere(text), text
     for path, words in ELSEWHERE.values():
         assert words in (REPO / path).read_text()
 
@@ -57,15 +65,16 @@ def test_the_demo(fleet):
     assert "Not found in time: pcie-degraded" in printed
     assert printed.endswith("decaf-report/report.html\n")
     before, after = printed.split("=== After the faults")
-    assert (before.count("Unable to determine"), after.count("Unable to determine")) == (0, 1)
+    assert before.count("Unable to determine") == 0
+    assert after.count("Unable to determine") == 1
 
 
 @pytest.fixture(scope="module")
 def fleet_of_two(tmp_path_factory):
-    """The README's commands roll it out, in what passes for a clone."""
+    """Roll out two hosts with the README's commands, in a folder that stands for a clone."""
     download()
     folder = tmp_path_factory.mktemp("manual")
-    fleet = Fleet.in_folders(folder, **{f"gpu-{n}": {} for n in (1, 2)})
+    fleet = Fleet.in_folders(folder, **{"gpu-1": {}, "gpu-2": {}})
     fleet.hosts["gpu-1"]["node_agent_kernel_log"] = str(folder / "kmsg")
     (folder / "kmsg").touch()
     inventory = {"all": {"hosts": fleet.hosts, "vars": fleet.variables}}
@@ -74,9 +83,8 @@ def fleet_of_two(tmp_path_factory):
     (folder / "ansible.cfg").write_text(*examples("ini", DOCS / "ansible.md"))
     fleet.environment["ANSIBLE_COLLECTIONS_PATH"] = str(folder / "collections")
     try:
-        script = "".join(examples("sh", REPO / "README.md")).replace(
-            " install .", f" install {REPO}"
-        )
+        script = "".join(examples("sh", REPO / "README.md"))
+        script = script.replace(" install .", f" install {REPO}")
         fleet.printed = run("bash", "-ec", script, cwd=folder, env=fleet.environment).stdout
         yield fleet
     finally:
@@ -115,7 +123,9 @@ def test_the_commands(fleet_of_two, page):
 
 
 @pytest.mark.parametrize(
-    "page", [x for x in sorted(DOCS.glob("*.md")) if blocks(x, "console")], ids=lambda x: x.stem
+    "page",
+    [page for page in sorted(DOCS.glob("*.md")) if blocks(page, "console")],
+    ids=lambda page: page.stem,
 )
 def test_a_page_s_session_prints_what_it_shows(fleet_of_two, page):
     node = fleet_of_two.folder / "gpu-1"
@@ -132,17 +142,21 @@ def test_a_page_s_session_prints_what_it_shows(fleet_of_two, page):
 def test_the_kernel_log(agent):
     agent.start().node.do("fail --gpu 1 --mode lost --xid 79")
     (example,) = blocks(DOCS / "host.md", "log")
-    unnamed = re.compile(r"GPU-\S+|\d{13}")
-    eventually(lambda: unnamed.sub("", agent.kernel_log.read_text()) == unnamed.sub("", example))
+    identifiers = re.compile(r"GPU-\S+|\d{13}")
+    expected = identifiers.sub("", example)
+    eventually(lambda: identifiers.sub("", agent.kernel_log.read_text()) == expected)
 
 
 def is_inventory(text):
     return bool(re.search(r"\b(decaf|node_agent)_", text))
 
 
-@pytest.mark.parametrize("text", [x for x in examples("yaml") if not is_inventory(x)], ids=len)
+@pytest.mark.parametrize(
+    "text", [text for text in examples("yaml") if not is_inventory(text)], ids=len
+)
 def test_a_document(text, node):
-    keys, data = yaml.safe_load(text).keys(), text.encode()
+    keys = yaml.safe_load(text).keys()
+    data = text.encode()
     if keys & {"steps", "rates"}:
         campaign = campaigns.read(document.parse(data, "drill.yml"), "drill.yml")
         assert planner.plan(campaign, fleet_of(64)).faults
@@ -165,24 +179,26 @@ def test_a_document(text, node):
 
 
 def test_the_variables(tmp_path):
-    """A host for each example, rolled out in batches."""
-    fleet, groups = Fleet.in_folders(tmp_path), {}
-    for number, own in enumerate(map(yaml.safe_load, filter(is_inventory, examples("yaml")))):
-        if any(map(is_inventory, own)):
-            fleet.hosts[f"host-{number}"] = own
+    """Give each example of variables a host of its own, and roll those out in batches."""
+    fleet = Fleet.in_folders(tmp_path)
+    groups = {}
+    for number, text in enumerate(filter(is_inventory, examples("yaml"))):
+        example = yaml.safe_load(text)
+        if any(is_inventory(key) for key in example):
+            fleet.hosts[f"host-{number}"] = example
         else:
-            groups.update(own)
-    known = "".join(
-        path.read_text()
-        for x in ("roles/*/defaults", "playbooks")
-        for path in REPO.glob(f"{x}/*.yml")
-    )
-    assert [name for own in fleet.hosts.values() for name in own if name not in known] == []
-    (more := tmp_path / "groups.yml").write_text(yaml.safe_dump(groups))
+            groups.update(example)
+    paths = [*REPO.glob("roles/*/defaults/*.yml"), *REPO.glob("playbooks/*.yml")]
+    declared = "".join(path.read_text() for path in paths)
+    for variables in fleet.hosts.values():
+        assert [name for name in variables if name not in declared] == []
+    groups_file = tmp_path / "groups.yml"
+    groups_file.write_text(yaml.safe_dump(groups))
     fleet.variables.update(decaf_root=f"{tmp_path}/{{{{ inventory_hostname }}}}")
-    results = fleet.play("site", "-i", more, "--check", "--diff", decaf_serial="50%")
+    results = fleet.play("site", "-i", groups_file, "--check", "--diff", decaf_serial="50%")
     assert fleet.done.stdout.count("PLAY [") > 1
-    assert {x["host"] for x in results if x["changed"]} >= {*fleet.hosts, "gpu-4"}
+    changed_hosts = {result["host"] for result in results if result["changed"]}
+    assert changed_hosts >= {*fleet.hosts, "gpu-4"}
     assert "id: 2" in fleet.done.stdout
 
 

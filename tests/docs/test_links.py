@@ -21,4 +21,5 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (REPO / "README.md").read_text()
-    assert [x for x in REPO.glob("docs/**/*.md") if f"({x.relative_to(REPO)})" not in readme] == []
+    pages = [page.relative_to(REPO) for page in REPO.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []

@@ -14,30 +14,32 @@ pytestmark = pytest.mark.xdist_group("payloads")
 
 
 @pytest.fixture
-def arm(prebuilt, tmp_path):
+def qemu(prebuilt, tmp_path):
+    """Unpack the library and nvidia-smi, and return the command that runs such programs."""
     with tarfile.open(prebuilt / "decaf-aarch64.tar.gz") as payload:
         for name in (native.LIBRARY, native.SMI):
             (tmp_path / name).parent.mkdir()
-            (tmp_path / name).write_bytes(
-                payload.extractfile(f"lib/decaf_model/_native/{name}").read()
-            )
+            member = payload.extractfile(f"lib/decaf_model/_native/{name}")
+            (tmp_path / name).write_bytes(member.read())
             (tmp_path / name).chmod(0o755)
     return need("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", "-U", "LD_LIBRARY_PATH"
 
 
-def test_it_answers_and_publishes_as_this_machine_s_does(arm, node, tmp_path):
-    def smi(*words):
-        return run(*arm, tmp_path / native.SMI, *words, env=node.environment, check=False)
+def test_it_answers_and_publishes_as_this_machine_s_does(qemu, node, tmp_path):
+    def arm_smi(*arguments):
+        return run(*qemu, tmp_path / native.SMI, *arguments, env=node.environment, check=False)
 
     node.load("gb200").do("fault add --gpu 1 double-bit-ecc")
     node.do("fault add --gpu 2 fallen-off-bus")
     names = re.findall(r'"(.+?)"', node.smi("--help-query-gpu").stdout)
     names.remove("timestamp")
     query = f"--query-gpu={','.join(names)}"
-    own, theirs = node.smi(query), smi(query)
-    assert (theirs.stdout, theirs.returncode) == (own.stdout, 255)
+    on_this_cpu = node.smi(query)
+    on_arm = arm_smi(query)
+    assert on_arm.stdout == on_this_cpu.stdout
+    assert on_arm.returncode == 255
     node.free_for_a_reset(1)
-    assert smi("-r", "-i", "1").returncode == 0
+    assert arm_smi("-r", "-i", "1").returncode == 0
     assert node.query("ecc.errors.uncorrected.volatile.total", gpu=1) == "0"
 
 
@@ -45,13 +47,15 @@ def test_it_answers_and_publishes_as_this_machine_s_does(arm, node, tmp_path):
 def test_a_payload_has_libyaml_for_each_python(prebuilt, machine):
     with tarfile.open(prebuilt / f"decaf-{machine}.tar.gz") as payload:
         built = {name for name in payload.getnames() if ".cpython-" in name}
-    assert built == {f"lib/yaml/_yaml.cpython-3{n}-{machine}-linux-gnu.so" for n in range(9, 15)}
+    assert built == {
+        f"lib/yaml/_yaml.cpython-3{minor}-{machine}-linux-gnu.so" for minor in range(9, 15)
+    }
 
 
-def test_no_reading_is_torn(arm, node, tmp_path):
+def test_no_reading_is_torn(qemu, node, tmp_path):
     cc = sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-gnu.2.17", "-O2"
     sources = f"-I{REPO}/native/include", REPO / "native/tests/races.c"
     run(*cc, *sources, "-o", tmp_path / "races")
     assert races.race(
-        node.load(gpus=2), tmp_path, *arm, tmp_path / "races", tmp_path / native.LIBRARY
+        node.load(gpus=2), tmp_path, *qemu, tmp_path / "races", tmp_path / native.LIBRARY
     )

@@ -19,47 +19,60 @@ OLDEST = re.search(r">=([\d.]+)", (REPO / "meta/runtime.yml").read_text())[1]
 IMPORT_ALL = """
 import importlib, pkgutil, sys
 sys.path.insert(0, sys.argv[1])
-for found in pkgutil.walk_packages([sys.argv[1]], onerror=lambda _: None):
-    if found.name.startswith("decaf_") and "pytest" not in found.name:
-        importlib.import_module(found.name)
+for module in pkgutil.walk_packages([sys.argv[1]], onerror=lambda _: None):
+    if module.name.startswith("decaf_") and "pytest" not in module.name:
+        importlib.import_module(module.name)
 """
 
 
-class Controller:
+class ControlMachine:
+    """A user's machine: a clone of the checkout, and an environment that knows nothing of it."""
+
     def __init__(self, folder):
-        self.folder, self.clone = folder, folder / "clone"
-        own = re.compile(r"ANSIBLE_|PYTHON(?!WARNINGS)|VIRTUAL_ENV|MAKE")
-        self.environment = {key: text for key, text in os.environ.items() if not own.match(key)}
-        path = [x for x in os.environ["PATH"].split(":") if x != str(BIN)]
+        self.folder = folder
+        self.clone = folder / "clone"
+        of_checkout = re.compile(r"ANSIBLE_|PYTHON(?!WARNINGS)|VIRTUAL_ENV|MAKE")
+        self.environment = {
+            key: text for key, text in os.environ.items() if not of_checkout.match(key)
+        }
+        path = [directory for directory in os.environ["PATH"].split(":") if directory != str(BIN)]
         self.environment.update(PATH=":".join(path), XDG_CACHE_HOME=str(folder / "cache"))
         self.environment.update(LC_ALL="C.UTF-8", CFLAGS="-O0")
+        self._make_clone()
+
+    def _make_clone(self):
+        """Commit a copy of the checkout as it is now, with its uncommitted changes."""
         listed = run(need("git"), "ls-files", "-coz", "--exclude-standard", cwd=REPO).stdout
-        for name in filter(lambda x: x and os.path.lexists(REPO / x), listed.split("\0")):
-            (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(REPO / name, self.clone / name, follow_symlinks=False)
+        for name in listed.split("\0"):
+            if name and os.path.lexists(REPO / name):
+                (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(REPO / name, self.clone / name, follow_symlinks=False)
         author = "-c", "user.name=Decaf", "-c", "user.email=decaf@example.com"
-        for words in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
-            self.run("git", "-C", self.clone, *words)
+        self.run("git", "-C", self.clone, "init")
+        self.run("git", "-C", self.clone, "add", ".")
+        self.run("git", "-C", self.clone, *author, "commit", "-m", "All")
 
     def run(self, *command, **variables):
         return run(*command, env={**self.environment, **variables}, cwd=self.folder).stdout
 
     def venv(self, name, *packages, python=sys.executable):
+        """Make a virtual environment with those packages, and return its bin folder."""
         self.run(os.path.realpath(python), "-m", "venv", name)
         self.run(f"{name}/bin/pip", "install", "-q", "--no-compile", *packages)
         return self.folder / name / "bin"
 
     def drive(self, fleet, programs, **variables):
+        """Have a fleet's plays run by the Ansible in `programs`, in this environment."""
         kept = ("ANSIBLE_CALLBACK", "ANSIBLE_PIPELINING", "DECAF_RESULTS")
-        own = {key: text for key, text in fleet.environment.items() if key.startswith(kept)}
-        fleet.environment = {**self.environment, **own, **variables}
+        for_results = {key: text for key, text in fleet.environment.items() if key.startswith(kept)}
+        fleet.environment = {**self.environment, **for_results, **variables}
         fleet.program = [programs / "ansible-playbook"]
         return fleet
 
 
 @pytest.fixture(scope="module")
 def controller(tmp_path_factory):
-    return Controller(tmp_path_factory.mktemp("controller"))
+    return ControlMachine(tmp_path_factory.mktemp("controller"))
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +89,8 @@ def lab():
     lab.down()
 
 
-def main_job(fleet, shell, *also):
-    """`shell` runs a command of the node's."""
+def main_job(fleet, shell, *more_checks):
+    """Install, inject a fault, check it and uninstall. `shell` runs a command of the node's."""
 
     def play(name, **extra):
         return fleet.changes(Path(f"decaf.gpu.{name}"), **extra)
@@ -88,7 +101,7 @@ def main_job(fleet, shell, *also):
         assert play("inject", decaf_gpu=3, decaf_xid=79)
         assert shell("nvidia-smi -i 3").returncode == 15
         assert shell("nvml-mock-ctl doctor").returncode == 0
-        for check in also:
+        for check in more_checks:
             check(play)
     finally:
         assert play("uninstall")
@@ -101,13 +114,13 @@ def on_python_3_9(tmp_path):
 
 
 def test_the_tarball_with_the_oldest_ansible(controller, oldest, lab, tmp_path):
-    """That of `make dist`, which needs no build."""
-    place = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
-    place["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    """Install the tarball of `make dist`, which needs no build."""
+    variables = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
+    variables["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     galaxy = oldest / "ansible-galaxy", "collection"
     run(sys.executable, "-m", "tools.dist", tmp_path, cwd=REPO)
-    controller.run(*galaxy, "install", *tmp_path.glob("decaf-gpu-*.tar.gz"), **place)
-    fleet = controller.drive(Fleet.in_lab(tmp_path, lab), oldest, **place)
+    controller.run(*galaxy, "install", *tmp_path.glob("decaf-gpu-*.tar.gz"), **variables)
+    fleet = controller.drive(Fleet.in_lab(tmp_path, lab), oldest, **variables)
     fleet.variables.update(decaf_node_health=True, node_agent_domain="rack-1")
 
     def the_other_playbooks(play):
@@ -121,22 +134,23 @@ def test_the_tarball_with_the_oldest_ansible(controller, oldest, lab, tmp_path):
     fleet.variables["decaf_report_dir"] = str(tmp_path / "decaf-report")
     main_job(fleet, lambda line: lab.ssh("gpu-1", line), the_other_playbooks)
     bundled = tmp_path.glob("collections/ansible_collections/decaf/gpu/payloads/*")
-    assert sorted(x.name.partition("-")[0] for x in bundled) == ["aarch64", "x86_64"]
+    assert sorted(path.name.partition("-")[0] for path in bundled) == ["aarch64", "x86_64"]
     assert not (tmp_path / "cache").exists()
 
 
 def test_galaxy_from_git_with_no_network_and_no_compiler(controller, oldest, prebuilt, tmp_path):
-    place = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
+    variables = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "collections")}
     source = f"git+file://{controller.clone}"
-    controller.run(oldest / "ansible-galaxy", "collection", "install", source, **place)
-    (tools := tmp_path / "tools").mkdir()
+    controller.run(oldest / "ansible-galaxy", "collection", "install", source, **variables)
+    tools = tmp_path / "tools"
+    tools.mkdir()
     for name in ("sh", "sleep", "mkdir", "rm", "chmod", "echo"):
         (tools / name).symlink_to(shutil.which(name))
     fleet, shell = on_python_3_9(tmp_path)
     controller.drive(
-        fleet, oldest, **place, PATH=str(tools), XDG_CACHE_HOME=str(tmp_path / "cache")
+        fleet, oldest, **variables, PATH=str(tools), XDG_CACHE_HOME=str(tmp_path / "cache")
     )
-    fleet.program[:0] = need("unshare"), "--net"
+    fleet.program = [need("unshare"), "--net", *fleet.program]
     fleet.variables["nvml_mock_payload"] = str(prebuilt)
 
     def every_module_loads(_):
@@ -161,8 +175,10 @@ def test_the_wheel_with_the_newest_ansible(controller, oldest, lab, tmp_path):
     main_job(fleet, lambda line: lab.ssh("gpu-1", line))
     throwaway = programs / "nvml-mock-ctl", "exec", "--profile=t4", "--", "nvidia-smi", "-L"
     assert controller.run(*throwaway).count("Tesla T4") == 8
-    (own,) = programs.parent.glob("lib/*/site-packages/ansible_collections/decaf/gpu/bin/decaf-lab")
-    for command in ([programs / "decaf-lab"], [programs / "python", "-S", own]):
+    (bundled,) = programs.parent.glob(
+        "lib/*/site-packages/ansible_collections/decaf/gpu/bin/decaf-lab"
+    )
+    for command in ([programs / "decaf-lab"], [programs / "python", "-S", bundled]):
         assert controller.run(*command, "ssh", lab.name, "gpu-1", "hostname") == "gpu-1\n"
 
 

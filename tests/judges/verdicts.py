@@ -18,7 +18,8 @@ from support.plays import Fleet
 from support.tools import eventually
 
 pytestmark = pytest.mark.lab
-DCGM, GPUD = os.environ.get("DECAF_DCGM"), os.environ.get("DECAF_GPUD")
+DCGM = os.environ.get("DECAF_DCGM")
+GPUD = os.environ.get("DECAF_GPUD")
 with_dcgm = pytest.mark.skipif(not DCGM, reason="give DCGM=PREFIX")
 with_gpud = pytest.mark.skipif(not GPUD, reason="give GPUD=PROGRAM")
 HEALTHY = "Overall Health Healthy"
@@ -94,9 +95,21 @@ def boot_for(host, name):
         host.boot(GPU_FAULTS[name].profile)
 
 
-def add(host, name):
+def add_fault(host, name):
     whole_node = name in GPU_FAULTS and GPU_FAULTS[name].whole_node
     host.sh(f"nvml-mock-ctl fault add {'' if whole_node else '--gpu 1'} {name}")
+
+
+def wait_for_health(host, pattern):
+    """Check until DCGM's verdict matches. Some of its rules need two samples, 30 s apart."""
+    deadline = time.monotonic() + 90
+    while True:
+        verdict = host.health()
+        if re.search(pattern, verdict):
+            print(verdict)
+            return
+        time.sleep(2)
+        assert time.monotonic() < deadline, verdict
 
 
 @with_dcgm
@@ -104,9 +117,9 @@ def add(host, name):
 def test_dcgm_passes_a_healthy_node(host, name):
     host.boot(name)
     host.start_dcgm()
-    said = host.diag()
-    assert "software Pass" in said
-    assert not re.search("Fail|Warn|Skip|Error", said), said
+    output = host.diag()
+    assert "software Pass" in output
+    assert not re.search("Fail|Warn|Skip|Error", output), output
     assert HEALTHY in host.health()
 
 
@@ -114,10 +127,10 @@ def test_dcgm_passes_a_healthy_node(host, name):
 @pytest.mark.parametrize("name", profile.builtin_names())
 def test_gpud_passes_a_healthy_node(host, name):
     host.boot(name)
-    said = host.scan(whole=True)
+    output = host.scan(whole=True)
     for line in ("no ECC issue found", "matched 0 xid", "all libraries exist", "scan complete"):
-        assert line in said
-    assert "✘" not in said
+        assert line in output
+    assert "✘" not in output
 
 
 @with_dcgm
@@ -125,22 +138,15 @@ def test_gpud_passes_a_healthy_node(host, name):
 def test_dcgm_s_health_check(host, name):
     boot_for(host, name)
     if name == "inforom-corrupted":  # DCGM looks at its start, and then once an hour.
-        add(host, name)
+        add_fault(host, name)
         host.start_dcgm()
     else:
         host.start_dcgm()
         assert HEALTHY in host.health()
-        add(host, name)
-    if words := VERDICTS[name][0]:
-        said = []
-        try:
-            # Some of its rules need two samples, 30 s apart.
-            eventually(
-                lambda: said.append(host.health()) or re.search(words, said[-1]) or time.sleep(2),
-                90,
-            )
-        finally:
-            print(said[-1])
+        add_fault(host, name)
+    pattern, _ = VERDICTS[name]
+    if pattern:
+        wait_for_health(host, pattern)
     else:
         time.sleep(5)
         assert HEALTHY in host.health()
@@ -153,8 +159,9 @@ def test_dcgm_s_health_check(host, name):
 @pytest.mark.parametrize("name", VERDICTS)
 def test_gpud_s_scan(host, name):
     boot_for(host, name)
-    add(host, name)
-    if pattern := VERDICTS[name][1]:
+    add_fault(host, name)
+    _, pattern = VERDICTS[name]
+    if pattern:
         eventually(lambda: re.search(pattern, host.scan("--gpu-count 8")), 120)
     else:
         assert "✘" not in host.scan("--gpu-count 8")

@@ -20,7 +20,7 @@ def is_lost(handle: Any) -> bool:
 
 def main(path: str) -> None:
     nvml.nvmlInit()
-    handles = [nvml.nvmlDeviceGetHandleByIndex(n) for n in range(nvml.nvmlDeviceGetCount())]
+    handles = [nvml.nvmlDeviceGetHandleByIndex(index) for index in range(nvml.nvmlDeviceGetCount())]
     events = nvml.nvmlEventSetCreate()
     for handle in handles:
         nvml.nvmlDeviceRegisterEvents(handle, nvml.nvmlEventTypeXidCriticalError, events)
