@@ -13,8 +13,19 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 COLLECTION_PARTS = (
-    *("meta", "playbooks", "plugins", "roles", "examples", "bin", "lab"),
-    *("model", "controller", "agent", "ctl", "schedulers", "native"),
+    "meta",
+    "playbooks",
+    "plugins",
+    "roles",
+    "examples",
+    "bin",
+    "lab",
+    "model",
+    "controller",
+    "agent",
+    "ctl",
+    "schedulers",
+    "native",
 )
 NOT_IN_COLLECTION = {"__pycache__", "_native", "collections", "tests"}
 
@@ -26,8 +37,8 @@ class NativeBuild(BuildHookInterface):  # type: ignore[misc]
         )
         platform = f"linux_{os.uname().machine}"
         build_data.update(pure_python=False, tag=f"py3-none-{platform}")
-        build_data["artifacts"] += [f"/model/decaf_model/_native/{x}/" for x in ("bin", "lib64")]
-        build_data["artifacts"].append("/model/decaf_model/_native/faults.json")
+        for built in ("bin/", "lib64/", "faults.json"):
+            build_data["artifacts"].append(f"/model/decaf_model/_native/{built}")
         self._scratch = tempfile.TemporaryDirectory()
         if version != "editable":
             copy_collection(Path(self.root), Path(self._scratch.name))
@@ -39,7 +50,10 @@ class NativeBuild(BuildHookInterface):  # type: ignore[misc]
 
 
 def copy_collection(root: Path, target: Path) -> None:
-    """It builds payloads from its own sources. Hatch takes a file only once, hence the copy."""
+    """Copy the collection, with the sources that it builds payloads from.
+
+    Hatch takes a file only once, and the wheel has those sources as packages too.
+    """
     for part in COLLECTION_PARTS:
         shutil.copytree(root / part, target / part, ignore=lambda *_: NOT_IN_COLLECTION)
     for name in ("galaxy.yml", "LICENSE"):

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from google.protobuf import descriptor_pb2, json_format
 
@@ -18,8 +19,8 @@ import tables
 from decaf_controller.campaign.format import CAMPAIGN
 from decaf_controller.score.scorecard import SCORECARD
 from decaf_model.base import native
-from decaf_model.base.kinds import Float, Int
-from decaf_model.base.schema import Block, Field, List, Map
+from decaf_model.base.kinds import Float, Int, Kind
+from decaf_model.base.schema import Block, Field, List
 from decaf_model.faults import entries, needs, templates
 from decaf_model.faults import format as fault_format
 from decaf_model.spec import agent_settings, fields, formats
@@ -36,30 +37,46 @@ FIELDS_PAGE = f"""\
 A default holds when the field is absent but its top-level block is there. With no default, an
 absent field, like `"N/A"`, reads as `NOT_SUPPORTED`. An *identity* field cannot be overridden.
 """
+FIELDS_HEADER = "| Key | Value | Default | Notes |\n|---|---|---|---|"
+
+
+def _expects(kind: Kind) -> str:
+    """Return a field's cell under Value."""
+    if isinstance(kind, List) and isinstance(kind.entry, Block):
+        return f"a list of up to {kind.limit}"
+    text = f"{kind.low} to {kind.high}" if isinstance(kind, (Int, Float)) else kind.expects
+    return text.replace(str(2**63 - 1), "2^63-1").replace(str(2**32 - 1), "2^32-1")
+
+
+def _notes(field: Field) -> str:
+    notes = [field.doc] if field.doc else []
+    if field.required:
+        notes.append("Required")
+    if field.identity:
+        notes.append("*Identity*")
+    if field.settable:
+        notes.append("NVML can set it")
+    if not field.reported:
+        notes.append("Accepted, but nothing reports it")
+    return ". ".join(notes)
 
 
 def _rows(table: Iterable[Field], prefix: str = "") -> Iterator[str]:
+    """Yield a row for each field, and then those of its keys, unless it is a whole device."""
     for field in table:
-        kind, notes = field.kind, [field.doc]
-        inner = kind.entry if isinstance(kind, List) else kind
-        expects = f"{kind.low} to {kind.high}" if isinstance(kind, (Int, Float)) else kind.expects
-        if isinstance(kind, List) and isinstance(inner, Block):
-            expects = f"a list of up to {kind.limit}"
-        notes += ["Required"] * field.required + ["*Identity*"] * field.identity
-        notes += ["NVML can set it"] * bool(field.settable)
-        notes += ["Accepted, but nothing reports it"] * (not field.reported)
+        path = prefix + field.path
         default = "" if field.default is None else f"`{json.dumps(field.default)}`"
-        expects = expects.replace(str(2**63 - 1), "2^63-1").replace(str(2**32 - 1), "2^32-1")
-        note = ". ".join(filter(None, notes))
-        yield f"| `{prefix}{field.path}` | {expects} | {default} | {note} |"
-        is_device = inner in (fields.DEVICE, fields.DEVICE_ENTRY)
-        if isinstance(inner, Block) and not is_device and not isinstance(kind, Map):
-            yield from _rows(inner.fields, f"{prefix}{field.path}{'[]' * (inner is not kind)}.")
+        yield f"| `{path}` | {_expects(field.kind)} | {default} | {_notes(field)} |"
+        kind = field.kind
+        if isinstance(kind, List):
+            kind = kind.entry
+            path += "[]"
+        if isinstance(kind, Block) and kind not in (fields.DEVICE, fields.DEVICE_ENTRY):
+            yield from _rows(kind.fields, f"{path}.")
 
 
 def _fields_page() -> str:
-    lines = [FIELDS_PAGE]
-    for title, table in {
+    sections = {
         "Profile": formats.PROFILE.fields,
         "One entry of `devices`": fields.ENTRY_FIELDS,
         "Device keys": fields.DEVICE_FIELDS,
@@ -67,10 +84,12 @@ def _fields_page() -> str:
         "Campaign": CAMPAIGN.fields,
         "Scorecard": SCORECARD.fields,
         "InfiniBand fabric": FABRIC.fields,
-    }.items():
-        lines += [f"## {title}\n", "| Key | Value | Default | Notes |\n|---|---|---|---|"]
-        lines += [*_rows(table), ""]
-    return "\n".join([*lines, *_fault_sections()])
+    }
+    lines = [FIELDS_PAGE]
+    for title, table in sections.items():
+        lines += [f"## {title}\n", FIELDS_HEADER, *_rows(table), ""]
+    lines += _fault_sections()
+    return "\n".join(lines)
 
 
 def _fault_sections() -> list[str]:
@@ -99,7 +118,7 @@ def _fault_sections() -> list[str]:
     }
     lines = []
     for title, rows in sections.items():
-        lines += [f"{title}\n", "| Key | Value | Default | Notes |\n|---|---|---|---|", *rows, ""]
+        lines += [f"{title}\n", FIELDS_HEADER, *rows, ""]
     lines += ["### Needs\n", "| Need | The GPU must have |\n|---|---|"]
     lines += [f"| `{name}` | {need.meaning} |" for name, need in needs.NEEDS.items()]
     lines += ["", "### Placeholders\n", "| Placeholder | Stands for |\n|---|---|"]
@@ -108,30 +127,39 @@ def _fault_sections() -> list[str]:
 
 
 def _flags_page() -> str:
-    lines = [f"# Flags of `node-agent start`\n\n{GENERATED}\n"]
-    lines += [
-        "A flag beats its variable. Empty text means the default, unless it says otherwise.\n"
+    lines = [
+        f"# Flags of `node-agent start`\n\n{GENERATED}\n",
+        "A flag beats its variable. Empty text means the default, unless it says otherwise.\n",
+        "| Flag | Variable | Default | Meaning |\n|---|---|---|---|",
     ]
-    lines += ["| Flag | Variable | Default | Meaning |\n|---|---|---|---|"]
     for name, flag in agent_settings.FLAGS.items():
-        option = f"`{agent_settings.option_name(name)}`" * flag.has_option
-        default, meaning = flag.default and f"`{flag.default}`", flag.help.replace("|", "\\|")
+        option = f"`{agent_settings.option_name(name)}`" if flag.has_option else ""
+        default = f"`{flag.default}`" if flag.default else ""
+        meaning = flag.help.replace("|", "\\|")
         lines.append(f"| {option} | `{flag.variable}` | {default} | {meaning} |")
     return "\n".join(lines) + "\n"
 
 
-def unanswered() -> dict[str, tuple[str, str]]:
-    """For each function that the model does not answer, its result and the reason."""
+class FixedAnswer(NamedTuple):
+    result: str
+    reason: str
+
+
+def unanswered() -> dict[str, FixedAnswer]:
+    """Return what each NVML function gives that the model does not answer, by its name."""
     text = (NATIVE / "unanswered.def").read_text()
-    reasons = {name: rest for name, *rest in re.findall(r'REASON\((\w+), (\w+), "(.*)"\)', text)}
+    answers = {}
+    for key, result, reason in re.findall(r'REASON\((\w+), (\w+), "(.*)"\)', text):
+        answers[key] = FixedAnswer(result.removeprefix("ERROR_"), reason)
     calls = re.findall(r'CALL\((\w+), ".*", (\w+)\)', text)
-    return {name: (reasons[key][0].removeprefix("ERROR_"), reasons[key][1]) for name, key in calls}
+    return {function: answers[key] for function, key in calls}
 
 
 def _functions_page() -> str:
     command = ["nm", "-D", "--defined-only", "-j", native.path(native.LIBRARY)]
-    names, fixed = sorted(subprocess.check_output(command, text=True).split()), unanswered()
+    names = sorted(subprocess.check_output(command, text=True).split())
     names.remove("nvmlInternalGetExportTable")
+    fixed = unanswered()
     lines = [
         f"# NVML functions\n\n{GENERATED}\n",
         f"The library exports {len(names)} functions, and {len(names) - len(fixed)} answer from the"
@@ -139,12 +167,15 @@ def _functions_page() -> str:
         "| Function | Answer | Reason |\n|---|---|---|",
     ]
     for name in names:
-        answer = "`{}` | {}".format(*fixed[name]) if name in fixed else "The model |"
-        lines.append(f"| `{name}` | {answer} |")
+        if name in fixed:
+            lines.append(f"| `{name}` | `{fixed[name].result}` | {fixed[name].reason} |")
+        else:
+            lines.append(f"| `{name}` | The model | |")
     return "\n".join(lines) + "\n"
 
 
 def _descriptor(proto: Path) -> str:
+    """Compile a .proto file, and return its descriptor as JSON."""
     with tempfile.NamedTemporaryFile() as out:
         protoc = [sys.executable, "-m", "grpc_tools.protoc", f"--descriptor_set_out={out.name}"]
         subprocess.run([*protoc, f"--proto_path={proto.parent}", proto.name], check=True)
@@ -153,14 +184,15 @@ def _descriptor(proto: Path) -> str:
 
 
 def pages() -> dict[Path, str]:
-    found = {DOCS / "fields.md": _fields_page(), DOCS / "agent-flags.md": _flags_page()}
-    found[DOCS / "functions.md"] = _functions_page()
-    found.update(tables.pages())
-    found[DOCS.parent / "plugins/doc_fragments/sources.py"] = source_docs.fragment()
+    """Return the text that each generated file should have."""
+    texts = {DOCS / "fields.md": _fields_page(), DOCS / "agent-flags.md": _flags_page()}
+    texts[DOCS / "functions.md"] = _functions_page()
+    texts.update(tables.pages())
+    texts[DOCS.parent / "plugins/doc_fragments/sources.py"] = source_docs.fragment()
     changes = (DOCS.parent / "CHANGELOG.md").read_text()
-    found[DOCS.parent / "changelogs/changelog.yaml"] = changelog.for_ansible(changes)
+    texts[DOCS.parent / "changelogs/changelog.yaml"] = changelog.for_ansible(changes)
     for proto in (DOCS.parent / "schedulers").rglob("*.proto"):
-        found[proto.with_suffix(".json")] = _descriptor(proto)
+        texts[proto.with_suffix(".json")] = _descriptor(proto)
     blocks = {
         "profile": formats.PROFILE,
         "fault": fault_format.DEFINITION,
@@ -171,8 +203,8 @@ def pages() -> dict[Path, str]:
     }
     for name, block in blocks.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **block.schema()}
-        found[DOCS / f"schemas/{name}.json"] = json.dumps(schema, separators=(",", ":")) + "\n"
-    return found
+        texts[DOCS / f"schemas/{name}.json"] = json.dumps(schema, separators=(",", ":")) + "\n"
+    return texts
 
 
 if __name__ == "__main__":
