@@ -10,12 +10,13 @@ from support.tools import require
 
 
 @pytest.fixture
-def dice():
+def rng():
     return random.Random(SEED)
 
 
 @pytest.fixture
 def figure(record_property):
+    """Return a function that records a line for the run's summary."""
     return lambda text: record_property("figure", text)
 
 

@@ -46,14 +46,46 @@ from support.captures import OLD, query_text
 from support.tools import REPO
 
 WORD = re.compile(rb"[\w.:%+-]*\w")
-ODD_WORDS = (
-    (
-        "null N/A [] {} [[]] [null] '' - -1 0 1 7 72 255 65536 4294967295 9223372036854775807 1e308"
-        " nan inf 0.0001 0x10 true all 0s 1ms 999999d 100% 0% &a *a é \u00a0 0000:00:00.0 FFFF:FF:1F.7"
-    )
-    .encode()
-    .split(b" ")
-)
+ODD_WORDS = [
+    word.encode()
+    for word in [
+        "null",
+        "N/A",
+        "[]",
+        "{}",
+        "[[]]",
+        "[null]",
+        "''",
+        "-",
+        "-1",
+        "0",
+        "1",
+        "7",
+        "72",
+        "255",
+        "65536",
+        "4294967295",
+        "9223372036854775807",
+        "1e308",
+        "nan",
+        "inf",
+        "0.0001",
+        "0x10",
+        "true",
+        "all",
+        "0s",
+        "1ms",
+        "999999d",
+        "100%",
+        "0%",
+        "&a",
+        "*a",
+        "é",
+        "\u00a0",
+        "0000:00:00.0",
+        "FFFF:FF:1F.7",
+    ]
+]
 OVERRIDES = """\
 all: {failure: {mode: lost, xid: {code: 79}, after_calls: 2}, clocks: {sm_current: 5}}
 devices:
@@ -82,7 +114,8 @@ nvml remove 1
 nvml discover 0
 process 0,1 {"used_memory_mib":9,"name":"a","sm_util":5}
 """
-HOST, HERE = HostFacts("node-a", 2, gpu_count=2), store.Store.in_folder(".", print)
+HOST = HostFacts("node-a", 2, gpu_count=2)
+STORE = store.Store.in_folder(".", print)
 FLAGS = {"host_root": ".", "kernel_log": "", "feature_gates": "IMEXDownload=false"}
 CONTEXT = Context(
     agent_settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()), Desk()
@@ -92,7 +125,7 @@ H100 = resolve(profile.load("h100"), HOST, "h100")
 
 
 def node_of(resolved):
-    return HERE.with_profile(None, HOST.name, resolved, None)
+    return STORE.with_profile(None, HOST.name, resolved, None)
 
 
 def simulate(node):
@@ -117,8 +150,8 @@ def fuzz_profile(data):
 
 
 def fuzz_overrides(data):
-    Path(HERE.overrides_path).write_bytes(data)
-    node = HERE.read_overrides(node_of(H100))
+    Path(STORE.overrides_path).write_bytes(data)
+    node = STORE.read_overrides(node_of(H100))
     text = emitter.emit(node.overrides.document()).encode()
     try:
         assert entries.parse(text, "again") == node.overrides
@@ -132,9 +165,9 @@ def fuzz_campaign(data):
 
 
 def fuzz_capture(data):
-    made = importer.to_profile(reader.parse(data, "capture"), "capture", lambda _: None)
+    imported = importer.to_profile(reader.parse(data, "capture"), "capture", lambda _: None)
     try:
-        resolved = load_profile(document.dump(made).encode())
+        resolved = load_profile(document.dump(imported).encode())
     except DecafError as error:
         raise AssertionError(f"the imported profile does not load: {error}") from None
     simulate(node_of(resolved))
@@ -146,8 +179,9 @@ class Silent:
 
 
 def relay_daemon():
-    """The daemon's logic, with no thread and no socket."""
-    daemon, ports = Daemon.__new__(Daemon), Ports()
+    """Return the InfiniBand daemon's logic, with no thread and no socket."""
+    daemon = Daemon.__new__(Daemon)
+    ports = Ports()
     ports.refresh(node_of(H100))
     nodes = [{"name": name, "slot": slot} for slot, name in enumerate(("node-a", "peer"), 1)]
     vars(daemon).update(
@@ -163,15 +197,16 @@ def relay_daemon():
 
 
 def fuzz_relay(data):
-    """One frame's body to a line, from a peer that has the secret."""
+    """Give the relay each line as a frame's body, from a peer that has the secret."""
     daemon = relay_daemon()
     for body in data.split(b"\n"):
         daemon._from_peer("peer", frames.parse(body))
 
 
 def fuzz_request(data):
-    """One request to a line, of those that any user may send to the driver's socket."""
-    node, server = node_of(H100), DriverSocket(CONTEXT)
+    """Send each line as a request, of those that any user may send to the driver's socket."""
+    node = node_of(H100)
+    server = DriverSocket(CONTEXT)
     for line in data.replace(b"\0", b" ").split(b"\n")[:20]:
         node = server._do(Call([*map(os.fsdecode, line.split())], os.getpid(), os.geteuid()), node)
     CONTEXT.desk.stalled.clear()
@@ -203,23 +238,29 @@ SEEDS = {
 }
 
 
-def mutate(data, most, seed):
-    """Bytes at random rarely pass a schema, so most changes swap a word or drop a line."""
-    dice, words, lines = random.Random(seed), list(WORD.finditer(data)), data.split(b"\n")
-    if not words or (roll := dice.random()) < 0.3:
-        return atheris.Mutate(data, most)
+def mutate(data, max_size, seed):
+    """Change an input, mostly by a word or a line, as bytes at random rarely pass a schema."""
+    rng = random.Random(seed)
+    words = list(WORD.finditer(data))
+    roll = rng.random()
+    if not words or roll < 0.3:
+        return atheris.Mutate(data, max_size)
     if roll < 0.4:
-        del lines[dice.randrange(len(lines))]
+        lines = data.split(b"\n")
+        del lines[rng.randrange(len(lines))]
         return b"\n".join(lines)
-    old = dice.choice(words)
-    new = dice.choice(ODD_WORDS) if roll < 0.85 else dice.choice(words)[0]
-    return (data[: old.start()] + new + data[old.end() :])[:most]
+    old = rng.choice(words)
+    new = rng.choice(ODD_WORDS) if roll < 0.85 else rng.choice(words)[0]
+    mutated = data[: old.start()] + new + data[old.end() :]
+    return mutated[:max_size]
 
 
 def fuzz():
-    name, corpus = sys.argv.pop(1), Path(sys.argv[-1])
-    for number, text in enumerate(SEEDS[name]() if corpus.is_dir() else ()):
-        (corpus / f"seed-{number}").write_text(text)
+    name = sys.argv.pop(1)
+    corpus = Path(sys.argv[-1])
+    if corpus.is_dir():
+        for number, text in enumerate(SEEDS[name]()):
+            (corpus / f"seed-{number}").write_text(text)
 
     def one_input(data):
         with contextlib.suppress(DecafError):
@@ -232,7 +273,8 @@ def fuzz():
 def serve():
     for line in sys.stdin:
         with tempfile.TemporaryFile("w+", errors="replace") as log:
-            if not (pid := os.fork()):
+            pid = os.fork()
+            if pid == 0:
                 os.dup2(log.fileno(), 1)
                 os.dup2(log.fileno(), 2)
                 sys.argv[1:] = json.loads(line)
@@ -242,4 +284,7 @@ def serve():
             print(json.dumps([code, log.read()]), flush=True)
 
 
-fuzz() if sys.argv[1:] else serve()
+if sys.argv[1:]:
+    fuzz()
+else:
+    serve()

@@ -17,21 +17,27 @@ from support.tools import REPO, need, require, run
 SANITIZE = "-g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 
-def arguments(folder, short):
-    """A number of runs in CI, and else two minutes. An input that fails is kept in build/."""
-    (kept := REPO / "build/fuzz").mkdir(parents=True, exist_ok=True)
+def arguments(corpus, short):
+    """Return libFuzzer's arguments: `short` runs in CI, and else two minutes.
+
+    An input that fails is kept in build/fuzz.
+    """
+    failures = REPO / "build/fuzz"
+    failures.mkdir(parents=True, exist_ok=True)
     limit = size(f"-runs={short}", "-max_total_time=120")
-    return limit, f"-seed={SEED}", "-timeout=100", f"-artifact_prefix={kept}/", str(folder)
+    return limit, f"-seed={SEED}", "-timeout=100", f"-artifact_prefix={failures}/", str(corpus)
 
 
 def reach(log):
+    """Check that the fuzzer got into the code, and describe how far."""
     runs, edges = re.search(r"#(\d+)\s+DONE +cov: (\d+)", log).groups()
     assert int(edges) > 100
     return f"{int(runs):,} inputs reached {int(edges):,} edges"
 
 
 def test_the_state_reader(node, tmp_path, nvidia_header, figure):
-    header, program = tmp_path / "include/decaf_state.h", tmp_path / "fuzz"
+    header = tmp_path / "include/decaf_state.h"
+    program = tmp_path / "fuzz"
     run("make", "-C", REPO / "native", f"OUT={tmp_path}", f"PYTHON={sys.executable}", header)
     (tmp_path / "calls.c").write_text(sweep.source(nvidia_header, "fuzz_state.h"))
     cc = need("clang"), "-w", "-D_GNU_SOURCE", f"-I{header.parent}", f"-I{REPO}/native/tests"
@@ -42,9 +48,12 @@ def test_the_state_reader(node, tmp_path, nvidia_header, figure):
 
     environment = {**sweep.enrich(node), "FUZZED_STATE": str(node.state)}
     state = node.state.read_bytes()
-    live = state[layout.PAGE_SIZE + state[layout.GENERATION_AT] % 2 * layout.BUFFER_SIZE :]
-    records = live[: layout.SNAPSHOT.size + layout.SNAPSHOT.unpack_from(live)[0]]
-    (corpus := tmp_path / "corpus").mkdir()
+    live_buffer = state[layout.GENERATION_AT] % 2
+    live = state[layout.PAGE_SIZE + live_buffer * layout.BUFFER_SIZE :]
+    records_size = layout.SNAPSHOT.unpack_from(live)[0]
+    records = live[: layout.SNAPSHOT.size + records_size]
+    corpus = tmp_path / "corpus"
+    corpus.mkdir()
     for choice in range(96):
         (corpus / f"{choice}").write_bytes(
             bytes([choice, choice // 3]) + state[: layout.HEADER.size] + records
@@ -73,7 +82,8 @@ def fuzzers(tmp_path_factory):
     "target", ["profile", "overrides", "campaign", "capture", "relay", "request"]
 )
 def test_a_parser(target, fuzzers, tmp_path, figure):
-    (corpus := tmp_path / "corpus").mkdir()
+    corpus = tmp_path / "corpus"
+    corpus.mkdir()
     print(json.dumps([target, *arguments(corpus, 300)]), file=fuzzers.stdin, flush=True)
     code, log = json.loads(fuzzers.stdout.readline())
     assert code == 0, log[-6000:]

@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -35,8 +36,10 @@ def some(*values):
     return st.lists(one_of(*values), min_size=1, max_size=3)
 
 
-GPU, STATE = one_of(0, 1, "all", [0, 1], "1,0"), one_of("present", "present", "absent")
-SMALL, TIME = st.integers(0, 100), one_of("1h", "2d")
+GPU = one_of(0, 1, "all", [0, 1], "1,0")
+STATE = one_of("present", "present", "absent")
+SMALL = st.integers(0, 100)
+TIME = one_of("1h", "2d")
 VALUES = {
     "pcie.current_link_width": one_of(4, 8, None),
     "remapped_rows": one_of({"pending": True}, None),
@@ -62,22 +65,25 @@ KINDS = {
 }
 
 
-def aimed(options, **more):
-    parts = st.tuples(options, block({"gpu": GPU}, state=STATE))
-    return parts.map(lambda pair: {**pair[0], **pair[1], **more})
+def with_gpu(options, **fixed):
+    """Add a GPU, perhaps a state, and the `fixed` options to a strategy for a module's options."""
+    targets = block({"gpu": GPU}, state=STATE)
+    return st.builds(lambda drawn, target: {**drawn, **target, **fixed}, options, targets)
 
 
-ENTRY = st.one_of([aimed(options, kind=kind) for kind, options in KINDS.items()])
+ENTRY = st.one_of([with_gpu(options, kind=kind) for kind, options in KINDS.items()])
 STEP = block({"command": one_of("fault"), "gpu": GPU, "name": one_of(*GPU_FAULTS), "after": TIME})
-OF_THE_NODE = {
-    **{kind: aimed(options) for kind, options in KINDS.items()},
+NODE_MODULES = {
+    **{kind: with_gpu(options) for kind, options in KINDS.items()},
     "faults": block({"faults": st.lists(ENTRY, max_size=3)}, exclusive=st.booleans()),
     "campaign": block(
         {"name": one_of("a", "b"), "schedule": st.lists(STEP, max_size=2)},
         start=one_of("2099-01-01T00:00:00Z"),
         state=STATE,
     ),
-    "mig": aimed(block(instances=some("1g.10gb", "3g.40gb", {"profile": "2g.20gb", "count": 2}))),
+    "mig": with_gpu(
+        block(instances=some("1g.10gb", "3g.40gb", {"profile": "2g.20gb", "count": 2}))
+    ),
     "gpu_reset": block({"gpu": GPU}),
     "reset": block(gpu=GPU),
     "node_info": block(gpu=GPU),
@@ -85,7 +91,7 @@ OF_THE_NODE = {
     "survey_info": block(),
 }
 PATHS = one_of("/etc/a.conf", "/etc/new/deep/b.conf")
-OF_THE_HOST = {
+HOST_MODULES = {
     "preflight": block(),
     "infiniband_check": block(running=some("a", "b"), timeout=st.just(0)),
     "supply": st.one_of(
@@ -102,7 +108,7 @@ OF_THE_HOST = {
     ),
 }
 # These run on the controller, where they change nothing or go through `supply`.
-OF_THE_CONTROLLER = {
+CONTROLLER_MODULES = {
     "agent_config",
     "campaign_delivery",
     "campaign_plan",
@@ -117,7 +123,9 @@ OF_THE_CONTROLLER = {
 
 
 def call(name, options, *, check=False):
-    out, arguments = io.StringIO(), {**options, "_ansible_check_mode": check}
+    """Run a module in this process, and return its result."""
+    out = io.StringIO()
+    arguments = {**options, "_ansible_check_mode": check}
     with mock.patch.object(sys, "path", [str(REPO), *sys.path]):
         module = importlib.import_module(f"plugins.modules.{name}")
     with patch_module_args(arguments), contextlib.redirect_stdout(out), pytest.raises(SystemExit):
@@ -125,24 +133,28 @@ def call(name, options, *, check=False):
     return json.loads(out.getvalue())
 
 
-def hold_to_the_law(name, options, look):
-    before = look()
+def check_idempotence(name, options, snapshot):
+    """Run a module in check mode and then twice, comparing `snapshot()` after each."""
+    before = snapshot()
     predicted = call(name, options, check=True)
-    assert look() == before
+    assert snapshot() == before
     first = call(name, options)
     if first.get("failed"):
-        assert look() == before
+        assert snapshot() == before
         return
-    after = look()
+    after = snapshot()
     assert predicted["changed"] == first["changed"]
     assert first["changed"] or after == before
     again = call(name, options)
-    assert (again.get("msg"), again.get("changed"), look()) == (None, False, after)
+    assert (again.get("msg"), again.get("changed"), snapshot()) == (None, False, after)
 
 
 def ctl_in_this_process():
+    """Return a stand-in for `subprocess` that runs the ctl without starting a process."""
+
     def run(command, input, **_):
-        stdin, out = io.TextIOWrapper(io.BytesIO(input)), io.StringIO()
+        stdin = io.TextIOWrapper(io.BytesIO(input))
+        out = io.StringIO()
         with mock.patch.object(sys, "stdin", stdin), contextlib.redirect_stdout(out):
             if "apply-for-module" in command:
                 main._apply_for_a_module(dry_run="--dry-run" in command)
@@ -153,43 +165,42 @@ def ctl_in_this_process():
     return SimpleNamespace(run=run)
 
 
-def tasks(name, modules, most_before):
-    """Some others, and then this one."""
-    anything = st.one_of([st.tuples(st.just(x), options) for x, options in modules.items()])
-    return st.lists(anything, max_size=most_before), modules[name]
+def tasks(name, modules, max_earlier):
+    """Return strategies for some earlier tasks, and for the options of the module `name`."""
+    any_task = st.one_of([st.tuples(st.just(other), options) for other, options in modules.items()])
+    return st.lists(any_task, max_size=max_earlier), modules[name]
 
 
 def test_no_module_is_left_out():
     modules = {path.stem for path in (REPO / "plugins/modules").glob("*.py")}
-    assert modules == {*OF_THE_NODE, *OF_THE_HOST, *OF_THE_CONTROLLER}
+    assert modules == {*NODE_MODULES, *HOST_MODULES, *CONTROLLER_MODULES}
 
 
-@pytest.mark.parametrize("name", OF_THE_NODE)
+@pytest.mark.parametrize("name", NODE_MODULES)
 def test_a_module_of_the_node(name, tmp_path, monkeypatch):
     node = Node(tmp_path / "var/lib/nvml-mock/driver/config")
     (tmp_path / "usr/local/bin/nvml-mock-ctl").mkdir(parents=True)
     node.folder.mkdir(parents=True)
     node.load(gpus=2)
-    shutil.copytree(
-        node.folder, pristine := tmp_path / "pristine", ignore=lambda *_: [".state.bin.mapped"]
-    )
+    pristine = tmp_path / "pristine"
+    shutil.copytree(node.folder, pristine, ignore=lambda *_: [".state.bin.mapped"])
     monkeypatch.syspath_prepend(REPO)
     monkeypatch.setenv("MOCK_NVML_CONFIG", str(node.config))
     monkeypatch.setattr("plugins.module_utils._ctl.subprocess", ctl_in_this_process())
     monkeypatch.setattr("decaf_ctl.timekeeper.ensure", lambda *_: None)
 
-    def look():
+    def snapshot():
         status = node.do("status")
         settings = [(gpu["settings"], gpu["mig_devices"]) for gpu in status["gpus"]]
         return status["overrides"], settings, node.do("history")["faults"]
 
-    @for_all(8, 150, *tasks(name, OF_THE_NODE, 3))
+    @for_all(8, 150, *tasks(name, NODE_MODULES, 3))
     def law(earlier, options):
         shutil.rmtree(node.folder)
         shutil.copytree(pristine, node.folder)
         for other, its_options in earlier:
             call(other, {**its_options, "root": str(tmp_path)})
-        hold_to_the_law(name, {**options, "root": str(tmp_path)}, look)
+        check_idempotence(name, {**options, "root": str(tmp_path)}, snapshot)
 
     law()
 
@@ -202,28 +213,33 @@ def root(tmp_path_factory):
     fleet.play("uninstall")
 
 
-@pytest.mark.parametrize("name", OF_THE_HOST)
+@pytest.mark.parametrize("name", HOST_MODULES)
 def test_a_module_of_the_host(name, root, tmp_path):
     (root / "etc/a.conf").write_text("the site's own")
 
     def complete(options):
-        sources = {
-            key: tmp_path / path.rpartition("/")[2] for key, path in options.get("sent", {}).items()
-        }
-        for source in sources.values():
+        """Add the options that only this host can give: its root, its release and sent files."""
+        completed = {**options, "root": str(root)}
+        sent = {}
+        for key, path in options.get("sent", {}).items():
+            source = tmp_path / os.path.basename(path)
             source.write_text(source.name)
-        release = (root / "opt/decaf/current").resolve().name
-        own = {"sent": {key: str(path) for key, path in sources.items()}} if sources else {}
+            sent[key] = str(source)
+        if sent:
+            completed["sent"] = sent
         if "wanted" in options:
-            own["wanted"] = {**options["wanted"], "release": release}
-        return {**options, **own, "root": str(root)}
+            release = (root / "opt/decaf/current").resolve().name
+            completed["wanted"] = {**options["wanted"], "release": release}
+        return completed
 
-    def look():
-        paths = (x for part in ("etc", "opt/a", "usr") for x in (root / part).rglob("*"))
+    def snapshot():
+        paths = []
+        for folder in ("etc", "opt/a", "usr"):
+            paths.extend((root / folder).rglob("*"))
         return {path: path.read_bytes() for path in paths if path.is_file()}
 
-    @for_all(5, 40, OF_THE_HOST[name])
+    @for_all(5, 40, HOST_MODULES[name])
     def law(options):
-        hold_to_the_law(name, complete(options), look)
+        check_idempotence(name, complete(options), snapshot)
 
     law()

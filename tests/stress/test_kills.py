@@ -16,26 +16,32 @@ class Writer:
     """Each batch raises GPU 0's memory, and leaves a process of its own on another GPU."""
 
     def __init__(self, node, board, path):
-        self.node, self.board, self.path = node, board, path
-        self.number, self.acknowledged = 1, set()
+        self.node = node
+        self.board = board
+        self.path = path
+        self.number = 1
+        self.acknowledged = set()
 
     def start(self):
+        """Start a ctl that applies the next batch, and return its pid."""
         self.number += 1
-        own = {"command": "process", "gpu": 2 + self.number % 6, "pid": self.number}
-        common = {"command": "set", "gpu": 0, "values": races.change(self.number)}
-        self.path.write_text(json.dumps([common, own]))
+        add_process = {"command": "process", "gpu": 2 + self.number % 6, "pid": self.number}
+        set_memory = {"command": "set", "gpu": 0, "values": races.change(self.number)}
+        self.path.write_text(json.dumps([set_memory, add_process]))
         return forked_ctl(self.node, "apply", self.path)
 
     def finish(self, pid, *, kill=False):
+        """Wait for a ctl, or kill it, and return its exit code."""
         code = outcome(pid, kill=kill)
-        assert code in (0, -signal.SIGKILL * kill)
+        allowed = (0, -signal.SIGKILL) if kill else (0,)
+        assert code in allowed
         if not code:
             self.board.acknowledged = self.number
             self.acknowledged.add(self.number)
         return code
 
     def check_and_clear(self):
-        """A change that was killed may have landed, but then whole."""
+        """Check that every acknowledged batch has landed, and remove their processes."""
         self.finish(self.start())
         listed = self.node.smi("--query-compute-apps=pid", "--format=csv,noheader").stdout
         assert self.acknowledged <= set(map(int, listed.split()))
@@ -43,25 +49,29 @@ class Writer:
         self.acknowledged.clear()
 
 
-def test_no_kill_tears_a_reading_sticks_a_reader_or_loses_a_change(agent, tmp_path, dice, figure):
+def test_no_kill_tears_a_reading_sticks_a_reader_or_loses_a_change(agent, tmp_path, rng, figure):
     program = tmp_path / "tests/races"
     run("make", "-C", REPO / "native", f"OUT={tmp_path}", f"PYTHON={sys.executable}", program)
     agent.write("extends: h100")
-    start_up, kills = timed(agent.start), Counter()
+    start_up = timed(agent.start)
+    kills = Counter()
     command = "nice", "-n19", program, native.path(native.LIBRARY)
     with races.readers(agent.node, tmp_path, *command) as board:
         writer = Writer(agent.node, board, tmp_path / "batch.json")
         while sum(kills.values()) < size(40, 10_000):
             # Measured afresh, so that the kills spread over a change on any machine.
-            if not writer.acknowledged or dice.random() < 0.2:
+            if not writer.acknowledged or rng.random() < 0.2:
                 one_change = timed(lambda: writer.finish(writer.start()))
-            pid, victim = writer.start(), dice.choices(["ctl", "agent", "starting"], [6, 1, 1])[0]
+            pid = writer.start()
+            victim = rng.choices(["ctl", "agent", "starting"], [6, 1, 1])[0]
             if victim == "ctl":
-                time.sleep(dice.uniform(0, one_change))
-                kills[victim] += bool(writer.finish(pid, kill=True))
-                document = agent.node.do("status")["overrides"]["devices"]
-                used = document["0"]["memory"]["used_bytes"]
-                assert document[str(2 + used % 6)]["processes"][-1]["pid"] == used
+                time.sleep(rng.uniform(0, one_change))
+                if writer.finish(pid, kill=True):
+                    kills[victim] += 1
+                # A change that was killed may have landed, but then whole.
+                devices = agent.node.do("status")["overrides"]["devices"]
+                used = devices["0"]["memory"]["used_bytes"]
+                assert devices[str(2 + used % 6)]["processes"][-1]["pid"] == used
             else:
                 if victim == "agent":
                     eventually(lambda: agent.status.get("ready"))
@@ -69,7 +79,7 @@ def test_no_kill_tears_a_reading_sticks_a_reader_or_loses_a_change(agent, tmp_pa
                 else:
                     agent.stop(signal.SIGKILL)
                     agent.spawn()
-                time.sleep(dice.uniform(0, 2 * one_change if victim == "agent" else start_up))
+                time.sleep(rng.uniform(0, 2 * one_change if victim == "agent" else start_up))
                 assert agent.stop(signal.SIGKILL) == -signal.SIGKILL, agent.log.read_text()
                 kills[victim] += 1
                 agent.spawn()

@@ -23,25 +23,36 @@ RUNBOOK = (
 )
 
 
-def test_memory_descriptors_and_threads_stay_flat(agent, dice, figure):
+def test_memory_descriptors_and_threads_stay_flat(agent, rng, figure):
     agent.start("--ib-mode=full")
-    node, process = GpuNode(agent.node.config), psutil.Process(agent.process.pid)
+    node = GpuNode(agent.node.config)
+    process = psutil.Process(agent.process.pid)
     sh = Operator(agent)
     sh.environment["ROOT"] = agent.root
 
     def passes():
         return int(re.search(r"(?m)^decaf_reconciles_total (\d+)", agent.get("/metrics")[1])[1])
 
+    def wait_for_a_pass(before):
+        """Return the count of passes, once it is above `before`."""
+        eventually(lambda: passes() > before)
+        return passes()
+
     def work(count):
-        """Faults, steps of a runbook, resyncs, new profiles, bad edits and lost state files."""
-        now, last = passes(), passes() + count
+        """Keep the agent busy for `count` passes. Return its megabytes and open descriptors.
+
+        It gets faults, steps of a runbook, resyncs, new profiles, bad edits and lost state files.
+        """
+        now = passes()
+        last = now + count
         while now < last:
-            roll = dice.random()
+            roll = rng.random()
             if roll < 0.1:
-                sh(dice.choice(RUNBOOK))
+                sh(rng.choice(RUNBOOK))
                 agent.process.send_signal(signal.SIGHUP)  # A fault may have refused the step.
             elif roll < 0.8:
-                name, gpu = dice.choice(FAULTS), dice.randrange(2)
+                name = rng.choice(FAULTS)
+                gpu = rng.randrange(2)
                 assert node.remove_fault(name, gpu) or node.add_fault(name, gpu)
             elif roll < 0.9:
                 agent.process.send_signal(signal.SIGHUP)
@@ -50,20 +61,21 @@ def test_memory_descriptors_and_threads_stay_flat(agent, dice, figure):
                 agent.write(f"extends: h100\nsystem: {{num_devices: 2, driver_version: {version}}}")
             else:
                 agent.node.state.unlink(missing_ok=True)
-            now = eventually(lambda before=now: (after := passes()) > before and after)
+            now = wait_for_a_pass(now)
         eventually(lambda: not process.net_connections("tcp")[1:])
         return process.memory_info().rss / 1e6, process.num_fds()
 
     for line in RUNBOOK:  # Each imports its handler.
         sh(line)
-    warm, count = work(size(100, 1500)), size(200, 10_000)
-    end = work(count)
-    steps = {x["step"] for x in agent.node.do("history")["steps"]}
+    warm_mb, warm_fds = work(size(100, 1500))
+    count = size(200, 10_000)
+    end_mb, end_fds = work(count)
+    steps = {step["step"] for step in agent.node.do("history")["steps"]}
     assert {"module-unload", "gpu-reset", "pci-remove", "service-start"} <= steps
-    assert end[0] < warm[0] + 2
+    assert end_mb < warm_mb + 2
     # The main thread, and those of the probes, InfiniBand and the driver's socket.
-    eventually(lambda: process.num_fds() <= warm[1] and process.num_threads() <= 4)
+    eventually(lambda: process.num_fds() <= warm_fds and process.num_threads() <= 4)
     figure(
-        f"agent: {warm[0]:.1f} MB and {warm[1]} descriptors once warm,"
-        f" {end[0]:.1f} MB and {end[1]} after {count:,} more passes"
+        f"agent: {warm_mb:.1f} MB and {warm_fds} descriptors once warm,"
+        f" {end_mb:.1f} MB and {end_fds} after {count:,} more passes"
     )

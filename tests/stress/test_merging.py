@@ -26,30 +26,32 @@ DEVICES = st.dictionaries(st.integers(0, 3), TREE).map(
 
 
 def newest(layers, path):
-    """The last layer to speak of a path decides, and a null over its block speaks of it."""
+    """Return what the last layer that sets a path gives it. A null over its block sets it too."""
     for layer in reversed(layers):
+        value = layer
         for key in path.split("."):
-            if key not in layer:
+            if key not in value:
                 break
-            if (layer := layer[key]) is None:
+            value = value[key]
+            if value is None:
                 return None
         else:
-            return layer
+            return value
     return None
 
 
 @for_all(100, 3000, TREE, TREE, TREE, TREE)
-def test_the_last_layer_to_speak_decides(defaults, device, for_every, own):
-    layers = merge({}, defaults), device, for_every, own
+def test_the_last_layer_to_speak_decides(defaults, device, for_every, for_one):
+    layers = merge({}, defaults), device, for_every, for_one
     before = copy.deepcopy(layers)
     system = {"driver_version": "1.0"}
     described = Profile({"system": system, "device_defaults": layers[0], "devices": [device, {}]})
-    node = Node("node-a", described, Overrides(for_every, {0: own}, {}, ()))
-    for index, speaking in enumerate((layers, layers[::2])):
+    node = Node("node-a", described, Overrides(for_every, {0: for_one}, {}, ()))
+    for index, its_layers in enumerate((layers, layers[::2])):
         gpu = node.overridden(index)
         assert None not in flatten(gpu.fields).values()
         for path in ("x", "a.x", "b.x", "b.y", "a.p.x", "a.p.y", "a.q.x", "a.q.y"):
-            assert get(gpu.fields, path) == gpu.value(path) == newest(speaking, path)
+            assert get(gpu.fields, path) == gpu.value(path) == newest(its_layers, path)
     assert layers == before
 
 
@@ -64,22 +66,23 @@ def test_devices_merge_by_index_in_any_order(lower, upper):
     merged = profile.overlay({"devices": lower}, {"devices": upper or None}).get("devices", [])
     backwards = profile.overlay({"devices": lower[::-1]}, {"devices": upper[::-1] or None})
     assert backwards.get("devices", []) == merged
+    lower_by_index = {device["index"]: device for device in lower}
+    upper_by_index = {device["index"]: device for device in upper}
     for device in merged:
-        own = [
-            next((x for x in side if x["index"] == device["index"]), {}) for side in (lower, upper)
-        ]
+        index = device["index"]
+        layers = [lower_by_index.get(index, {}), upper_by_index.get(index, {})]
         for path in flatten(device):
-            assert get(device, path) == newest(own, path)
+            assert get(device, path) == newest(layers, path)
 
 
 @for_all(100, 3000, ODD_TEXT)
 def test_text_that_is_taken_is_saved_as_it_is(text):
-    given = {"all": {"processes": [{"pid": 1, "name": text}]}}
+    overrides = {"all": {"processes": [{"pid": 1, "name": text}]}}
     try:
-        taken = entries.OVERRIDES.read(document.wrap(given), "", Reader())
+        accepted = entries.OVERRIDES.read(document.wrap(overrides), "", Reader())
     except DecafError:
         return
-    assert entries.parse(emitter.emit(taken).encode(), "test").all == taken["all"]
+    assert entries.parse(emitter.emit(accepted).encode(), "test").all == accepted["all"]
 
 
 KEYS = st.sampled_from(["a", "0", "for", "on", "a-b"]) | ODD_TEXT

@@ -22,7 +22,7 @@ SECRET = "root's own\n" * 1000
 
 @pytest.fixture
 def folder(as_root):
-    """One that others can enter, unlike pytest's."""
+    """Yield a folder that other users can enter, unlike pytest's."""
     with tempfile.TemporaryDirectory(prefix="decaf-") as name:
         os.chmod(name, 0o755)
         yield Path(name)
@@ -36,6 +36,8 @@ def agent(folder):
 
 
 def as_nobody(work):
+    """Run `work` in a child as the user nobody, and return its exit code."""
+
     def dropped():
         os.setgroups([])
         os.setgid(NOBODY.pw_gid)
@@ -62,7 +64,7 @@ def test_anyone_reads_and_only_root_writes_whatever_the_umask(agent, folder):
     assert run(smi, "-r", "-i", "0", env={}, check=False, **AS_NOBODY).returncode == 4
     assert node.state.read_bytes() == before
 
-    paths = [x for x in agent.root.rglob("*") if not x.is_char_device() and x.exists()]
+    paths = [path for path in agent.root.rglob("*") if not path.is_char_device() and path.exists()]
     locks = [path for path in paths if path.suffix == ".lock"]
     assert len(locks) == 3
     assert as_nobody(lambda: sum(os.access(path, os.R_OK) for path in locks)) == 0
@@ -75,22 +77,30 @@ def test_anyone_reads_and_only_root_writes_whatever_the_umask(agent, folder):
 
 
 NAMES = [
-    *("overrides.yaml", "overrides.yaml.lock", "journal.jsonl", "journal.jsonl.1", "state.bin"),
-    *(".overrides.yaml.partial", ".state.bin.partial", ".state.bin.mapped"),
+    "overrides.yaml",
+    "overrides.yaml.lock",
+    "journal.jsonl",
+    "journal.jsonl.1",
+    "state.bin",
+    ".overrides.yaml.partial",
+    ".state.bin.partial",
+    ".state.bin.mapped",
 ]
 
 
 @pytest.mark.parametrize("plant", [os.symlink, os.link])
 @pytest.mark.parametrize("name", NAMES)
 def test_root_writes_through_no_link_in_a_user_s_node(folder, plant, name):
-    (victim := folder / "victim").write_text(SECRET)
-    (own := folder / "own").mkdir()
-    node = Node(own)
+    victim = folder / "victim"
+    victim.write_text(SECRET)
+    user_folder = folder / "own"
+    user_folder.mkdir()
+    node = Node(user_folder)
     node.config.write_text("extends: t4")
-    plant(victim, own / name)
-    shutil.chown(own, "nobody")
+    plant(victim, user_folder / name)
+    shutil.chown(user_folder, "nobody")
     if plant is os.symlink:
-        os.lchown(own / name, NOBODY.pw_uid, NOBODY.pw_gid)
+        os.lchown(user_folder / name, NOBODY.pw_uid, NOBODY.pw_gid)
     for line in ("reset", "temp --gpu 0 80"):
         assert "root's own" not in node.attempt(line).out
     node.smi("-r", "-i", "0")
@@ -98,8 +108,10 @@ def test_root_writes_through_no_link_in_a_user_s_node(folder, plant, name):
 
 
 def test_the_agent_follows_no_link_out_of_a_user_s_root_nor_to_a_kernel_log(agent, folder):
-    (outside := folder / "outside").mkdir()
-    (victim := outside / "victim").write_text(SECRET)
+    outside = folder / "outside"
+    outside.mkdir()
+    victim = outside / "victim"
+    victim.write_text(SECRET)
     agent.kernel_log.unlink()
     links = {agent.kernel_log: victim, agent.root / "run": outside}
     links[agent.driver / "usr" / native.SMI] = victim

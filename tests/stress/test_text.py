@@ -31,7 +31,7 @@ def test_containerd_s_files(tmp_path):
         paths = config.Paths("/etc/config.toml", f"/etc/{text}/50-mokka.toml")
         plan = config.plan(HostRoot(str(tmp_path)), paths, "version = 2\n", (1, 7), f"/{text}")
         assert tomlkit.parse(plan.main) == {"version": 2, "imports": [paths.drop_in]}
-        own = tomlkit.parse(plan.drop_in)["plugins"][config.NRI]
-        assert own == {"disable": False, "socket_path": f"/{text}"}
+        nri = tomlkit.parse(plan.drop_in)["plugins"][config.NRI]
+        assert nri == {"disable": False, "socket_path": f"/{text}"}
 
     law()

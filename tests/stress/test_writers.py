@@ -21,17 +21,19 @@ for watts in range(301, 321):
 
 def test_fifty_writers_and_eight_setters_lose_no_update(agent, figure):
     agent.write("extends: h100")
-    node, each, start = agent.start().node, size(2, 10), time.monotonic()
+    node = agent.start().node
+    changes_per_writer = size(2, 10)
+    start = time.monotonic()
 
     def write(writer):
-        for pid in range(writer * each + 1, (writer + 1) * each + 1):
+        for pid in range(writer * changes_per_writer + 1, (writer + 1) * changes_per_writer + 1):
             node.do(f"process add --gpu {writer % 8} --pid {pid}")
 
     setters = [forked(lambda n=n: node.python(SET_LIMITS.format(n)).returncode) for n in range(8)]
     writers = [forked(lambda n=n: write(n)) for n in range(WRITERS)]
     assert set(map(outcome, writers + setters)) == {0}
     listed = node.smi("--query-compute-apps=pid", "--format=csv,noheader").stdout.split()
-    assert sorted(map(int, listed)) == list(range(1, WRITERS * each + 1))
+    assert sorted(map(int, listed)) == list(range(1, WRITERS * changes_per_writer + 1))
     assert {node.query("power.limit", gpu) for gpu in range(8)} == {"320.00"}
     figure(f"writers: {WRITERS} made {len(listed)} changes in {time.monotonic() - start:.1f} s")
 

@@ -17,8 +17,10 @@ from support.tools import BIN, eventually, run
 
 class Agent:
     def __init__(self, folder):
-        self.root, self.profile = folder / "root", folder / "profile.yaml"
-        self.kernel_log, self.log = folder / "kmsg", folder / "agent.log"
+        self.root = folder / "root"
+        self.profile = folder / "profile.yaml"
+        self.kernel_log = folder / "kmsg"
+        self.log = folder / "agent.log"
         self.driver = self.root / "var/lib/nvml-mock/driver"
         self.node = Node(self.driver / "config")
         self.process = None
@@ -26,11 +28,13 @@ class Agent:
         self.write("extends: h100\nsystem: {num_devices: 2}\n")
 
     def write(self, text, path=None):
+        """Replace the profile, or the file at `path`, in one step."""
         path = path or self.profile
         path.with_suffix(".new").write_text(text)
         path.with_suffix(".new").rename(path)
 
     def spawn(self, *flags, prefix=(), program=(BIN / "node-agent",), **variables):
+        """Start the agent's process, without waiting for it."""
         environment = {
             "PATH": os.environ["PATH"],
             "NODE_NAME": "node-a",
@@ -51,14 +55,16 @@ class Agent:
             )
         return self
 
-    def start(self, *flags, **how):
-        self.spawn(*flags, **how)
+    def start(self, *flags, **options):
+        """Start the agent, and wait until it is ready."""
+        self.spawn(*flags, **options)
         eventually(lambda: self.process.poll() is not None or self.status.get("ready"))
         assert self.process.poll() is None, self.log.read_text()
         return self
 
-    def refusal(self, *flags, **how):
-        assert self.spawn(*flags, **how).process.wait(30) == 1
+    def refusal(self, *flags, **options):
+        """Start an agent that must refuse to run, and return its one line of error."""
+        assert self.spawn(*flags, **options).process.wait(30) == 1
         (line,) = self.log.read_text().splitlines()
         assert line.startswith("node-agent: ")
         return line
@@ -68,7 +74,7 @@ class Agent:
         return self.process.wait(60)
 
     def freeze(self):
-        """Under the writers' lock, so that the agent does not stop while it holds that."""
+        """Stop the agent with SIGSTOP, at a time when it does not hold the writers' lock."""
         with Store.in_folder(str(self.node.folder), print).locked(30):
             self.process.send_signal(signal.SIGSTOP)
             os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
@@ -91,8 +97,13 @@ class Agent:
 
     @property
     def cdi_paths(self):
-        edits = {device["name"]: device["containerEdits"] for device in self.cdi["devices"]}
-        return {name: [x["path"] for x in edit["deviceNodes"]] for name, edit in edits.items()}
+        """Return the paths of each CDI device's nodes, by the device's name."""
+        paths = {}
+        for device in self.cdi["devices"]:
+            paths[device["name"]] = [
+                node["path"] for node in device["containerEdits"]["deviceNodes"]
+            ]
+        return paths
 
     @property
     def port(self):
@@ -109,28 +120,26 @@ class Agent:
         return status, json.loads(body)
 
     def smi(self, *words):
-        """The staged binary, with no environment."""
+        """Run the staged nvidia-smi, with no environment."""
         return run(self.driver / "usr/bin/nvidia-smi", *words, env={}, check=False)
 
     def client(self, code):
         return client(self.driver, code)
 
     def files(self):
-        """os.walk skips a folder that the agent removes meanwhile."""
-        paths = (
-            f"{top}/{name}"
-            for top, folders, names in os.walk(self.root)
-            for name in folders + names
-        )
-        return sorted(
-            os.path.relpath(x, self.root)
-            for x in paths
-            if os.path.islink(x) or not os.path.isdir(x)
-        )
+        """List the files and links under the host root."""
+        paths = []
+        # os.walk skips a folder that the agent removes meanwhile.
+        for top, folders, names in os.walk(self.root):
+            for name in folders + names:
+                path = f"{top}/{name}"
+                if os.path.islink(path) or not os.path.isdir(path):
+                    paths.append(os.path.relpath(path, self.root))
+        return sorted(paths)
 
 
 def client(driver, code):
-    """A client that says nothing until it is sent a line, and then runs `code`."""
+    """Start an NVML client that waits for a line of input, and then runs `code`."""
     program = (
         f"import ctypes; ctypes.CDLL({str(driver / 'usr/lib64/libnvidia-ml.so.1')!r})\n"
         "from pynvml import *\nnvmlInit(); gpu = nvmlDeviceGetHandleByIndex(0)\n"

@@ -87,10 +87,15 @@ Processes
 
 
 def query_text(name="Tesla V100-PCIE-16GB", device="1DB4", count=2):
-    """`nvidia-smi -q` in the layout of driver 470, with most of its lines left out."""
+    """Return `nvidia-smi -q` in the layout of driver 470, with most of its lines left out."""
     lines = ["", "=====NVSMI LOG=====", "", "Driver Version: 470.10", f"Attached GPUs: {count}"]
     for n in range(count):
-        own = _GPU.format(name=name, device=device, n=n).splitlines()
-        lines += [f"GPU 00000000:E{n}:00.0", *(f"    {line}" for line in own), ""]
-    split = (line.partition(": ") for line in lines)
-    return "".join(f"{key:42}: {value}\n" if value else f"{key}\n" for key, _, value in split)
+        lines.append(f"GPU 00000000:E{n}:00.0")
+        for line in _GPU.format(name=name, device=device, n=n).splitlines():
+            lines.append(f"    {line}")
+        lines.append("")
+    text = ""
+    for line in lines:
+        key, _, value = line.partition(": ")
+        text += f"{key:42}: {value}\n" if value else f"{key}\n"
+    return text

@@ -16,13 +16,13 @@ MODULE = "github.com/containerd/containerd/v2/cmd/containerd@v2.4.2"
 
 
 def debian_s():
-    """containerd 1.7, from the lab's image."""
+    """Return containerd 1.7, from the lab's image."""
     download()
     return ensure_image()[0] / "usr/bin/containerd"
 
 
 def newest():
-    """The build that scenario `containers` uses, or the one in $DECAF_CONTAINERD."""
+    """Return the build that scenario `containers` uses, or the one in $DECAF_CONTAINERD."""
     download()
     folder = Path(os.environ.get("DECAF_CONTAINERD") or CACHE / "go-tools-1")
     if not (folder / "containerd").exists():
@@ -36,7 +36,8 @@ class Host:
     """The agent's root, with containerd and stand-ins for the toolkit, which nothing runs."""
 
     def __init__(self, agent, containerd):
-        self.agent, self.root = agent, agent.root
+        self.agent = agent
+        self.root = agent.root
         self.put("/usr/bin/containerd", "")
         shutil.copy(containerd, self.root / "usr/bin/containerd")
         (self.root / "usr/bin/containerd").chmod(0o755)
@@ -58,7 +59,7 @@ class Host:
         (self.root / path[1:]).write_text(text)
 
     def dump(self):
-        """Only `migrate` shows what containerd 2.0 makes of a version 2 config."""
+        """Return containerd's view of its config. In 2.0, only `migrate` shows that of a version 2 file."""
         is_2_0 = re.search(r" v?2\.0\.", run("chroot", self.root, "containerd", "--version").stdout)
         verb = "migrate" if is_2_0 else "dump"
         return tomllib.loads(run("chroot", self.root, "containerd", "config", verb).stdout)

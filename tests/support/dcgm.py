@@ -11,12 +11,14 @@ import pynvml as nvml
 
 
 def _field(number):
+    """Return a function that reads one NVML field of a GPU."""
+
     def read(gpu):
-        (found,) = nvml.nvmlDeviceGetFieldValues(gpu, [number])
-        if found.nvmlReturn:
-            raise nvml.NVMLError(found.nvmlReturn)
-        is_short = found.valueType == nvml.NVML_VALUE_TYPE_UNSIGNED_INT
-        return found.value.uiVal if is_short else found.value.ullVal
+        (field,) = nvml.nvmlDeviceGetFieldValues(gpu, [number])
+        if field.nvmlReturn:
+            raise nvml.NVMLError(field.nvmlReturn)
+        is_short = field.valueType == nvml.NVML_VALUE_TYPE_UNSIGNED_INT
+        return field.value.uiVal if is_short else field.value.ullVal
 
     return read
 
@@ -29,14 +31,14 @@ def _inforom_is_valid(gpu):
 
 
 def _sram_is_past_threshold(gpu):
-    nvml.nvmlDeviceGetSramEccErrorStatus(
-        gpu, ctypes.byref(status := nvml.c_nvmlEccSramErrorStatus_v1_t())
-    )
+    status = nvml.c_nvmlEccSramErrorStatus_v1_t()
+    nvml.nvmlDeviceGetSramEccErrorStatus(gpu, ctypes.byref(status))
     return status.bThresholdExceeded
 
 
 def _fabric_status(gpu):
-    nvml.nvmlDeviceGetGpuFabricInfoV(gpu, ctypes.byref(info := nvml.c_nvmlGpuFabricInfoV_t()))
+    info = nvml.c_nvmlGpuFabricInfoV_t()
+    nvml.nvmlDeviceGetGpuFabricInfoV(gpu, ctypes.byref(info))
     return 4 if info.state == nvml.NVML_GPU_FABRIC_STATE_COMPLETED and info.status else info.state
 
 
@@ -65,11 +67,13 @@ class Exporter:
     def __init__(self):
         self.gpus = list(map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())))
         self.uuids = list(map(nvml.nvmlDeviceGetUUID, self.gpus))
-        self.events, self.xids = [nvml.nvmlEventSetCreate() for _ in self.gpus], Counter()
+        self.events = [nvml.nvmlEventSetCreate() for _ in self.gpus]
+        self.xids = Counter()
         for gpu, events in zip(self.gpus, self.events):
             nvml.nvmlDeviceRegisterEvents(gpu, nvml.nvmlEventTypeXidCriticalError, events)
 
     def scrape(self):
+        """Return the value of each series, by its name and labels."""
         for events in self.events:
             # DCGM too drops the event of a lost GPU, as it cannot get its index.
             with contextlib.suppress(nvml.NVMLError_Timeout, nvml.NVMLError_GpuIsLost):

@@ -14,15 +14,17 @@ ODD_TEXT = st.one_of(
 
 
 def for_all(short, full, *strategies):
-    chosen = settings(
+    """Run a test on generated arguments: `short` examples in CI, and `full` in `make stress`."""
+    limits = settings(
         max_examples=size(short, full),
         deadline=None,
         database=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    return lambda test: seed(SEED)(chosen(given(*strategies)(test)))
+    return lambda test: seed(SEED)(limits(given(*strategies)(test)))
 
 
 def block(required=None, **optional):
+    """Return a strategy for mappings with the required keys and any of the optional ones."""
     return st.fixed_dictionaries(required or {}, optional=optional)

@@ -15,25 +15,26 @@ def exported():
 
 
 def prototypes(header):
-    """Each function's parameters, as (type, name). A call that was renamed has both its names."""
-    found = {}
+    """Return each function's parameters, as (type, name). A renamed call has both its names."""
+    declared = {}
     for name, text in re.findall(r"nvmlReturn_t (nvml\w+) ?\(([^)]*)\) ?;", preprocessed(header)):
         parameters = [re.fullmatch(r" ?(.*?) ?(\w+) ?", part).groups() for part in text.split(",")]
-        found[name] = [] if text.strip() == "void" else parameters
+        declared[name] = [] if text.strip() == "void" else parameters
     renamed = re.findall(r"#define (nvml\w+) +(nvml\w+)", header.read_text())
-    return {**{old: found[new] for old, new in renamed if new in found}, **found}
+    return {**{old: declared[new] for old, new in renamed if new in declared}, **declared}
 
 
 def structs(header):
-    """The members of each struct and union that has no other inside it, by each of its names."""
-    text, found = preprocessed(header), {}
+    """Return the members of each struct and union that has no other inside, by each of its names."""
+    text = preprocessed(header)
+    members_by_name = {}
     for body, names in re.findall(r"typedef (?:struct|union)[ \w]*\{([^{}]*)\} ?([^;]*);", text):
         members = re.findall(r"(\w+)(?:\[[^;,]*\])? ?[;,]", body)
-        found.update(dict.fromkeys(re.findall(r"\w+", names), members))
+        members_by_name.update(dict.fromkeys(re.findall(r"\w+", names), members))
     for known, alias in re.findall(r"typedef (\w+) (\w+);", text):
-        if known in found:
-            found[alias] = found[known]
-    return found
+        if known in members_by_name:
+            members_by_name[alias] = members_by_name[known]
+    return members_by_name
 
 
 def constants(header):

@@ -14,14 +14,15 @@ NAME = pins.pin_for(os.uname().machine).name
 
 
 def pack(**changes):
-    """Bytes make a file, text a link, and None leaves the member out."""
+    """Return an archive with these members changed: bytes make a file, text a link, None nothing."""
     members = {f"top/{name}": b'#!/bin/sh\necho "$@"\n' for name in archive.MEMBERS}
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:xz", preset=0) as tar:
         for name, content in {**members, **changes}.items():
             member = tarfile.TarInfo(name)
             if isinstance(content, str):
-                member.type, member.linkname = tarfile.SYMTYPE, content
+                member.type = tarfile.SYMTYPE
+                member.linkname = content
                 tar.addfile(member)
             elif content is not None:
                 member.size = len(content)
@@ -36,7 +37,8 @@ def sha256(data):
 @contextlib.contextmanager
 def serving(*answers):
     """Yield a URL and the requests so far. Each answer is bytes, a status, or "trickle"."""
-    requests, over = [], threading.Event()
+    requests = []
+    over = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -43,16 +43,15 @@ class Host:
             subprocess.run([*self._ssh, unpack], stdin=tar.stdout, check=True)
 
     def install_dcgm(self, prefix):
-        """With the libraries that it needs from the same prefix."""
+        """Copy DCGM to the host, with the libraries that it needs from the same prefix."""
         paths = {path for pattern in DCGM_FILES for path in prefix.glob(pattern)}
         assert prefix / "bin/dcgmi" in paths, (
             f"no {prefix}/bin/dcgmi; give DCGM's prefix, such as /usr"
         )
-        programs = [x for x in (*paths, *prefix.glob("libexec/*/nvvs")) if x.is_file()]
+        programs = [path for path in (*paths, *prefix.glob("libexec/*/nvvs")) if path.is_file()]
         for name in re.findall(r"=> (/\S+)", run("ldd", *programs, check=False).stdout):
-            if (path := Path(os.path.normpath(name))).is_relative_to(prefix) and not GLIBC.search(
-                name
-            ):
+            path = Path(os.path.normpath(name))
+            if path.is_relative_to(prefix) and not GLIBC.search(name):
                 paths |= {path, path.resolve()}
         self.install(prefix, *(path.relative_to(prefix) for path in paths))
 
@@ -62,7 +61,7 @@ class Host:
         self.sh(f"mkdir -p {PREFIX}/bin; ln -s ../gpud/{program.name} {PREFIX}/bin/gpud")
 
     def boot(self, profile, ib_mode="off"):
-        """A healthy node of that profile. Both judges read old Xids, so those take a reboot."""
+        """Make the host a healthy node of a profile. Both judges read old Xids, so those take a reboot."""
         boot_id = "cat /proc/sys/kernel/random/boot_id"
         old = self.sh(f"""
             pkill -KILL -x 'nv-hostengine|nvvs' || true
@@ -84,7 +83,7 @@ class Host:
         eventually(lambda: condition() or time.sleep(0.5), 10 * self._patience)
 
     def ask(self, command):
-        """What a judge says. One that a GPU has blocked is killed."""
+        """Return a judge's output, and kill a judge that a GPU has blocked."""
         script = f"timeout -s KILL {self._patience} {command} </dev/null || test $? != 137 || echo {NO_ANSWER}"
         return self.sh(script)
 
@@ -103,14 +102,17 @@ class Host:
         return _words(self.ask(f"dcgmi diag -r {level}"))
 
     def scan(self, flags="", *, whole=False):
-        """The GPUs' checks come first. The disk's takes 25 s on a container's overlay."""
+        """Return what `gpud scan` prints, up to its GPU checks unless `whole`.
+
+        The disk's check, which comes later, takes 25 s on a container's overlay.
+        """
         command = f"timeout -s KILL {self._patience * (1 + 2 * whole)} gpud scan {flags}"
         last = "/scan complete/" if whole else "/ ok$/"
-        said = self.sh(f"sed '{last}q' < <({command} 2>&1 </dev/null); pkill -x gpud || true")
-        said = re.sub(r"\x1b\[\d+m", "", said)
-        return "\n".join(x for x in said.splitlines() if not x.startswith('{"level"'))
+        output = self.sh(f"sed '{last}q' < <({command} 2>&1 </dev/null); pkill -x gpud || true")
+        output = re.sub(r"\x1b\[\d+m", "", output)
+        return "\n".join(line for line in output.splitlines() if not line.startswith('{"level"'))
 
 
 def _words(table):
-    """The text of a table on one line, as a cell may wrap."""
+    """Return the text of a table on one line, as a cell may wrap."""
     return " ".join(re.sub(r"[|+]|-{3,}|={3,}", " ", table).split())

@@ -12,20 +12,25 @@ PAGES = [
 
 
 def blocks(page, *languages):
-    """With no language, each as a pair of its language and its text."""
-    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
-    return [text for language, text in found if language in languages] if languages else found
+    """Return a page's code blocks in these languages, or with none given, all as (language, text)."""
+    fenced = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
+    if not languages:
+        return fenced
+    return [text for language, text in fenced if language in languages]
 
 
 def shows(printed, example):
-    """Whether each line of an example's output, but for `...`, was printed, and in that order."""
+    """Return whether each line of an example's output, but for `...`, was printed in that order."""
     lines = iter(printed.splitlines())
     return all(line in lines for line in example.splitlines() if line != "...")
 
 
 def follow(guides, folder, environment):
-    text = "".join(x for name in guides for x in blocks(REPO / f"docs/guides/{name}.md", "console"))
-    replay(text, folder, environment)
+    """Run the console examples of these guides, in one shell."""
+    sessions = []
+    for name in guides:
+        sessions += blocks(REPO / f"docs/guides/{name}.md", "console")
+    replay("".join(sessions), folder, environment)
 
 
 def replay(text, folder, environment):

@@ -20,7 +20,8 @@ class Outcome(NamedTuple):
 
 
 def ctl(*words):
-    out, err = io.StringIO(), io.StringIO()
+    out = io.StringIO()
+    err = io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         code = cli.run([str(word) for word in words])
     return Outcome(code, out.getvalue(), err.getvalue())
@@ -29,10 +30,12 @@ def ctl(*words):
 class Node:
     def __init__(self, folder):
         self.folder = folder
-        self.config, self.overrides = folder / "config.yaml", folder / "overrides.yaml"
+        self.config = folder / "config.yaml"
+        self.overrides = folder / "overrides.yaml"
         self.state = folder / "state.bin"
 
     def load(self, extends="h100", gpus=None, **keys):
+        """Give the node a profile, and reset it."""
         profile = {"extends": extends, **keys}
         if gpus:
             profile["system"] = {"num_devices": gpus}
@@ -41,14 +44,16 @@ class Node:
         return self
 
     def close(self):
-        """A timekeeper, which a timer starts where no agent runs, leaves with the state file."""
+        """Remove the state file, which ends the timekeeper that a timer starts where no agent runs."""
         with contextlib.suppress(OSError):
             self.state.unlink()
 
     def attempt(self, line, *words):
+        """Run the ctl, which may fail, and return its Outcome."""
         return ctl("--config", self.config, *line.split(), *words)
 
     def do(self, line, *words):
+        """Run the ctl, which must succeed, and return its JSON."""
         outcome = self.attempt(f"--json {line}", *words)
         assert outcome.code == 0, outcome.err
         return json.loads(outcome.out)
@@ -71,11 +76,12 @@ class Node:
         return self
 
     def query(self, fields, gpu=0):
+        """Return nvidia-smi's values for these fields of one GPU."""
         done = self.smi(f"--id={gpu}", f"--query-gpu={fields}", "--format=csv,noheader,nounits")
         assert done.returncode == 0, done.stdout
         return done.stdout.strip()
 
-    def python(self, code, **how):
+    def python(self, code, **options):
         """Run a client of its own, with nvidia-ml-py's names at hand."""
         program = f"from pynvml import *\n{code}"
-        return run(sys.executable, "-c", program, env=self.environment, **how)
+        return run(sys.executable, "-c", program, env=self.environment, **options)

@@ -15,7 +15,10 @@ class Board(ctypes.Structure):
 
 
 def change(used):
-    """Processes take room before the GPU's record, which therefore moves."""
+    """Return the values that set GPU memory in use, and move the GPU's record in the state file.
+
+    It moves because processes take room before it.
+    """
     return {
         "memory.total_bytes": TOTAL,
         "memory.used_bytes": used,
@@ -30,9 +33,11 @@ def publish(node, used):
 
 @contextlib.contextmanager
 def readers(node, folder, *command):
+    """Run the readers, and yield the Board that this process shares with them."""
     node.do(f"fail --gpu 1 --mode lost --after-calls {2**62}")
     publish(node, 1)
-    (path := folder / "board").write_bytes(bytes(ctypes.sizeof(Board)))
+    path = folder / "board"
+    path.write_bytes(bytes(ctypes.sizeof(Board)))
     with path.open("r+b") as file:
         board = Board.from_buffer(mmap.mmap(file.fileno(), 0))
     with subprocess.Popen([*command, path], env=node.environment) as process:

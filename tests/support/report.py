@@ -16,9 +16,10 @@ START = 1_780_000_000
 
 
 def journals(count, period="365d"):
-    """What `history_info` would return for hosts that have played the Llama 3 mix."""
+    """Return what `history_info` would for hosts that have played the Llama 3 mix."""
     campaign = {"rates": {"mix": "llama3", "period": period, "within": "10m"}}
-    plan = planner.plan(format.read(document.wrap(campaign), ""), fleet := fleet_of(count))
+    fleet = fleet_of(count)
+    plan = planner.plan(format.read(document.wrap(campaign), ""), fleet)
     gpus = [{"index": n, "uuid": f"GPU-{n}", "name": "NVIDIA H100", "bus_id": ""} for n in range(8)]
     hosts = {name: {"complete": True, "gpus": gpus, "faults": []} for name in fleet.surveys}
     for start, host, change in plan.faults:
@@ -35,14 +36,14 @@ def write(path, hosts, title="Decaf report"):
 
 
 def write_scored(folder, hosts, score):
-    """The page's path."""
+    """Write a score's files, and return the page's path."""
     texts = score_files.texts(hosts, score, "Drill", "alerts.csv")
     return Path(fleet_report.write(folder, texts, dry_run=False)[-1])
 
 
 @contextlib.contextmanager
 def browser_page():
-    """Offline, and with no name lookups, so that the browser's own services reach nothing."""
+    """Yield a page that is offline, with no name lookups, so that the browser reaches nothing."""
     with sync_playwright() as playwright:
         flags = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=need("chromium"), args=flags)

@@ -11,7 +11,8 @@ SECOND_GPU = "0000:64:00.0"
 
 class Operator:
     def __init__(self, agent, prefix=()):
-        self.agent, self.prefix = agent, list(prefix)
+        self.agent = agent
+        self.prefix = list(prefix)
         self.sysfs = agent.root / "var/lib/nvml-mock/sys"
         commands = f"{agent.root}/var/lib/nvml-mock/bin:{agent.driver}/usr/bin:{BIN}"
         self.environment = {
@@ -20,6 +21,7 @@ class Operator:
         }
 
     def begin(self, line):
+        """Start a shell line, and return its process."""
         return subprocess.Popen(
             [*self.prefix, "sh", "-c", line],
             env=self.environment,
@@ -30,16 +32,18 @@ class Operator:
         )
 
     def __call__(self, line):
-        """Its exit code and all its output."""
-        output = (process := self.begin(line)).communicate(timeout=120)[0]
+        """Run a shell line, and return its exit code and all its output."""
+        process = self.begin(line)
+        output, _ = process.communicate(timeout=120)
         return process.returncode, output.strip()
 
     @property
     def modules(self):
-        return {line.split()[0] for line in self("lsmod")[1].splitlines() if line[:6] == "nvidia"}
+        _, listing = self("lsmod")
+        return {line.split()[0] for line in listing.splitlines() if line.startswith("nvidia")}
 
     def pci(self, action):
-        """The line that takes the second GPU away, or puts it back."""
+        """Return the shell line that takes the second GPU away, or puts it back."""
         bus = self.sysfs / "bus/pci"
         return {
             "remove": f"echo 1 >{bus}/devices/{SECOND_GPU}/remove",
@@ -51,7 +55,7 @@ class Operator:
 
 @contextlib.contextmanager
 def with_a_bus(agent):
-    """The namespace outlasts each agent, and so do the mounts of one that is killed."""
+    """Yield an Operator in a mount namespace that outlasts each agent, with a killed one's mounts."""
     require(os.geteuid() == 0 and os.path.exists("/dev/fuse"), "needs root and FUSE")
     holder = "unshare", "--mount", "sh", "-c", "echo; exec cat"
     with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as namespace:

@@ -12,7 +12,7 @@ def free_port():
 
 
 def get(port, path):
-    """Nothing, until it listens."""
+    """Return the body of a GET, or "" while nothing listens."""
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     with contextlib.suppress(ConnectionError), contextlib.closing(connection):
         connection.request("GET", path)
@@ -21,8 +21,8 @@ def get(port, path):
 
 
 @contextlib.contextmanager
-def running(*command, **how):
-    with subprocess.Popen(list(map(str, command)), **how) as process:
+def running(*command, **options):
+    with subprocess.Popen(list(map(str, command)), **options) as process:
         try:
             yield process
         finally:

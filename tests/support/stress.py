@@ -11,7 +11,7 @@ SEED = int(os.environ.get("DECAF_SEED") or 1)
 
 
 def size(short, full):
-    """`make check` halves a short size that is a count."""
+    """Return the size for this run. `make check` halves a short size that is a count."""
     if IS_FULL:
         return full
     is_halved = os.environ.get("DECAF_QUICK") and isinstance(short, int)
@@ -19,14 +19,16 @@ def size(short, full):
 
 
 def timed(work):
+    """Return the seconds that `work` takes."""
     start = time.monotonic()
     work()
     return time.monotonic() - start
 
 
 def forked(work):
-    """Run it in a child, whose exit code is its result. The imports are behind it already."""
-    if not (pid := os.fork()):
+    """Run `work` in a child, whose exit code is its result, and return the child's pid."""
+    pid = os.fork()
+    if pid == 0:
         code = 70
         try:
             code = work() or 0
@@ -40,6 +42,7 @@ def forked_ctl(node, *words):
 
 
 def outcome(pid, *, kill=False):
+    """Wait for a child, or kill it, and return its exit code."""
     if kill:
         os.kill(pid, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

@@ -60,6 +60,7 @@ RICH = """\
 
 
 def argument(place, kind, name, parameters, structs):
+    """Return the C expression that the sweep passes for one parameter."""
     base = kind.replace("*", "").replace("const", "").strip()
     if "*" not in kind:
         if re.search(r"(?i)length$|size$|^valuesCount", name):
@@ -78,28 +79,37 @@ def argument(place, kind, name, parameters, structs):
     members = structs.get(base, ())
     if members and "FieldValue" not in base and not any("int *" in k for k, _ in parameters):
         count = "1"
-    filled = "v" if "version" in members[:1] else "n" if base == "unsigned int" else "-"
+    if "version" in members[:1]:
+        filled = "v"
+    elif base == "unsigned int":
+        filled = "n"
+    else:
+        filled = "-"
     if base in WITH_INPUTS:
         filled = "V" if filled == "v" else "0"
-    return f"block({place}, sizeof({base}), {count}, '{'f' if 'FieldValue' in base else filled}')"
+    if "FieldValue" in base:
+        filled = "f"
+    return f"block({place}, sizeof({base}), {count}, '{filled}')"
 
 
 def source(nvidia_header, driver):
-    """`driver` is the header that has the program's entry."""
-    prototypes, structs = header.prototypes(nvidia_header), header.structs(nvidia_header)
+    """Return the sweep's C source. `driver` is the header that has the program's entry."""
+    prototypes = header.prototypes(nvidia_header)
+    structs = header.structs(nvidia_header)
     names = [name for name in header.exported() if not NOT_SWEPT.match(name)]
     names = [name for name in names if not UNDECLARED.match(name)]
     calls = []
     for number, name in enumerate(names):
-        given = prototypes[name]
-        arguments = ", ".join(argument(n, *each, given, structs) for n, each in enumerate(given))
-        kinds = [kind for kind, _ in given]
-        facts = (
-            int(bool({"nvmlDevice_t", "nvmlGpuInstance_t", "nvmlComputeInstance_t"} & set(kinds))),
-            int(any("*" in kind for kind in kinds)),
+        parameters = prototypes[name]
+        arguments = ", ".join(
+            argument(place, kind, parameter, parameters, structs)
+            for place, (kind, parameter) in enumerate(parameters)
         )
+        kinds = {kind for kind, _ in parameters}
+        has_handle = bool({"nvmlDevice_t", "nvmlGpuInstance_t", "nvmlComputeInstance_t"} & kinds)
+        has_pointer = any("*" in kind for kind in kinds)
         calls.append(
-            f'if (is_chosen({number})) check_result("{name}", {name}({arguments}), {facts[0]}, {facts[1]}, &answered[{number}]);'
+            f'if (is_chosen({number})) check_result("{name}", {name}({arguments}), {has_handle:d}, {has_pointer:d}, &answered[{number}]);'
         )
     shown = [f'if (answered[{number}]) puts("{name}");' for number, name in enumerate(names)]
     lines = [
@@ -116,7 +126,8 @@ def source(nvidia_header, driver):
 
 
 def enrich(node):
-    """Give every part of the state something to hold. Returns a client's environment."""
-    (batch := node.folder / "rich.yaml").write_text(RICH)
+    """Give every part of the state something to hold, and return a client's environment."""
+    batch = node.folder / "rich.yaml"
+    batch.write_text(RICH)
     node.load("gb200").do("apply", batch)
     return {"MOCK_NVML_CONFIG": str(node.config)}

@@ -1,6 +1,6 @@
-"""After any step, NVML, `status`, lsmod, /metrics, the kernel log and the journal tell one story.
+"""After any step, NVML, `status`, lsmod, /metrics, the kernel log and the journal are consistent.
 
-The story is kept here, from the manual's rules alone.
+The state that they must show is kept here, from the manual's rules alone.
 """
 
 import ctypes
@@ -21,7 +21,7 @@ from support.runbook import Operator
 from support.stress import SEED, size
 from support.tools import eventually
 
-SIGNS = {
+SYMPTOMS = {
     "double-bit-ecc": lambda gpu: pynvml.nvmlDeviceGetTotalEccErrors(gpu, 1, 0) > 0,
     "row-remap-failure": lambda gpu: pynvml.nvmlDeviceGetRemappedRows(gpu)[3],
     "nvlink-down": lambda gpu: not pynvml.nvmlDeviceGetNvLinkState(gpu, 0),
@@ -29,20 +29,35 @@ SIGNS = {
 }
 LOST, FAILED = "fallen-off-bus", "failure:lost"
 NOT_ON_A_T4 = {"row-remap-failure", "nvlink-down"}
-LADDER = ["none", "fabric-manager-restart", "gpu-reset", "driver-reload", "restart", "replacement"]
-CURES = {FAILED: "restart", **{name: GPU_FAULTS[name].cure for name in (*SIGNS, LOST)}}
-XIDS = {FAILED: 79, **{name: GPU_FAULTS[name].xid for name in (*SIGNS, LOST)}}
+CURE_ORDER = [
+    "none",
+    "fabric-manager-restart",
+    "gpu-reset",
+    "driver-reload",
+    "restart",
+    "replacement",
+]
+CURES = {FAILED: "restart", **{name: GPU_FAULTS[name].cure for name in (*SYMPTOMS, LOST)}}
+XIDS = {FAILED: 79, **{name: GPU_FAULTS[name].xid for name in (*SYMPTOMS, LOST)}}
 AT_BOOT = frozenset({"nvidia", "nvidia_uvm", "nvidia_modeset"})
-GPU, NAME = st.integers(0, 3), st.sampled_from([*SIGNS, LOST])
+GPU = st.integers(0, 3)
+NAME = st.sampled_from([*SYMPTOMS, LOST])
 
 
-class Story(RuleBasedStateMachine):
+class NodeMachine(RuleBasedStateMachine):
     def __init__(self, folder, monkeypatch):
         super().__init__()
-        self.agent, self.card, self.count = Agent(folder), "h100", 4
-        self.faults, self.to_come, self.xids = set(), set(), Counter()
-        self.read, self.followers = (0, Counter()), Counter()
-        self.sh, self.modules = Operator(self.agent), AT_BOOT
+        self.agent = Agent(folder)
+        self.card = "h100"
+        self.count = 4
+        self.faults = set()
+        self.scheduled = set()
+        self.xids = Counter()
+        self.extra_xids = Counter()
+        self.log_offset = 0
+        self.logged_xids = Counter()
+        self.sh = Operator(self.agent)
+        self.modules = AT_BOOT
         self.write_profile()
         self.node = self.agent.start().node
         monkeypatch.setenv("MOCK_NVML_CONFIG", str(self.node.config))
@@ -59,15 +74,18 @@ class Story(RuleBasedStateMachine):
     def can_have(self, gpu, name):
         return gpu < self.count and not (self.card == "t4" and name in NOT_ON_A_T4)
 
-    def add(self, gpu, name, more=""):
-        outcome = self.node.attempt(f"fault add --gpu {gpu} {name} {more}")
+    def add(self, gpu, name, options=""):
+        """Add a fault if the GPU can have it, and return whether it was added."""
+        outcome = self.node.attempt(f"fault add --gpu {gpu} {name} {options}")
         assert outcome.code == (not self.can_have(gpu, name)), outcome.err
         return not outcome.code
 
     def count_xids(self, gpu, name):
-        """The journal has an episode's first Xid, and the kernel log those that follow too."""
-        self.xids.update([(gpu, XIDS[name])] * bool(XIDS[name]))
-        self.followers.update((gpu, x) for x in (() if name == FAILED else GPU_FAULTS[name].then))
+        """Count a fault's first Xid, which the journal has, and those that only the log has."""
+        if XIDS[name]:
+            self.xids[gpu, XIDS[name]] += 1
+        if name != FAILED:
+            self.extra_xids.update((gpu, xid) for xid in GPU_FAULTS[name].then)
 
     def start(self, gpu, name):
         if (gpu, name) not in self.faults:
@@ -75,6 +93,7 @@ class Story(RuleBasedStateMachine):
         self.faults.add((gpu, name))
 
     def end(self, is_over):
+        """Drop each fault for which `is_over(gpu, name)` is true."""
         self.faults = {fault for fault in self.faults if not is_over(*fault)}
 
     @rule(gpu=GPU, name=NAME)
@@ -85,7 +104,7 @@ class Story(RuleBasedStateMachine):
     @rule(gpu=GPU, name=NAME)
     def schedule_one(self, gpu, name):
         if self.add(gpu, name, "--after 1h"):
-            self.to_come.add((gpu, name))
+            self.scheduled.add((gpu, name))
 
     @rule(gpu=GPU, name=NAME, crashes=st.booleans())
     def let_a_timer_run(self, gpu, name, crashes):
@@ -94,14 +113,16 @@ class Story(RuleBasedStateMachine):
             if crashes:
                 self.agent.stop(signal.SIGKILL)
                 self.agent.start()
-            eventually(lambda: all("for" not in x for x in self.node.do("status")["timers"]))
+            eventually(
+                lambda: all("for" not in timer for timer in self.node.do("status")["timers"])
+            )
 
     @rule(gpu=GPU, name=st.none() | NAME)
     def remove(self, gpu, name):
         if not self.node.attempt(f"fault remove --gpu {gpu} {name or ''}").code:
-            meant = {name, FAILED if name == LOST else None} if name else set(CURES)
-            self.end(lambda n, x: n == gpu and x in meant)
-            self.to_come -= {(gpu, x) for x in meant}
+            names = {name, FAILED if name == LOST else None} if name else set(CURES)
+            self.end(lambda index, fault: index == gpu and fault in names)
+            self.scheduled -= {(gpu, fault) for fault in names}
 
     @rule(gpu=GPU)
     def fail(self, gpu):
@@ -111,7 +132,7 @@ class Story(RuleBasedStateMachine):
     @rule(gpu=GPU)
     def recover(self, gpu):
         self.node.attempt(f"fail --gpu {gpu} --mode healthy")
-        self.end(lambda n, x: n == gpu and x in (FAILED, LOST, "double-bit-ecc"))
+        self.end(lambda index, fault: index == gpu and fault in (FAILED, LOST, "double-bit-ecc"))
 
     @rule(gpu=GPU, count=st.sampled_from([1, 3, 1500]))
     def send_xids(self, gpu, count):
@@ -126,31 +147,34 @@ class Story(RuleBasedStateMachine):
         else:
             failed = self.node.attempt(f"gpu-reset --gpu {gpu}").code
         assert bool(failed) == (gpu >= self.count or self.is_lost(gpu))
-        self.end(lambda n, x: not failed and n == gpu and CURES[x] == "gpu-reset")
+        if not failed:
+            self.end(lambda index, fault: index == gpu and CURES[fault] == "gpu-reset")
 
     @rule(gpu=GPU)
     def replace(self, gpu):
         self.node.attempt(f"reset --gpu {gpu}")
-        self.end(lambda n, _: n == gpu)
-        self.to_come = {fault for fault in self.to_come if fault[0] != gpu}
+        self.end(lambda index, _: index == gpu)
+        self.scheduled = {(index, fault) for index, fault in self.scheduled if index != gpu}
 
     @rule(crashes=st.booleans())
     def restart(self, crashes):
         self.agent.stop(signal.SIGKILL if crashes else signal.SIGTERM)
         self.agent.start()
         if not crashes:
-            self.end(lambda _, x: CURES[x] != "replacement")
-            self.to_come.clear()
+            self.end(lambda _, fault: CURES[fault] != "replacement")
+            self.scheduled.clear()
             self.modules = AT_BOOT
 
     @rule(module=st.sampled_from(["nvidia_uvm", "nvidia_modeset", "nvidia_peermem"]))
     def load_or_unload(self, module):
-        assert self.sh(f"{'rmmod' if module in self.modules else 'modprobe'} {module}") == (0, "")
+        command = "rmmod" if module in self.modules else "modprobe"
+        assert self.sh(f"{command} {module}") == (0, "")
         self.modules ^= {module}
 
     @rule(card=st.sampled_from(["h100", "t4"]), count=st.sampled_from([2, 4]))
     def change_the_profile(self, card, count):
-        self.card, self.count = card, count
+        self.card = card
+        self.count = count
         self.write_profile()
 
         def shown():
@@ -158,8 +182,11 @@ class Story(RuleBasedStateMachine):
             return len(gpus) == count and card.upper() in gpus[0]["name"]
 
         eventually(lambda: shown() and pynvml.nvmlDeviceGetCount() == count)
-        self.end(lambda n, x: not self.can_have(n, x))
-        self.to_come = {fault for fault in self.to_come if self.can_have(*fault)}
+        self.end(lambda index, fault: not self.can_have(index, fault))
+        self.scheduled = {fault for fault in self.scheduled if self.can_have(*fault)}
+
+    def faults_of(self, gpu):
+        return {name for index, name in self.faults if index == gpu}
 
     def is_lost(self, gpu):
         return bool({(gpu, LOST), (gpu, FAILED)} & self.faults)
@@ -174,18 +201,22 @@ class Story(RuleBasedStateMachine):
                 assert error.value == (999 if (index, LOST) in self.faults else 15)
                 continue
             assert not self.is_lost(index)
-            shown = {x for x, sign in SIGNS.items() if self.can_have(index, x) and sign(gpu)}
-            assert shown == {name for n, name in self.faults if n == index}
+            possible = [name for name in SYMPTOMS if self.can_have(index, name)]
+            shown = {name for name in possible if SYMPTOMS[name](gpu)}
+            assert shown == self.faults_of(index)
 
     @invariant()
     def status_agrees(self):
         status = self.node.do("status")
-        assert {(x["gpu"], x["name"]) for x in status["timers"]} == self.to_come
+        assert {(timer["gpu"], timer["name"]) for timer in status["timers"]} == self.scheduled
         for index, gpu in enumerate(status["gpus"]):
-            own = {name for n, name in self.faults if n == index}
-            assert (set(gpu["faults"]), gpu["answers"]) == (own - {FAILED}, not self.is_lost(index))
-            assert set(gpu["xids"]) == {XIDS[name] for name in own} - {None}
-            assert gpu["cure"] == max(map(CURES.get, own), key=LADDER.index, default=None)
+            names = self.faults_of(index)
+            assert (set(gpu["faults"]), gpu["answers"]) == (
+                names - {FAILED},
+                not self.is_lost(index),
+            )
+            assert set(gpu["xids"]) == {XIDS[name] for name in names} - {None}
+            assert gpu["cure"] == max(map(CURES.get, names), key=CURE_ORDER.index, default=None)
 
     @invariant()
     def lsmod_agrees(self):
@@ -193,47 +224,57 @@ class Story(RuleBasedStateMachine):
 
     @invariant()
     def the_journal_agrees(self):
-        history, xids = self.node.do("history"), Counter()
-        running = sorted((x["gpu"], x["fault"]) for x in history["faults"] if not x["end"])
-        assert (running, history["complete"]) == (sorted(self.faults), True)
-        for episode in (x for x in history["faults"] if "xid" in x):
-            xids[episode["gpu"], episode["xid"]] += episode.get("count", 1)
+        history = self.node.do("history")
+        episodes = history["faults"]
+        running = [(episode["gpu"], episode["fault"]) for episode in episodes if not episode["end"]]
+        assert (sorted(running), history["complete"]) == (sorted(self.faults), True)
+        xids = Counter()
+        for episode in episodes:
+            if "xid" in episode:
+                xids[episode["gpu"], episode["xid"]] += episode.get("count", 1)
         assert xids == self.xids
 
     @invariant()
     def the_metrics_agree(self):
         def shown():
-            families = text_string_to_metric_families(self.agent.get("/metrics")[1])
-            samples = [sample for family in families for sample in family.samples]
-            own = (x.labels for x in samples if x.name == "decaf_fault_active")
-            (waiting,) = (x.value for x in samples if x.name == "decaf_faults_scheduled")
-            return {(int(x["gpu"]), x["fault"]) for x in own}, waiting
+            active = set()
+            scheduled_counts = []
+            for family in text_string_to_metric_families(self.agent.get("/metrics")[1]):
+                for sample in family.samples:
+                    if sample.name == "decaf_fault_active":
+                        active.add((int(sample.labels["gpu"]), sample.labels["fault"]))
+                    elif sample.name == "decaf_faults_scheduled":
+                        scheduled_counts.append(sample.value)
+            (scheduled_count,) = scheduled_counts
+            return active, scheduled_count
 
-        eventually(lambda: shown() == (self.faults, len(self.to_come)))
+        eventually(lambda: shown() == (self.faults, len(self.scheduled)))
 
     @invariant()
     def the_kernel_log_agrees(self):
-        """Profiles place their GPUs differently, so the lines since the last look are taken now."""
-        slots = {x["bus_id"].lower()[:-2]: x["index"] for x in self.node.do("status")["gpus"]}
-        read, before = self.read
+        """Count the new Xid lines after each step, as a new profile moves the GPUs on the bus."""
+        gpus = self.node.do("status")["gpus"]
+        index_by_slot = {gpu["bus_id"].lower()[:-2]: gpu["index"] for gpu in gpus}
+        offset = self.log_offset
+        earlier_xids = self.logged_xids
 
-        def logged():
+        def read_log():
             text = self.agent.kernel_log.read_text()
-            found = re.findall(r"Xid \(PCI:(\S+)\): (\d+), ", text[read:])
-            self.read = (
-                len(text),
-                before + Counter((slots[x], int(n)) for x, n in found if n != "154"),
-            )
-            return self.read[1]
+            self.log_offset = len(text)
+            self.logged_xids = earlier_xids.copy()
+            for slot, code in re.findall(r"Xid \(PCI:(\S+)\): (\d+), ", text[offset:]):
+                if code != "154":
+                    self.logged_xids[index_by_slot[slot], int(code)] += 1
+            return self.logged_xids
 
-        expected = self.xids + self.followers
-        eventually(lambda: logged().total() >= expected.total())
-        assert self.read[1] == expected
+        expected = self.xids + self.extra_xids
+        eventually(lambda: read_log().total() >= expected.total())
+        assert self.logged_xids == expected
 
 
-def test_every_surface_tells_the_same_story(tmp_path_factory, monkeypatch):
+def test_every_surface_is_consistent(tmp_path_factory, monkeypatch):
     ctypes.CDLL(native.path(native.LIBRARY))
-    chosen = settings(
+    limits = settings(
         max_examples=size(4, 60),
         stateful_step_count=50,
         deadline=None,
@@ -241,5 +282,5 @@ def test_every_surface_tells_the_same_story(tmp_path_factory, monkeypatch):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    machine = seed(SEED)(lambda: Story(tmp_path_factory.mktemp("story"), monkeypatch))
-    run_state_machine_as_test(machine, settings=chosen)
+    machine = seed(SEED)(lambda: NodeMachine(tmp_path_factory.mktemp("node"), monkeypatch))
+    run_state_machine_as_test(machine, settings=limits)

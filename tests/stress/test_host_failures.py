@@ -1,4 +1,4 @@
-"""A full disk, a read-only root, a spoilt state file and a clock step."""
+"""A full disk, a read-only root, a corrupt state file and a clock step."""
 
 import contextlib
 import ctypes
@@ -20,8 +20,10 @@ TEMPERATURE = "print(nvmlDeviceGetTemperature(gpu, 0))"
 
 @pytest.fixture
 def disk(as_root, agent):
-    """The agent's /var is a small disk, in a mount namespace that ends with the test."""
-    libc, folder, start = ctypes.CDLL(None), agent.root / "var", os.getcwd()
+    """Make the agent's /var a small disk, in a mount namespace that ends with the test."""
+    libc = ctypes.CDLL(None)
+    folder = agent.root / "var"
+    working_folder = os.getcwd()
     folder.mkdir(parents=True)
     with open("/proc/thread-self/ns/mnt") as outer:
         require(not libc.unshare(CLONE_NEWNS), "needs mount namespaces")
@@ -31,10 +33,11 @@ def disk(as_root, agent):
             yield folder
         finally:
             assert not libc.setns(outer.fileno(), CLONE_NEWNS)
-            os.chdir(start)
+            os.chdir(working_folder)
 
 
 def fill(folder):
+    """Write to the folder's disk until it is full."""
     with open(folder / "filler", "ab", buffering=0) as file, contextlib.suppress(OSError):
         while True:
             file.write(bytes(4096))
@@ -43,7 +46,8 @@ def fill(folder):
 def test_a_full_disk_refuses_a_change_whole_but_lets_the_node_heal(agent, disk):
     node = agent.start().node
     node.do("fault add --gpu 1 fallen-off-bus")
-    client, before = agent.client(TEMPERATURE), node.overrides.read_bytes()
+    client = agent.client(TEMPERATURE)
+    before = node.overrides.read_bytes()
     fill(disk)
     refused = node.attempt("temp --gpu 0 80")
     assert (refused.code, refused.err.endswith(": No space left on device\n")) == (1, True)
@@ -64,7 +68,8 @@ def test_a_full_disk_refuses_a_change_whole_but_lets_the_node_heal(agent, disk):
 @pytest.mark.parametrize("faults", [200, 900])
 def test_changes_on_a_full_disk_reach_the_journal_late_or_it_says_so(agent, disk, faults):
     node = agent.start().node
-    (batch := agent.root / "batch").write_text(
+    batch = agent.root / "batch"
+    batch.write_text(
         "".join(f"- {{command: fault, gpu: 0, name: overheat, id: '{n}'}}\n" for n in range(faults))
     )
     node.do("apply", batch)
@@ -78,9 +83,12 @@ def test_changes_on_a_full_disk_reach_the_journal_late_or_it_says_so(agent, disk
     eventually(lambda: journal.read_text().count('"cleared"') == faults + 1)
     node.state.unlink()
     after = node.do("history")
-    for found in (during, after):
-        assert (len(found["faults"]), all(x["end"] for x in found["faults"])) == (faults + 1, True)
-        assert found["complete"] == (found["faults"][0]["ended_by"] == "reset")
+    for history in (during, after):
+        assert (len(history["faults"]), all(episode["end"] for episode in history["faults"])) == (
+            faults + 1,
+            True,
+        )
+        assert history["complete"] == (history["faults"][0]["ended_by"] == "reset")
     assert faults > 200 or (after["complete"] and during["faults"] == after["faults"])
 
 
@@ -101,52 +109,55 @@ def test_a_read_only_root_can_be_read_and_says_why_it_cannot_be_changed(agent, d
     assert node.query("temperature.gpu") == "80"
 
 
-def scribble(path, dice):
+def scribble(path, rng):
+    """Overwrite the start of both buffers of a state file with random bytes."""
     with open(path, "r+b") as file:
         for buffer in (0, 4 << 20):
             file.seek(4096 + buffer)
-            file.write(dice.randbytes(3000))
+            file.write(rng.randbytes(3000))
 
 
-MISHAPS = {
+FAILURES = {
     "deleted": lambda path, _: path.unlink(),
     "overwritten": lambda path, _: path.write_text("oops\n"),
-    "overwritten at length": lambda path, dice: path.write_bytes(dice.randbytes(9000)),
+    "overwritten at length": lambda path, rng: path.write_bytes(rng.randbytes(9000)),
     "cut short": lambda path, _: os.truncate(path, 5000),
     "scribbled on": scribble,
     "replaced by a copy": lambda path, _: os.rename(shutil.copy(path, f"{path}.copy"), path),
 }
 
 
-@pytest.mark.parametrize("mishap", MISHAPS)
-@pytest.mark.parametrize("mender", ["agent", "ctl"])
-def test_a_running_client_outlives_a_spoilt_state_file(agent, dice, mishap, mender):
+@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("rebuilt_by", ["agent", "ctl"])
+def test_a_running_client_outlives_a_corrupt_state_file(agent, rng, failure, rebuilt_by):
     node = agent.start().node
     node.do("temp --gpu 0 80")
     client = agent.client(f"{TEMPERATURE}; print(nvmlEventSetWait(events, 60000).eventData)")
-    if mender == "ctl":
+    if rebuilt_by == "ctl":
         agent.stop(signal.SIGKILL)
-    MISHAPS[mishap](node.state, dice)
-    if mender == "agent":
+    FAILURES[failure](node.state, rng)
+    if rebuilt_by == "agent":
         eventually(lambda: node.smi("-L").returncode == 0)
     node.do("xid --gpu 0 31")
     assert client.communicate("\n")[0] == "80\n31\n"
 
 
-@pytest.mark.parametrize("mishap", ["deleted", "scribbled on", "deleted after its folder"])
+@pytest.mark.parametrize("failure", ["deleted", "scribbled on", "deleted after its folder"])
 def test_a_change_that_comes_before_the_agent_loses_nothing_with_the_state_file(
-    agent, dice, mishap
+    agent, rng, failure
 ):
-    node, sh = agent.start("--ib-mode=sysfs").node, Operator(agent)
-    if mishap == "deleted after its folder":
+    node = agent.start("--ib-mode=sysfs").node
+    sh = Operator(agent)
+    if failure == "deleted after its folder":
         node.folder.rename(agent.root / "gone")
         agent.process.send_signal(signal.SIGHUP)
         eventually(lambda: node.state.exists() and sh("modprobe nvidia")[0] == 0)
     assert sh("nvidia-smi -i 0 -pl 300 && modprobe nvidia_drm")[0] == 0
     agent.freeze()
     (node.folder / "sync.sock").unlink()  # As if the agent had answered just before it froze.
-    MISHAPS.get(mishap, MISHAPS["deleted"])(node.state, dice)
-    os.utime(lock := f"{node.overrides}.lock", (0, 0))
+    FAILURES.get(failure, FAILURES["deleted"])(node.state, rng)
+    lock = f"{node.overrides}.lock"
+    os.utime(lock, (0, 0))
     change = sh.begin("nvml-mock-ctl fault add --gpu 1 ib-port-down")
     eventually(lambda: os.stat(lock).st_mtime)  # The change has had the lock.
     agent.process.send_signal(signal.SIGCONT)
@@ -177,20 +188,26 @@ print("oops", file=open({str(node.state)!r}, "w"), flush=True); {TEMPERATURE}"""
 
 @pytest.mark.parametrize("step", ["200000", "-200000"])
 def test_a_clock_step_moves_no_timer_and_no_counter(agent, tmp_path, step):
-    shim, offset = tmp_path / "step.so", tmp_path / "offset"
+    shim = tmp_path / "step.so"
+    offset = tmp_path / "offset"
     run("cc", "-shared", "-fPIC", "-o", shim, REPO / "native/tests/clock_step.c")
     clock = {"LD_PRELOAD": str(shim), "CLOCK_STEP": str(offset)}
     node = agent.start(**clock).node
 
-    def stepped(*command, **how):
-        return run(*command, env={**node.environment, **clock}, **how).stdout
+    def stepped(*command, **options):
+        """Run a command under the stepped clock, and return its output."""
+        return run(*command, env={**node.environment, **clock}, **options).stdout
 
     def apply(*changes):
         stepped(BIN / "nvml-mock-ctl", "apply", "-", input=f"[{', '.join(changes)}]")
 
     def timers():
-        found = node.do("status")["timers"]
-        return {x["name"]: round((x["starts_in"] or x["ends_in"]) / 3600) for x in found}
+        """Return the hours until each timer is due, by its fault's name."""
+        hours = {}
+        for timer in node.do("status")["timers"]:
+            seconds = timer["starts_in"] or timer["ends_in"]
+            hours[timer["name"]] = round(seconds / 3600)
+        return hours
 
     start = time.monotonic()
     apply(
