@@ -10,7 +10,7 @@ from decaf_model.store import Store, read_clock
 
 @pytest.fixture
 def later(node, monkeypatch):
-    """Move the timers' clock on, and keep the time in place of the ctl's own process."""
+    """Return a function that moves the timers' clock on, and does the timekeeper's work."""
     clock = SimpleNamespace(**vars(time))
     clock.now = time.monotonic()
     clock.monotonic = lambda: clock.now

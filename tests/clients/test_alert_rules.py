@@ -18,7 +18,7 @@ from support.tools import REPO, eventually, run
 
 pytestmark = pytest.mark.xdist_group("prometheus")
 SHIPPED = REPO / "examples/monitoring"
-ON_A_GPU = [name for name, x in GPU_FAULTS.items() if not x.whole_node and name != "hang"]
+ON_A_GPU = [name for name, fault in GPU_FAULTS.items() if not fault.whole_node and name != "hang"]
 HEALTHY, FAULTY = 20, 8  # Samples, 15 s apart.
 CLIMBING = ("DCGM_FI_DEV_PCIE_REPLAY", "DCGM_FI_DEV_NVLINK")
 
@@ -33,27 +33,33 @@ def rules_of(exporter):
 
 
 def load(node, profile):
-    """GPU 0 stays healthy."""
+    """Load a GPU for each fault, and GPU 0, which stays healthy."""
     node.load(
         profile, 1 + len(ON_A_GPU), device_defaults={"fan": {"count": 1, "speed_percent": 30}}
     )
 
 
 def break_each(node):
+    """Give each GPU but the first its own fault, and return the faults by GPU."""
     for gpu, name in enumerate(ON_A_GPU, 1):
-        node.do(f"fault add --gpu {gpu} {name}", *["--count=3"] * (name == "gsp-timeout"))
+        flags = ["--count=3"] if name == "gsp-timeout" else []
+        node.do(f"fault add --gpu {gpu} {name}", *flags)
     return dict(enumerate(ON_A_GPU, 1))
 
 
 def evaluate(folder, exporter, before, after, faults, rates=()):
-    """Each fault must raise an alert that its scorecard expects, and nothing healthy may."""
-    label, card = "gpu" if exporter == "dcgm-exporter" else "index", card_of(exporter)
+    """Check that each fault raises an alert that its scorecard expects, and nothing healthy does."""
+    label = "gpu" if exporter == "dcgm-exporter" else "index"
+    card = card_of(exporter)
 
     def values(name):
-        first, then = (x.get(name, "stale") for x in (before, after))
+        healthy = before.get(name, "stale")
+        faulty = after.get(name, "stale")
         climb = 15 * dict(rates).get(name, 0)
-        later = (then + n * climb if climb else then for n in range(FAULTY))
-        return " ".join(map(str, [*[first] * HEALTHY, *later])).replace("nan", "NaN")
+        samples = [healthy] * HEALTHY
+        for n in range(FAULTY):
+            samples.append(faulty + n * climb if climb else faulty)
+        return " ".join(map(str, samples)).replace("nan", "NaN")
 
     def holds(query, sample):
         expected = [{"labels": "{}", "value": 1}]
@@ -61,9 +67,11 @@ def evaluate(folder, exporter, before, after, faults, rates=()):
 
     last = HEALTHY + FAULTY - 1
     checks = [holds("absent(ALERTS)", HEALTHY - 1)]
-    checks += [holds(f'absent(ALERTS{{{label}="0"}})', last)] * (0 not in faults)
+    if 0 not in faults:
+        checks.append(holds(f'absent(ALERTS{{{label}="0"}})', last))
     for gpu, name in faults.items():
-        if alerts := "|".join(card.of(name).alerts):
+        alerts = "|".join(card.of(name).alerts)
+        if alerts:
             query = f'ALERTS{{alertstate="firing",alertname=~"{alerts}",{label}="{gpu}"}}'
             checks.append(holds(query, last))
     series = [{"series": name, "values": values(name)} for name in {*before, *after}]
@@ -74,19 +82,22 @@ def evaluate(folder, exporter, before, after, faults, rates=()):
 
 
 def assert_unmoved(exporter, label, before, after, faults):
+    """Check that a fault which the scorecard leaves out changes none of its GPU's series."""
+
+    def series_of(gpu, scrape):
+        return {key: str(value) for key, value in scrape.items() if f'{label}="{gpu}"' in key}
+
     for gpu, name in faults.items():
         if not card_of(exporter).of(name).is_scored:
-            old, new = (
-                {key: str(x) for key, x in each.items() if f'{label}="{gpu}"' in key}
-                for each in (before, after)
-            )
+            old = series_of(gpu, before)
+            new = series_of(gpu, after)
             assert old, name
             assert old == new, name
 
 
 @pytest.mark.parametrize("exporter", ["dcgm-exporter", "nvitop-exporter"])
 def test_the_rules_load_and_each_fault_has_one_or_is_listed(exporter):
-    files = (SHIPPED / x / "rules.yml" for x in (exporter, "node-exporter"))
+    files = (SHIPPED / folder / "rules.yml" for folder in (exporter, "node-exporter"))
     run(clients.prometheus() / "promtool", "check", "rules", *files)
     names = {*rules_of(exporter), *rules_of("node-exporter")}
     for expected in map(card_of(exporter).of, (*GPU_FAULTS, *ADAPTER_FAULTS)):
@@ -98,20 +109,27 @@ def test_the_rules_load_and_each_fault_has_one_or_is_listed(exporter):
 def test_dcgm_exporter_s_names(node, nvml, tmp_path, profile):
     clients.prometheus()
     load(node, profile)
-    before = (exporter := dcgm.Exporter()).scrape()
+    exporter = dcgm.Exporter()
+    before = exporter.scrape()
     listed = re.findall(r"(?m)^\w+", (SHIPPED / "dcgm-exporter/counters.csv").read_text())
     read = re.findall(r"DCGM_\w+", str(rules_of("dcgm-exporter")))
     assert {*listed} == {*read} == {name.partition("{")[0] for name in before} - {"up"}
 
-    faults, began, early = break_each(node), time.monotonic(), exporter.scrape()
+    faults = break_each(node)
+    began = time.monotonic()
+    early = exporter.scrape()
     time.sleep(1)
-    after, seconds = exporter.scrape(), time.monotonic() - began
-    rates = {x: (after[x] - early[x]) / seconds for x in after if x.startswith(CLIMBING)}
+    after = exporter.scrape()
+    seconds = time.monotonic() - began
+    rates = {
+        name: (after[name] - early[name]) / seconds for name in after if name.startswith(CLIMBING)
+    }
     evaluate(tmp_path, "dcgm-exporter", before, after, faults, rates)
     assert_unmoved("dcgm-exporter", "gpu", before, after, faults)
 
     node.do("reset")
-    before = (exporter := dcgm.Exporter()).scrape()
+    exporter = dcgm.Exporter()
+    before = exporter.scrape()
     node.do("fault add version-mismatch")
     assert_unmoved("dcgm-exporter", "gpu", before, exporter.scrape(), {0: "version-mismatch"})
     node.do("fault add fabric-manager-down")
@@ -130,16 +148,23 @@ def test_nvitop_exporter(node, tmp_path):
         return {name: float(value) for name, value in lines}
 
     def after_a_whole_pass():
-        seen = set()
+        """Scrape until the exporter has read everything anew, and return those series."""
         uptime = 'host_uptime_Second{hostname="a"}'
-        eventually(
-            lambda: time.sleep(0.2) or seen.add(scrape().get(uptime)) or len(seen - {None}) > 2, 120
-        )
+        uptimes = set()
+
+        def has_passed_twice():
+            time.sleep(0.2)
+            uptimes.add(scrape().get(uptime))
+            return len(uptimes - {None}) > 2
+
+        eventually(has_passed_twice, 120)
         return {name: value for name, value in scrape().items() if name != uptime}
 
     flags = "--bind-address=127.0.0.1", "--hostname=a", f"--port={port}", "--interval=0.5"
     environment = {**node.environment, "PYTHONPATH": str(clients.python_clients())}
     with servers.running(sys.executable, "-m", "nvitop_exporter", *flags, env=environment):
-        before, faults, after = after_a_whole_pass(), break_each(node), after_a_whole_pass()
+        before = after_a_whole_pass()
+        faults = break_each(node)
+        after = after_a_whole_pass()
     evaluate(tmp_path, "nvitop-exporter", before, after, faults)
     assert_unmoved("nvitop-exporter", "index", before, after, faults)

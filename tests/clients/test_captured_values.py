@@ -30,6 +30,7 @@ def load(node, gpu, tmp_path):
 
 
 def answer(call, *arguments):
+    """Return the result of an NVML call, or None where it is not supported."""
     try:
         return call(*arguments)
     except pynvml.NVMLError_NotSupported:
@@ -37,13 +38,14 @@ def answer(call, *arguments):
 
 
 def field(gpu, number):
-    (found,) = pynvml.nvmlDeviceGetFieldValues(gpu, [FIELD.get(number, number)])
-    return None if found.nvmlReturn == pynvml.NVML_ERROR_NOT_SUPPORTED else found.value.ullVal
+    (result,) = pynvml.nvmlDeviceGetFieldValues(gpu, [FIELD.get(number, number)])
+    return None if result.nvmlReturn == pynvml.NVML_ERROR_NOT_SUPPORTED else result.value.ullVal
 
 
 def filled(name, gpu, size, version=0):
-    """The bytes of a struct that nvidia-ml-py does not wrap in all of its releases."""
-    out = (ctypes.c_uint * (size // 4))(version and size | version << 24)
+    """Return the error or the struct's bytes, for a call that some nvidia-ml-py releases lack."""
+    first_word = size | version << 24 if version else 0
+    out = (ctypes.c_uint * (size // 4))(first_word)
     result = getattr(ctypes.CDLL("libnvidia-ml.so.1"), name)(gpu, out)
     return result or bytes(out)
 
@@ -87,7 +89,10 @@ def test_ecc_counts_by_location_before_ampere(load, node, gpu):
     load("Volta", ECC_ON + errors)
 
     def counted():
-        return [answer(pynvml.nvmlDeviceGetMemoryErrorCounter, gpu, 1, 1, x) for x in range(8)]
+        return [
+            answer(pynvml.nvmlDeviceGetMemoryErrorCounter, gpu, 1, 1, location)
+            for location in range(8)
+        ]
 
     assert counted() == [None, 2, 0, 0, 0, None, 3, None]
     assert (field(gpu, "cbu"), pynvml.nvmlDeviceGetTotalEccErrors(gpu, 1, 1)) == (3, 5)
@@ -98,8 +103,11 @@ def test_ecc_counts_by_location_before_ampere(load, node, gpu):
 
 def test_from_ampere_on_a_location_shows_only_once_it_is_raised(node, gpu):
     def counted():
-        places = (L1, TEXTURE_SHARED, CBU, SRAM)
-        return [answer(pynvml.nvmlDeviceGetMemoryErrorCounter, gpu, 0, 0, x) for x in places]
+        locations = (L1, TEXTURE_SHARED, CBU, SRAM)
+        return [
+            answer(pynvml.nvmlDeviceGetMemoryErrorCounter, gpu, 0, 0, location)
+            for location in locations
+        ]
 
     assert counted() == [None, None, None, 0]
     node.do("set --gpu 0 ecc.errors.volatile.single_bit.l1_cache=4")
@@ -116,7 +124,8 @@ def test_identifiers(load, node, gpu):
     assert filled("nvmlDeviceGetPdi", gpu, 16, 1)[8:] == pdi
     platform = filled("nvmlDeviceGetPlatformInfo", gpu, 44, 2)
     assert (platform[4:20], platform[36]) == ((0x1AB).to_bytes(16, "little"), 255)
-    when, duration = ctypes.c_ulonglong(), ctypes.c_ulong()
+    when = ctypes.c_ulonglong()
+    duration = ctypes.c_ulong()
     flush = ctypes.CDLL("libnvidia-ml.so.1").nvmlDeviceGetLastBBXFlushTime
     flush(gpu, ctypes.byref(when), ctypes.byref(duration))
     assert (when.value, duration.value) == (86_400_250_000, 7)
@@ -174,14 +183,17 @@ def test_mig_instances_keep_their_ids_and_their_memory(load, gpu):
         <bar1_memory_usage><total>131072 MiB</total></bar1_memory_usage>""",
     )
     parts = [pynvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, n) for n in range(2)]
-    assert [pynvml.nvmlDeviceGetGpuInstanceId(x) for x in parts] == [3, 9]
-    assert [-(-pynvml.nvmlDeviceGetMemoryInfo(x).used >> 20) for x in parts] == [17, 9]
-    assert [pynvml.nvmlDeviceGetBAR1MemoryInfo(x).bar1Total >> 20 for x in parts] == [12001, 6000]
+    assert [pynvml.nvmlDeviceGetGpuInstanceId(part) for part in parts] == [3, 9]
+    assert [-(-pynvml.nvmlDeviceGetMemoryInfo(part).used >> 20) for part in parts] == [17, 9]
+    assert [pynvml.nvmlDeviceGetBAR1MemoryInfo(part).bar1Total >> 20 for part in parts] == [
+        12001,
+        6000,
+    ]
 
 
 def test_retired_pages_keep_their_addresses(load, gpu):
     pages = "".join(
-        f"<retired_page_address>{x:#018x}</retired_page_address>" for x in (0xBB0, 0x37)
+        f"<retired_page_address>{address:#018x}</retired_page_address>" for address in (0xBB0, 0x37)
     )
     load(
         "Volta",

@@ -15,7 +15,14 @@ CARDS = {
     "v100": ("Tesla V100-SXM2-32GB", 0x1DB5, 0x1249, 32768, 274, 300, 1530, 877, 6),
     "rtx-pro-6000": (
         "NVIDIA RTX PRO 6000 Blackwell Server Edition",
-        *(0x2BB5, 0x204E, 97887, 635, 600, 2430, 12481, 0),
+        0x2BB5,
+        0x204E,
+        97887,
+        635,
+        600,
+        2430,
+        12481,
+        0,
     ),
 }
 
@@ -23,10 +30,8 @@ CARDS = {
 @pytest.mark.parametrize("name", CARDS)
 def test_a_card_is_as_it_was_captured(node, nvml, gpu, name):
     node.load(name)
-    pci, memory = (
-        nvml.nvmlDeviceGetPciInfo(gpu),
-        nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2),
-    )
+    pci = nvml.nvmlDeviceGetPciInfo(gpu)
+    memory = nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2)
     memory_mhz = nvml.nvmlDeviceGetMaxClockInfo(gpu, nvml.NVML_CLOCK_MEM)
     (links,) = nvml.nvmlDeviceGetFieldValues(gpu, [nvml.NVML_FI_DEV_NVLINK_LINK_COUNT])
     assert CARDS[name] == (

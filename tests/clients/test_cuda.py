@@ -25,6 +25,7 @@ else:
 
 
 def listed(node, **variables):
+    """Return what LIST prints: the UUID of each device that CUDA finds, or cuInit's error."""
     environment = {**node.environment, **variables}
     return run(sys.executable, "-Sc", LIST, env=environment).stdout.split()
 
@@ -34,10 +35,12 @@ def uuids(node, kind="GPU"):
 
 
 def digits(*names):
+    """Return UUIDs as bare hex digits, as LIST prints them."""
     return [name[4:].replace("-", "") for name in names]
 
 
 def bound(node, code, **variables):
+    """Run code with cuda-bindings' names at hand, and return the JSON that it prints."""
     environment = {**node.environment, "PYTHONPATH": str(clients.cuda_bindings()), **variables}
     program = f"from cuda.bindings.driver import *\nimport json\n{code}"
     return json.loads(run(sys.executable, "-c", program, env=environment).stdout)
@@ -104,25 +107,25 @@ def test_the_runtime_gets_an_error_and_no_device(node):
 
 def test_cuda_visible_devices(node):
     """The cases are those of the programming guide."""
-    own = uuids(node)
+    gpus = uuids(node)
     for text, places in {
         "2,1": [2, 1],
         "0,2,-1,1": [0, 2],
         "1,8,2": [1],
-        f"{own[5]},{own[0][:12]}": [5, 0],
+        f"{gpus[5]},{gpus[0][:12]}": [5, 0],
     }.items():
-        assert listed(node, CUDA_VISIBLE_DEVICES=text) == digits(*(own[n] for n in places))
+        assert listed(node, CUDA_VISIBLE_DEVICES=text) == digits(*(gpus[n] for n in places))
     for text, result in {"": "100", "GPU-": "100", "x" * 500: "100", "1,1": "101"}.items():
         assert listed(node, CUDA_VISIBLE_DEVICES=text) == [result]
 
 
 def test_cuda_device_order(node):
     addresses = ("0000:30:00.0", "0000:10:00.0", "0000:20:00.0")
-    devices = [{"index": n, "pci": {"bus_id": x}} for n, x in enumerate(addresses)]
+    devices = [{"index": n, "pci": {"bus_id": address}} for n, address in enumerate(addresses)]
     devices[2]["num_gpu_cores"] = 99_999
-    own = digits(*uuids(node.load("t4", 3, devices=devices)))
-    assert listed(node) == [own[2], own[1], own[0]]
-    assert listed(node, CUDA_DEVICE_ORDER="PCI_BUS_ID") == [own[1], own[2], own[0]]
+    gpus = digits(*uuids(node.load("t4", 3, devices=devices)))
+    assert listed(node) == [gpus[2], gpus[1], gpus[0]]
+    assert listed(node, CUDA_DEVICE_ORDER="PCI_BUS_ID") == [gpus[1], gpus[2], gpus[0]]
     assert listed(node, CUDA_DEVICE_ORDER="BUS") == ["101"]
 
 
@@ -149,8 +152,8 @@ def test_mig_devices_hide_whole_gpus(node):
     ],
 )
 def test_init_fails_while_the_driver_cannot_serve(node, profile, fault, result):
-    well = digits(*uuids(node.load(profile, 2)))
-    assert listed(node) == well
+    healthy = digits(*uuids(node.load(profile, 2)))
+    assert listed(node) == healthy
     node.do(f"fault add {fault}")
     assert listed(node) == [result]
 
@@ -182,13 +185,15 @@ def test_the_agent_stages_it_for_the_host_and_its_containers(agent):
     (folder / "libOther.so").touch()
     agent.start("--expose=dev")
     assert "/usr/lib64/libcuda.so.1" in str(agent.cdi)
-    found = run(sys.executable, "-Sc", LIST, env={"LD_LIBRARY_PATH": str(folder)}).stdout.split()
-    assert found == digits(*uuids(agent.node))
+    visible = run(sys.executable, "-Sc", LIST, env={"LD_LIBRARY_PATH": str(folder)}).stdout.split()
+    assert visible == digits(*uuids(agent.node))
     agent.write("extends: h100\nsystem: {driver_version: 590.48.01}")
-    names = [f"lib{x}.so{y}" for x in ("cuda", "nvidia-ml") for y in ("", ".1", ".590.48.01")]
-    eventually(lambda: sorted(x.name for x in folder.iterdir()) == ["libOther.so", *names])
+    names = []
+    for library in ("cuda", "nvidia-ml"):
+        names += [f"lib{library}.so{suffix}" for suffix in ("", ".1", ".590.48.01")]
+    eventually(lambda: sorted(path.name for path in folder.iterdir()) == ["libOther.so", *names])
     assert agent.stop() == 0
-    assert [x.name for x in folder.iterdir()] == ["libOther.so"]
+    assert [path.name for path in folder.iterdir()] == ["libOther.so"]
 
     (folder / "libnvidia-ml.so.1").write_text("theirs")
     agent.start("--expose=dev", "--disable=cuda")

@@ -13,8 +13,9 @@ HOT = {"command": "fault", "gpu": 0, "name": "overheat"}
 
 @pytest.fixture
 def apply(node):
-    def apply(*changes, **how):
-        (batch := node.folder / "batch").write_text(json.dumps({"changes": changes, **how}))
+    def apply(*changes, **options):
+        batch = node.folder / "batch"
+        batch.write_text(json.dumps({"changes": changes, **options}))
         return node.do("apply", batch)["changed"]
 
     yield apply
@@ -22,11 +23,16 @@ def apply(node):
 
 
 def episodes(node, *keys):
-    return [tuple(x.get(key) for key in keys) for x in node.do("history")["faults"]]
+    """Return these keys of each episode in the journal, as tuples."""
+    rows = []
+    for episode in node.do("history")["faults"]:
+        rows.append(tuple(episode.get(key) for key in keys))
+    return rows
 
 
 def waits(node):
-    return sorted(round((x["starts_in"] or 0) / 3600) for x in node.do("status")["timers"])
+    """Return the hours until each timer starts, in order."""
+    return sorted(round((timer["starts_in"] or 0) / 3600) for timer in node.do("status")["timers"])
 
 
 @pytest.mark.parametrize("labels", [{}, {"id": "same"}])
@@ -85,7 +91,7 @@ def test_an_id_moves_an_episode_until_it_starts(node, apply):
 def test_twins_in_the_file_and_twin_xids_are_episodes_too(node, apply):
     node.do("xid --gpu 0 13 --after 1h")
     node.do("xid --gpu 0 13 --after 1h")
-    first, second = sorted(x["starts_in"] for x in node.do("status")["timers"])
+    first, second = sorted(timer["starts_in"] for timer in node.do("status")["timers"])
     assert first < second
     node.overrides.write_text(
         "faults: [{gpu: 0, name: hang, for: 1h}, {gpu: 0, name: hang, for: 1ms}]"
@@ -109,8 +115,10 @@ def test_healing_one_gpu_of_all_ends_that_one_s_episode_alone(node, inject, heal
     node.load(gpus=3).do(f"{inject} --gpu all")
     ((gpu, start),) = episodes(node, "gpu", "start")
     node.do(f"{heal} --gpu 1")
-    found = [(n, began, bool(end)) for n, began, end in episodes(node, "gpu", "start", "end")]
-    assert (gpu, found) == ("all", [(0, start, False), (1, start, True), (2, start, False)])
+    split = [
+        (index, began, bool(end)) for index, began, end in episodes(node, "gpu", "start", "end")
+    ]
+    assert (gpu, split) == ("all", [(0, start, False), (1, start, True), (2, start, False)])
 
 
 @pytest.mark.parametrize("loss", ["file", "line", "state"])
@@ -121,15 +129,19 @@ def test_a_journal_that_lacks_something_says_so_and_keeps_nothing_open(node, los
     if loss == "file":
         path.unlink()
     elif loss == "line":
-        path.write_text("".join(x for x in path.read_text().splitlines(True) if "cleared" not in x))
+        lines = path.read_text().splitlines(True)
+        path.write_text("".join(line for line in lines if "cleared" not in line))
     else:
         node.state.unlink()
         node.overrides.write_text("faults: [{gpu: 0, name: overheat}]")
     node.do("xid --gpu 0 13")
-    found = node.do("history")
-    in_force = {(x["index"], name) for x in node.do("status")["gpus"] for name in x["faults"]}
-    assert {(x["gpu"], x["fault"]) for x in found["faults"] if not x["end"]} == in_force
-    assert not found["complete"]
+    history = node.do("history")
+    in_force = set()
+    for gpu in node.do("status")["gpus"]:
+        in_force.update((gpu["index"], name) for name in gpu["faults"])
+    running = [episode for episode in history["faults"] if not episode["end"]]
+    assert {(episode["gpu"], episode["fault"]) for episode in running} == in_force
+    assert not history["complete"]
 
 
 def test_a_writer_that_dies_before_the_journal_loses_no_record(node, monkeypatch):
@@ -176,9 +188,9 @@ def test_what_another_card_cannot_have_ends(node):
     node.do("set --gpu 0", "mig.gpu_instances=[{profile: 1g.10gb}]")
     node.config.write_text("extends: t4")
     done = node.do("pstate --gpu 0 0")
-    said = " ".join(done["warnings"])
+    warnings = " ".join(done["warnings"])
     for part in ("row-remap-failure", "nvlink-down", "nvlink_error", "mig.gpu_instances", "damage"):
-        assert part in said
+        assert part in warnings
     assert done["before"] == {"version": 1, "faults": [{"gpu": 0, "name": "overheat"}]}
     ended = {fault for fault, by in episodes(node, "fault", "ended_by") if by == "profile"}
     assert ended == {"row-remap-failure", "override:nvlink_error", "override:mig"}

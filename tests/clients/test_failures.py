@@ -26,14 +26,16 @@ def listen(nvml):
 @pytest.fixture
 def drain(nvml):
     def drain(events):
-        """The Xids that are waiting, and then the error that ends them."""
-        found = []
+        """Return the Xids that are waiting, and then the error that ends them."""
+        received = []
         while True:
             try:
                 event = nvml.nvmlEventSetWait(events, 0)
             except nvml.NVMLError as error:
-                return [*found, {10: "quiet", 15: "lost"}[error.value]]
-            found.append(event.eventData if event.eventType == XID else f"type {event.eventType}")
+                return [*received, {10: "quiet", 15: "lost"}[error.value]]
+            received.append(
+                event.eventData if event.eventType == XID else f"type {event.eventType}"
+            )
 
     return drain
 
@@ -84,13 +86,11 @@ def test_what_makes_a_new_event(node, listen, drain):
 
 
 def test_each_set_gets_its_own_gpus_and_types_once_and_nothing_old(node, nvml, gpu, listen, drain):
-    first, second, other, ecc, empty = (
-        listen(0),
-        listen(0),
-        listen(1),
-        listen(0, types=DOUBLE_BIT),
-        listen(),
-    )
+    first = listen(0)
+    second = listen(0)
+    other = listen(1)
+    ecc = listen(0, types=DOUBLE_BIT)
+    empty = listen()
     node.do("fail --gpu 0 --mode ecc_uncorrectable --xid 48")
     nvml.nvmlDeviceRegisterEvents(gpu, XID, empty)
     assert drain(first) == drain(second) == [48, "quiet"]

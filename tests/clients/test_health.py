@@ -8,8 +8,8 @@ HEALTHY = {"answers": True, "failure": "healthy", "xid": None, "cure": None}
 
 
 def health(node, gpu=0):
-    found = node.do("status")["gpus"][gpu]
-    return {key: found[key] for key in HEALTHY}
+    status = node.do("status")["gpus"][gpu]
+    return {key: status[key] for key in HEALTHY}
 
 
 @pytest.mark.parametrize(
@@ -36,15 +36,16 @@ def test_either_command_gives_the_same_health_and_undoes_the_other(node, failure
 @pytest.mark.parametrize("name", GPU_FAULTS)
 def test_status_has_each_fault_s_xid_and_cure(node, name):
     node.load(GPU_FAULTS[name].profile, gpus=2).do(f"fault add --gpu 0 {name}")
-    expected, found = GPU_FAULTS[name], health(node)
+    expected = GPU_FAULTS[name]
+    shown = health(node)
     xid = 154 if name == "reset-required" else expected.xid
-    assert (found["xid"], found["cure"]) == (xid, expected.cure)
-    assert found["answers"] == (
+    assert (shown["xid"], shown["cure"]) == (xid, expected.cure)
+    assert shown["answers"] == (
         name not in ("fallen-off-bus", "missing-gpu", "adapter-init-failed", "hang")
     )
     node.do("fail --gpu 0 --mode healthy")
     stood_for = ("fallen-off-bus", "missing-gpu", "double-bit-ecc", "uncontained-ecc")
-    assert node.do("status")["gpus"][0]["faults"] == [name] * (name not in stood_for)
+    assert node.do("status")["gpus"][0]["faults"] == ([] if name in stood_for else [name])
 
 
 def test_an_undo_leaves_what_it_does_not_stand_for(node):
@@ -53,9 +54,9 @@ def test_an_undo_leaves_what_it_does_not_stand_for(node):
     for words in ("overheat", "double-bit-ecc", "--campaign drill", "--id a"):
         assert not node.do(f"fault remove --gpu all {words}")["changed"]
     node.do("fail --gpu 0 --mode healthy")
-    assert [x["name"] for x in node.do("status")["timers"]] == ["fallen-off-bus"]
+    assert [timer["name"] for timer in node.do("status")["timers"]] == ["fallen-off-bus"]
     node.do("fault remove --gpu 1")
-    assert [x["answers"] for x in node.do("status")["gpus"]] == [True, True] + [False] * 6
+    assert [gpu["answers"] for gpu in node.do("status")["gpus"]] == [True, True] + [False] * 6
     assert node.do("fault remove --gpu all")["after"] == {"version": 1}
 
 
@@ -63,9 +64,9 @@ def test_the_hardest_cure_decides(node):
     node.do("fail --gpu 0 --mode ecc_uncorrectable --xid 48")
     node.do("fault add --gpu 0 row-remap-failure")
     node.do("fault add --gpu 0 mmu-fault")
-    found = node.do("status")["gpus"][0]
-    assert (found["xids"], found["cure"]) == ([64, 48, 31], "replacement")
-    assert (found["failure"], found["recovery_action"]) == ("ecc_uncorrectable", "gpu_reset")
+    status = node.do("status")["gpus"][0]
+    assert (status["xids"], status["cure"]) == ([64, 48, 31], "replacement")
+    assert (status["failure"], status["recovery_action"]) == ("ecc_uncorrectable", "gpu_reset")
 
 
 def test_a_failure_of_the_profile_is_on_record_and_no_step_cures_it(node):
@@ -81,17 +82,16 @@ def test_a_failure_of_the_profile_is_on_record_and_no_step_cures_it(node):
 def test_a_reset_leaves_a_failure_s_errors_as_damage(node, how):
     node.do("fail --gpu 0 --mode ecc_uncorrectable")
     for _ in range(2):
-        assert not (
-            node.attempt("gpu-reset --gpu 0").code
-            if how == "ctl"
-            else node.free_for_a_reset().smi("-r", "-i", "0").returncode
-        )
-    counts = node.query(
-        fields := "ecc.errors.uncorrected.volatile.total,ecc.errors.uncorrected.aggregate.total"
-    )
+        if how == "ctl":
+            code = node.attempt("gpu-reset --gpu 0").code
+        else:
+            code = node.free_for_a_reset().smi("-r", "-i", "0").returncode
+        assert not code
+    fields = "ecc.errors.uncorrected.volatile.total,ecc.errors.uncorrected.aggregate.total"
+    counts = node.query(fields)
     damage = node.do("pstate --gpu 1 1")["after"]["damage"]["0"]
     errors = damage["ecc"]["errors"]["aggregate"]["double_bit"]["device_memory"]
     assert node.query(fields) == counts == f"0, {errors}"
-    assert [x["fault"] for x in node.do("history")["faults"] if x["gpu"] == 0] == [
-        "failure:ecc_uncorrectable"
-    ]
+    assert [
+        episode["fault"] for episode in node.do("history")["faults"] if episode["gpu"] == 0
+    ] == ["failure:ecc_uncorrectable"]

@@ -30,9 +30,9 @@ def job(node):
         return started[-1]
 
     yield start
-    for each in started:
-        each.kill()
-        each.communicate()
+    for process in started:
+        process.kill()
+        process.communicate()
 
 
 def listed(node):
@@ -112,7 +112,7 @@ def test_the_command_s_exit_code_is_kept(job):
 
 
 @pytest.mark.parametrize(
-    ("before", "flags", "command", "said"),
+    ("before", "flags", "command", "message"),
     [
         ("", "--gpu 0 --memory 999999", "true", "MiB free"),
         ("", "--gpu 0 --memory x", "true", "used_memory_mib"),
@@ -123,8 +123,8 @@ def test_the_command_s_exit_code_is_kept(job):
         ("fault add version-mismatch", "--gpu 0", "true", "another version"),
     ],
 )
-def test_a_process_that_could_not_start_does_not(node, job, before, flags, command, said):
+def test_a_process_that_could_not_start_does_not(node, job, before, flags, command, message):
     if before:
         node.do(before)
     refused = job(*flags.split(), command=[command])
-    assert (refused.wait(30) != 0, said in refused.stderr.read()) == (True, True)
+    assert (refused.wait(30) != 0, message in refused.stderr.read()) == (True, True)

@@ -16,7 +16,9 @@ fault() { nvml-mock-ctl fault "$@" >/dev/null; }
 
 
 def inside(script, mode="full", profile="h100", gpus=2):
-    need("ibstat"), need("ibv_devices")
+    """Run a script on a throwaway node with InfiniBand, and return its output."""
+    need("ibstat")
+    need("ibv_devices")
     require(not run("unshare", "-rm", "true", check=False).returncode, "needs user namespaces")
     flags = [f"--profile={profile}", f"--gpus={gpus}", f"--ib-mode={mode}"]
     return run(BIN / "nvml-mock-ctl", "exec", *flags, "--", "sh", "-c", PRELUDE + script).stdout

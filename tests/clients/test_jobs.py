@@ -23,13 +23,15 @@ setsid sh -c 'echo $$; exec sleep 600' &
 @pytest.fixture
 def start():
     """Start a shell script as a job, and return it with the processes whose pids it prints."""
-    jobs, printed = [], []
+    jobs = []
+    printed = []
 
     def start(node, script, count, gpu="0"):
         words = [BIN / "nvml-mock-ctl", "process", "run", "--gpu", gpu, "--", "sh", "-c", script]
         environment = {**node.environment, "PATH": f"{BIN}:/usr/bin:/bin"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        jobs.append(job := subprocess.Popen(words, env=environment, **pipes))
+        job = subprocess.Popen(words, env=environment, **pipes)
+        jobs.append(job)
         workers = [process_of(int(job.stdout.readline())) for _ in range(count)]
         printed.extend(workers)
         return job, workers
@@ -66,7 +68,8 @@ def test_a_fault_has_killed_every_worker_when_the_ctl_returns(any_node, start):
 def test_workers_keep_the_gpu_after_their_launcher_has_ended(node, start):
     job, workers = start(node, WORKERS, 3)
     assert job.wait(30) == 0
-    eventually(lambda: listed(node) == [min(workers, key=lambda x: (x.started, x.pid)).pid])
+    oldest = min(workers, key=lambda worker: (worker.started, worker.pid))
+    eventually(lambda: listed(node) == [oldest.pid])
     assert "in use" in node.attempt("gpu-reset --gpu 0").err
     node.do("xid --gpu 0 31")
     assert not any(is_alive(worker) for worker in workers)

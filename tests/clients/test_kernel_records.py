@@ -77,10 +77,12 @@ RECORDS = {
 
 
 def logged(node):
-    """Less the records that introduce a GPU, and an Xid's address where it has no more."""
-    records = GpuNode(node.config).kernel_log()
-    own = (x for x in records if not re.match("NVRM: GPU (at|Board)", x))
-    return [re.sub(r"^NVRM: Xid \(PCI:[0-9a-f:]{10}\): ", "", x) for x in own]
+    """Return the kernel's records, less those that introduce a GPU and an Xid's bare address."""
+    records = []
+    for record in GpuNode(node.config).kernel_log():
+        if not re.match("NVRM: GPU (at|Board)", record):
+            records.append(re.sub(r"^NVRM: Xid \(PCI:[0-9a-f:]{10}\): ", "", record))
+    return records
 
 
 def published(node):
@@ -119,7 +121,8 @@ def test_before_ampere_a_double_bit_error_retires_a_page(node):
 
 
 def test_the_third_gsp_timeout_asks_for_a_reset(node, nvml, gpu, later):
-    events, caller = nvml.nvmlEventSetCreate(), "119, pid=2, name=nv_queue,"
+    events = nvml.nvmlEventSetCreate()
+    caller = "119, pid=2, name=nv_queue,"
     nvml.nvmlDeviceRegisterEvents(gpu, 0x4008, events)
     node.do("fault add --gpu 0 gsp-timeout")
     later(6)
@@ -176,8 +179,11 @@ def test_a_code_has_its_own_text(node):
     }
     node.load("b200").do("process add --gpu 0 --pid 41 --name python3")
     GpuNode(node.config).apply(*({"command": "xid", "gpu": 0, "code": n} for n in range(1, 177)))
-    found = {int(x.split(",")[0]): x.partition(", ")[2] for x in logged(node) if x[0].isdigit()}
-    assert (len(found), {code: found[code] for code in texts}) == (176, texts)
+    text_by_code = {}
+    for record in logged(node):
+        if record[0].isdigit():
+            text_by_code[int(record.split(",")[0])] = record.partition(", ")[2]
+    assert (len(text_by_code), {code: text_by_code[code] for code in texts}) == (176, texts)
 
 
 def victims(node, injection):
@@ -207,7 +213,8 @@ def test_whom_each_fault_kills(node):
     node.do("fail --gpu 1 --mode lost")
     node.do("fail --gpu 2 --mode ecc_uncorrectable")
     node.do("fail --gpu 3 --mode lost --after-calls 5")
-    now, pids = published(node), {"": set(), "one": {40}, "all": {40, 41}}
+    now = published(node)
+    pids = {"": set(), "one": {40}, "all": {40, 41}}
     for name, fault in FAULTS.items():
         assert victims(now, Injection(0, name)) == pids[fault.kills], name
     for code, kills in {13: "one", 48: "one", 63: "", 68: "one", 79: "all", 999: ""}.items():

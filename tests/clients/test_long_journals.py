@@ -17,8 +17,10 @@ def small_files(monkeypatch):
 
 
 def send(node, count, label="x"):
+    """Send `count` Xids in one batch, each with an id of its own."""
     changes = [{"command": "xid", "gpu": 0, "code": 13, "id": f"{label}{n}"} for n in range(count)]
-    (batch := node.folder / "batch").write_text(json.dumps(changes))
+    batch = node.folder / "batch"
+    batch.write_text(json.dumps(changes))
     return node.do("apply", batch)
 
 
@@ -64,7 +66,7 @@ def test_the_oldest_files_go_but_never_the_last_records(node, small_files, monke
     assert [fault["fault"] for fault in recent["faults"]] == ["fallen-off-bus", "hang"]
 
 
-def test_a_damaged_old_file_spoils_only_its_own_time(node, small_files):
+def test_a_corrupt_old_file_loses_only_its_own_time(node, small_files):
     for batch in range(8):
         send(node, 10, f"{batch}.")
     since = instant_between_records()

@@ -10,14 +10,15 @@ from support.tools import eventually
 
 
 def devices(nvml, gpu):
-    found = []
+    """Return the profile and the UUID of each MIG device of a GPU."""
+    parts = []
     for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(gpu)):
         try:
             part = nvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, index)
         except nvml.NVMLError_NotFound:
             break
-        found.append((nvml.nvmlDeviceGetName(part).split()[-1], nvml.nvmlDeviceGetUUID(part)))
-    return found
+        parts.append((nvml.nvmlDeviceGetName(part).split()[-1], nvml.nvmlDeviceGetUUID(part)))
+    return parts
 
 
 def test_a_layout_from_the_profile(node, nvml, gpu):
@@ -26,12 +27,16 @@ def test_a_layout_from_the_profile(node, nvml, gpu):
         {"profile_id": 5, "compute_instances": ["1c", "2c"]},
     ]
     node.load(device_defaults={"mig": {"mode_current": "enabled", "gpu_instances": layout}})
-    found = devices(nvml, gpu)
-    assert [name for name, _ in found] == ["2c.4g.40gb", "1c.4g.40gb", "1g.10gb", "1g.10gb"]
-    assert found == [(x["name"], x["uuid"]) for x in node.do("status")["gpus"][0]["mig_devices"]]
-    assert len({x["uuid"] for each in node.do("status")["gpus"] for x in each["mig_devices"]}) == 32
-    assert f"\n  MIG 1g.10gb     Device  2: (UUID: {found[2][1]})\n" in node.smi("-L").stdout
-    part = nvml.nvmlDeviceGetHandleByUUID(found[2][1])
+    parts = devices(nvml, gpu)
+    assert [name for name, _ in parts] == ["2c.4g.40gb", "1c.4g.40gb", "1g.10gb", "1g.10gb"]
+    gpus = node.do("status")["gpus"]
+    assert parts == [(device["name"], device["uuid"]) for device in gpus[0]["mig_devices"]]
+    uuids = set()
+    for status in gpus:
+        uuids.update(device["uuid"] for device in status["mig_devices"])
+    assert len(uuids) == 32
+    assert f"\n  MIG 1g.10gb     Device  2: (UUID: {parts[2][1]})\n" in node.smi("-L").stdout
+    part = nvml.nvmlDeviceGetHandleByUUID(parts[2][1])
     assert (nvml.nvmlDeviceGetIndex(part), nvml.nvmlDeviceGetMemoryInfo(part).total) == (
         2,
         9984 << 20,
@@ -62,13 +67,13 @@ def test_the_library_and_the_model_agree_on_what_fits(node, nvml, gpu):
     node.load(gpus=1)
     for ids in itertools.combinations_with_replacement((0, 5, 9, 14, 15, 20, 19), 3):
         node.do("mig --gpu 0")
-        made = 0
+        created = 0
         for number in ids:
             if nvml.nvmlDeviceGetGpuInstanceRemainingCapacity(gpu, number):
-                made += bool(nvml.nvmlDeviceCreateGpuInstance(gpu, number))
+                created += bool(nvml.nvmlDeviceCreateGpuInstance(gpu, number))
         # The library, like the driver, never moves an instance to make room.
         fits = node.attempt("mig --gpu 0 --dry-run", *ids).code == 0
-        assert fits == (made == 3), ids
+        assert fits == (created == 3), ids
 
 
 def test_placement_rules(node, nvml, gpu):
@@ -77,7 +82,8 @@ def test_placement_rules(node, nvml, gpu):
         return nvml.nvmlDeviceCreateGpuInstanceWithPlacement(gpu, profile, ctypes.byref(place))
 
     node.do("mig --gpu 0")
-    instance, place = create(14, 2, 2), nvml.c_nvmlComputeInstancePlacement_t(1, 1)
+    instance = create(14, 2, 2)
+    place = nvml.c_nvmlComputeInstancePlacement_t(1, 1)
     compute = nvml.nvmlGpuInstanceCreateComputeInstanceWithPlacement(
         instance, 0, ctypes.byref(place)
     )

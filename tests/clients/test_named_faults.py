@@ -55,12 +55,13 @@ def listen(nvml, gpu, types=XID):
 
 
 def drain(events, member="eventData"):
-    found = []
+    """Return one member of each event that is waiting."""
+    received = []
     try:
         while True:
-            found.append(getattr(pynvml.nvmlEventSetWait(events, 0), member))
+            received.append(getattr(pynvml.nvmlEventSetWait(events, 0), member))
     except (pynvml.NVMLError_Timeout, pynvml.NVMLError_GpuIsLost):
-        return found
+        return received
 
 
 def action(gpu):
@@ -69,7 +70,8 @@ def action(gpu):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_its_events_come_once_and_removing_it_leaves_no_trace(node, nvml, gpu, name):
-    node.load((fault := FAULTS[name]).profile, gpus=2)
+    fault = FAULTS[name]
+    node.load(fault.profile, gpus=2)
     xids, actions, special = (listen(nvml, gpu, types) for types in (XID, ACTION, OF_FAULTS))
     other = listen(nvml, nvml.nvmlDeviceGetHandleByIndex(1), XID | ACTION)
     healthy = node.smi().stdout.split("\n")[2:]
@@ -77,8 +79,8 @@ def test_its_events_come_once_and_removing_it_leaves_no_trace(node, nvml, gpu, n
     assert not node.do(f"fault add --gpu 0 {name}")["changed"]
     code = fault.action
     assert drain(xids) == fault.xids
-    assert drain(special, "eventType") == [fault.event] * bool(fault.event)
-    assert (drain(actions), drain(other)) == ([code] * bool(code), [])
+    assert drain(special, "eventType") == ([fault.event] if fault.event else [])
+    assert (drain(actions), drain(other)) == ([code] if code else [], [])
     assert name in ("missing-gpu", "adapter-init-failed") or action(gpu) == code
     assert node.do(f"fault remove --gpu 0 {name}")["after"] == {"version": 1}
     assert (action(gpu), node.smi().stdout.split("\n")[2:]) == (0, healthy)
@@ -132,9 +134,9 @@ def test_a_held_handle_is_lost_and_a_new_lookup_is_unknown(node, nvml):
     node.do("fault add --gpu 1 fallen-off-bus")
     with pytest.raises(nvml.NVMLError_GpuIsLost):
         nvml.nvmlDeviceGetTemperature(held, 0)
-    for how, key in (("Index", 1), ("UUID", uuid), ("PciBusId", "0000:64:00.0")):
+    for lookup, key in (("Index", 1), ("UUID", uuid), ("PciBusId", "0000:64:00.0")):
         with pytest.raises(nvml.NVMLError_Unknown):
-            getattr(nvml, f"nvmlDeviceGetHandleBy{how}")(key)
+            getattr(nvml, f"nvmlDeviceGetHandleBy{lookup}")(key)
     done = node.smi("--query-gpu=index", "--format=csv,noheader")
     line = "Unable to determine the device handle for GPU1: 0000:64:00.0: Unknown Error"
     assert (done.returncode, done.stdout.splitlines()) == (255, [line, *"0234567"])
@@ -153,7 +155,7 @@ def test_a_loss_under_load_makes_every_gpu_ask_for_a_reboot(node, nvml):
     node.do("gpu-reset --gpu 2")
     assert node.free_for_a_reset(3).smi("-r", "-i", "3").returncode == 0
     assert [*map(action, gpus)] == [2] * 8
-    assert {x["cure"] for x in node.do("status")["gpus"]} == {"restart"}
+    assert {status["cure"] for status in node.do("status")["gpus"]} == {"restart"}
     node.do("fault remove --gpu 1")
     assert [*map(action, gpus)] == [1, 0, 0, 0, 0, 0, 0, 0]
 
@@ -161,7 +163,9 @@ def test_a_loss_under_load_makes_every_gpu_ask_for_a_reboot(node, nvml):
 def test_an_event_names_its_mig_instance(node, nvml, gpu):
     node.do("mig --gpu 0 3g.40gb 3g.40gb")
     node.do("process add --gpu 0 --pid 5 --gpu-instance-id 2")
-    events, found, whole = listen(nvml, gpu), [], 0xFFFFFFFF
+    events = listen(nvml, gpu)
+    received = []
+    whole = 0xFFFFFFFF
     for line in (
         "xid 74",
         "xid 31 --count 2 --gpu-instance-id 1 --compute-instance-id 0",
@@ -172,9 +176,9 @@ def test_an_event_names_its_mig_instance(node, nvml, gpu):
         node.do(f"{line} --gpu 0")
     for _ in range(6):
         event = nvml.nvmlEventSetWait(events, 0)
-        found.append((event.eventData, event.gpuInstanceId, event.computeInstanceId))
-    assert found[:4] == [(74, whole, whole), (31, 1, 0), (31, 1, 0), (63, whole, whole)]
-    assert (found[4:], drain(events)) == ([(94, 1, whole), (13, 2, 0)], [])
+        received.append((event.eventData, event.gpuInstanceId, event.computeInstanceId))
+    assert received[:4] == [(74, whole, whole), (31, 1, 0), (31, 1, 0), (63, whole, whole)]
+    assert (received[4:], drain(events)) == ([(94, 1, whole), (13, 2, 0)], [])
     assert node.do("history")["faults"][-2]["gpu_instance_id"] == 1
 
 
@@ -188,7 +192,7 @@ def test_links_go_down_one_by_one(node, nvml, gpu):
 
 @pytest.mark.parametrize("name", ["missing-gpu", "adapter-init-failed"])
 def test_a_gpu_that_is_not_listed_moves_the_others_up(node, nvml, gpu, name):
-    uuids = [x["uuid"] for x in node.do("status")["gpus"]]
+    uuids = [status["uuid"] for status in node.do("status")["gpus"]]
     node.do(f"fault add --gpu 0 {name}")
     handles = map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
     assert [*map(nvml.nvmlDeviceGetUUID, handles)] == uuids[1:]
@@ -233,7 +237,8 @@ def test_a_reading_stalls_once_however_often_the_state_changes(node, nvml, gpu):
     node.do("fault add --gpu 0 gsp-timeout")
     assert nvml.nvmlDeviceGetName(gpu)
     with ThreadPoolExecutor() as pool:
-        start, stalled = time.monotonic(), pool.submit(nvml.nvmlDeviceGetTemperature, gpu, 0)
+        start = time.monotonic()
+        stalled = pool.submit(nvml.nvmlDeviceGetTemperature, gpu, 0)
         eventually(lambda: node.do("xid --gpu 1 13") and stalled.done(), 60)
     assert (stalled.result(), time.monotonic() - start >= 6) == (29, True)
 
@@ -257,13 +262,14 @@ def test_a_storm_is_bounded_and_its_overrun_is_reported(node, nvml, gpu, capfd):
 
 
 def test_timed_faults_start_and_end_with_no_agent_and_no_command(node, nvml, gpu):
-    events, start = listen(nvml, gpu), time.monotonic()
+    events = listen(nvml, gpu)
+    start = time.monotonic()
     node.do("fault add --gpu 1 hang --after 1h")
     node.do("fault add --gpu 0 double-bit-ecc --after 500ms --for 1ms")
     assert nvml.nvmlEventSetWait(events, 60_000).eventData == 48
     assert time.monotonic() - start >= 0.5
     eventually(lambda: node.do("history")["faults"][0]["ended_by"] == "timer")
-    assert [x["name"] for x in node.do("status")["timers"]] == ["hang"]
+    assert [timer["name"] for timer in node.do("status")["timers"]] == ["hang"]
     node.do("reset")
 
     def keepers():

@@ -11,11 +11,30 @@ from support.clients import SMI_SUITES, Smi, nvidia_smi
 from support.node import ctl
 
 COMMANDS = (
-    *("", "-L", "-q", "-q -x", "--query-compute-apps=pid,name,used_memory --format=csv"),
+    "",
+    "-L",
+    "-q",
+    "-q -x",
+    "--query-compute-apps=pid,name,used_memory --format=csv",
     "--query-gpu=name,uuid,power.draw,temperature.gpu,memory.used,mig.mode.current --format=csv",
-    *("topo -m", "topo -p2p n", "nvlink -s", "nvlink -e", "dmon -c 1", "pmon -c 1"),
-    *("-pl 70", "-pm 0", "-c 0", "-mig 1", "mig -lgip", "mig -cgi 9,19 -C", "mig -lgi", "", "-q"),
-    *("mig -dci", "mig -dgi", "--gpu-reset"),
+    "topo -m",
+    "topo -p2p n",
+    "nvlink -s",
+    "nvlink -e",
+    "dmon -c 1",
+    "pmon -c 1",
+    "-pl 70",
+    "-pm 0",
+    "-c 0",
+    "-mig 1",
+    "mig -lgip",
+    "mig -cgi 9,19 -C",
+    "mig -lgi",
+    "",
+    "-q",
+    "mig -dci",
+    "mig -dgi",
+    "--gpu-reset",
 )
 FAULTS = {
     "healthy": [],
@@ -129,7 +148,7 @@ def test_mig_from_start_to_end(smi, node):
     assert "Insufficient Resources" in smi.attempt("mig -i 0 -cgi 19").stdout
     devices = node.do("status")["gpus"][0]["mig_devices"]
     assert re.findall(r"MIG (\S+) .*UUID: (.*)\)", smi("-L")) == [
-        (x["name"], x["uuid"]) for x in devices
+        (device["name"], device["uuid"]) for device in devices
     ]
     node.do("process add --gpu 0 --pid 9 --name job --memory 1000 --gpu-instance-id 4")
     assert re.search(r" 1000MiB / +20096MiB(?s:.*) 0 +4 +0 +9 +C +job", smi())

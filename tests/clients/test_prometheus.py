@@ -26,8 +26,9 @@ BCRYPT = "$2b$04$tSu9.N.gDYmX3HUM0qQLHeHU1wRoYDgPngSQsDlwcRUuWYILbgCR2"  # Of th
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """Behind TLS and a login, with 3,000 s of history. Gives its address and its CA file."""
-    programs, folder = clients.prometheus(), tmp_path_factory.mktemp("prometheus")
+    """Yield the address and CA file of a server behind TLS and a login, with 3,000 s of history."""
+    programs = clients.prometheus()
+    folder = tmp_path_factory.mktemp("prometheus")
     firing = 'ALERTS{alertname="A",alertstate="firing",node="gpu-1"}'
     lines = [f"up 1 {START + n}" for n in range(0, 3001, 10)]
     lines += [f"{firing} 1 {START + n}" for n in (*range(1900, 2100), *range(2500, 2600))]
@@ -42,8 +43,9 @@ def server(tmp_path_factory):
     address = f"127.0.0.1:{free_port()}"
     flags = "--config.file=prometheus.yml --web.config.file=web.yml --storage.tsdb.path=data"
     flags += f" --web.listen-address={address} --query.lookback-delta=10s"
+    log = folder / "log"
     with (
-        (log := folder / "log").open("w") as file,
+        log.open("w") as file,
         running(programs / "prometheus", *flags.split(), cwd=folder, stderr=file),
     ):
         eventually(lambda: "Server is ready" in log.read_text(), 120)
@@ -59,9 +61,11 @@ def test_alerts_across_pages(server):
 
     With no staleness markers in this history, a series lasts for the 10 s of the lookback.
     """
-    found = read(Api(server[0], LOGIN, server[1]), 0, 3000, step=0.2)
-    assert [x[:2] for x in found] == [("A", {"node": "gpu-1"})] * 2
-    times = [when - START for x in found for when in (x.start, x.end)]
+    alerts = read(Api(server[0], LOGIN, server[1]), 0, 3000, step=0.2)
+    assert [(alert.name, alert.labels) for alert in alerts] == [("A", {"node": "gpu-1"})] * 2
+    times = []
+    for alert in alerts:
+        times += [alert.start - START, alert.end - START]
     assert times == pytest.approx([1900, 2109.2, 2500, 2609.2], abs=0.01)
 
 
@@ -100,10 +104,11 @@ class Aligning(Api):
 
 
 def test_a_server_that_aligns_ranges(server):
-    api, rng = Aligning(server[0], LOGIN, server[1]), random.Random(1)
+    api = Aligning(server[0], LOGIN, server[1])
+    rng = random.Random(1)
     for _ in range(3):
         alerts = read(api, rng.uniform(1700, 1890), rng.uniform(2510, 2590))
-        assert [(item.start - START, item.end - START) for item in alerts] == [
+        assert [(alert.start - START, alert.end - START) for alert in alerts] == [
             (1900, 2110),
             (2500, float("inf")),
         ]
@@ -147,12 +152,14 @@ def test_a_wrong_address(server):
 
 @contextlib.contextmanager
 def answering(code, body=""):
-    """Gives its address, and the headers and body of each request."""
-    asked = []
+    """Serve one answer. Yield the address, and the headers and body of each request."""
+    requests = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            asked.append((self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0))))
+            requests.append(
+                (self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0)))
+            )
             self.send_response(code)
             self.send_header("Location", "/login")
             self.end_headers()
@@ -163,7 +170,7 @@ def answering(code, body=""):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as listener:
         threading.Thread(target=listener.serve_forever, args=(0.01,)).start()
         try:
-            yield f"http://127.0.0.1:{listener.server_port}", asked
+            yield f"http://127.0.0.1:{listener.server_port}", requests
         finally:
             listener.shutdown()
 
@@ -179,24 +186,27 @@ def answering(code, body=""):
     ],
 )
 def test_a_gateway_that_takes_a_token(code, body, cause):
-    with answering(code, body) as (url, asked), pytest.raises(DecafError, match=cause):
+    with answering(code, body) as (url, requests), pytest.raises(DecafError, match=cause):
         read(Api(url, Login(token="hush\n", tenant="a")), 0, 9)
-    ((headers, _),) = asked
+    ((headers, _),) = requests
     sent = [headers[name] for name in ("Authorization", "X-Scope-OrgID", "THANOS-TENANT")]
     assert sent == ["Bearer hush", "a", "a"]
 
 
 @contextlib.contextmanager
 def alertmanager(folder, group_interval):
-    """Gives a function that posts an alert, and the bodies that its webhook has had."""
-    programs, port = clients.prometheus(), free_port()
+    """Run Alertmanager. Yield functions that post an alert, and that read its webhook's bodies."""
+    programs = clients.prometheus()
+    port = free_port()
 
     def post(gpu, start, end=None):
-        words = [f"--start={at(start)}", *([f"--end={at(end)}"] if end else [])]
+        words = [f"--start={at(start)}"]
+        if end:
+            words.append(f"--end={at(end)}")
         url = f"--alertmanager.url=http://127.0.0.1:{port}"
         run(programs / "amtool", url, "alert", "add", "GpuHot", "node=gpu-1", f"gpu={gpu}", *words)
 
-    with answering(200) as (url, asked):
+    with answering(200) as (url, requests):
         route = {"receiver": "log", "group_wait": "0s", "group_interval": group_interval}
         receivers = [{"name": "log", "webhook_configs": [{"url": url}]}]
         (folder / "config").write_text(json.dumps({"route": route, "receivers": receivers}))
@@ -208,18 +218,22 @@ def alertmanager(folder, group_interval):
         )
         with running("unshare", "-rm", "sh", "-c", script, programs, cwd=folder):
             eventually(lambda: get(port, "/-/ready") == "OK", 120)
-            yield post, lambda: b"".join(body for _, body in asked)
+            yield post, lambda: b"".join(body for _, body in requests)
 
 
 def test_the_bodies_of_alertmanager_s_webhook(tmp_path):
     with alertmanager(tmp_path, "200ms") as (post, bodies):
-        post(1, 0), post(2, 0)
+        post(1, 0)
+        post(2, 0)
         eventually(lambda: b'"gpu":"2"' in bodies(), 120)
         post(1, 0, 30)
         eventually(lambda: b'"resolved"' in bodies(), 120)
-    (log := tmp_path / "bodies").write_bytes(bodies())
-    found = [(x.name, x.labels, x.start, x.end) for x in alert_file.load(str(log))]
-    assert found == [
+    log = tmp_path / "bodies"
+    log.write_bytes(bodies())
+    alerts = [
+        (alert.name, alert.labels, alert.start, alert.end) for alert in alert_file.load(str(log))
+    ]
+    assert alerts == [
         ("GpuHot", {"gpu": "1", "node": "gpu-1"}, START, START + 30),
         ("GpuHot", {"gpu": "2", "node": "gpu-1"}, START, float("inf")),
     ]
@@ -230,9 +244,11 @@ def test_an_alert_that_fires_again_within_the_group_interval(tmp_path):
     with alertmanager(tmp_path, "4s") as (post, bodies):
         post(1, 2)
         eventually(bodies, 120)
-        post(1, 2, 11), post(1, 22, 31)
+        post(1, 2, 11)
+        post(1, 22, 31)
         eventually(lambda: at(31).removesuffix(".000Z").encode() in bodies(), 120)
-    (log := tmp_path / "bodies").write_bytes(bodies())
+    log = tmp_path / "bodies"
+    log.write_bytes(bodies())
     faults = [fault("overheat", 1, start, start + 10) for start in (0, 20, 40, 60)]
     result = score(faults, alert_file.load(str(log)), {"gate": {"min_detected": "100%"}})
     assert [row["detection"] for row in result["faults"]] == ["found", "found", "missed", "missed"]

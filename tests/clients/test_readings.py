@@ -123,7 +123,8 @@ def test_field_values_agree_with_the_getters(node, nvml, gpu):
 
 def test_fabric_info_in_every_version(node, nvml, gpu):
     node.load("gb200").do("fabric-health --gpu 0 route_unhealthy")
-    oldest, newest = nvml.c_nvmlGpuFabricInfo_t(), nvml.c_nvmlGpuFabricInfo_v3_t()
+    oldest = nvml.c_nvmlGpuFabricInfo_t()
+    newest = nvml.c_nvmlGpuFabricInfo_v3_t()
     nvml.nvmlDeviceGetGpuFabricInfo(gpu, ctypes.byref(oldest))
     nvml.nvmlDeviceGetGpuFabricInfoV(gpu, ctypes.byref(newest))
     assert (oldest.state, oldest.cliqueId) == (newest.state, newest.cliqueId) == (3, 2)
@@ -197,7 +198,8 @@ def test_processes_agree_on_a_dynamic_reading(node, nvml, gpu):
     )
 
     def agree_within_one_period():
-        before, other = nvml.nvmlDeviceGetPowerUsage(gpu), float(node.query("power.draw"))
+        before = nvml.nvmlDeviceGetPowerUsage(gpu)
+        other = float(node.query("power.draw"))
         if nvml.nvmlDeviceGetPowerUsage(gpu) != before:
             return False
         assert other == pytest.approx(before / 1000, abs=0.006)

@@ -10,12 +10,13 @@ from support.faults import GPU_FAULTS as FAULTS
 
 COUNTS = ",".join(
     [
-        *(
-            f"ecc.errors.{x}corrected.{y}.total"
-            for x in ("", "un")
-            for y in ("volatile", "aggregate")
-        ),
-        *(f"remapped_rows.{x}" for x in ("uncorrectable", "pending", "failure")),
+        "ecc.errors.corrected.volatile.total",
+        "ecc.errors.corrected.aggregate.total",
+        "ecc.errors.uncorrected.volatile.total",
+        "ecc.errors.uncorrected.aggregate.total",
+        "remapped_rows.uncorrectable",
+        "remapped_rows.pending",
+        "remapped_rows.failure",
         "gpu_recovery_action",
     ]
 )
@@ -23,12 +24,13 @@ MODES = "ecc.mode.current,clocks.sm,clocks.applications.graphics,temperature.gpu
 
 
 def reset_with(how, node):
+    """Reset GPU 0 with the ctl, Decaf's own nvidia-smi or a version of NVIDIA's. Return the code."""
     if how == "ctl":
         return node.attempt("gpu-reset --gpu 0").code
     node.free_for_a_reset()
-    return (
-        node.smi("-r", "-i", "0") if how == "own" else Smi(node, how).attempt("-r -i 0")
-    ).returncode
+    if how == "own":
+        return node.smi("-r", "-i", "0").returncode
+    return Smi(node, how).attempt("-r -i 0").returncode
 
 
 def faults_of(node):
@@ -50,12 +52,11 @@ def test_each_step_cures_exactly_its_faults(node, name):
         "version-mismatch",
     )
     assert reset_with("ctl", node) == refused
-    assert faults_of(node) == [name] * (cure != "gpu-reset")
+    assert faults_of(node) == ([] if cure == "gpu-reset" else [name])
     GpuNode(node.config).restart()
-    assert faults_of(node) == [name] * (cure == "replacement")
-    assert node.do("reset --gpu 0" if name in faults_of(node) else "reset")["after"] == {
-        "version": 1
-    }
+    assert faults_of(node) == ([name] if cure == "replacement" else [])
+    line = "reset --gpu 0" if name in faults_of(node) else "reset"
+    assert node.do(line)["after"] == {"version": 1}
     (episode,) = node.do("history")["faults"]
     assert episode["ended_by"] == cure.replace("replacement", "reset")
 
@@ -86,7 +87,11 @@ def test_every_way_to_reset_leaves_the_same(node, nvml, gpu, how):
         node.do("temp --gpu 1 40")
     assert not node.do("gpu-reset --gpu 0")["changed"]
     assert node.query(COUNTS, 1).startswith("3, ")
-    ended = [x["fault"] for x in node.do("history")["faults"] if x["ended_by"] == "gpu-reset"]
+    ended = [
+        episode["fault"]
+        for episode in node.do("history")["faults"]
+        if episode["ended_by"] == "gpu-reset"
+    ]
     assert {"double-bit-ecc", "nvlink-down"} <= set(ended)
     node.do("fault add --gpu 0 fallen-off-bus")
     assert reset_with(how, node) != 0
@@ -114,7 +119,8 @@ def test_damage_adds_up_and_goes_only_with_the_gpu(node):
     node.do("fault add --gpu 0 row-remap-pending")
     GpuNode(node.config).restart()
     node.state.unlink()
-    (batch := node.folder / "batch").write_text("{exclusive: true, changes: []}")
+    batch = node.folder / "batch"
+    batch.write_text("{exclusive: true, changes: []}")
     assert not node.do("apply", batch)["changed"]
     assert node.query(COUNTS) == "0, 0, 0, 2, 3, No, No, None"
     node.do("reset --gpu 0")
@@ -141,7 +147,8 @@ def test_the_journal_has_overrides_edits_and_bare_xids(node):
     node.do("xid --gpu 2 13 --count 4")
     node.overrides.write_text("faults: [{gpu: 3, name: Overheat}]")
     rows = [
-        (x["gpu"], x["fault"], x.get("xid"), x["ended_by"]) for x in node.do("history")["faults"]
+        (episode["gpu"], episode["fault"], episode.get("xid"), episode["ended_by"])
+        for episode in node.do("history")["faults"]
     ]
     assert rows[:3] == [
         (1, "failure:lost", 79, None),
@@ -149,9 +156,9 @@ def test_the_journal_has_overrides_edits_and_bare_xids(node):
         (2, "xid", 13, None),
     ]
     node.do("temp --gpu 0 50")
-    found = node.do("history")["faults"]
-    assert [x["ended_by"] for x in found[:2]] == ["edit", "edit"]
-    assert (found[3]["fault"], found[3]["end"], node.query("temperature.gpu", 3)) == (
+    episodes = node.do("history")["faults"]
+    assert [episode["ended_by"] for episode in episodes[:2]] == ["edit", "edit"]
+    assert (episodes[3]["fault"], episodes[3]["end"], node.query("temperature.gpu", 3)) == (
         "overheat",
         None,
         "91",
@@ -161,10 +168,14 @@ def test_the_journal_has_overrides_edits_and_bare_xids(node):
 
 def test_a_cut_off_line_is_skipped_and_a_newer_version_is_refused(node):
     node.do("xid --gpu 0 1")
-    with (path := node.folder / "journal.jsonl").open("a") as file:
+    path = node.folder / "journal.jsonl"
+    with path.open("a") as file:
         file.write('{"version": 1, "ti')
     node.do("xid --gpu 0 2")
-    found = node.do("history")
-    assert ([x["xid"] for x in found["faults"]], len(found["warnings"])) == ([1, 2], 1)
+    history = node.do("history")
+    assert ([episode["xid"] for episode in history["faults"]], len(history["warnings"])) == (
+        [1, 2],
+        1,
+    )
     path.write_text(json.dumps({"version": 2}))
     assert "newer than this release" in node.attempt("history").err

@@ -13,11 +13,12 @@ def faults(node):
 
 
 def ends(node):
-    return [x["ended_by"] for x in node.do("history")["faults"]]
+    return [episode["ended_by"] for episode in node.do("history")["faults"]]
 
 
 def test_an_intermittent_fault_keeps_its_beat_and_each_turn_is_an_episode(node, nvml, gpu, later):
-    events, line = nvml.nvmlEventSetCreate(), "nvlink-down --after 1m --for 10s --every 1m"
+    events = nvml.nvmlEventSetCreate()
+    line = "nvlink-down --after 1m --for 10s --every 1m"
     nvml.nvmlDeviceRegisterEvents(gpu, 8, events)
     node.do(f"fault add --gpu 0 {line}")
     # The last turn but one is an hour late, and those that it has missed are left out.
@@ -33,14 +34,15 @@ def test_an_intermittent_fault_keeps_its_beat_and_each_turn_is_an_episode(node, 
     ("name", "left"), [("nvlink-down", [0, 0]), ("overheat", [1, 0]), ("inforom-corrupted", [1, 1])]
 )
 def test_between_its_turns_it_is_cured_by_the_same_step(node, later, name, left):
-    api, found = GpuNode(node.config), []
+    api = GpuNode(node.config)
+    timer_counts = []
     api.add_fault(name, 0, duration=10, every=60)
     later(10)
     for step in (lambda: api.gpu_reset(0), api.restart):
         step()
-        found.append(len(node.do("status")["timers"]))
+        timer_counts.append(len(node.do("status")["timers"]))
     later(50)
-    assert (found, faults(node)) == (left, [name] * left[1])
+    assert (timer_counts, faults(node)) == (left, [name] if left[1] else [])
 
 
 def test_a_fault_comes_back_that_long_after_the_last_step_and_adds_its_damage(node, later):
@@ -78,7 +80,11 @@ def test_a_reload_leaves_what_the_gpu_has_recorded(node):
         node.do(f"fault add --gpu 0 {name}")
     before = Store.in_folder(str(node.folder), pytest.fail).published()
     left = recovery.after_step(before, "driver-reload").overrides.faults
-    assert [x.fault.name for x in left] == ["nvlink-down", "overheat", "row-remap-pending"]
+    assert [episode.fault.name for episode in left] == [
+        "nvlink-down",
+        "overheat",
+        "row-remap-pending",
+    ]
 
 
 def test_the_file_is_held_to_the_same_rules(node):

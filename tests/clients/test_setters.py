@@ -218,7 +218,8 @@ def test_gpm_and_samples_follow_the_load(node, nvml, gpu):
     get.sample1 = nvml.nvmlGpmSampleGet(gpu, nvml.nvmlGpmSampleAlloc())
     node.do("util --gpu 0 40")
     get.sample2 = nvml.nvmlGpmSampleGet(gpu, nvml.nvmlGpmSampleAlloc())
-    get.metrics[0].metricId, get.metrics[1].metricId = nvml.NVML_GPM_METRIC_SM_UTIL, 9999
+    get.metrics[0].metricId = nvml.NVML_GPM_METRIC_SM_UTIL
+    get.metrics[1].metricId = 9999
     nvml.nvmlGpmMetricsGet(get)
     assert (get.metrics[0].value, get.metrics[1].nvmlReturn) == (60, 2)
     assert nvml.nvmlDeviceGetSamples(gpu, 1, 0)[1][-1].sampleValue.uiVal == 40
@@ -229,10 +230,10 @@ def test_peers_and_neighbours(node, nvml, gpu):
     assert nvml.nvmlDeviceGetP2PStatus(gpu, other, 2) == 0
     assert len(nvml.nvmlDeviceGetTopologyNearestGpus(gpu, 50)) == 7
     assert len(nvml.nvmlSystemGetTopologyGpuSet(0)) == 8
-    found = nvml.nvmlDeviceGetHandleByUUIDV(
+    looked_up = nvml.nvmlDeviceGetHandleByUUIDV(
         nvml.nvmlDeviceGetUUID(other), nvml.NVML_UUID_TYPE_ASCII
     )
-    assert nvml.nvmlDeviceGetIndex(found) == 1
+    assert nvml.nvmlDeviceGetIndex(looked_up) == 1
     node.load("t4")
     assert [nvml.nvmlDeviceGetP2PStatus(gpu, other, kind) for kind in (0, 2)] == [0, 5]
 
@@ -319,10 +320,12 @@ def test_the_newest_event_and_process_calls(node, nvml, gpu):
     uuid = nvml.nvmlDeviceGetUUID(gpu)
     nvml.nvmlDeviceSetAccountingMode(gpu, 1)
     node.do("process add --gpu 0 --pid 5 --enc-util 12 --sm-util 3")
-    assert [(x.pid, x.encUtil) for x in nvml.nvmlDeviceGetProcessesUtilizationInfo(gpu, 0)] == [
-        (5, 12)
-    ]
+    assert [
+        (sample.pid, sample.encUtil)
+        for sample in nvml.nvmlDeviceGetProcessesUtilizationInfo(gpu, 0)
+    ] == [(5, 12)]
     assert nvml.nvmlDeviceGetAccountingStats_v2(gpu, 5).gpuUtilization == 3
     node.do("fail --gpu 0 --mode lost --xid 79")
-    nvml.nvmlEventSetWait_v3(events, event := nvml.c_nvmlEventSetWait_v3_t())
+    event = nvml.c_nvmlEventSetWait_v3_t()
+    nvml.nvmlEventSetWait_v3(events, event)
     assert (event.eventData, event.uuid) == (79, uuid)

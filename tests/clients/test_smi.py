@@ -115,7 +115,8 @@ def test_a_dead_link_is_counted(node):
 
 
 def test_a_process_s_name_stays_text_in_xml(node):
-    node.do("process add --gpu 0 --pid 7 --name", name := '<a href="x">&%s')
+    name = '<a href="x">&%s'
+    node.do("process add --gpu 0 --pid 7 --name", name)
     assert ET.fromstring(node.smi("-q", "-x").stdout).findtext(".//process_name") == name
 
 
@@ -134,7 +135,8 @@ def test_a_bug_report_holds_the_fault_and_keeps_the_last_report(node, tmp_path):
     node.do("fault add --gpu 1 nvlink-down")
     script = Path(native.path(native.BUG_REPORT))
     environment = {**node.environment, "PATH": f"{script.parent}:{os.defpath}"}
-    (folder := tmp_path / "reports").mkdir()
+    folder = tmp_path / "reports"
+    folder.mkdir()
     run(script, env=environment, cwd=folder)
     run(script, "--safe-mode", env=environment, cwd=folder)
     reports = {path.name: gzip.decompress(path.read_bytes()) for path in folder.iterdir()}
@@ -157,7 +159,8 @@ def test_compare_needs_no_program_of_nvidia_s(node, tmp_path):
 def test_processes_are_imported_only_with_the_identifiers(node, tmp_path, line):
     node.do("process add --gpu 0 --pid 7 --name train --memory 512")
     node.do("process add --gpu 0 --pid 8 --name Xorg --type G --memory 4")
-    (capture := tmp_path / "capture").write_text(node.smi(*line.split()).stdout)
+    capture = tmp_path / "capture"
+    capture.write_text(node.smi(*line.split()).stdout)
     assert "train" not in ctl("profile", "import", capture).out
     node.config.write_text(ctl("profile", "import", "--keep-identifiers", capture).out)
     node.do("reset")

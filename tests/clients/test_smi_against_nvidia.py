@@ -28,13 +28,14 @@ def both(node):
         if state:
             with node.state.open("r+b") as file:
                 file.write(state)
-        return [(x.returncode, x.stdout, x.stderr) for x in (node.smi(*line.split()), theirs)]
+        ours = node.smi(*line.split())
+        return [(done.returncode, done.stdout, done.stderr) for done in (ours, theirs)]
 
     return run
 
 
 @pytest.mark.parametrize(
-    "fault", [None, *(x for x in (*GPU_FAULTS, *ADAPTER_FAULTS) if x not in (*SLOW, LOST))]
+    "fault", [None, *(name for name in (*GPU_FAULTS, *ADAPTER_FAULTS) if name not in (*SLOW, LOST))]
 )
 def test_health_checks_and_setters(both, node, fault):
     if fault == "fan-error":
@@ -50,7 +51,8 @@ def test_health_checks_and_setters(both, node, fault):
         assert ours[0] == theirs[0], line
         if fault == "nvlink-degraded":  # Its counts climb between the two runs.
             ours, theirs = (
-                re.sub(r"(Link 0: \w+ Errors: )\d+", r"\1", str(x)) for x in (ours, theirs)
+                re.sub(r"(Link 0: \w+ Errors: )\d+", r"\1", str(outcome))
+                for outcome in (ours, theirs)
             )
         assert ours == theirs or line in VERSIONED, line
 
@@ -92,7 +94,10 @@ def test_every_field_that_nvidia_s_lists(both, node, profile):
     _, (_, listing, _) = both("--help-query-gpu")
     entries = re.findall(r'(?m)^"[^" ]+"(?: or "[^" ]+")*$', listing)
     assert len(entries) > 140
-    for names in (re.findall(r'"(.+?)"', entry) for entry in entries):
-        for name in names if not UNLIKE.fullmatch(names[0]) else ():
+    for entry in entries:
+        names = re.findall(r'"(.+?)"', entry)
+        if UNLIKE.fullmatch(names[0]):
+            continue
+        for name in names:
             ours, theirs = both(f"--query-gpu={name} --format=csv")
             assert ours == theirs, name

@@ -103,8 +103,8 @@ def attempt(node, tmp_path):
         nonlocal saved
         if header() != saved[:HEADER_BYTES]:
             saved = node.state.read_bytes()
-        how = {"env": node.environment, "cwd": tmp_path, "timeout": 60}
-        done = run(program, *shlex.split(line), check=False, **how)
+        options = {"env": node.environment, "cwd": tmp_path, "timeout": 60}
+        done = run(program, *shlex.split(line), check=False, **options)
         change = None
         if header() != saved[:HEADER_BYTES]:
             after = store.published()
@@ -126,7 +126,7 @@ def make_instances(node):
 
 
 def generated_lines(start):
-    """Every part and every pair, and a sample of longer lines."""
+    """Return every part and every pair, and a sample of longer lines."""
     parts = PARTS[start]
     lines = [*itertools.product(parts), *itertools.product(parts, parts)]
     rng = random.Random(SEED)
@@ -149,7 +149,8 @@ def test_generated_lines(node, attempt, start):
         make_instances(node)
     differences = []
     for line in generated_lines(start):
-        ours, theirs = attempt(native.path(native.SMI), line), attempt(nvidia_smi(550), line)
+        ours = attempt(native.path(native.SMI), line)
+        theirs = attempt(nvidia_smi(550), line)
         if not agrees(ours, theirs):
             differences.append(f"{line}\n  {ours!s:.250}\n  {theirs!s:.250}")
     assert not differences, "\n".join(differences)

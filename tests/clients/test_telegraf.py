@@ -21,14 +21,19 @@ def test_it_passes_a_healthy_node_and_shows_faults(node):
 
     def gathered():
         lines = run(*command, env=node.environment).stdout.splitlines()
-        return [x["fields"] for x in map(json.loads, lines) if x["name"] == "nvidia_smi"]
+        return [
+            metric["fields"] for metric in map(json.loads, lines) if metric["name"] == "nvidia_smi"
+        ]
 
-    assert len(healthy := gathered()) == 8
+    healthy = gathered()
+    assert len(healthy) == 8
     for name, (field, before, after) in MOVED.items():
         node.do(f"fault add --gpu 1 {name}")
-        assert [x[field] for x in (healthy[1], *gathered()[:2])] == [before, before, after], name
+        assert [gpu[field] for gpu in (healthy[1], *gathered()[:2])] == [before, before, after], (
+            name
+        )
         node.do("reset")
     node.do("fault add --gpu 1 power-reading-error")
-    assert ["power_draw" in x for x in gathered()[:2]] == [True, False]
+    assert ["power_draw" in gpu for gpu in gathered()[:2]] == [True, False]
     node.do("fault add --gpu 1 fallen-off-bus")
     assert "exit status 255" in run(*command, env=node.environment, check=False).stderr

@@ -27,12 +27,14 @@ def busy(node):
     return node
 
 
-def with_libraries(node, *folders, **more):
+def with_libraries(node, *folders, **variables):
+    """Return the node's environment, with more library folders and variables."""
     path = os.pathsep.join(map(str, (node.environment["LD_LIBRARY_PATH"], *folders)))
-    return {**node.environment, "LD_LIBRARY_PATH": path, **more}
+    return {**node.environment, "LD_LIBRARY_PATH": path, **variables}
 
 
 def python(node):
+    """Return the node's environment for the Python clients."""
     return {**node.environment, "PYTHONPATH": str(clients.python_clients()), "LC_ALL": "C.UTF-8"}
 
 
@@ -44,7 +46,9 @@ def test_gpustat(busy):
 
     first = gpus()[0]
     assert (first["name"], first["temperature.gpu"]) == (H100, 61)
-    assert [(x["pid"], x["gpu_memory_usage"]) for x in first["processes"]] == [(os.getpid(), 2048)]
+    assert [(process["pid"], process["gpu_memory_usage"]) for process in first["processes"]] == [
+        (os.getpid(), 2048)
+    ]
     busy.do("fail --gpu 1 --mode lost")
     assert ["lost" in gpu["name"] for gpu in gpus()] == [False, True]
 
@@ -66,8 +70,8 @@ def test_nvitop_exporter(busy):
     port = free_port()
 
     def metric(name):
-        found = re.search(rf'(?m)^{name}{{.*index="0".*}} (\S+)', get(port, "/metrics"))
-        return found and found[1]
+        match = re.search(rf'(?m)^{name}{{.*index="0".*}} (\S+)', get(port, "/metrics"))
+        return match[1] if match else None
 
     flags = [
         "--bind-address",
@@ -104,7 +108,8 @@ def test_nvtop(busy):
             try:
                 return eventually(read)
             finally:
-                os.close(ours), os.close(theirs)
+                os.close(ours)
+                os.close(theirs)
 
     assert shows(rb"Device 0.*%b.*TEMP +61.*%d.*2048MiB" % (H100.encode(), os.getpid()))
     busy.do("set --gpu 0 pcie.current_link_width=4")
@@ -166,7 +171,9 @@ def test_go_nvml_and_go_nvlib(node, tmp_path):
     ):
         devices = node.load(name, gpus=2).do("mig --gpu 1 9 14 20")["after"]["1"]["devices"]
         shown = run(program, env=node.environment).stdout
-        assert re.findall(r"mig (\S+) (\S+)", shown) == [(x["name"], x["uuid"]) for x in devices]
+        assert re.findall(r"mig (\S+) (\S+)", shown) == [
+            (device["name"], device["uuid"]) for device in devices
+        ]
         assert {smallest, largest} <= set(re.findall(r"[\w.]+", shown))
     node.do("sram-ecc --gpu 0 3")
     assert f"gpu 0 {H100} Hopper errors 3" in run(program, env=node.environment).stdout
@@ -180,7 +187,9 @@ def test_the_calls_of_hashicorp_s_nomad_plugin(node, tmp_path):
     for name in profile.builtin_names():
         uuids = [gpu["uuid"] for gpu in node.load(name, gpus=2).do("status")["gpus"]]
         if name.startswith(("a100", "h", "b", "gb")):
-            uuids[1:] = [x["uuid"] for x in node.do("mig --gpu 1 9 19")["after"]["1"]["devices"]]
+            uuids[1:] = [
+                device["uuid"] for device in node.do("mig --gpu 1 9 19")["after"]["1"]["devices"]
+            ]
         assert re.findall(r"^\S+", run(program, env=node.environment).stdout, re.M) == uuids
 
 
@@ -219,7 +228,9 @@ def test_nvidia_ctk(agent):
     spec = json.loads(
         run(*command, env={**agent.node.environment, "PATH": os.environ["PATH"]}).stdout
     )
-    (edits,) = (x["containerEdits"] for x in spec["devices"] if x["name"] == part["uuid"])
-    assert "/dev/nvidia-caps/nvidia-cap22" in [x["path"] for x in edits["deviceNodes"]]
+    (edits,) = (
+        device["containerEdits"] for device in spec["devices"] if device["name"] == part["uuid"]
+    )
+    assert "/dev/nvidia-caps/nvidia-cap22" in [node["path"] for node in edits["deviceNodes"]]
     agent.node.do("fail --gpu 1 --mode lost")
     assert re.search("(?i)gpu.is.lost", generate().stderr)

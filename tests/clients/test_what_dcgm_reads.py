@@ -12,7 +12,11 @@ from support.tools import eventually, run
 SPANS = "1-16 18-27 32-59 74-83 91 96-119 138-139 142-145 147 160-163 165 170-173 186 201-204 206-215 219-222 230-271"
 ENDS = [[*map(int, span.split("-"))] for span in SPANS.split()]
 IDS = [number for ends in ENDS for number in range(ends[0], ends[-1] + 1)]
-EFFECTIVE_BER, SYMBOL_BER, FIRST_BIN, LAST_BIN, ALL_LINKS = 220, 222, 235, 250, 2**32 - 1
+EFFECTIVE_BER = 220
+SYMBOL_BER = 222
+FIRST_BIN = 235
+LAST_BIN = 250
+ALL_LINKS = 2**32 - 1
 
 
 def read(gpu, number, scope=0):
@@ -63,7 +67,8 @@ def test_power_smoothing_follows_the_limit_and_the_administrator(node, nvml, gpu
 def test_the_unrepairable_flag_has_two_names_and_two_layouts(node, gpu):
     node.do("set --gpu 0 ecc.unrepairable_memory=true")
     library = ctypes.CDLL(native.path(native.LIBRARY))
-    bare, versioned = (ctypes.c_uint * 2)(), (ctypes.c_uint * 2)(1 << 24 | 8)
+    bare = (ctypes.c_uint * 2)()
+    versioned = (ctypes.c_uint * 2)(1 << 24 | 8)
     assert library.nvmlDeviceGetUnrepairableMemoryFlag_v1(gpu, bare) == 0
     assert library.nvmlDeviceGetUnrepairableMemoryFlag(gpu, versioned) == 0
     assert ([*bare], [*versioned]) == ([1, 0], [1 << 24 | 8, 1])
@@ -114,7 +119,8 @@ def test_a_client_that_attaches_no_gpu_hears_of_its_unbinding_and_binding(agent)
 def test_a_gpu_with_no_fabric_says_so_in_its_state(node, nvml, gpu):
     """`dcgmi diag` fails a GPU on which the call itself gives NOT_SUPPORTED."""
     node.load("t4")
-    nvml.nvmlDeviceGetGpuFabricInfoV(gpu, ctypes.byref(info := nvml.c_nvmlGpuFabricInfo_v3_t()))
+    info = nvml.c_nvmlGpuFabricInfo_v3_t()
+    nvml.nvmlDeviceGetGpuFabricInfoV(gpu, ctypes.byref(info))
     assert (info.state, info.status, info.healthMask) == (
         nvml.NVML_GPU_FABRIC_STATE_NOT_SUPPORTED,
         0,

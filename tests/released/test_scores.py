@@ -34,7 +34,9 @@ print(scoring.as_json(scoring.score(drill, alert_file.load(sys.argv[2]), card)))
 
 @pytest.mark.parametrize("commit", [FIRST, LATEST])
 def test_a_journal_that_had_dropped_records_can_be_scored_from_then_on(commit, tmp_path):
-    release, node, card = Release(commit), Node(tmp_path), scorecard.Scorecard({})
+    release = Release(commit)
+    node = Node(tmp_path)
+    card = scorecard.Scorecard({})
     node.config.write_text("extends: h100\n")
     release.python(FLOOD, node.config)
     stored = release.do(node, "history")
@@ -56,12 +58,15 @@ def test_a_scorecard_a_file_of_alerts_and_a_baseline(exporter, tmp_path):
     release = Release(LATEST)
     card_path = release.source / f"examples/monitoring/{exporter}/scorecard.yml"
     alert = {"alertname": "GpuTooHot", "node": "gpu-1", "gpu": 3, "start": at(7), "end": at(70)}
-    (alerts_path := tmp_path / "alerts").write_text(json.dumps({"version": 1, "alerts": [alert]}))
+    alerts_path = tmp_path / "alerts"
+    alerts_path.write_text(json.dumps({"version": 1, "alerts": [alert]}))
     hosts = {"gpu-1": journal([fault("overheat", 3, 0, 60), fault("hang", 2, 0, 60)])}
     stored = release.python(SCORE, card_path, alerts_path, input=json.dumps(hosts))
-    (score_path := tmp_path / "score.json").write_text(json.dumps(stored))
+    score_path = tmp_path / "score.json"
+    score_path.write_text(json.dumps(stored))
 
-    card, earlier = scorecard.load(str(card_path)), baseline.load(str(score_path))
+    card = scorecard.load(str(card_path))
+    earlier = baseline.load(str(score_path))
     drill = ground_truth.gather(hosts, card, 2e9)
     again = scoring.score(
         drill, alert_file.load(str(alerts_path)), card, earlier=earlier
