@@ -31,7 +31,9 @@ def timers(fleet, host):
 
 
 def printed(results):
-    return "\n".join(next(x["msg"] for x in results if x["task"] == "Print the plan"))
+    return "\n".join(
+        next(result["msg"] for result in results if result["task"] == "Print the plan")
+    )
 
 
 def test_a_campaign_that_one_host_cannot_have_changes_none(fleet):
@@ -47,34 +49,34 @@ def test_a_campaign_that_one_host_cannot_have_changes_none(fleet):
 
 def test_check_start_rerun_and_call_off(fleet):
     step = {"fault": "overheat", "hosts": "all", "gpus": 2, "after": "1h", "for": "1m"}
-    given = {"decaf_campaign": {"name": ODD, "steps": [step]}, "decaf_campaign_strict": False}
-    plan = printed(fleet.play("campaign", "--check", **given))
+    variables = {"decaf_campaign": {"name": ODD, "steps": [step]}, "decaf_campaign_strict": False}
+    plan = printed(fleet.play("campaign", "--check", **variables))
     assert (plan.count("overheat"), timers(fleet, "one")) == (2, [])
     assert "No answer, or no node up: bare, gone" in plan
-    assert fleet.changes("campaign", **given) == {"one", "two"}
-    gpus = ",".join(str(x["gpu"]) for x in timers(fleet, "two"))
+    assert fleet.changes("campaign", **variables) == {"one", "two"}
+    gpus = ",".join(str(timer["gpu"]) for timer in timers(fleet, "two"))
     assert f"two   {gpus}  overheat" in plan
-    results = fleet.play("campaign", **given)
+    results = fleet.play("campaign", **variables)
     assert not any(result.get("changed") for result in results)
     assert results[-1]["end"] > time.time() + 3000  # What decaf_wait would wait for.
     step["for"] = "2m"
-    assert "one, two still has faults of" in fleet.refusal("campaign", **given)
+    assert "one, two still has faults of" in fleet.refusal("campaign", **variables)
     assert {timer["for"] for timer in timers(fleet, "two")} == {"1m"}
-    assert fleet.changes("campaign", **given, decaf_campaign_state="absent") == {"one", "two"}
+    assert fleet.changes("campaign", **variables, decaf_campaign_state="absent") == {"one", "two"}
     assert timers(fleet, "one") == []
 
 
 def test_a_campaign_that_cannot_be_delivered_whole_is_not_started(fleet):
     step = {"fault": "hang", "hosts": "all", "after": "1h", "for": "1s", "repeat": 2, "every": "1m"}
-    given = {"decaf_campaign": {"name": "away", "steps": [step]}}
-    said = fleet.refusal("campaign", **given)
-    assert "not started: no answer, or no node up, on bare, gone" in said
+    variables = {"decaf_campaign": {"name": "away", "steps": [step]}}
+    message = fleet.refusal("campaign", **variables)
+    assert "not started: no answer, or no node up, on bare, gone" in message
     assert timers(fleet, "one") == []
-    assert fleet.changes("campaign", **given, decaf_campaign_strict=False) == {"one", "two"}
-    said = "4 planned faults were not delivered: no answer, or no node up, on bare, gone"
-    assert f"[WARNING]: {said}" in " ".join(fleet.done.stderr.split())
-    said = fleet.refusal("campaign", **given, decaf_campaign_state="absent")
-    assert "not called off everywhere: no answer, or no node up, on gone" in said
+    assert fleet.changes("campaign", **variables, decaf_campaign_strict=False) == {"one", "two"}
+    message = "4 planned faults were not delivered: no answer, or no node up, on bare, gone"
+    assert f"[WARNING]: {message}" in " ".join(fleet.done.stderr.split())
+    message = fleet.refusal("campaign", **variables, decaf_campaign_state="absent")
+    assert "not called off everywhere: no answer, or no node up, on gone" in message
     assert timers(fleet, "one") == []
 
 
@@ -86,8 +88,8 @@ def test_a_campaign_is_taken_back_if_a_host_goes_away_after_the_survey(fleet):
         "ansible_connection": "{{ 'ssh' if decaf_plan is defined else 'local' }}",
     }
     both = Fleet(fleet.folder, {"one": fleet.hosts["one"], "two": flaky}, **fleet.variables)
-    said = both.refusal("campaign", decaf_campaign=campaign)
-    assert said.startswith("1 planned fault was not delivered: no answer, or no node up, on two")
+    message = both.refusal("campaign", decaf_campaign=campaign)
+    assert message.startswith("1 planned fault was not delivered: no answer, or no node up, on two")
     assert timers(fleet, "one") == []
 
 
@@ -120,10 +122,9 @@ def test_the_report_has_the_campaign_and_the_gaps(fleet):
     fleet.play("campaign", "-lone,two", decaf_campaign=campaign, decaf_wait=True, decaf_lead=0)
     fleet.play("report", decaf_report_dir=str(fleet.folder / "out"), decaf_report_campaign=ODD)
     report = json.loads((fleet.folder / "out/report.json").read_text())
-    assert sorted((x["host"], x["xid"], x["count"], x["campaign"]) for x in report["faults"]) == [
-        (host, 13, 3, ODD) for host in ("one", "two")
-    ]
-    assert [(x["host"], (x["problem"] or "")[:11]) for x in report["hosts"]] == [
+    faults = [(row["host"], row["xid"], row["count"], row["campaign"]) for row in report["faults"]]
+    assert sorted(faults) == [(host, 13, 3, ODD) for host in ("one", "two")]
+    assert [(row["host"], (row["problem"] or "")[:11]) for row in report["hosts"]] == [
         ("bare", "Decaf is no"),
         ("gone", "unreachable"),
         ("one", ""),
@@ -134,9 +135,10 @@ def test_the_report_has_the_campaign_and_the_gaps(fleet):
 
 def test_calling_off_fails_where_the_agent_is_stopped(tmp_path):
     """A stopped agent leaves its commands but no node, and takes its schedule up when it starts."""
-    (commands := tmp_path / "stopped/usr/local/bin").mkdir(parents=True)
+    commands = tmp_path / "stopped/usr/local/bin"
+    commands.mkdir(parents=True)
     (commands / "nvml-mock-ctl").touch()
-    said = Fleet.in_folders(tmp_path, stopped={}).refusal(
+    message = Fleet.in_folders(tmp_path, stopped={}).refusal(
         "campaign", decaf_campaign="llama3", decaf_campaign_state="absent"
     )
-    assert "would go on with its schedule" in said
+    assert "would go on with its schedule" in message

@@ -33,8 +33,9 @@ def start(tmp_path, monkeypatch):
                 os._exit(KILLED)
 
         def main():
-            given = {"ANSIBLE_MODULE_ARGS": {"root": str(tmp_path / "host"), **options}}
-            basic._ANSIBLE_ARGS, basic._ANSIBLE_PROFILE = json.dumps(given).encode(), "legacy"
+            arguments = {"ANSIBLE_MODULE_ARGS": {"root": str(tmp_path / "host"), **options}}
+            basic._ANSIBLE_ARGS = json.dumps(arguments).encode()
+            basic._ANSIBLE_PROFILE = "legacy"
             sys.stdout = io.StringIO()
             sys.addaudithook(die)
             try:
@@ -49,8 +50,9 @@ def start(tmp_path, monkeypatch):
 
 @pytest.fixture
 def wanted(tmp_path):
-    """A payload whose one program does nothing."""
-    with tarfile.open(archive := tmp_path / "payload.tar", "w") as tar:
+    """Return the options for a payload whose one program does nothing."""
+    archive = tmp_path / "payload.tar"
+    with tarfile.open(archive, "w") as tar:
         tar.addfile(tarfile.TarInfo("bin/nvml-mock-ctl"), io.BytesIO())
     return {"release": "one", "is_missing": True, "archive": str(archive), "smi_digest": None}
 
@@ -60,7 +62,9 @@ def contents(tmp_path):
     for folder in ("opt", "etc/slurm"):
         (tmp_path / "host" / folder).mkdir(parents=True)
     (tmp_path / "host/etc/slurm/gres.conf").write_text("the site's own\n")
-    return lambda: {x: x.is_file() and x.read_bytes() for x in (tmp_path / "host").rglob("*")}
+    return lambda: {
+        path: path.is_file() and path.read_bytes() for path in (tmp_path / "host").rglob("*")
+    }
 
 
 def test_uninstall_takes_back_a_rollout_that_was_cut_short(start, wanted, contents):

@@ -25,7 +25,8 @@ def test_mig_with_nvidia_s_own_nvidia_smi(fleet):
 
     def converge(options):
         tasks = (
-            {"decaf.gpu.mig": options, "check_mode": x, "diff": True} for x in (True, False, False)
+            {"decaf.gpu.mig": options, "check_mode": check, "diff": True}
+            for check in (True, False, False)
         )
         results = fleet.tasks(*tasks)
         assert [result["changed"] for result in results] == [True, True, False]
@@ -53,7 +54,8 @@ def rpm(name):
 
 
 def tar(name):
-    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:xz") as archive:
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w:xz") as archive:
         member = tarfile.TarInfo(os.fsdecode(name))
         member.size = len(PROGRAM)
         archive.addfile(member, io.BytesIO(PROGRAM))
@@ -63,7 +65,8 @@ def tar(name):
 @pytest.mark.parametrize("pack", [rpm, tar])
 def test_other_packages_and_wrong_ones(tmp_path, pack):
     path = tmp_path / "package"
-    path.write_bytes(good := pack(b"./usr/bin/nvidia-smi"))
+    good = pack(b"./usr/bin/nvidia-smi")
+    path.write_bytes(good)
     assert smi_package.program_in(str(path), "x86_64") == PROGRAM
     for data, cause in (
         (good, "is for x86_64, and this host is aarch64"),

@@ -45,6 +45,11 @@ def task(module, options=None, **keywords):
     return {f"decaf.gpu.{module}": options or {}, **keywords}
 
 
+def checked_then_twice(module, options):
+    """Return three tasks: the module in check mode, and then twice for real."""
+    return [task(module, options, check_mode=check, diff=True) for check in (True, False, False)]
+
+
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     fleet = Fleet.in_folders(tmp_path_factory.mktemp("modules"), one={})
@@ -63,14 +68,11 @@ def node(installed):
 @pytest.mark.parametrize("module", CASES)
 def test_check_diff_idempotence_and_absent(installed, node, module):
     options, block = CASES[module]
-    present, absent = {"gpu": 1, **options}, {"gpu": 1, **options, "state": "absent"}
+    present = {"gpu": 1, **options}
+    absent = {"gpu": 1, **options, "state": "absent"}
     kept = node.do("set --gpu 1 persistence_mode=disabled")["after"]
     results = installed.tasks(
-        *(
-            task(module, x, check_mode=c, diff=True)
-            for x in (present, absent)
-            for c in (True, False, False)
-        )
+        *checked_then_twice(module, present), *checked_then_twice(module, absent)
     )
     assert [result["changed"] for result in results] == [True, True, False] * 2
     assert (
@@ -82,16 +84,19 @@ def test_check_diff_idempotence_and_absent(installed, node, module):
 
 def test_named_faults_xids_and_resets(installed, node):
     fault = {"name": "double-bit-ecc", "gpu": 1, "for": "1h", "every": "2h"}
-    xid, listed = {"gpu": 0, "code": 13, "id": "a"}, {"faults": [fault], "exclusive": True}
-    steps = [("fault", fault), ("gpu_reset", {"gpu": 1}), ("xid", xid), ("faults", listed)]
-    steps += [("fault", {"state": "absent"})]
+    xid = {"gpu": 0, "code": 13, "id": "a"}
+    listed = {"faults": [fault], "exclusive": True}
     *results, last = installed.tasks(
-        *(task(*x, check_mode=c, diff=True) for x in steps for c in (True, False, False)),
+        *checked_then_twice("fault", fault),
+        *checked_then_twice("gpu_reset", {"gpu": 1}),
+        *checked_then_twice("xid", xid),
+        *checked_then_twice("faults", listed),
+        *checked_then_twice("fault", {"state": "absent"}),
         task("history_info", {"since": "1h"}),
     )
     assert [result["changed"] for result in results] == [True, True, False] * 5
     assert all(results[n]["diff"] == results[n + 1]["diff"] for n in range(0, 15, 3))
-    assert [(x["xid"], x["ended_by"]) for x in last["faults"][-3:]] == [
+    assert [(episode["xid"], episode["ended_by"]) for episode in last["faults"][-3:]] == [
         (48, "gpu-reset"),
         (13, None),
         (48, "command"),
@@ -137,7 +142,9 @@ def test_faults_gives_the_same_directly_and_as_a_module(installed, node):
         results = installed.tasks(*({**step, **keywords} for step in steps))
         assert "no NVML call" in installed.done.stderr
         assert ("invocation" in results[0]) == bool(keywords)  # Only a module gives that.
-        return [[x.get(key) for key in ("changed", "failed", "msg", "diff")] for x in results]
+        return [
+            [result.get(key) for key in ("changed", "failed", "msg", "diff")] for result in results
+        ]
 
     assert outcomes() == outcomes(vars={"ansible_pipelining": False})
     later = task("faults", {"faults": [{"gpu": 1}]}, poll=1, **{"async": 600})
@@ -156,12 +163,15 @@ def test_a_module_fails_with_the_ctl_s_message_and_changes_nothing(installed, no
     bare_xid = task("faults", {"faults": [{"gpu": 0, "xid": 13}]})
     endless = task("faults", {"faults": [{"gpu": 0, "name": "hang", "for": None}]})
     *results, unasked, empty, last = installed.tasks(
-        *({**x, "ignore_errors": True} for x in (*mistakes.values(), bare_xid, endless, typo))
+        *(
+            {**mistake, "ignore_errors": True}
+            for mistake in (*mistakes.values(), bare_xid, endless, typo)
+        )
     )
     assert "this would lose the GPU" in unasked["msg"]
     assert "faults[0].for has no value" in empty["msg"]
-    assert [f"nvml-mock-ctl: {x['msg']}\n" for x in results] == [
-        node.attempt(x).err for x in mistakes
+    assert [f"nvml-mock-ctl: {result['msg']}\n" for result in results] == [
+        node.attempt(line).err for line in mistakes
     ]
     assert "faults[0].xdi: unknown key" in last["msg"]
     assert node.do("status")["overrides"] == {"version": 1}
@@ -175,15 +185,17 @@ def test_typed_options_take_every_spelling_that_the_ctl_does(installed, node):
         "fabric_health": {"gpu": 4, "conditions": "Route Unhealthy"},
         "metrics": {"gpu": 5, "temperature": "085", "pstate": 8, "throttle": "thermal,power"},
     }
-    listed = task("faults", {"faults": [{"kind": x, **own} for x, own in spelt.items()]})
+    listed = task(
+        "faults", {"faults": [{"kind": kind, **options} for kind, options in spelt.items()]}
+    )
     wrong = [{"code": "1.000"}, {"code": 13.5}, {"code": 13, "id": 1.10}]
     results = installed.tasks(
-        *(task(*x) for x in spelt.items()),
+        *(task(module, options) for module, options in spelt.items()),
         listed,  # It passes its values to the ctl untouched.
-        *(task("xid", {"gpu": 0, **x}, ignore_errors=True) for x in wrong),
+        *(task("xid", {"gpu": 0, **options}, ignore_errors=True) for options in wrong),
     )
-    assert [x["changed"] for x in results] == [True] * 5 + [False] * 4
-    assert [x["failed"] for x in results[-4:]] == [False, True, True, True]
+    assert [result["changed"] for result in results] == [True] * 5 + [False] * 4
+    assert [result["failed"] for result in results[-4:]] == [False, True, True, True]
 
 
 def test_the_choices_are_the_ctl_s(monkeypatch):
@@ -191,15 +203,19 @@ def test_the_choices_are_the_ctl_s(monkeypatch):
     options = importlib.import_module("plugins.module_utils._changes").OPTIONS
     commands = {"failure": "fail", "sram_ecc": "sram-ecc", "fabric_health": "fabric-health"}
     for module, command in {**commands, "process": "process"}.items():
-        kinds = {x.path: getattr(x.kind, "entry", x.kind) for x in command_of(command).params}
+        kinds = {
+            param.path: getattr(param.kind, "entry", param.kind)
+            for param in command_of(command).params
+        }
         theirs = {name: [*kind.codes] for name, kind in kinds.items() if hasattr(kind, "codes")}
-        assert {
-            name: x["choices"] for name, x in options[module].items() if "choices" in x
-        } == theirs
+        ours = {
+            name: spec["choices"] for name, spec in options[module].items() if "choices" in spec
+        }
+        assert ours == theirs
 
 
 def test_a_tag_runs_one_role(installed):
-    ran = {x["action"] for x in installed.play("site", "--tags=nvml_mock")}
+    ran = {result["action"] for result in installed.play("site", "--tags=nvml_mock")}
     assert ("decaf.gpu.payload" in ran, "decaf.gpu.agent_service" in ran) == (True, False)
 
 
@@ -213,7 +229,10 @@ def test_inject_status_and_heal(installed, node):
 
 def test_inject_does_what_its_variables_say_or_names_the_mistake(installed, node):
     def in_force():
-        return [(x["gpu"], x["name"]) for x in node.do("status")["overrides"].get("faults", ())]
+        return [
+            (fault["gpu"], fault["name"])
+            for fault in node.do("status")["overrides"].get("faults", ())
+        ]
 
     assert "write decaf_fault" in installed.refusal("inject", decaf_gpu=0, decaf_falt="overheat")
     assert "write a list such as" in installed.refusal("inject", decaf_faults="overheat")
@@ -224,7 +243,9 @@ def test_inject_does_what_its_variables_say_or_names_the_mistake(installed, node
     installed.play("inject", decaf_gpu=2, decaf_xid=13, decaf_faults="[{name: overheat, gpu: 3}]")
     assert (3, "overheat") in in_force()
     assert node.smi("-L").returncode == 0
-    assert [x["gpu"] for x in node.do("history")["faults"] if x.get("xid") == 13][-1] == 2
+    assert [fault["gpu"] for fault in node.do("history")["faults"] if fault.get("xid") == 13][
+        -1
+    ] == 2
     installed.play("inject", decaf_gpu=4, decaf_fault="nvlink-down", decaf_link=2, decaf_for="1h")
     (timer,) = node.do("status")["timers"]
     assert (timer["gpu"], timer["link"], 3000 < timer["ends_in"] <= 3600) == (4, 2, True)

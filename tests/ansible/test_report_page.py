@@ -16,13 +16,19 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
-    page, trouble = browser.new_page(), []
+    page = browser.new_page()
+    trouble = []
     page.on("pageerror", trouble.append)
     page.on("console", trouble.append)
-    page.on("request", lambda request: request.url.endswith(".html") or trouble.append(request))
 
-    def show(hosts, **how):
-        report = write(tmp_path / "report.html", hosts, **how)
+    def refuse_other_files(request):
+        if not request.url.endswith(".html"):
+            trouble.append(request)
+
+    page.on("request", refuse_other_files)
+
+    def show(hosts, **options):
+        report = write(tmp_path / "report.html", hosts, **options)
         page.goto((tmp_path / "report.html").as_uri())
         return page, report
 
@@ -33,7 +39,8 @@ def show(browser, tmp_path):
 
 def test_a_thousand_hosts_with_filters_and_paging(show):
     page, report = show(journals(1000))
-    rows, hosts = page.locator("#faults tr"), page.locator("#map .host")
+    rows = page.locator("#faults tr")
+    hosts = page.locator("#map .host")
     assert (hosts.count(), page.locator("#map .cell").count(), rows.count()) == (1000, 8000, 100)
     page.locator("button.more").last.click()
     assert rows.count() == 200
@@ -50,8 +57,8 @@ def test_a_thousand_hosts_with_filters_and_paging(show):
 
 def test_users_text_stays_text(show):
     hosts = journals(2, "3000d")
-    hosts[EVIL] = own = hosts.pop("gpu-0")
-    own["faults"][0].update(campaign=EVIL, values={EVIL: 1})
+    hosts[EVIL] = hosts.pop("gpu-0")
+    hosts[EVIL]["faults"][0].update(campaign=EVIL, values={EVIL: 1})
     hosts["gone"] = {"msg": EVIL}
     page, _ = show(hosts, title=EVIL)
     assert (page.title(), page.locator("img").count()) == (EVIL, 0)

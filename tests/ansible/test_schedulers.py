@@ -6,9 +6,12 @@ from support.tools import run
 
 
 def test_files_are_written_checked_and_put_back(fleet, tmp_path):
-    root, own = tmp_path / "one", tmp_path / "their-plugin"
-    (gres := root / "etc/slurm/gres.conf").parent.mkdir(parents=True)
-    (shared := root / "etc/shared.conf").write_bytes(b"the site's own\r\n")
+    root = tmp_path / "one"
+    plugin = tmp_path / "their-plugin"
+    gres = root / "etc/slurm/gres.conf"
+    gres.parent.mkdir(parents=True)
+    shared = root / "etc/shared.conf"
+    shared.write_bytes(b"the site's own\r\n")
     shared.chmod(0o640)
     os.setxattr(shared, "user.label", b"theirs")
     if os.geteuid() == 0:
@@ -16,26 +19,28 @@ def test_files_are_written_checked_and_put_back(fleet, tmp_path):
     gres.symlink_to("../shared.conf")
 
     def metadata():
-        found = gres.stat()
-        return gres.readlink(), found.st_uid, found.st_mode, os.getxattr(gres, "user.label")
+        stat = gres.stat()
+        return gres.readlink(), stat.st_uid, stat.st_mode, os.getxattr(gres, "user.label")
 
     before = metadata()
-    own.write_text("#!/bin/sh\necho theirs\n")
+    plugin.write_text("#!/bin/sh\necho theirs\n")
     fleet.variables.update(
         decaf_slurm=True, decaf_nomad=True, slurm_gres_type="h100", node_agent_gpu_count=2
     )
     fleet.play("site", "--check")
     assert gres.read_text() == "the site's own\n"
-    fleet.play("site", nomad_gpu_plugin=own.name)
+    fleet.play("site", nomad_gpu_plugin=plugin.name)
     assert gres.read_text().endswith(
         "\nName=gpu Type=h100 File=/dev/nvidia1 Flags=nvidia_gpu_env\n"
     )
     assert metadata() == before
     assert run(root / "opt/nomad/data/plugins/nomad-device-nvidia").stdout == "theirs\n"
-    results = fleet.play("site", nomad_gpu_plugin=own.name, node_agent_gpu_count=1)
-    assert [x["changed"] for x in results if x["task"] == "Converge the plugin and its config"] == [
-        True
-    ]
+    results = fleet.play("site", nomad_gpu_plugin=plugin.name, node_agent_gpu_count=1)
+    assert [
+        result["changed"]
+        for result in results
+        if result["task"] == "Converge the plugin and its config"
+    ] == [True]
     assert "takes UUIDs" in fleet.refusal("site", nomad_gpu_ignored_gpu_ids=['a"${b}'])
     assert fleet.changes("site", decaf_slurm=False, decaf_nomad=False) == {"one"}
     assert (gres.read_bytes(), (root / "opt/nomad").exists()) == (b"the site's own\r\n", False)

@@ -18,42 +18,52 @@ EVIL = "</script><img src=x onerror=document.title='run'>{{ 7 * 7 }}"
 
 def test_the_playbook(fleet):
     fleet.play("site")
-    ctl, report = fleet.folder / "one/usr/local/bin/nvml-mock-ctl", fleet.folder / "decaf-report"
+    ctl = fleet.folder / "one/usr/local/bin/nvml-mock-ctl"
+    report = fleet.folder / "decaf-report"
     run(ctl, "fault", "add", "--gpu", "1", "nvlink-down")
     fired = time.time()
     run(ctl, "gpu-reset", "--gpu", "1,5")
-    (alerts := fleet.folder / "alerts.csv").write_text(
+    alerts = fleet.folder / "alerts.csv"
+    alerts.write_text(
         f"alertname,instance,gpu,start,end\n{EVIL},one:9400,2,{fired},{time.time()}\n"
     )
 
-    (secrets := fleet.folder / "secrets.yml").write_text("decaf_prometheus_token: hush-hush")
+    secrets = fleet.folder / "secrets.yml"
+    secrets.write_text("decaf_prometheus_token: hush-hush")
     url = f"http://127.0.0.1:{free_port()}"
-    said = fleet.refusal("score", "-vvvv", "-e", f"@{secrets}", decaf_prometheus=url)
-    assert said.startswith(f"{url}: cannot reach it")
+    message = fleet.refusal("score", "-vvvv", "-e", f"@{secrets}", decaf_prometheus=url)
+    assert message.startswith(f"{url}: cannot reach it")
     assert "hush" not in fleet.done.stdout + fleet.done.stderr
     assert not report.exists()
 
     for empty in ("", {}, None):
-        said = fleet.refusal("score", decaf_alerts=str(alerts), decaf_scorecard=empty)
-        assert said.startswith("decaf_scorecard is empty")
+        message = fleet.refusal("score", decaf_alerts=str(alerts), decaf_scorecard=empty)
+        assert message.startswith("decaf_scorecard is empty")
 
     card = {"gate": {"min_detected": "100%", "max_wrong_gpu": 0, "max_healthy_resets": 1}}
     card["deadline"] = "1s"
-    said = fleet.refusal(
+    message = fleet.refusal(
         "score", decaf_alerts=str(alerts), decaf_scorecard=card, decaf_report_since="10m"
     )
-    assert said == "The gate failed: min_detected is 100%, got 0%; max_wrong_gpu is 0, got 1."
-    found = json.loads((report / "score.json").read_text())
-    assert [(x["name"], x["verdict"]) for x in found["alerts"]] == [(EVIL, "wrong-gpu")]
-    assert [(x["gpu"], x["verdict"]) for x in found["steps"]] == [(1, "cured"), (5, "needless")]
+    assert message == "The gate failed: min_detected is 100%, got 0%; max_wrong_gpu is 0, got 1."
+    result = json.loads((report / "score.json").read_text())
+    assert [(row["name"], row["verdict"]) for row in result["alerts"]] == [(EVIL, "wrong-gpu")]
+    assert [(row["gpu"], row["verdict"]) for row in result["steps"]] == [
+        (1, "cured"),
+        (5, "needless"),
+    ]
     failed = ElementTree.parse(report / "score.xml").findall(".//testcase[failure]")
-    assert [x.get("name") for x in failed] == ["min_detected", "max_wrong_gpu", "nvlink-down", EVIL]
+    assert [case.get("name") for case in failed] == [
+        "min_detected",
+        "max_wrong_gpu",
+        "nvlink-down",
+        EVIL,
+    ]
 
     # A host whose clock is an hour ahead.
     ahead = "import sys, time; now = time.time; time.time = lambda: now() + 3600; exec(sys.stdin.read())"
-    (python := fleet.folder / "python").write_text(
-        f"#!/bin/sh\nexec {sys.executable} -c {shlex.quote(ahead)}\n"
-    )
+    python = fleet.folder / "python"
+    python.write_text(f"#!/bin/sh\nexec {sys.executable} -c {shlex.quote(ahead)}\n")
     python.chmod(0o755)
     task = {"decaf.gpu.drill_info": None}
     right, wrong = fleet.tasks(task, {**task, "vars": {"ansible_python_interpreter": str(python)}})
@@ -70,14 +80,15 @@ def test_the_page_opens_on_the_verdict_and_the_misses(tmp_path):
             cured = fault("nvlink-down", 0, 0, 9, "gpu-reset")
             hosts["a"] = journal([cured], [step("gpu-reset", 0, 9)], -1)
             alerts.append(alert(EVIL, 2, 9, node="a", gpu="0"))
-            found = scored(hosts, alerts, {"gate": {"min_detected": "95%"}})
-            page.goto(write_scored(tmp_path, hosts, found).as_uri())
+            result = scored(hosts, alerts, {"gate": {"min_detected": "95%"}})
+            page.goto(write_scored(tmp_path, hosts, result).as_uri())
             assert page.text_content("#verdict") == f"Failedmin_detected is 95%, got {share}"
             first = page.locator("#problems td").first
             assert (first.inner_text(), first.bounding_box()["y"] < 450) == ("Missed", True)
             page.fill("#host", "a")
-            marks = (page.locator(f"#timeline .{x}") for x in ("bar", "alert", "step"))
-            cause, alarm, cure = (x.bounding_box() for x in marks)
+            cause = page.locator("#timeline .bar").bounding_box()
+            alarm = page.locator("#timeline .alert").bounding_box()
+            cure = page.locator("#timeline .step").bounding_box()
             assert alarm["x"] == pytest.approx(cause["x"] + cause["width"] * 2 / 9, abs=2)
             assert cure["x"] < cause["x"] + cause["width"] < cure["x"] + cure["width"]
             assert EVIL in page.text_content("#by-alert")

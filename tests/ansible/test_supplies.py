@@ -18,14 +18,16 @@ GOOD = pack()
 
 @pytest.fixture
 def toolkit(tmp_path):
-    (folder := tmp_path / "toolkit").mkdir()
+    folder = tmp_path / "toolkit"
+    folder.mkdir()
     for name in PROGRAMS:
         shutil.copy("/bin/true", folder / name)
     return folder
 
 
 def apply_role(fleet, role, **variables):
-    (path := fleet.folder / "role.yml").write_text(
+    path = fleet.folder / "role.yml"
+    path.write_text(
         document.dump([{"hosts": "all", "gather_facts": False, "roles": [f"decaf.gpu.{role}"]}])
     )
     return fleet.changes(path, **variables)
@@ -106,16 +108,16 @@ def test_each_host_gets_its_own_topology_and_a_mode_has_any_case(tmp_path):
             "uuid": str(uuid.uuid4()),
             "cliques": [{"id": clique, "nodes": [name]}],
         }
-        (path := tmp_path / f"{name}.json").write_text(json.dumps({"domains": [domain]}))
+        path = tmp_path / f"{name}.json"
+        path.write_text(json.dumps({"domains": [domain]}))
         hosts[name] = {"node_agent_topology": str(path)}
     fleet = Fleet.in_folders(tmp_path, **dict(sorted(hosts.items())))
     role = {"ansible.builtin.import_role": {"name": "decaf.gpu.node_agent"}, "check_mode": True}
     fleet.variables["node_agent_ib_secret"] = "sixteen bytes or more"
-    written = {
-        (x["host"], os.path.basename(file["after_header"])): file["after"]
-        for x in fleet.tasks({**role, "diff": True})
-        for file in x.get("diff", ())
-    }
+    written = {}
+    for result in fleet.tasks({**role, "diff": True}):
+        for file in result.get("diff", ()):
+            written[result["host"], os.path.basename(file["after_header"])] = file["after"]
     assert [host for host, name in sorted(written) if name == "topology.yaml"] == ["b", "c"]
     assert "id: 71" in written["b", "topology.yaml"]
     assert "id: 72" in written["c", "topology.yaml"]

@@ -14,7 +14,7 @@ from support.tools import REPO, run
 
 @pytest.fixture
 def bare(tmp_path):
-    """Two hosts with no Decaf, on which `--check` shows what a playbook would do."""
+    """Return two hosts with no Decaf, on which `--check` shows what a playbook would do."""
     return Fleet.in_folders(tmp_path, a={}, b={})
 
 
@@ -87,12 +87,11 @@ def test_other_playbooks_variables_and_the_user_s_own_are_let_be(bare):
 
 def test_playbooks_that_run_together_share_their_variables(bare):
     heal, inject = (str(REPO / f"playbooks/{name}.yml") for name in ("heal", "inject"))
-    (own := bare.folder / "own.yml").write_text(
-        json.dumps([{"import_playbook": heal}, {"import_playbook": inject}])
-    )
-    results = bare.play(own, "--check", "-la", decaf_fault="hang", decaf_gpu=0, decaf_note="x")
+    playbook = bare.folder / "own.yml"
+    playbook.write_text(json.dumps([{"import_playbook": heal}, {"import_playbook": inject}]))
+    results = bare.play(playbook, "--check", "-la", decaf_fault="hang", decaf_gpu=0, decaf_note="x")
     assert len(remote_tasks(results)) == 2
-    assert "write decaf_hosts" in refusal(bare, [own, "-edecaf_host=a"])
+    assert "write decaf_hosts" in refusal(bare, [playbook, "-edecaf_host=a"])
     flags = ["-iinventory.json", "--check", "-la", "-edecaf_fault=driver-not-loaded"]
     run(*bare.program, *flags, heal, inject, env=bare.environment, cwd=bare.folder)
 
@@ -100,10 +99,11 @@ def test_playbooks_that_run_together_share_their_variables(bare):
 @pytest.mark.parametrize("role", ["imex", "node_agent"])
 def test_a_role_in_the_user_s_own_play_refuses_a_misspelt_variable(bare, role):
     bare.variables[f"{role}_stat"] = "absent"
-    (own := bare.folder / "own.yml").write_text(
+    playbook = bare.folder / "own.yml"
+    playbook.write_text(
         json.dumps([{"hosts": "a", "gather_facts": False, "roles": [f"decaf.gpu.{role}"]}])
     )
-    assert f"write {role}_state" in refusal(bare, [own])
+    assert f"write {role}_state" in refusal(bare, [playbook])
 
 
 @pytest.mark.parametrize(
@@ -203,13 +203,15 @@ def test_variables_that_contradict_each_other(helpers, variables, cause):
 def test_a_role_variable_that_would_be_overruled(bare, variables, cause):
     bare.variables.update(node_agent_domain="rack", node_agent_clique=1)
     play = {"import_playbook": str(REPO / "playbooks/site.yml"), "vars": variables}
-    (own := bare.folder / "own.yml").write_text(json.dumps([play]))
-    assert cause in refusal(bare, [own, "-la"])
+    playbook = bare.folder / "own.yml"
+    playbook.write_text(json.dumps([play]))
+    assert cause in refusal(bare, [playbook, "-la"])
 
 
 def test_the_roles_own_inner_variables_are_not_taken_for_mistakes(bare):
     roles = ["decaf.gpu.nvml_mock", "decaf.gpu.node_agent", "decaf.gpu.nomad_gpu"]
-    (own := bare.folder / "own.yml").write_text(
+    playbook = bare.folder / "own.yml"
+    playbook.write_text(
         json.dumps([{"hosts": "all", "gather_facts": False, "strategy": "free", "roles": roles}])
     )
-    assert bare.changes(own, "--check") == {"a", "b"}
+    assert bare.changes(playbook, "--check") == {"a", "b"}

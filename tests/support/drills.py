@@ -39,26 +39,28 @@ def journal(faults, steps=(), number=1, **rest):
     return {"complete": True, "gpus": gpus, "faults": faults, "steps": steps, **rest}
 
 
-def scored(hosts, alerts, card=None, now=10**6, campaign=None, since=None, **how):
+def scored(hosts, alerts, card=None, now=10**6, campaign=None, since=None, **options):
     card = scorecard.read(document.wrap(card)) if card else scorecard.Scorecard({})
     hosts = hosts if isinstance(hosts, dict) else {"gpu-1": journal(hosts)}
     since = None if since is None else START + since
     drill = ground_truth.gather(hosts, card, START + now, campaign=campaign, since=since)
-    return scoring.score(drill, alerts, card, **how)
+    return scoring.score(drill, alerts, card, **options)
 
 
-def score(*args, **how):
-    """As score.json has it."""
-    return scored(*args, **how).document()
+def score(*args, **options):
+    """Return the score as score.json has it."""
+    return scored(*args, **options).document()
 
 
-def large(hosts, each):
-    """Every tenth fault's alert comes long after it, which makes a miss and a false alarm."""
-    journals, alerts, names = {}, [], ("overheat", "pcie-degraded", "nvlink-degraded")
+def large(hosts, faults_per_host):
+    """Return journals and alerts. Every tenth alert is long overdue: a miss and a false alarm."""
+    journals = {}
+    alerts = []
+    names = ("overheat", "pcie-degraded", "nvlink-degraded")
     for host in range(hosts):
-        faults = [fault(names[n % 3], n % 8, 200 * n, 200 * n + 60) for n in range(each)]
+        faults = [fault(names[n % 3], n % 8, 200 * n, 200 * n + 60) for n in range(faults_per_host)]
         journals[f"gpu-{host}"] = journal(faults, number=host)
-        for n in range(each):
+        for n in range(faults_per_host):
             start = 200 * n + (150 if n % 10 == 9 else 5 + host % 7)
             alerts.append(
                 alert("GpuBad", start, start + 45, instance=f"gpu-{host}:9400", gpu=str(n % 8))

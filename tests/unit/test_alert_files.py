@@ -11,8 +11,8 @@ from support.drills import START, alert, at, fault, score
 
 def body(status, end, **rest):
     labels = {"alertname": "A", "node": "gpu-1"}
-    own = {"status": status, "labels": labels, "startsAt": at(5), "endsAt": end}
-    return json.dumps({"version": "4", "alerts": [own], **rest}) + "\n"
+    entry = {"status": status, "labels": labels, "startsAt": at(5), "endsAt": end}
+    return json.dumps({"version": "4", "alerts": [entry], **rest}) + "\n"
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,8 @@ def body(status, end, **rest):
     ],
 )
 def test_files(tmp_path, text):
-    (path := tmp_path / "alerts").write_bytes(text.encode())
+    path = tmp_path / "alerts"
+    path.write_bytes(text.encode())
     assert alert_file.load(str(path)) == [alert("A", 5, 9)]
 
 
@@ -51,7 +52,8 @@ def test_files(tmp_path, text):
     ],
 )
 def test_bad_files(tmp_path, text, cause):
-    (path := tmp_path / "alerts").write_text(text)
+    path = tmp_path / "alerts"
+    path.write_text(text)
     with pytest.raises(DecafError, match=cause):
         alert_file.load(str(path))
 
@@ -68,7 +70,8 @@ def test_bad_files(tmp_path, text, cause):
     ],
 )
 def test_a_file_in_which_nothing_fired_scores_nothing(tmp_path, text):
-    (path := tmp_path / "alerts").write_text(text)
+    path = tmp_path / "alerts"
+    path.write_text(text)
     card = {"gate": {"min_detected": "1%"}}
     result = score([fault("overheat", 0, 0, 60)], alert_file.load(str(path)), card)
     assert (result["passed"], result["gate"][0]["value"]) == (False, "0%")
@@ -76,5 +79,6 @@ def test_a_file_in_which_nothing_fired_scores_nothing(tmp_path, text):
 
 def test_a_label_of_the_user_s_is_no_state(tmp_path):
     labels = {"alertname": "A", "node": "gpu-1", "state": "pending"}
-    (path := tmp_path / "alerts").write_text(json.dumps({"labels": labels, "start": at(5)}))
+    path = tmp_path / "alerts"
+    path.write_text(json.dumps({"labels": labels, "start": at(5)}))
     assert alert_file.load(str(path))[0].labels == {"node": "gpu-1", "state": "pending"}

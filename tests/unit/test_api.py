@@ -28,7 +28,7 @@ def test_the_manual_s_example_passes_in_a_project_of_its_own(tmp_path):
 def test_a_node_from_fault_to_replacement(gpu_node):
     assert gpu_node.add_fault("double-bit-ecc", 1, duration=3600)
     assert gpu_node.xid(13, gpu_node.gpus()[0].uuid, count=2)
-    assert [(x.faults, x.cure) for x in gpu_node.gpus()] == [
+    assert [(gpu.faults, gpu.cure) for gpu in gpu_node.gpus()] == [
         ((), None),
         (("double-bit-ecc",), "gpu-reset"),
     ]
@@ -55,25 +55,18 @@ def test_a_node_from_fault_to_replacement(gpu_node):
 @pytest.mark.filterwarnings("ignore")
 def test_reusing_compiled_gpus_gives_what_a_fresh_compile_does(gpu_node):
     def shown():
-        return [
-            line
-            for x in ("", "-L")
-            for line in gpu_node.run("nvidia-smi", *x.split()).stdout.split("\n")[2:]
-        ]
+        table = gpu_node.run("nvidia-smi").stdout.split("\n")
+        listing = gpu_node.run("nvidia-smi", "-L").stdout.split("\n")
+        return table[2:] + listing[2:]
 
-    quiet = [
-        x
-        for x in FAULTS
-        if x not in ("hang", "gsp-timeout", "gsp-exception") and not FAULTS[x].whole_node
-    ]
+    slow = ("hang", "gsp-timeout", "gsp-exception")
+    quiet = [name for name in FAULTS if name not in slow and not FAULTS[name].whole_node]
     for turn in range(200):
         gpu_node.apply({"command": "process", "gpu": turn % 8, "pid": 1, "name": f"job-{turn}" * 9})
         if turn % 20 == 0:
             gpu_node.add_fault(quiet[turn // 20], turn // 20 % 7)
-    reused, path = (
-        shown(),
-        gpu_node.environment["MOCK_NVML_CONFIG"].replace("config.yaml", "state.bin"),
-    )
+    reused = shown()
+    path = gpu_node.environment["MOCK_NVML_CONFIG"].replace("config.yaml", "state.bin")
     kept = statefile.read(path, read_clock()).node.history.last_id
     assert gpu_node.run("nvml-mock-ctl", "set", "--gpu=all", "inforom.checksum=1").returncode == 0
     assert (shown(), statefile.read(path, read_clock()).node.history.last_id) == (reused, kept)

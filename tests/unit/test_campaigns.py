@@ -53,11 +53,12 @@ def test_a_step_s_fault_can_come_back():
 
 
 def test_a_host_that_is_away_keeps_its_place():
-    text, fleet = "steps: [{fault: overheat, hosts: 10}]", fleet_of(40)
+    text = "steps: [{fault: overheat, hosts: 10}]"
+    fleet = fleet_of(40)
     *expected, last = plan(text).faults
     away = last.host
-    made = plan(text, Fleet({**fleet.surveys, away: None}, fleet.groups))
-    assert (made.faults, made.left_out[planner.AWAY]) == (expected, 1)
+    planned = plan(text, Fleet({**fleet.surveys, away: None}, fleet.groups))
+    assert (planned.faults, planned.left_out[planner.AWAY]) == (expected, 1)
 
 
 @pytest.mark.parametrize(
@@ -101,27 +102,27 @@ def test_any_edit_that_changes_the_plan_changes_its_digest():
     ],
 )
 def test_shares_counts_and_scopes(keys, hosts, gpus):
-    made = plan(f"steps: [{{fault: overheat{keys}}}]")
-    assert [len(x.change["gpu"]) for x in made.faults] == [gpus] * hosts
+    planned = plan(f"steps: [{{fault: overheat{keys}}}]")
+    assert [len(fault.change["gpu"]) for fault in planned.faults] == [gpus] * hosts
 
 
 def test_times():
-    made = plan("steps: [{xid: 13, hosts: 2, after: 1m, stagger: 5s, repeat: 2, every: 1h}]")
-    assert sorted(x.start for x in made.faults) == [60, 65, 3660, 3665]
+    planned = plan("steps: [{xid: 13, hosts: 2, after: 1m, stagger: 5s, repeat: 2, every: 1h}]")
+    assert sorted(fault.start for fault in planned.faults) == [60, 65, 3660, 3665]
 
 
 def test_the_cap_holds_over_steps_and_rates():
-    made = plan(f"max_hosts: 10%{MIXED}")
-    assert (len(made.schedules()), made.left_out[planner.CAPPED] > 6) == (4, True)
+    planned = plan(f"max_hosts: 10%{MIXED}")
+    assert (len(planned.schedules()), planned.left_out[planner.CAPPED] > 6) == (4, True)
 
 
 def test_the_llama_3_mix_has_the_published_rate_and_shares():
-    made = plan("rates: {mix: llama3, period: 54d, within: 10m, fleet: 20480}", fleet_of(400))
-    assert len(made.faults) + sum(made.left_out.values()) == pytest.approx(4190, rel=0.05)
-    counts = Counter(x.change["name"] for x in made.faults)
+    planned = plan("rates: {mix: llama3, period: 54d, within: 10m, fleet: 20480}", fleet_of(400))
+    assert len(planned.faults) + sum(planned.left_out.values()) == pytest.approx(4190, rel=0.05)
+    counts = Counter(fault.change["name"] for fault in planned.faults)
     assert counts["fallen-off-bus"] == pytest.approx(1480, rel=0.1)
     assert counts["double-bit-ecc"] == pytest.approx(720, rel=0.15)
-    assert 590 < max(x.start for x in made.faults) <= 600
+    assert 590 < max(fault.start for fault in planned.faults) <= 600
 
 
 def test_the_examples_plan():

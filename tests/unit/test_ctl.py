@@ -121,13 +121,15 @@ def test_set_switches_off_the_dynamic_metric_that_would_mask_it(node, tmp_path):
     node.do("set --gpu 0 thermal.temperature_gpu_c=60")
     assert node.query("temperature.gpu") == "60"
     undo = "- {command: set, gpu: 0, state: absent, values: {thermal.temperature_gpu_c: 60}}"
-    (batch := tmp_path / "batch.yaml").write_text(undo)
+    batch = tmp_path / "batch.yaml"
+    batch.write_text(undo)
     assert node.do("apply", batch)["after"] == {"version": 1}
 
 
 def test_a_batch_lands_whole_or_not_at_all(node, tmp_path):
     good = "- {command: temp, gpu: 0, celsius: 70}\n- {command: fail, gpu: 1, mode: lost}\n"
-    (batch := tmp_path / "batch.yaml").write_text(good + "- {command: fan, gpu: 9, percent: 1}\n")
+    batch = tmp_path / "batch.yaml"
+    batch.write_text(good + "- {command: fan, gpu: 9, percent: 1}\n")
     assert "batch.yaml:3: no GPU '9'" in node.attempt("apply", batch).err
     assert not node.overrides.exists()
     done = run(BIN / "nvml-mock-ctl", "apply", "-", "--json", input=good, env=node.environment)

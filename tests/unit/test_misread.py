@@ -18,11 +18,11 @@ EMOJI = "\U0001f525"
 def test_a_list_flag_given_twice_takes_both(node):
     assert node.do("temp --gpu 0 --gpu 1,3 77")["warnings"] == []
     assert [node.query("temperature.gpu", n) for n in range(4)] == ["77", "77", "29", "77"]
-    assert [x["index"] for x in node.do("status --gpu 2 --gpu 5")["gpus"]] == [2, 5]
+    assert [gpu["index"] for gpu in node.do("status --gpu 2 --gpu 5")["gpus"]] == [2, 5]
     after = node.do("nvlink-error --gpu 2 5 --links 1 --links 4")["after"]
     assert after["devices"]["2"]["nvlink_error"]["links"] == [1, 4]
     node.do("mig --gpu 4 --gpu 6 7g.80gb")
-    assert [x["index"] for x in node.do("status")["gpus"] if x["mig_devices"]] == [4, 6]
+    assert [gpu["index"] for gpu in node.do("status")["gpus"] if gpu["mig_devices"]] == [4, 6]
 
 
 def test_any_other_flag_given_twice_is_refused(node):
@@ -37,12 +37,13 @@ def test_the_agent_s_flags_too(agent):
     agent.start("--disable=cdi", "--disable=pci")
     assert {"cdi", "pci", "procfs"} & set(agent.status["simulators"]) == {"procfs"}
     agent.stop()
-    said = agent.refusal("--log-level=debug", "--log-level=info")
-    assert "--log-level is given more than once" in said
+    message = agent.refusal("--log-level=debug", "--log-level=info")
+    assert "--log-level is given more than once" in message
 
 
 def shown(tmp_path, text):
-    (path := tmp_path / "p.yaml").write_text(f"extends: h100\n{text}")
+    path = tmp_path / "p.yaml"
+    path.write_text(f"extends: h100\n{text}")
     return ctl("profile", "show", path)
 
 
@@ -67,7 +68,7 @@ def test_null_still_removes_and_an_empty_heading_keeps_what_was_merged(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("device_defaults: {serial: }\n", ":2: device_defaults.serial: no value"),
         ("device_defaults:\n  name: !env GPU_NAME\n", ":3: Decaf does not know the tag !env"),
@@ -75,9 +76,9 @@ def test_null_still_removes_and_an_empty_heading_keeps_what_was_merged(tmp_path)
         ("device_defaults: {name: !!binary QQ==}\n", ":2: Decaf does not know the tag !!binary"),
     ],
 )
-def test_a_missing_value_and_an_unknown_tag_are_refused_with_their_line(tmp_path, text, said):
+def test_a_missing_value_and_an_unknown_tag_are_refused_with_their_line(tmp_path, text, message):
     refused = shown(tmp_path, text)
-    assert (refused.code, f"p.yaml{said}" in refused.err) == (1, True)
+    assert (refused.code, f"p.yaml{message}" in refused.err) == (1, True)
 
 
 def test_tags_that_leave_the_value_as_it_is(tmp_path):
@@ -96,7 +97,7 @@ def test_empty_headings_in_overrides_and_a_topology(node):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("- command: reset\n  gpu:\n", "batch:2: reset.gpu: no value"),
         ("- {command: fault, gpu: 0, name: hang, for: }\n", "fault.for: no value"),
@@ -105,15 +106,16 @@ def test_empty_headings_in_overrides_and_a_topology(node):
         ("- {command: set, gpu: 0, values: {serial: !env S}}\n", "the tag !env"),
     ],
 )
-def test_a_key_with_no_value_never_widens_a_batch(node, text, said):
+def test_a_key_with_no_value_never_widens_a_batch(node, text, message):
     before = node.do("fault add --gpu 0 overheat")["after"]
-    (batch := node.folder / "batch").write_text(text)
-    assert said in node.attempt("apply", batch).err
+    batch = node.folder / "batch"
+    batch.write_text(text)
+    assert message in node.attempt("apply", batch).err
     assert node.do("status")["overrides"] == before
 
 
 @pytest.mark.parametrize(
-    ("load", "text", "said"),
+    ("load", "text", "message"),
     [
         (campaign.load, "name: a\nsteps:\n- fault: hang\n  groups:\n", r":4: .*groups: no value"),
         (campaign.load, "name: !env NAME\nsteps: [{fault: hang}]", ":1: .* tag !env"),
@@ -121,9 +123,10 @@ def test_a_key_with_no_value_never_widens_a_batch(node, text, said):
         (scorecard.load, "gate:\n  max_uncleared:\n", ":2: gate.max_uncleared: no value"),
     ],
 )
-def test_nor_a_campaign_and_it_drops_no_gate(tmp_path, load, text, said):
-    (path := tmp_path / "f.yaml").write_text(text)
-    with pytest.raises(DecafError, match=said):
+def test_nor_a_campaign_and_it_drops_no_gate(tmp_path, load, text, message):
+    path = tmp_path / "f.yaml"
+    path.write_text(text)
+    with pytest.raises(DecafError, match=message):
         load(str(path))
 
 
@@ -141,7 +144,7 @@ def test_what_is_stored_for_a_gpu_that_the_node_lacks_warns_and_is_not_on_record
     for line in ("status", "pstate --gpu 0 2", "status"):
         (warning,) = node.do(line)["warnings"]
         assert "GPU 9 is not on this node of 8" in warning
-    assert [x["gpu"] for x in node.do("history")["faults"]] == [0]
+    assert [episode["gpu"] for episode in node.do("history")["faults"]] == [0]
     node.do("reset")
     assert node.do("status")["warnings"] == []
 
@@ -149,7 +152,8 @@ def test_what_is_stored_for_a_gpu_that_the_node_lacks_warns_and_is_not_on_record
 @pytest.mark.parametrize("form", ["{}", "# A comment makes it YAML.\n{}"])
 def test_an_escaped_surrogate_pair_is_one_character(node, form):
     change = {"command": "process", "gpu": 0, "pid": 1, "name": f"train {EMOJI}"}
-    (batch := node.folder / "batch").write_text(form.replace("{}", json.dumps([change])))
+    batch = node.folder / "batch"
+    batch.write_text(form.replace("{}", json.dumps([change])))
     assert "\\ud83d\\udd25" in batch.read_text()
     node.do("apply", batch)
     listed = node.smi("--query-compute-apps=name", "--format=csv,noheader")
@@ -164,14 +168,14 @@ def test_json_as_tools_write_it(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ('{"a"\n: "b"}', "f:2: not valid YAML"),
         (json.dumps({"a": EMOJI}, indent="\t"), "f:2: not valid YAML.*use spaces, not tabs"),
     ],
 )
-def test_json_that_is_no_yaml_is_refused_with_its_line(text, said):
-    with pytest.raises(DecafError, match=said):
+def test_json_that_is_no_yaml_is_refused_with_its_line(text, message):
+    with pytest.raises(DecafError, match=message):
         document.parse(text.encode(), "f")
 
 
@@ -186,12 +190,13 @@ def test_an_error_and_the_warnings_before_it_are_the_same_with_any_pyyaml(has_li
 
 
 def test_json_keeps_its_lines_and_its_errors(tmp_path):
-    for text, said in {
+    for text, message in {
         '{"extends": "h100",\n "system": {\n  "num_devices": "many"}}': ":3: system.num_devices",
         '{"extends": "h100",\n "extends": "t4"}': ":2: duplicate key",
         '{"extends": "h100",\n "device_defaults": {"name": "\\ud83d"}}': ":2: device_defaults.name",
     }.items():
-        (path := tmp_path / "p.json").write_text(text)
-        assert said in ctl("profile", "validate", path).err
+        path = tmp_path / "p.json"
+        path.write_text(text)
+        assert message in ctl("profile", "validate", path).err
     with pytest.raises(DecafError, match="nested more than 32"):
         document.parse(b"[" * 40 + b"]" * 40, "f")

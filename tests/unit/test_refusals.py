@@ -34,11 +34,12 @@ def journalled(node):
 
 @pytest.fixture
 def later(monkeypatch):
-    """Moves both clocks on, with nobody to run the timers meanwhile."""
+    """Return a function that moves both clocks on, with nobody to run the timers meanwhile."""
     monkeypatch.setattr("decaf_ctl.timekeeper.ensure", lambda *_: None)
 
     def move(seconds):
-        wall, monotonic = time.time, time.monotonic
+        wall = time.time
+        monotonic = time.monotonic
         monkeypatch.setattr(time, "time", lambda: wall() + seconds)
         monkeypatch.setattr(time, "monotonic", lambda: monotonic() + seconds)
 
@@ -46,7 +47,7 @@ def later(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("profile", "lines", "said"),
+    ("profile", "lines", "message"),
     [
         ("t4", "nvlink-error --gpu all 5", "no active NVLink"),
         ("t4", "set --gpu 0 nvlink_error.rate=5", "no active NVLink"),
@@ -72,25 +73,25 @@ def later(monkeypatch):
         ("h100", f"xid --gpu 0 13 --at {LONG_AGO}", "has passed"),
     ],
 )
-def test_what_would_not_show(node, profile, lines, said):
+def test_what_would_not_show(node, profile, lines, message):
     *earlier, line = lines.split(";")
     node.load(profile, gpus=2)
     for step in earlier:
         node.do(step)
-    assert said in refusal(node, line)
+    assert message in refusal(node, line)
 
 
 @pytest.mark.parametrize(
-    ("setter", "line", "said"),
+    ("setter", "line", "message"),
     [
         ("-pl 300", "power --gpu 0 500", "limit is set to 300 W"),
         ("-lgc 900,900", "clocks --gpu 0 1500", "locked"),
     ],
 )
-def test_a_pin_that_a_setting_would_cap(node, setter, line, said):
+def test_a_pin_that_a_setting_would_cap(node, setter, line, message):
     assert node.smi("-i", "0", *setter.split()).returncode == 0
     node.do("pstate --gpu 1 2")
-    assert said in refusal(node, line)
+    assert message in refusal(node, line)
 
 
 def test_set_takes_a_field_back_from_a_setter(node):
@@ -209,7 +210,7 @@ def test_a_fabric_and_a_fan_that_a_command_adds_do_show(node):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         (f"faults: [{{gpu: 0, name: hang, at: {LONG_AGO}, for: 1m}}]", "has passed"),
         (f"faults: [{{gpu: 0, name: xid, code: 13, at: {LONG_AGO}}}]", "has passed"),
@@ -217,9 +218,9 @@ def test_a_fabric_and_a_fan_that_a_command_adds_do_show(node):
         ("devices: {9: {thermal: {temperature_gpu_c: 80}}}", "GPU 9 is not on this node"),
     ],
 )
-def test_an_edit_of_the_overrides_is_held_to_the_same_rules(node, text, said):
+def test_an_edit_of_the_overrides_is_held_to_the_same_rules(node, text, message):
     node.load("t4").overrides.write_text(text)
-    assert said in refusal(node, "pstate --gpu 1 2")
+    assert message in refusal(node, "pstate --gpu 1 2")
     assert journalled(node) == []
 
 

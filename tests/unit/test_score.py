@@ -38,23 +38,21 @@ def test_remediation():
         step("gpu-reset", 2, 30),
     ]
     steps += [step("gpu-reset", 5, 40), step("restart", "all", 90)]
-    found = score({"gpu-1": journal(faults, steps)}, [alert("GpuBad", 3, 90)])
-    assert column(found["faults"], "repair") == ["right", "excessive", "unrepaired"]
-    assert column(found["steps"], "verdict") == [
+    result = score({"gpu-1": journal(faults, steps)}, [alert("GpuBad", 3, 90)])
+    assert column(result["faults"], "repair") == ["right", "excessive", "unrepaired"]
+    assert column(result["steps"], "verdict") == [
         "refused",
         "cured",
         "no-effect",
         "needless",
         "cured",
     ]
-    assert (found["totals"]["idle_steps"], found["totals"]["healthy_resets"]) == (3, 1)
+    assert (result["totals"]["idle_steps"], result["totals"]["healthy_resets"]) == (3, 1)
 
 
 MANAGER = {"target": "nvidia-fabricmanager"}
-STOP, START_IT = (
-    step("service-stop", "all", 70, **MANAGER),
-    step("service-start", "all", 80, **MANAGER),
-)
+STOP = step("service-stop", "all", 70, **MANAGER)
+START_IT = step("service-start", "all", 80, **MANAGER)
 
 
 @pytest.mark.parametrize(
@@ -67,26 +65,27 @@ STOP, START_IT = (
         ([STOP, step("restart", "all", 75), START_IT], "support needless support"),
         ([step("pci-remove", 3, 20), step("pci-rescan", "all", 21)], "no-effect support"),
         (
-            [step(f"module-{x}", "all", 9, target="nvidia") for x in ("unload", "load")],
+            [step(f"module-{action}", "all", 9, target="nvidia") for action in ("unload", "load")],
             "support no-effect",
         ),
     ],
 )
 def test_a_part_of_a_step_is_not_judged(steps, verdicts):
-    found = score({"gpu-1": journal(HOT, steps)}, [alert("GpuBad", 3, 60)])
-    assert column(found["steps"], "verdict") == verdicts.split()
+    result = score({"gpu-1": journal(HOT, steps)}, [alert("GpuBad", 3, 60)])
+    assert column(result["steps"], "verdict") == verdicts.split()
 
 
 def test_a_pinned_reading_explains_only_the_alerts_that_follow_it():
     faults = [fault("override:thermal", "all", 0, None), fault("hang", 0, 0, 2000)]
-    alerts = [alert("GpuBad", x, x + 5, node="gpu-1", gpu="4") for x in (10, 1000)]
-    found = score(faults, [alert("GpuHung", 1, 2000, node="gpu-1", gpu="0"), *alerts])
-    assert column(found["faults"], "fault") == ["hang"]
-    assert column(found["alerts"], "verdict") == ["true", "true", "false"]
+    alerts = [alert("GpuBad", start, start + 5, node="gpu-1", gpu="4") for start in (10, 1000)]
+    result = score(faults, [alert("GpuHung", 1, 2000, node="gpu-1", gpu="0"), *alerts])
+    assert column(result["faults"], "fault") == ["hang"]
+    assert column(result["alerts"], "verdict") == ["true", "true", "false"]
 
 
 def test_an_alert_has_the_grace_to_clear_in():
-    alerts, card = [alert("GpuBad", 3, float("inf"))], {"gate": {"max_uncleared": 0}}
+    alerts = [alert("GpuBad", 3, float("inf"))]
+    card = {"gate": {"max_uncleared": 0}}
     assert score(HOT, alerts, now=70)["faults"][0]["cleared"] is None
     assert score(HOT, alerts, card, now=130)["passed"] is False
     with pytest.raises(DecafError, match="has yet to clear, and has 50 s left"):
@@ -110,34 +109,36 @@ def test_bad_scorecards_and_baselines(tmp_path):
         ('{"version": 1, "faults": []}', "not a score"),
         ('{"version": 2}', "newer"),
     ):
-        (path := tmp_path / "score.json").write_text(text)
+        path = tmp_path / "score.json"
+        path.write_text(text)
         with pytest.raises(DecafError, match=cause):
             baseline.load(str(path))
-    (path := tmp_path / "card.yml").write_text("# To do.\n")
+    path = tmp_path / "card.yml"
+    path.write_text("# To do.\n")
     with pytest.raises(DecafError, match="the scorecard is empty"):
         scorecard.load(str(path))
 
 
 def test_totals_the_gate_and_a_baseline():
     card = {"gate": {"min_detected": "90%", "max_false_alarms": 0, "max_detect_p95": "10s"}}
-    found = score(*large(7, 10), card, earlier=scored(*large(7, 9)).summary)
-    assert found["totals"]["detect"] == {"median": 8, "p95": None, "never": 7}
-    assert column(found["gate"], "passed") == [True, False, False]
-    assert found["regressions"] == [
+    result = score(*large(7, 10), card, earlier=scored(*large(7, 9)).summary)
+    assert result["totals"]["detect"] == {"median": 8, "p95": None, "never": 7}
+    assert column(result["gate"], "passed") == [True, False, False]
+    assert result["regressions"] == [
         "overheat: found 21 of 28, was 21 of 21",
         "GpuBad: 7 false alarms, was 0",
     ]
-    assert json.loads(score_files.as_json(found)) == found
+    assert json.loads(score_files.as_json(result)) == result
     with pytest.raises(DecafError, match="the baseline has none of this drill's faults"):
-        score([fault("hang", 0, 0, 9)], [], earlier=baseline.summary_in(found))
+        score([fault("hang", 0, 0, 9)], [], earlier=baseline.summary_in(result))
 
 
 def test_alert_text_stays_text_in_xml():
-    found = scored(HOT, [alert("]]><b>&\0", 200, 210)])
-    root = ElementTree.fromstring(junit.as_xml(found, "Drill"))
+    result = scored(HOT, [alert("]]><b>&\0", 200, 210)])
+    root = ElementTree.fromstring(junit.as_xml(result, "Drill"))
     assert {float(node.get("time")) for node in root.iter() if node.tag != "failure"} == {0}
     failed = root.findall(".//testcase[failure]")
-    assert [x.get("name") for x in failed] == ["overheat", "]]><b>&\\x00"]
+    assert [case.get("name") for case in failed] == ["overheat", "]]><b>&\\x00"]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,7 @@ def test_what_cannot_be_scored(hosts, alerts, now, cause):
 
 def test_every_fault_plays_each_supported_one_once_and_alone():
     plan = planner.plan(format.load(str(REPO / "examples/campaigns/every-fault.yml")), fleet_of(8))
-    assert sorted(x.change["name"] for x in plan.faults) == sorted(
+    assert sorted(planned.change["name"] for planned in plan.faults) == sorted(
         set(BUILTIN.names()) - NO_INFINIBAND.keys()
     )
-    assert len({(x.host, x.start) for x in plan.faults}) == len(plan.faults)
+    assert len({(planned.host, planned.start) for planned in plan.faults}) == len(plan.faults)

@@ -75,7 +75,7 @@ class Drill:
             self.add_alert(ALERT_OF[name], host, gpu, fired, end + self.rng.randint(0, GRACE - 1))
 
     def flapping(self, host, gpu, name, start):
-        """Either one alert fires throughout, or some of the episodes have one each."""
+        """Play a flapping fault, with one alert throughout or one for each of some episodes."""
         starts = range(start, start + 20 * self.rng.randint(2, 9), 20)
         is_continuous = self.rng.random() < 0.5
         if is_continuous:
@@ -136,7 +136,7 @@ def test_a_drill_gets_the_score_that_it_was_made_to_have(number, tmp_path):
 
 
 def tangle(rng):
-    """Faults and alerts at random on three GPUs, so close that most overlap."""
+    """Return faults and alerts at random on three GPUs, so close that most overlap, and a card."""
     names = ["overheat", "hang", "double-bit-ecc", "mmu-fault", "power-brake", "override:thermal"]
     faults = []
     for _ in range(rng.randint(3, 12)):
@@ -167,11 +167,11 @@ def assert_no_better(result, before):
 @pytest.mark.parametrize("number", range(10))
 def test_deleting_an_alert_or_adding_an_unrelated_one_never_improves_detection(number):
     rng = random.Random(f"{SEED} {number}")
-    found = 0
+    detected = 0
     for _ in range(20):
         faults, alerts, card = tangle(rng)
         before = score(faults, alerts, card)
-        found += before["totals"]["found"]
+        detected += before["totals"]["found"]
         for deleted in range(len(alerts)):
             assert_no_better(score(faults, alerts[:deleted] + alerts[deleted + 1 :], card), before)
         start = rng.randint(0, 400)
@@ -182,4 +182,4 @@ def test_deleting_an_alert_or_adding_an_unrelated_one_never_improves_detection(n
             alert("GpuBad", start, start + 60, node="db-1", gpu="0"),
         ):
             assert_no_better(score(faults, [*alerts, unrelated], card), before)
-    assert found
+    assert detected

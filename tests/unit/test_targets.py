@@ -20,7 +20,9 @@ from decaf_model.store import read_clock, this_process
 from support.generated import for_all
 
 GPUS = (0, 1)
-GPU_RESET, RESET, ABSENT = {"command": "gpu-reset"}, {"command": "reset"}, {"state": "absent"}
+GPU_RESET = {"command": "gpu-reset"}
+RESET = {"command": "reset"}
+ABSENT = {"state": "absent"}
 # The changes of one family bear on the same fields.
 FAMILIES = {
     "failure": [
@@ -74,14 +76,17 @@ FAMILIES = {
 @pytest.fixture(scope="module")
 def healthy():
     dynamic = {"temperature": {"base_c": 40, "ramp_c": 5}, "utilization": {"gpu_max": 30}}
-    own = {"system": {"num_devices": len(GPUS)}, "device_defaults": {"dynamic_metrics": dynamic}}
-    described = profile.overlay(profile.load("h100"), own)
+    changes = {
+        "system": {"num_devices": len(GPUS)},
+        "device_defaults": {"dynamic_metrics": dynamic},
+    }
+    described = profile.overlay(profile.load("h100"), changes)
     resolved = resolve(described, HostFacts.from_environment({}, 4), "h100")
     return recording.record_changes(Node("node-a", Profile(resolved)), "profile", read_clock())
 
 
 def applied(node, change, targets):
-    """A change that is refused leaves the node as it was."""
+    """Return the node after a change, or as it was if the change is refused."""
     try:
         if change is GPU_RESET:
             for index in GPUS if targets == "all" else targets:
@@ -95,22 +100,27 @@ def applied(node, change, targets):
 
 
 def shown(node, index):
-    """A count of 0 reads the same as none."""
+    """Return a GPU's faults and values. A count of 0 reads the same as none."""
     health = node.health(index)
     values = flatten(health.gpu.fields)
-    return health.fault_names, {path: x for path, x in values.items() if x not in (0, "none")}
+    return health.fault_names, {
+        path: value for path, value in values.items() if value not in (0, "none")
+    }
 
 
 def failures_on_record(node, index):
-    in_force = (x for x in node.journal_state.in_force if x.gpu in (index, "all"))
-    return sorted(x.fault for x in in_force if not x.fault.startswith("override:"))
+    in_force = (episode for episode in node.journal_state.in_force if episode.gpu in (index, "all"))
+    return sorted(
+        episode.fault for episode in in_force if not episode.fault.startswith("override:")
+    )
 
 
-def hold_to_the_law(healthy, steps):
-    """The reference names each GPU, so that it never has an override for all."""
+def check_against_reference(healthy, steps):
+    """Compare each step with a node that names each GPU, and so has no override for all."""
     node = reference = healthy
     for change, target in steps:
-        before, node = node, applied(node, change, target)
+        before = node
+        node = applied(node, change, target)
         reference = applied(reference, change, list(GPUS) if target == "all" else target)
         for index in GPUS:
             assert shown(node, index) == shown(reference, index), steps
@@ -127,14 +137,14 @@ def steps_of(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_pair(healthy, family):
     for steps in itertools.product(steps_of(family), repeat=2):
-        hold_to_the_law(healthy, steps)
+        check_against_reference(healthy, steps)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_longer_sequences(healthy, family):
     @for_all(15, 1500, st.lists(st.sampled_from(steps_of(family)), min_size=3, max_size=6))
     def law(steps):
-        hold_to_the_law(healthy, steps)
+        check_against_reference(healthy, steps)
 
     law()
 
@@ -148,8 +158,12 @@ def test_reset_of_one_gpu_ends_a_failure_of_all_there_and_nowhere_else(node):
     assert node.do("reset --gpu 0")["warnings"] == []
     assert answering(node) == [True, False, False]
     episodes = node.do("history")["faults"]
-    assert [(x["gpu"], x["ended_by"]) for x in episodes] == [(0, "reset"), (1, None), (2, None)]
-    assert len({x["start"] for x in episodes}) == 1
+    assert [(episode["gpu"], episode["ended_by"]) for episode in episodes] == [
+        (0, "reset"),
+        (1, None),
+        (2, None),
+    ]
+    assert len({episode["start"] for episode in episodes}) == 1
 
 
 def test_healing_all_gpus_ends_the_failure_of_one(node):
@@ -168,7 +182,8 @@ def test_a_gpu_that_was_healed_fails_again_with_all(node):
 def test_within_a_batch_a_gpu_s_own_value_wins_in_any_order(node):
     lines = ["- {command: temp, gpu: 0, celsius: 90}", "- {command: temp, gpu: all, celsius: 50}"]
     for order, is_change in ((lines, True), (lines[::-1], False)):
-        (batch := node.folder / "batch").write_text("\n".join(order))
+        batch = node.folder / "batch"
+        batch.write_text("\n".join(order))
         assert node.do("apply", batch)["changed"] == is_change
         assert [node.query("temperature.gpu", index) for index in GPUS] == ["90", "50"]
 
@@ -181,7 +196,7 @@ def test_healing_some_links_leaves_the_others(node):
 
 def test_a_gpu_that_is_named_twice_gets_one_xid(node):
     node.load(gpus=2).do("xid --gpu 0,all,0 13")
-    assert [x["gpu"] for x in node.do("history")["faults"]] == [0, 1]
+    assert [episode["gpu"] for episode in node.do("history")["faults"]] == [0, 1]
 
 
 def test_only_a_reset_that_names_a_gpu_and_changes_it_is_a_replacement(node):
@@ -200,6 +215,11 @@ def test_a_loss_under_load_is_on_record_once_as_spreading(node, start):
     for _ in range(2):
         node.do("xid --gpu 2 13")
     lines = (node.folder / "journal.jsonl").read_text().splitlines()
-    records = [(x["event"], x["gpu"]) for x in map(json.loads, lines) if x["gpu"] != 2]
+    records = [
+        (record["event"], record["gpu"]) for record in map(json.loads, lines) if record["gpu"] != 2
+    ]
     assert records == [("injected", 0), ("injected", 1), ("spread", 0)]
-    assert [x["end"] for x in node.do("history")["faults"] if x["gpu"] != 2] == [None, None]
+    assert [episode["end"] for episode in node.do("history")["faults"] if episode["gpu"] != 2] == [
+        None,
+        None,
+    ]
