@@ -13,7 +13,7 @@ from support.tools import eventually, run
 
 def test_check_mode_on_a_bare_host_predicts_and_changes_nothing(fleet):
     results = fleet.play("site", "--check", "--diff")
-    assert [x["action"] for x in results if x["changed"]] == [
+    assert [result["action"] for result in results if result["changed"]] == [
         "decaf.gpu.payload",
         "decaf.gpu.agent_service",
     ]
@@ -51,16 +51,18 @@ def test_a_damaged_release_is_named_and_repaired_with_the_faults_kept(fleet):
     fleet.play("site")
     fleet.play("inject", decaf_gpu=0, decaf_fault="pcie-degraded")
     root = fleet.folder / "one"
-    release, doctor = (
-        root / "opt/decaf/current/lib",
-        (root / "usr/local/bin/nvml-mock-ctl", "doctor"),
-    )
+    release = root / "opt/decaf/current/lib"
+    doctor = (root / "usr/local/bin/nvml-mock-ctl", "doctor")
     (release / "decaf_model/spec/profiles/t4.yaml").unlink()
     (release / "decaf_model/spec/profiles/l4.yaml").write_text("")
     (release / "decaf_model/_native/bin/nvidia-smi").chmod(0o644)
-    found = run(*doctor, check=False).stdout
-    for said in ("t4.yaml is missing", "l4.yaml has been changed", "nvidia-smi has lost its mode"):
-        assert said in found
+    diagnosis = run(*doctor, check=False).stdout
+    for problem in (
+        "t4.yaml is missing",
+        "l4.yaml has been changed",
+        "nvidia-smi has lost its mode",
+    ):
+        assert problem in diagnosis
     assert fleet.changes("site", "--check") == fleet.changes("site") == {"one"}
     assert "ok       release" in run(*doctor).stdout
     assert fleet.query("pcie.link.width.current") == "8"
@@ -83,8 +85,12 @@ def test_a_converged_host_gets_one_visit_and_any_drift_gets_the_rest(tmp_path):
         for name, drift in drifts.items():
             drift(tmp_path / name)
         results = remote_tasks(fleet.play("site", decaf_serial=1))
-        assert [x["action"] for x in results if x["host"] == "none"] == ["decaf.gpu.preflight"]
-        assert {x["host"] for x in results if x["changed"]} == drifts.keys() - {"none"}
+        assert [result["action"] for result in results if result["host"] == "none"] == [
+            "decaf.gpu.preflight"
+        ]
+        assert {result["host"] for result in results if result["changed"]} == drifts.keys() - {
+            "none"
+        }
         assert len(remote_tasks(fleet.play("site"))) == len(drifts)
     finally:
         fleet.play("uninstall")
@@ -183,13 +189,14 @@ def test_the_rhel_family_gets_commands_where_sudo_looks_and_text_stays_text(tmp_
     root = tmp_path / text.replace("\\", "")
     (root / "etc").mkdir(parents=True)
     (root / "etc/os-release").write_text('ID="rocky"\nID_LIKE="rhel centos fedora"\n')
-    (log := tmp_path / "kmsg").touch()
+    log = tmp_path / "kmsg"
+    log.touch()
     devices = [{"index": 0, "name": text, "uuid": text.replace(" ", ""), "serial": text[:29]}]
-    own = {"node_agent_node_name": text, "node_agent_profile_overlay": {"devices": devices}}
-    own.update(
+    variables = {"node_agent_node_name": text, "node_agent_profile_overlay": {"devices": devices}}
+    variables.update(
         decaf_slurm=True, slurm_gres_table=f"/{text}\ntouch X", node_agent_kernel_log=str(log)
     )
-    fleet = Fleet.in_folders(tmp_path, one={"decaf_root": str(root), **own})
+    fleet = Fleet.in_folders(tmp_path, one={"decaf_root": str(root), **variables})
     try:
         fleet.play("site")
         assert text in run(root / "usr/bin/nvidia-smi", "-L", cwd=tmp_path).stdout

@@ -41,7 +41,7 @@ def flushed(port, query):
 
 @pytest.fixture(scope="module", params=["bookworm", "trixie"])
 def history(request, tmp_path_factory):
-    """A server whose one alert fired from 900 to 700 s before a time, and from 300 s before it."""
+    """Yield a server's port and a time. Its alert fired 900 to 700 s before, and from 300 s before."""
     now = int(time.time())
     lines = [f"up 1 {second}000" for second in range(now - 2000, now + 1, 10)]
     seconds = [*range(now - 900, now - 699, 5), *range(now - 300, now + 1, 5)]

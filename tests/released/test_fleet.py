@@ -34,13 +34,14 @@ def lab():
 def test_one_site_upgrades_it_and_keeps_its_faults_damage_and_journals(lab, tmp_path):
     def stored(host):
         status, history = (
-            json.loads(lab.ssh(host, f"nvml-mock-ctl --json {x}").stdout)
-            for x in ("status", "history")
+            json.loads(lab.ssh(host, f"nvml-mock-ctl --json {command}").stdout)
+            for command in ("status", "history")
         )
         return status["overrides"], history["faults"], lab.ssh(host, READINGS).stdout
 
     playbooks = Release().source / "playbooks"
-    old, new = Fleet.in_lab(tmp_path, lab), Fleet.in_lab(tmp_path, lab)
+    old = Fleet.in_lab(tmp_path, lab)
+    new = Fleet.in_lab(tmp_path, lab)
     old.environment["ANSIBLE_COLLECTIONS_PATH"] = str(playbooks / "collections")
     old.play(playbooks / "site.yml")
     for host, fault in FAULTS.items():
@@ -58,14 +59,17 @@ def test_one_site_upgrades_it_and_keeps_its_faults_damage_and_journals(lab, tmp_
     assert {host: stored(host) for host in FAULTS} == before
     for host in FAULTS:
         works = "nvidia-smi -q && systemctl is-active nvidia-persistenced && nvml-mock-ctl doctor"
-        assert not (done := lab.ssh(host, works)).returncode, done.stdout[-2000:]
+        done = lab.ssh(host, works)
+        assert not done.returncode, done.stdout[-2000:]
     assert not new.changes("site")
 
 
 @pytest.mark.lab
 def test_the_latest_release_works_again_after_its_successor_has_staged_and_failed(lab, tmp_path):
-    playbooks, only = Release(LATEST).source / "playbooks", "--limit=gpu-1"
-    old, new = Fleet.in_lab(tmp_path, lab), Fleet.in_lab(tmp_path, lab)
+    playbooks = Release(LATEST).source / "playbooks"
+    only = "--limit=gpu-1"
+    old = Fleet.in_lab(tmp_path, lab)
+    new = Fleet.in_lab(tmp_path, lab)
     old.environment["ANSIBLE_COLLECTIONS_PATH"] = str(playbooks / "collections")
     new.play("uninstall", only)
     old.play(playbooks / "site.yml", only)
@@ -77,13 +81,20 @@ def test_the_latest_release_works_again_after_its_successor_has_staged_and_faile
 
 def test_an_upgrade_of_the_latest_release_is_no_reboot_whether_it_fails_or_not(fleet):
     def stored():
-        status, history = (json.loads(run(ctl, "--json", x).stdout) for x in ("status", "history"))
-        faults = [(x["gpu"], x["fault"], x["start"], x["end"]) for x in history["faults"]]
+        status, history = (
+            json.loads(run(ctl, "--json", command).stdout) for command in ("status", "history")
+        )
+        faults = [
+            (episode["gpu"], episode["fault"], episode["start"], episode["end"])
+            for episode in history["faults"]
+        ]
         readings = fleet.query("pcie.link.width.current,power.limit,memory.used")
         return status["overrides"], faults, history["steps"], readings
 
-    commands, playbooks = fleet.folder / "one/usr/local/bin", Release(LATEST).source / "playbooks"
-    ctl, old = commands / "nvml-mock-ctl", Fleet.in_folders(fleet.folder, one={})
+    commands = fleet.folder / "one/usr/local/bin"
+    playbooks = Release(LATEST).source / "playbooks"
+    ctl = commands / "nvml-mock-ctl"
+    old = Fleet.in_folders(fleet.folder, one={})
     old.environment["ANSIBLE_COLLECTIONS_PATH"] = str(playbooks / "collections")
     old.play(playbooks / "site.yml")
     run(ctl, "fault", "add", "--gpu=0", "pcie-degraded", "--for=1h")

@@ -66,7 +66,7 @@ class Host:
 
     @property
     def runtimes(self):
-        """The table with `default_runtime_name` and `runtimes`."""
+        """Return the table with `default_runtime_name` and `runtimes`."""
         plugins = self.dump()["plugins"]
         cri = plugins.get("io.containerd.cri.v1.runtime") or plugins["io.containerd.grpc.v1.cri"]
         return cri["containerd"]
