@@ -119,10 +119,10 @@ class GpuNode:
             else:
                 path = os.fspath(definition)
                 faults += format.parse_own(files.read_bytes(path), path, _warn)
-        return bool(own_faults.define(self._node, format.joined(faults, ""))["changed"])
+        return own_faults.define(self._node, format.joined(faults, "")).changed
 
     def undefine_fault(self, name: str) -> bool:
-        return bool(own_faults.undefine(self._node, [_fault_name(name)])["changed"])
+        return own_faults.undefine(self._node, [_fault_name(name)]).changed
 
     def show_fault(self, name: str) -> dict[str, Any]:
         """Return a copy of any fault's definition, to rename, edit and define."""
@@ -171,11 +171,11 @@ class GpuNode:
     def apply(self, *changes: Mapping[str, object]) -> bool:
         """Any changes that a batch can hold, as one."""
         batch = Batch.read(document.wrap([dict(change) for change in changes]))
-        return bool(self._node.change(batch)["changed"])
+        return self._node.change(batch).changed
 
     def gpu_reset(self, gpu: Target) -> bool:
         targets = str(gpu).split(",") if isinstance(gpu, (int, str)) else [*map(str, gpu)]
-        return bool(self._node.gpu_reset(targets)["changed"])
+        return self._node.gpu_reset(targets).changed
 
     def restart(self) -> None:
         """Cure what a reboot cures."""

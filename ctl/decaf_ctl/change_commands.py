@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from decaf_ctl.session import Command, Option, Session, changing, with_option
-from decaf_model.base import document, files
+from decaf_model.base import document
 from decaf_model.base.document import Item
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.changes.batch import Batch
@@ -22,20 +21,23 @@ class ChangeCommand(Command):
     """Takes -5 for a value, so that the error gives the range, not "no such option"."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(
-            ctx, [f" {a}" if a[:1] == "-" and a[1:2].isdigit() else a for a in args]
-        )
+        words = [f" {word}" if _is_negative_number(word) else word for word in args]
+        return super().parse_args(ctx, words)
+
+
+def _is_negative_number(word: str) -> bool:
+    return word.startswith("-") and word[1:2].isdigit()
 
 
 def command(
     name: str, text: str, *params: click.Parameter, fixed: dict[str, str] | None = None
 ) -> click.Command:
-    """One that passes its flags and arguments on as a change. `fixed` adds keys to that."""
+    """Return a command that passes its flags and arguments on as a change, with `fixed` keys."""
     keys = {"command": name, **(fixed or {})}
 
     @click.pass_obj
-    def callback(session: Session, /, **given: Any) -> None:
-        words = {key: _trim(value) for key, value in given.items() if value is not None}
+    def callback(session: Session, /, **values: Any) -> None:
+        words = {key: _trim(value) for key, value in values.items() if value is not None}
         session.change(Batch.read(document.wrap([{**keys, **words}])))
 
     required = keys["command"] not in ("reset", "fault")
@@ -48,7 +50,7 @@ def _trim(value: Any) -> Any:
 
 
 def option(names: str, metavar: str, text: str, *, required: bool = False) -> click.Option:
-    """`names` is the flag, and then the key if that differs."""
+    """Return an option. `names` is its flag, and then its key in the change if that differs."""
     return Option(names.split(), metavar=metavar, help=text, required=required)
 
 
@@ -84,11 +86,8 @@ def set_fields(session: Session, gpu: str, pairs: tuple[str, ...]) -> None:
 @click.pass_obj
 def apply(session: Session, source: str) -> None:
     """Apply a batch of changes, whole or not at all. - reads standard input."""
-    if source == "-":
-        source, data = "standard input", sys.stdin.buffer.read(files.MAX_BYTES + 1)
-    else:
-        data = files.read_bytes(source)
-    session.change(Batch.read(document.parse(data, source, session.warn), source))
+    item, name = session.read_document(source)
+    session.change(Batch.read(item, name))
 
 
 def fail() -> click.Command:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Sequence
 
@@ -12,43 +13,56 @@ from decaf_model import __version__
 from decaf_model.base.errors import DecafError, describe, misuse
 
 VERSION = f"{PROGRAM}, version {__version__}"
-# By module, the attributes that are commands or that make one.
+# For each command, its module and its name there, of the command or of a function that makes it.
 COMMANDS = {
-    "change_commands": "fail temp power fan util clocks throttle pstate nvlink_error sram_ecc"
-    " fabric_health reset set:set_fields apply",
-    "fault_commands": "fault xid gpu_reset",
-    "history_command": "history",
-    "load_commands": "process mig",
-    "status_command": "status",
-    "profile_commands": "profile:profile_group exec:execute",
-    "help_commands": "doctor completion",
-}
-_PLACES = {
-    word.partition(":")[0].replace("_", "-"): (module, word.rpartition(":")[2])
-    for module, words in COMMANDS.items()
-    for word in words.split()
+    "apply": "change_commands.apply",
+    "clocks": "change_commands.clocks",
+    "completion": "help_commands.completion",
+    "doctor": "help_commands.doctor",
+    "exec": "profile_commands.execute",
+    "fabric-health": "change_commands.fabric_health",
+    "fail": "change_commands.fail",
+    "fan": "change_commands.fan",
+    "fault": "fault_commands.fault",
+    "gpu-reset": "fault_commands.gpu_reset",
+    "history": "history_command.history",
+    "mig": "load_commands.mig",
+    "nvlink-error": "change_commands.nvlink_error",
+    "power": "change_commands.power",
+    "process": "load_commands.process",
+    "profile": "profile_commands.profile_group",
+    "pstate": "change_commands.pstate",
+    "reset": "change_commands.reset",
+    "set": "change_commands.set_fields",
+    "sram-ecc": "change_commands.sram_ecc",
+    "status": "status_command.status",
+    "temp": "change_commands.temp",
+    "throttle": "change_commands.throttle",
+    "util": "change_commands.util",
+    "xid": "fault_commands.xid",
 }
 
 
-class Commands(Group):
-    """Each is imported and made when it is asked for, as that is most of a run's own time."""
+class LazyGroup(Group):
+    """Imports and makes each command when it is asked for, as that is most of a run's own time."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_PLACES)
+        return sorted(COMMANDS)
 
     def get_command(self, ctx: click.Context | None, cmd_name: str) -> click.Command | None:
-        if cmd_name in _PLACES and cmd_name not in self.commands:
-            module, attribute = _PLACES[cmd_name]
-            found = getattr(__import__(f"{__package__}.{module}", fromlist=[attribute]), attribute)
-            self.add_command(found if isinstance(found, click.Command) else found())
+        if cmd_name in COMMANDS and cmd_name not in self.commands:
+            module_name, attribute = COMMANDS[cmd_name].split(".")
+            command = getattr(importlib.import_module(f"decaf_ctl.{module_name}"), attribute)
+            self.add_command(command if isinstance(command, click.Command) else command())
         return self.commands.get(cmd_name)
 
     def load_all(self) -> None:
-        self.commands = {name: x for name in _PLACES if (x := self.get_command(None, name))}
+        for name in COMMANDS:
+            self.get_command(None, name)
 
 
 @click.group(
-    cls=Commands,
+    cls=LazyGroup,
     params=[printing(["--version"], "Show the version and exit.", lambda _: VERSION)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -58,7 +72,7 @@ def ctl() -> None:
 
 
 def run(args: Sequence[str]) -> int:
-    """Exit codes: 0 done, 1 the node or a value is wrong, 2 the command line is."""
+    """Run a command. Return 0 if done, 1 if the node or a value is wrong, 2 if the words are."""
     session = Session()
     if COMPLETE in os.environ:
         from decaf_ctl import completion

@@ -34,10 +34,10 @@ def _complete(
     shape = parameter.make_metavar()
     is_profile = shape.startswith("PROFILE")
     words = profile.builtin_names() if is_profile else _words(path, parameter.name, context, typed)
-    found = [CompletionItem(word) for word in words if word.startswith(typed)]
-    if not found and (is_profile or shape in OF_PATHS):
+    items = [CompletionItem(word) for word in words if word.startswith(typed)]
+    if not items and (is_profile or shape in OF_PATHS):
         return [CompletionItem(typed, type="file")]
-    return found
+    return items
 
 
 def _words(
@@ -50,7 +50,10 @@ def _words(
     if name == "pairs":
         return [f"{field.path}=" for field in overrides.LAYER.fields]
     fields = command_of(path[0]).params if path and path[0] in COMMANDS else ()
-    return [word for field in fields if field.path == name for word in _choices(field.kind)]
+    for field in fields:
+        if field.path == name:
+            return _choices(field.kind)
+    return ()
 
 
 def _targets(session: Session, typed: str) -> list[str]:

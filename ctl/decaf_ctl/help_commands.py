@@ -24,10 +24,12 @@ def doctor(context: click.Context) -> None:
     done = subprocess.run(checks, stdout=subprocess.PIPE, check=False)
     if done.returncode:
         raise DecafError(f"the checks ended with {done.returncode}; install Decaf again")
-    findings, lines = json.loads(done.stdout), []
+    findings = json.loads(done.stdout)
+    lines = []
     for finding in findings:
         lines.append(f"{finding['level']:8} {finding['check']:8} {one_line(finding['text'])}")
-        lines += [f"{'':17} -> {one_line(finding['mend'])}"] if finding["mend"] else []
+        if finding["mend"]:
+            lines.append(f"{'':17} -> {one_line(finding['mend'])}")
     is_well = all(finding["level"] != "fail" for finding in findings)
     result = {"ok": is_well, "findings": findings}
     session.show(result, lambda: "\n".join(lines))

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import sys
-
 import click
 
 from decaf_ctl.change_commands import command, gpu_option, option
 from decaf_ctl.session import Command, Group, Session, changing, on_node, with_option
-from decaf_model.base import document, files
+from decaf_model.base import document
 from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree
 
 _LOAD = (
     option("--memory used_memory_mib", "MIB", "The memory that it holds."),
@@ -60,8 +56,8 @@ def run_process(session: Session, /, gpu: str, words: tuple[str, ...], **load: s
     """Run a command as a process on GPUs, until it ends or a fault kills it."""
     from decaf_ctl import running
 
-    given = {key: value for key, value in load.items() if value is not None}
-    running.run(session.node(), gpu, given, words)
+    options = {key: value for key, value in load.items() if value is not None}
+    running.run(session.node(), gpu, options, words)
 
 
 @click.command(cls=Command)
@@ -77,28 +73,11 @@ def mig(
     """Turn MIG on, with exactly these GPU instances, such as 3g.40gb 1g.10gb 1g.10gb."""
     from decaf_model.changes import partition
 
-    if disable + bool(profiles) + (instances is not None) > 1:
+    if [disable, bool(profiles), instances is not None].count(True) > 1:
         raise DecafError("mig: give only one of PROFILE, --instances and --disable")
     if instances is None:
-        item = document.wrap([word for text in profiles for word in text.split(",")])
-    elif instances == "-":
-        item = document.parse(
-            sys.stdin.buffer.read(files.MAX_BYTES + 1), "standard input", session.warn
-        )
+        item = document.wrap(",".join(profiles).split(",") if profiles else [])
     else:
-        item = document.parse(files.read_bytes(instances), instances, session.warn)
+        item, _ = session.read_document(instances)
     entries = None if disable else partition.read(item)
-    result = session.node().partition(gpu.split(","), entries, dry_run=session.dry_run)
-    session.show(result, lambda: _describe(result, dry_run=session.dry_run))
-
-
-def _describe(result: Tree, *, dry_run: bool) -> str:
-    if not result["changed"]:
-        return "no change"
-    lines = ["would change:" if dry_run else "changed:"]
-    for index, after in result["after"].items():
-        if after != (before := result["before"][index]):
-            for sign, state in (("-", before), ("+", after)):
-                names = json.dumps([device["name"] for device in state["devices"]])
-                lines.append(f"{sign} GPU {index}: MIG {state['mode']} {names}")
-    return "\n".join(lines)
+    session.show_change(session.node().partition(gpu.split(","), entries, dry_run=session.dry_run))

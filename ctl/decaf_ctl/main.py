@@ -23,11 +23,12 @@ def _apply_for_a_module(*, dry_run: bool) -> int:
         data = sys.stdin.buffer.read(files.MAX_BYTES + 1)
         document.require_within_limit(data, "")
         item = document.wrap(json.loads(data, parse_float=str))
-        result = NodeFolder(None, None, warnings.append).change(Batch.read(item), dry_run=dry_run)
+        outcome = NodeFolder(None, None, warnings.append).change(Batch.read(item), dry_run=dry_run)
     except (DecafError, OSError, json.JSONDecodeError) as error:
         print(json.dumps({"error": explain(error), "where": ""}))
         return 1
-    print(json.dumps({**result, "warnings": [*dict.fromkeys(map(one_line, warnings))]}))
+    distinct_warnings = list(dict.fromkeys(map(one_line, warnings)))
+    print(json.dumps({**outcome.to_json(), "warnings": distinct_warnings}))
     return 0
 
 

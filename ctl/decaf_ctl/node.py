@@ -6,12 +6,14 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from decaf_ctl import surfaces, timekeeper
+from decaf_ctl.outcome import MigOutcome, Outcome
 from decaf_model import store
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.tree import Tree
-from decaf_model.changes import recovery, settings
+from decaf_model.changes import settings
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import find_indexes
 from decaf_model.journal import JournalEpisode
@@ -22,43 +24,53 @@ from decaf_model.node.records import Step
 DEFAULT_FOLDER = f"{store.DRIVER_ROOT}/config"
 
 
+class Update(NamedTuple):
+    """A node before and after a step. `discarded` says that a broken overrides.yaml was dropped."""
+
+    before: Node
+    after: Node
+    discarded: bool
+
+
 class NodeFolder:
     def __init__(
         self, config: str | None, file: str | None, warn: Warn, *, lenient: bool = False
     ) -> None:
-        """Given one of the two files, the other is the one beside it."""
+        """Find the profile and the overrides. Given one of the two, the other is beside it."""
         config = config or os.environ.get("MOCK_NVML_CONFIG")
         file = file or os.environ.get("MOCK_NVML_OVERRIDES")
         if not config:
             beside = os.path.join(os.path.dirname(file), store.CONFIG_NAME) if file else ""
             config = beside if os.path.exists(beside) else f"{DEFAULT_FOLDER}/{store.CONFIG_NAME}"
-        self._nowhere = not file and _is_builtin(config)
+        self._has_no_folder = not file and _is_builtin(config)
         file = file or os.path.join(os.path.dirname(config), store.OVERRIDES_NAME)
         self.store = store.Store(config, file, warn)
-        self._warn, self._lenient = warn, lenient
+        self._warn = warn
+        self._lenient = lenient
 
-    def change(self, batch: Batch, *, dry_run: bool = False) -> Tree:
+    def change(self, batch: Batch, *, dry_run: bool = False) -> Outcome:
         """Apply a batch. Every surface shows it by the time this returns."""
 
         def step(node: Node) -> Node:
-            xids = self.store.journal.sent(node.journal_state) if batch.has_ids else ()
+            xids = self.store.journal.sent(node.journal_state) if batch.needs_sent_xids else ()
             sent = {(xid.gpu, xid.id) for xid in xids if not xid.campaign}
             now, actor = store.read_clock(), store.this_process()
             return batch.apply(node, now, actor, self._warn, sent, self.store.own_faults())
 
-        old, new, discarded = self._update(step, dry_run=dry_run, afresh=batch.starts_afresh)
-        changed = discarded or new.overrides != old.overrides
-        changed = changed or settings.current(new).settings != old.settings
-        if any(change.args.get("settings") for change in batch.changes):
-            from decaf_ctl import summary
+        before, after, discarded = self.update(step, dry_run=dry_run, afresh=batch.starts_afresh)
+        changed = (
+            discarded
+            or after.overrides != before.overrides
+            or settings.current(after).settings != before.settings
+        )
+        if not batch.resets_settings:
+            return Outcome(before.overrides.document(), after.overrides.document(), changed=changed)
+        changed = changed or after.settings != before.settings
+        return Outcome(_with_settings(before), _with_settings(after), changed=changed)
 
-            changed = changed or new.settings != old.settings
-            return _outcome(old, new, summary.with_settings, changed=changed)
-        return _outcome(old, new, lambda node: node.overrides.document(), changed=changed)
-
-    def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> Tree:
+    def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> Outcome:
         """Reset all of these GPUs, or none."""
-        from decaf_ctl import summary
+        from decaf_model.changes import recovery
 
         refusals: dict[int, str] = {}
 
@@ -66,8 +78,9 @@ class NodeFolder:
             now, actor = store.read_clock(), store.this_process()
             indexes = find_indexes(node.profile, targets)
             for index in indexes:
-                if refusal := recovery.refusal(node.health(index)):
-                    _, refusals[index] = refusal
+                refusal = recovery.refusal(node.health(index))
+                if refusal:
+                    refusals[index] = refusal.reason
             for index, reason in refusals.items():
                 refused = Step(RESET, actor, index, refused=reason)
                 node = node._replace(journal_state=node.journal_state.with_step(refused, now))
@@ -76,12 +89,12 @@ class NodeFolder:
                     node = recovery.gpu_reset(node, index, actor, now)
             return node
 
-        old, new, _ = self._update(step, dry_run=dry_run)
+        update = self.update(step, dry_run=dry_run)
         if refusals:  # Raised only now, so that the journal has the failed attempt.
             index = min(refusals)
             raise DecafError(f"cannot reset GPU {index}: {refusals[index]}")
-        changed = summary.with_settings(old) != summary.with_settings(new)
-        return _outcome(old, new, summary.with_settings, changed=changed)
+        before, after = _with_settings(update.before), _with_settings(update.after)
+        return Outcome(before, after, changed=before != after)
 
     def restart(self) -> None:
         """Cure what a reboot cures, as a restart of the agent does."""
@@ -89,73 +102,69 @@ class NodeFolder:
             restarted = self.store.restart(self.current(), keep_services=True)
             timekeeper.ensure(self.store, restarted)
 
-    def partition(self, targets: list[str], entries: list[Tree] | None, *, dry_run: bool) -> Tree:
+    def partition(
+        self, targets: list[str], entries: list[Tree] | None, *, dry_run: bool
+    ) -> Outcome:
         """Give GPUs a MIG layout, or with None turn MIG off: all of them, or none."""
         from decaf_model.changes import partition
 
-        def states(node: Node) -> Tree:
-            return {
-                str(n): partition.state_of(node, n) for n in find_indexes(node.profile, targets)
-            }
+        def step(node: Node) -> Node:
+            for index in find_indexes(node.profile, targets):
+                node = partition.converge(node, index, entries)
+            return node
 
-        old, new = self._on_each(
-            targets, lambda node, index: partition.converge(node, index, entries), dry_run=dry_run
+        before, after, _ = self.update(step, dry_run=dry_run)
+        indexes = find_indexes(after.profile, targets)
+        return MigOutcome(
+            {str(index): _mig_state(before, index) for index in indexes},
+            {str(index): _mig_state(after, index) for index in indexes},
+            changed=after != before,
         )
-        return _outcome(old, new, states, changed=new != old)
-
-    def take(self, step: Callable[[Node], Node]) -> None:
-        self._update(step, dry_run=False)
 
     def current(self) -> Node:
-        """It takes no lock, so anyone may look."""
+        """Return the node as its files have it. This takes no lock, so anyone may look."""
         return self.store.read_overrides(self._with_profile(self.store.published()))
 
     def history(self) -> tuple[Node | None, list[JournalEpisode], bool]:
-        """The node, its faults, and whether that is all. It works while the agent is stopped."""
+        """Return the node, its faults, and whether those are all, even if the agent is stopped."""
         node = self.store.published()
         if not node and not os.path.exists(self.store.journal.path):
             node = self._with_profile(None)
         journal_state = node.journal_state if node else None
         return node, *self.store.journal.episodes(journal_state, store.read_clock(), self._warn)
 
-    def _on_each(
-        self, targets: list[str], change: Callable[[Node, int], Node], *, dry_run: bool
-    ) -> tuple[Node, Node]:
-        def step(node: Node) -> Node:
-            for index in find_indexes(node.profile, targets):
-                node = change(node, index)
-            return node
-
-        return self._update(step, dry_run=dry_run)[:2]
-
-    def _update(
-        self, step: Callable[[Node], Node], *, dry_run: bool, afresh: bool = False
-    ) -> tuple[Node, Node, bool]:
-        """The node before and after, and whether a broken file was discarded, as `afresh` lets."""
+    def update(
+        self, step: Callable[[Node], Node], *, dry_run: bool = False, afresh: bool = False
+    ) -> Update:
+        """Take a step and publish its result. With `afresh`, broken overrides are discarded."""
         if not os.path.exists(self.store.config):
             self._with_profile(None)  # Say that there is no node before leaving a lock file there.
-        held = contextlib.nullcontext(self.store.published()) if dry_run else self._writing()
-        with held as found:
-            published = found
-            old, discarded = self._with_profile(published), False
-            try:
-                old = self.store.read_overrides(old)
-            except DecafError as error:
-                if not afresh:
-                    fix = "correct the file, or discard it with `reset`"
-                    raise DecafError(f"{error.cause} ({fix})", error.where) from None
-                self._warn(f"discarding {error}")
-                old, discarded = settings.current(old), True
-            if dry_run:
-                return old, step(old), discarded
-            if published and self.store.is_behind(old) and not old.overrides.unknown_faults:
-                old = published = self.store.publish(old)
-            new = step(old)
-            save = discarded or new.overrides != old.overrides
-            if save or new != published:
-                published = self.store.publish(new, save=save)
-            timekeeper.ensure(self.store, published or new)
-        return old, new, discarded
+        if dry_run:
+            before, discarded = self._with_overrides(self.store.published(), afresh=afresh)
+            return Update(before, step(before), discarded)
+        with self._writing() as last_published:
+            published = last_published
+            before, discarded = self._with_overrides(published, afresh=afresh)
+            if published and self.store.is_behind(before) and not before.overrides.unknown_faults:
+                before = published = self.store.publish(before)
+            after = step(before)
+            save = discarded or after.overrides != before.overrides
+            if save or after != published:
+                published = self.store.publish(after, save=save)
+            timekeeper.ensure(self.store, published or after)
+        return Update(before, after, discarded)
+
+    def _with_overrides(self, published: Node | None, *, afresh: bool) -> tuple[Node, bool]:
+        """Return the node as its files have it, and whether overrides.yaml was discarded."""
+        node = self._with_profile(published)
+        try:
+            return self.store.read_overrides(node), False
+        except DecafError as error:
+            if not afresh:
+                fix = "correct the file, or discard it with `reset`"
+                raise DecafError(f"{error.cause} ({fix})", error.where) from None
+            self._warn(f"discarding {error}")
+            return settings.current(node), True
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[Node | None]:
@@ -187,7 +196,7 @@ class NodeFolder:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[Node | None]:
-        """A lost state file is left to a running agent, which alone remembers all that it held."""
+        """Take the writers' lock. First wait for a running agent to rebuild a lost state file."""
         deadline = time.monotonic() + store.LOCK_TIMEOUT
         while True:
             with self.store.locked():
@@ -203,7 +212,7 @@ class NodeFolder:
             time.sleep(store.POLL_SECONDS)
 
     def _with_profile(self, published: Node | None) -> Node:
-        if self._nowhere:
+        if self._has_no_folder:
             raise DecafError(
                 f"the built-in profile {self.store.config} has no folder for its overrides;"
                 " add --file, or use `exec --profile`"
@@ -225,8 +234,27 @@ class NodeFolder:
         return self.store.with_profile(published, host.name, resolved, None)
 
 
-def _outcome(old: Node, new: Node, view: Callable[[Node], Tree], *, changed: bool) -> Tree:
-    return {"changed": changed, "before": view(old), "after": view(new)}
+def _with_settings(node: Node) -> Tree:
+    """Return the overrides' document, with the GPUs' settings and MIG instances."""
+    document = node.overrides.document()
+    for index in node.profile.indexes:
+        shown = node.settings_of(index).shown
+        instances = node.mig_layout(node.overridden(index))
+        if instances:
+            shown["mig_instances"] = [instance.profile for instance in instances]
+        if shown:
+            document.setdefault("settings", {})[str(index)] = shown
+    return document
+
+
+def _mig_state(node: Node, index: int) -> Tree:
+    gpu = node.as_set(index)
+    instances = node.mig_layout(gpu)
+    return {
+        "mode": "enabled" if gpu.is_enabled("mig.mode_current") else "disabled",
+        "instances": [{"profile": placed.profile, "start": placed.start} for placed in instances],
+        "devices": [device._asdict() for device in node.mig_devices(gpu)],
+    }
 
 
 def _is_builtin(config: str) -> bool:

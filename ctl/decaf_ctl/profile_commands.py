@@ -73,7 +73,9 @@ def show(session: Session, name: str, gpus: str | None) -> None:
 def validate(session: Session, names: tuple[str, ...]) -> None:
     """Check profiles, and stop at the first mistake."""
     counts = {name: len(_resolve(session, name)[1]["devices"]) for name in names}
-    lines = [f"{name}: valid, {count} GPU{'s' * (count > 1)}" for name, count in counts.items()]
+    lines = []
+    for name, count in counts.items():
+        lines.append(f"{name}: valid, {count} {'GPUs' if count > 1 else 'GPU'}")
     session.show({"valid": True, "gpus": counts}, lambda: "\n".join(lines))
 
 
@@ -117,8 +119,8 @@ def execute(
     is_default = context.get_parameter_source("expose") == click.core.ParameterSource.DEFAULT
     surfaces = "" if is_default else expose or "none"
     with contextlib.ExitStack() as stack:
-        made = _resolve(session, name, gpus)
-        node = throwaway.throwaway_node(*made, session.warn, ib_mode, cuda=cuda)
+        host_name, profile = _resolve(session, name, gpus)
+        node = throwaway.throwaway_node(host_name, profile, session.warn, ib_mode, cuda=cuda)
         root, environment = stack.enter_context(node)
         session.flush_warnings()
         code = throwaway.run_in_private_view(root, surfaces, ib_mode, command, environment)

@@ -19,39 +19,45 @@ from decaf_model.base.running import tag_for
 from decaf_model.base.tree import Tree
 from decaf_model.changes import jobs
 from decaf_model.changes.edit import find_indexes
+from decaf_model.node.node import Node
 
 AGENT_SECONDS = 30
 
 
-def run(folder: NodeFolder, targets: str, given: Tree, command: tuple[str, ...]) -> NoReturn:
-    """The command takes over this process, so its pid, signals and exit code are its own."""
-    if not (program := shutil.which(command[0])):
+def run(folder: NodeFolder, targets: str, options: Tree, command: tuple[str, ...]) -> NoReturn:
+    """Become the command, so that its pid, signals and exit code are its own."""
+    program = shutil.which(command[0])
+    if not program:
         raise DecafError(f"process: cannot run {quote(command[0])}; check its name and mode")
-    given, running = {"name": command[0], **given}, procfs.process_of(os.getpid())
+    running = procfs.process_of(os.getpid())
     if not running:
         raise DecafError("process: it needs /proc")
-    if not _asked_the_agent(os.path.dirname(folder.store.state), targets, given):
-        folder.take(
-            lambda node: jobs.start(node, running, targets.split(","), given, store.read_clock())
-        )
+    options = {"name": command[0], **options}
+    gpus = targets.split(",")
+    if not _start_through_agent(os.path.dirname(folder.store.state), targets, options):
+        folder.update(lambda node: jobs.start(node, running, gpus, options, store.read_clock()))
     try:
         take_tag(tag_for(running))
     except ValueError:
         raise DecafError("process: it needs `ulimit -H -x unlimited`, to follow workers") from None
     node = folder.current()
-    minors = [
-        node.profile.gpus[n].minor_number for n in find_indexes(node.profile, targets.split(","))
-    ]
-    for name in ("ctl", "-uvm", *minors) if node.driver.follow_dev else ():
-        with contextlib.suppress(OSError):  # Not every host has files that open.
-            os.set_inheritable(os.open(f"/dev/nvidia{name}", os.O_RDWR), True)
+    if node.driver.follow_dev:
+        _open_device_files(node, find_indexes(node.profile, gpus))
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execv(program, command)
 
 
-def _asked_the_agent(folder: str, targets: str, given: Tree) -> bool:
-    """It serves users who may not write the node's files. False if there is none."""
+def _open_device_files(node: Node, indexes: list[int]) -> None:
+    """Open what a CUDA program would, for the command to inherit."""
+    minor_numbers = [node.profile.gpus[index].minor_number for index in indexes]
+    for suffix in ("ctl", "-uvm", *minor_numbers):
+        with contextlib.suppress(OSError):  # Not every host has files that open.
+            os.set_inheritable(os.open(f"/dev/nvidia{suffix}", os.O_RDWR), True)
+
+
+def _start_through_agent(folder: str, targets: str, options: Tree) -> bool:
+    """Ask the agent, which serves users who may not write the node. Return False with no agent."""
     place = os.open(folder or ".", os.O_PATH)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as agent:
         agent.settimeout(AGENT_SECONDS)
@@ -61,7 +67,7 @@ def _asked_the_agent(folder: str, targets: str, given: Tree) -> bool:
             return False
         finally:
             os.close(place)
-        agent.send(os.fsencode(f"process\0{targets}\0{json.dumps(given)}\0"))
+        agent.send(os.fsencode(f"process\0{targets}\0{json.dumps(options)}\0"))
         try:
             answer = agent.recv(4096)
         except socket.timeout:

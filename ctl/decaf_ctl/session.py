@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import json
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
 
 from decaf_ctl.node import DEFAULT_FOLDER, NodeFolder
+from decaf_ctl.outcome import Outcome
+from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError, one_line
-from decaf_model.base.tree import Tree, flatten
+from decaf_model.base.tree import Tree
 from decaf_model.changes.batch import Batch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,36 +24,39 @@ COMPLETE = "_NVML_MOCK_CTL_COMPLETE"
 
 
 class Session:
-    """One run of the ctl."""
+    """One run of the ctl, with the flags that work before the command's name and after it."""
 
     def __init__(self) -> None:
-        self.flags: Tree = {}
+        self.config: str | None = None
+        self.file: str | None = None
+        self.json = False
+        self.dry_run = False
+        self.lenient = False
         self.warnings: list[str] = []
 
     def warn(self, message: str) -> None:
         if one_line(message) not in self.warnings:
             self.warnings.append(one_line(message))
 
-    @property
-    def lenient(self) -> bool:
-        return bool(self.flags.get("ignore_unknown_keys"))
-
     def node(self) -> NodeFolder:
-        config, file = self.flags.get("config"), self.flags.get("file")
-        return NodeFolder(config, file, self.warn, lenient=self.lenient)
+        return NodeFolder(self.config, self.file, self.warn, lenient=self.lenient)
 
-    @property
-    def dry_run(self) -> bool:
-        return bool(self.flags.get("dry_run"))
+    def read_document(self, source: str) -> tuple[document.Item, str]:
+        """Parse a file, or for - standard input. Return it with its name for errors."""
+        if source == "-":
+            source, data = "standard input", sys.stdin.buffer.read(files.MAX_BYTES + 1)
+        else:
+            data = files.read_bytes(source)
+        return document.parse(data, source, self.warn), source
 
     def change(self, batch: Batch) -> None:
         self.show_change(self.node().change(batch, dry_run=self.dry_run))
 
-    def show_change(self, result: Tree) -> None:
-        self.show(result, lambda: _describe(result, dry_run=self.dry_run))
+    def show_change(self, outcome: Outcome) -> None:
+        self.show(outcome.to_json(), lambda: outcome.to_text(dry_run=self.dry_run))
 
     def show(self, data: Tree, text: Callable[[], str]) -> None:
-        if self.flags.get("json"):
+        if self.json:
             click.echo(json.dumps({**data, "warnings": self.warnings}))
         else:
             self.flush_warnings()
@@ -62,7 +68,7 @@ class Session:
 
     def fail(self, error: DecafError) -> None:
         click.echo(f"{PROGRAM}: {error}", err=True)
-        if self.flags.get("json"):
+        if self.json:
             click.echo(json.dumps({"error": error.cause, "where": error.where}))
 
 
@@ -76,11 +82,13 @@ class Option(click.Option):
             parser.add_option(self, self.opts, self.name, action="append")
 
     def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> Any:
-        if (given := opts.get(name := self.name or "")) and not self.is_flag:
+        name = self.name or ""
+        values = opts.get(name)
+        if values and not self.is_flag:
             is_list = self.metavar in LIST_METAVARS
-            if not is_list and len(set(given)) > 1:
+            if not is_list and len(set(values)) > 1:
                 raise _given_twice(self, ctx)
-            opts = {name: ",".join(given) if is_list else given[-1]}
+            opts = {name: ",".join(values) if is_list else values[0]}
         return super().consume_value(ctx, opts)
 
 
@@ -92,7 +100,7 @@ with_option = functools.partial(click.option, cls=Option)
 
 
 def printing(names: list[str], text: str, answer: Callable[[click.Context], str]) -> Option:
-    """A flag that prints something and ends the run."""
+    """Return a flag that prints something and ends the run."""
 
     def show(context: click.Context, _: click.Parameter, is_given: bool) -> None:
         if is_given and not context.resilient_parsing:
@@ -107,7 +115,7 @@ HELP = printing(["-h", "--help"], "Show this message and exit.", click.Context.g
 
 class Command(click.Command):
     def get_help_option(self, ctx: click.Context) -> click.Option:
-        """click's own looks for a translation on every run."""
+        """Return the one help option, as click's own looks for a translation on every run."""
         return HELP
 
 
@@ -115,30 +123,19 @@ class Group(Command, click.Group):
     pass
 
 
-def _lines(document: Tree) -> list[str]:
-    leaves = flatten(document)
-    faults = [f"faults: {json.dumps(entry)}" for entry in leaves.pop("faults", ())]
-    return [*(f"{path}: {json.dumps(value)}" for path, value in leaves.items()), *faults]
-
-
-def _describe(result: Tree, *, dry_run: bool) -> str:
-    if not result["changed"]:
-        return "no change"
-    before, after = (dict.fromkeys(_lines(result[side])) for side in ("before", "after"))
-    lines = ["would change:" if dry_run else "changed:"]
-    for sign, own, other in (("-", before, after), ("+", after, before)):
-        lines += [f"{sign} {line}" for line in own if line not in other]
-    return "\n".join(lines)
-
-
-def _flag(name: str, text: str, metavar: str | None = None) -> Callable[[Function], Function]:
-    """A flag that works before the command's name and after it."""
+def _flag(
+    name: str, attribute: str, text: str, metavar: str | None = None
+) -> Callable[[Function], Function]:
+    """Return a decorator that adds an option whose value goes to this attribute of the Session."""
 
     def remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
-        if value:
-            flags = context.ensure_object(Session).flags
-            if flags.setdefault(parameter.name or "", value) != value:
-                raise _given_twice(parameter, context)
+        if not value:
+            return
+        session = context.ensure_object(Session)
+        earlier = getattr(session, attribute)
+        if earlier and earlier != value:
+            raise _given_twice(parameter, context)
+        setattr(session, attribute, value)
 
     return with_option(
         name,
@@ -152,21 +149,22 @@ def _flag(name: str, text: str, metavar: str | None = None) -> Callable[[Functio
 
 
 def as_json(function: Function) -> Function:
-    return _flag("--json", "Print the result as JSON.")(function)
+    return _flag("--json", "json", "Print the result as JSON.")(function)
 
 
 def lenient(function: Function) -> Function:
-    return _flag("--ignore-unknown-keys", "Warn about a profile's unknown keys, and go on.")(
-        function
-    )
+    text = "Warn about a profile's unknown keys, and go on."
+    return _flag("--ignore-unknown-keys", "lenient", text)(function)
 
 
 def on_node(function: Function) -> Function:
     file = "The overrides. Default: $MOCK_NVML_OVERRIDES, else overrides.yaml beside the config."
     config = f"The node's profile. Default: $MOCK_NVML_CONFIG, else {DEFAULT_FOLDER}/config.yaml."
     function = as_json(lenient(function))
-    return _flag("--config", config, "PROFILE")(_flag("--file", file, "PATH")(function))
+    function = _flag("--file", "file", file, "PATH")(function)
+    return _flag("--config", "config", config, "PROFILE")(function)
 
 
 def changing(function: Function) -> Function:
-    return _flag("--dry-run", "Say what would change, and change nothing.")(on_node(function))
+    text = "Say what would change, and change nothing."
+    return _flag("--dry-run", "dry_run", text)(on_node(function))

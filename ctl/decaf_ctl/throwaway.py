@@ -26,7 +26,7 @@ FOLLOWER_SECONDS = 10
 
 
 def resolved(name: str, gpus: str | None, warn: Warn, *, lenient: bool = False) -> tuple[str, Tree]:
-    """This host's name, and a profile as it would be here."""
+    """Return this host's name, and a profile as it would be here."""
     host = HostFacts.from_environment(os.environ, os.cpu_count())
     if gpus is not None:
         host = host._replace(gpu_count=GPU_COUNT.read(document.Item(gpus), "--gpus", Reader()))
@@ -44,16 +44,19 @@ def throwaway_node(
             os.mkdir(f"{root}/{folder}")
         for link in (native.LIBRARY, "lib64/libnvidia-ml.so"):
             os.symlink(library, f"{root}/{link}")
-        for link in (native.CUDA, "lib64/libcuda.so") if cuda else ():
-            os.symlink(native.path(native.CUDA), f"{root}/{link}")
+        if cuda:
+            for link in (native.CUDA, "lib64/libcuda.so"):
+                os.symlink(native.path(native.CUDA), f"{root}/{link}")
         for program in (native.SMI, native.BUG_REPORT):
             os.symlink(native.path(program), f"{root}/{program}")
         files.write(f"{root}/bin/nvml-mock-ctl", _launcher().encode(), 0o755)
-        here = store.Store.in_folder(f"{root}/config", warn)
+        node_store = store.Store.in_folder(f"{root}/config", warn)
         text = document.dump(profile).encode()
-        node = here.with_profile(None, name, profile, text)
-        here.restart(node._replace(driver=DriverSetup(ib_mode=ib_mode)), {here.config: text})
-        environment = {**os.environ, "MOCK_NVML_CONFIG": here.config}
+        node = node_store.with_profile(None, name, profile, text)
+        node_store.restart(
+            node._replace(driver=DriverSetup(ib_mode=ib_mode)), {node_store.config: text}
+        )
+        environment = {**os.environ, "MOCK_NVML_CONFIG": node_store.config}
         environment.pop("MOCK_NVML_OVERRIDES", None)
         for variable, folder, fallback in (
             ("PATH", "bin", os.defpath),
@@ -64,14 +67,17 @@ def throwaway_node(
         try:
             yield root, environment
         finally:
-            _release(here)
+            _release(node_store)
 
 
-def _release(here: store.Store) -> None:
+def _release(node_store: store.Store) -> None:
     """Let go of the node's timekeeper, and of clients that outlive it and are blocked on it."""
-    if (node := here.published()) and node.overrides.faults:
-        with here.locked():
-            here.publish((here.published() or node).with_overrides(NO_OVERRIDES), save=True)
+    node = node_store.published()
+    if node and node.overrides.faults:
+        with node_store.locked():
+            node_store.publish(
+                (node_store.published() or node).with_overrides(NO_OVERRIDES), save=True
+            )
 
 
 def run(command: Sequence[str], environment: dict[str, str]) -> int:
@@ -100,7 +106,7 @@ def _in_foreground() -> bool:
 def run_in_private_view(
     root: str, surfaces: str, ib_mode: str, command: Sequence[str], environment: dict[str, str]
 ) -> int:
-    """The agent's simulators make the kernel paths, in a process that then becomes the command.
+    """Run a command in a process in which the agent's simulators have made the kernel's paths.
 
     That leaves a follower behind, which must have ended before the folder goes.
     """

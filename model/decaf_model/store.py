@@ -20,7 +20,7 @@ from decaf_model.journal import Journal
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import NO_OVERRIDES
 from decaf_model.node.profile import Profile
-from decaf_model.node.records import Actor
+from decaf_model.node.records import Actor, JournalState
 from decaf_model.statefile import file
 from decaf_model.statefile.compiler import Compiled, compile_node
 
@@ -58,16 +58,18 @@ class Store:
     def __init__(self, config: str, overrides_path: str, warn: Warn) -> None:
         self.config, self.overrides_path, self.warn = config, overrides_path, warn
         folder, name = os.path.split(overrides_path)
-        # native/nvml/core/locate.c has the same rule.
-        usual = name == OVERRIDES_NAME
-        self.state = os.path.join(folder, "state.bin" if usual else f"{name}.state")
+        # The library's locate.c has the same rule.
+        has_usual_name = name == OVERRIDES_NAME
+        self.state = os.path.join(folder, "state.bin" if has_usual_name else f"{name}.state")
         self.journal = Journal(
-            os.path.join(folder, "journal.jsonl" if usual else f"{name}.journal")
+            os.path.join(folder, "journal.jsonl" if has_usual_name else f"{name}.journal")
         )
-        self.defined_faults = os.path.join(folder, "faults.json" if usual else f"{name}.faults")
+        self.defined_faults = os.path.join(
+            folder, "faults.json" if has_usual_name else f"{name}.faults"
+        )
         self.agent_faults = os.path.join(folder, AGENT_FAULTS_NAME)
         self.lock = f"{overrides_path}.lock"
-        self.sync_socket = os.path.join(folder, "sync.sock" if usual else f"{name}.sock")
+        self.sync_socket = os.path.join(folder, "sync.sock" if has_usual_name else f"{name}.sock")
         self.supervised_mark = f"{self.sync_socket}.supervised"
         self._last: Compiled | None = None
         self._written: tuple[bytes, Compiled] | None = None
@@ -81,7 +83,7 @@ class Store:
         return DefinitionFile(self.agent_faults), DefinitionFile(self.defined_faults)
 
     def locked(self, timeout: float | None = None) -> contextlib.AbstractContextManager[None]:
-        """With no timeout, it waits for as long as other writers get on."""
+        """Hold the writers' lock. With no timeout, wait for as long as other writers get on."""
         limit = LOCK_TIMEOUT if timeout is None else timeout
         return locks.locked(self.lock, limit, patient=timeout is None)
 
@@ -97,7 +99,7 @@ class Store:
             return locks.is_claimed_by_another(lock_file.fileno())
 
     def published(self) -> Node | None:
-        """The node as clients see it."""
+        """Return the node as clients see it."""
         try:
             self._last = file.read(self.state, read_clock(), self._written)
         except file.DamagedError as error:
@@ -107,7 +109,7 @@ class Store:
 
     @property
     def last_seen(self) -> Node | None:
-        """The node as this store has last read or published it."""
+        """Return the node as this store has last read or published it."""
         return self._last.node if self._last else None
 
     def compile_afresh(self) -> None:
@@ -121,8 +123,9 @@ class Store:
     def with_profile(
         self, node: Node | None, name: str, resolved: Tree, staged: bytes | None
     ) -> Node:
-        """`staged` is the config.yaml that goes with it. What the new profile cannot have ends."""
-        profile, stamp = Profile(resolved), None if staged is None else _stamp(staged)
+        """Give a node a profile, and end what that cannot have. `staged` is its config.yaml."""
+        profile = Profile(resolved)
+        stamp = None if staged is None else _stamp(staged)
         if node:
             node = pruning.with_profile(node, profile, read_clock(), self.warn)
         else:
@@ -132,7 +135,7 @@ class Store:
         )
 
     def read_overrides(self, node: Node) -> Node:
-        """The node with the overrides that the file has now."""
+        """Return the node with the overrides that the file has now."""
         text = files.read_optional(self.overrides_path)
         if text == b"" and node.overrides != NO_OVERRIDES:
             time.sleep(REWRITE_SECONDS)  # An editor that writes in place must not heal the node.
@@ -160,7 +163,7 @@ class Store:
         return recording.record_changes(pruning.without_hidden_faults(node, self.warn), "edit", now)
 
     def is_behind(self, node: Node) -> bool:
-        """Whether a publish has work to do on a node just read, though nothing is asked."""
+        """Return whether a publish has work to do on a node just read, though nothing is asked."""
         is_compiled = self._last and self._last.records
         return (
             not is_compiled
@@ -170,11 +173,11 @@ class Store:
         )
 
     def needs_flush(self, node: Node) -> bool:
-        """Whether the overrides or the journal have yet to follow what clients see."""
+        """Return whether the overrides or the journal have yet to follow what clients see."""
         return self._may_save(node) or self.journal.last_sequence() < node.journal_state.sequence
 
     def _may_save(self, node: Node) -> bool:
-        """An edit that was refused is still its author's, so nothing is written over it."""
+        """Return whether the overrides are to be saved. A refused edit is never written over."""
         if not node.unsaved:
             return False
         return node.overrides_stamp == _stamp(files.read_optional(self.overrides_path) or b"")
@@ -192,13 +195,16 @@ class Store:
 
             node = jobs.mark_struck(jobs.follow(node, _oldest_processes(node, now)))
         if save:
-            return self._show(*self._saved(node, write or {}), now)
+            node, writes = self._with_overrides_file(node, write or {})
+            return self._show(node, writes, now)
         node = self._show(node, write or {}, now)
         try:
-            return self._show(*self._saved(node, {}), now) if self._may_save(node) else node
+            if self._may_save(node):
+                saved, writes = self._with_overrides_file(node, {})
+                return self._show(saved, writes, now)
         except OSError as error:
             self.warn(f"the overrides are not saved yet: {describe(error)}")
-            return node
+        return node
 
     def restart(
         self, node: Node, write: Writes | None = None, *, keep_services: bool = False
@@ -216,7 +222,8 @@ class Store:
             driver_state = driver_state.with_services_of(node.driver_state)
         return self.publish(restarted._replace(driver_state=driver_state), writes, save=True)
 
-    def _saved(self, node: Node, write: Writes) -> tuple[Node, Writes]:
+    def _with_overrides_file(self, node: Node, write: Writes) -> tuple[Node, Writes]:
+        """Return the node marked as saved, and the writes with that of overrides.yaml."""
         if node.overrides.faults:
             from decaf_model.faults import entries
 
@@ -231,33 +238,40 @@ class Store:
         return node, {**write, self.overrides_path: text or None}
 
     def _show(self, node: Node, write: Writes, now: Now) -> Node:
+        """Compile and publish the node, and then bring the journal up to it."""
         last = self._last if self._last and self._last.records else None
-        # A node that is new, or that an older release kept, may not agree with its journal.
-        check, compiled = not node.journal_state.sequence, compile_node(node, last, now)
-        owed = node.journal_state.numbered(logged := self.journal.last_sequence())
+        compiled = compile_node(node, last, now)
+        last_logged = self.journal.last_sequence()
+        journal_state = node.journal_state.numbered(last_logged)
         try:
-            self._flip(compiled._replace(node=compiled.node._replace(journal_state=owed)), write)
+            shown = self._flip(compiled, journal_state, write)
         except (OSError, file.TooLargeError) as error:
-            if not owed.unflushed or (isinstance(error, OSError) and not files.is_disk_full(error)):
+            lacks_room = not isinstance(error, OSError) or files.is_disk_full(error)
+            if not (lacks_room and journal_state.unflushed):
                 raise
             # A node must be able to heal. If these records are lost, the gap shows.
-            lean = compiled.node._replace(journal_state=owed._replace(unflushed=()))
-            self._flip(compiled._replace(node=lean), write)
+            shown = self._flip(compiled, journal_state._replace(unflushed=()), write)
+        # A node that has numbered no record may not agree with the journal that is there.
+        is_new = not node.journal_state.sequence
         try:
-            self.journal.catch_up(owed, logged, now, check=check)
+            self.journal.catch_up(journal_state, last_logged, now, check=is_new)
         except OSError as error:
             self.warn(f"the journal is behind: {describe(error)}")
-        assert self._last
-        return self._last.node
+        return shown
 
-    def _flip(self, compiled: Compiled, write: Writes) -> None:
-        with file.publishing(self.state, snapshot := file.snapshot(compiled)):
+    def _flip(self, compiled: Compiled, journal_state: JournalState, write: Writes) -> Node:
+        """Fill the idle buffer, write the files, and make that buffer the live one."""
+        compiled = compiled._replace(node=compiled.node._replace(journal_state=journal_state))
+        snapshot = file.snapshot(compiled)
+        with file.publishing(self.state, snapshot):
             for path, data in write.items():
                 if data is None:
                     files.remove(path)
                 elif data != files.read_optional(path):
                     self._write(path, data)
-        self._last, self._written = compiled, (snapshot, compiled)
+        self._last = compiled
+        self._written = snapshot, compiled
+        return compiled.node
 
     def _write(self, path: str, data: bytes) -> None:
         try:
@@ -270,7 +284,7 @@ class Store:
 
 
 def is_due(node: Node) -> bool:
-    """Whether a timer has run out, or a real process has ended."""
+    """Return whether a timer has run out, or a real process has ended."""
     return timing.is_due(node, read_clock()) or has_ended_jobs(node)
 
 

@@ -66,7 +66,7 @@ def grown(layout):
     """The next revision of the state file, with longer records."""
     for record in (b'"node",', b'"gpu",', b'"link",', b'"process",'):
         layout, count = re.subn(
-            rb"(?<=Record\()\s*" + record, record + b'Slot("new", "int", 9),', layout
+            rb"(?<=RecordLayout\()\s*" + record, record + b'Slot("new", "int", 9),', layout
         )
         assert count == 1
     return layout.replace(b"\nREVISION = ", b"\nREVISION = 1 + ")

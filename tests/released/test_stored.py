@@ -9,9 +9,10 @@ import pytest
 
 from decaf_controller.campaign import format, planner
 from decaf_controller.report import fleet_report
+from decaf_model.store import Store
 from support.campaigns import fleet_of
 from support.node import Node
-from support.released import Release
+from support.released import FIRST, LATEST, Release
 from support.tools import eventually, run
 
 pytestmark = pytest.mark.xdist_group("released")
@@ -35,9 +36,9 @@ LIMIT = "from pynvml import *\nnvmlInit()\n"
 LIMIT += "nvmlDeviceSetPowerManagementLimit(nvmlDeviceGetHandleByIndex(3), 300_000)"
 
 
-@pytest.fixture(scope="module")
-def release():
-    return Release()
+@pytest.fixture(scope="module", params=[FIRST, LATEST], ids=["0.1.0", "0.2.0"])
+def release(request):
+    return Release(request.param)
 
 
 @pytest.fixture
@@ -121,14 +122,14 @@ def test_a_campaign_gives_the_same_plan(release):
     )
     paths = sorted(release.source.glob("examples/campaigns/*.yml"))
     before = release.python(code, *paths, input=json.dumps(fleet))
-    assert len(before) == 4
+    assert len(before) == len(paths) >= 4
     plans = json.dumps([planner.plan(format.load(str(path)), fleet).schedules() for path in paths])
     assert json.loads(re.sub(r'@[0-9a-f]{8}"', '"', plans)) == before  # Ids now name their plan.
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "crashed"])
 def test_a_client_holds_the_released_library_across_the_upgrade(release, agent, how):
-    agent.start(program=release.command("from decaf_agent.cli import main; main()"))
+    agent.start(program=release.agent)
     release.do(agent.node, "fault add --gpu 0 row-remap-failure")
     release.do(agent.node, "fault add --gpu 1 overheat")
     running = agent.client(
@@ -143,6 +144,7 @@ def test_a_client_holds_the_released_library_across_the_upgrade(release, agent, 
     assert running.communicate("\n")[0] == "1 77\n[13, 48]\n"
     assert node.query("temperature.gpu", 1) == ("91" if how == signal.SIGKILL else "29")
 
+    node.smi("-pm", "0")  # A persistent GPU is in use.
     release.smi(node, "-r", "-i", "0")
     eventually(lambda: "double-bit-ecc" not in node.overrides.read_text())
     fields = (
@@ -157,5 +159,26 @@ def test_a_failed_upgrade_can_go_back(release, agent):
     node.do("fault add --gpu 0 row-remap-failure")
     node.do("fault add --gpu 1 overheat --for 1h")
     agent.stop()
-    agent.start(program=release.command("from decaf_agent.cli import main; main()"))
+    agent.start(program=release.agent)
     assert [x["faults"] for x in release.do(node, "status")["gpus"]] == [["row-remap-failure"], []]
+
+
+def test_going_back_is_no_reboot(release, old):
+    """The state of each kind that this release has published, as the released ctl reads it."""
+    for line in (
+        "fault add --gpu 7 pcie-degraded --after 3h --id late",
+        "fail --gpu 4 --mode lost",
+    ):
+        old.do(line)
+    before, history = old.do("status"), old.do("history")["faults"]
+    release.do(old, "xid --gpu 7 31")
+    for after in (release.do(old, "status"), old.do("status")):
+        assert (after["overrides"], after["warnings"]) == (before["overrides"], [])
+        assert without_cures(after["gpus"]) == without_cures(before["gpus"])
+        assert len(after["timers"]) == len(before["timers"]) == 3
+        for timer, earlier in zip(after["timers"], before["timers"]):
+            key = "starts_in" if timer["starts_in"] else "ends_in"
+            assert earlier[key] - 600 < timer[key] < earlier[key]
+    assert old.do("history")["faults"][:-1] == history
+    published = Store.in_folder(str(old.folder), pytest.fail).published()
+    assert [message.what for message in published.history.messages] == [31]

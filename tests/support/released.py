@@ -10,12 +10,14 @@ from support.tools import REPO, need, require, run
 FIRST = "9f10a05f9f7cff88742d79f7c6a40f0545494c2d"
 LATEST = "5f2df04d3ad1c4a41a64b02b31ee67d748d46329"
 MODEL_FOLDERS = {FIRST: "agent", LATEST: "model"}
+AGENT_MODULES = {FIRST: "decaf_agent.cli", LATEST: "decaf_agent.service.cli"}
 
 
 class Release:
     def __init__(self, commit=FIRST):
         self.source = CACHE / f"decaf-{commit}"
         self.native = self.source / MODEL_FOLDERS[commit] / "decaf_model/_native"
+        self.agent = self.command(f"from {AGENT_MODULES[commit]} import main; main()")
         with cached(self.source.name) as folder:
             if folder:
                 done = run(need("git"), "archive", commit, cwd=REPO, check=False, text=False)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from decaf_ctl.capture.element import Element, is_filled
-from decaf_model.base.tree import Tree
+from decaf_model.base.tree import Tree, get
 from decaf_model.node import derived
 
 # Older and newer schemas name some elements differently.
@@ -101,8 +101,8 @@ def _in_model(device: Tree, path: str) -> str:
     if not path.endswith("/supported_graphics_clock"):
         return ""
     graphics_clocks: list[int] = []
-    for memory_clock in derived.leaves(device, "").get("supported_clocks.memory_clocks", []):
-        graphics_clocks += memory_clock["graphics_clocks"] or []
+    for memory_clock in get(device, "supported_clocks.memory_clocks", []):
+        graphics_clocks += derived.with_graphics_clocks(memory_clock)["graphics_clocks"] or []
     return ", ".join(f"{mhz} MHz" for mhz in graphics_clocks)
 
 

@@ -25,7 +25,7 @@ _PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(SECONDS_IN)})"
 
 @functools.lru_cache(256)
 def parse_duration(text: str) -> float:
-    """Seconds. Only 0 may go without a unit."""
+    """Return seconds. Only 0 may go without a unit."""
     if text != "0" and (len(text) > 64 or not re.fullmatch(f"(?:{_PART})+", text)):
         raise ValueError(f"expected a duration such as 500ms, 30s or 1h30m, got {quote(text)}")
     seconds = sum(float(number) * SECONDS_IN[unit] for number, unit in re.findall(_PART, text))
@@ -39,14 +39,15 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_instant(text: str) -> float:
-    """Seconds since 1970. The zone is required, as hosts' zones differ."""
+    """Return seconds since 1970. The zone is required, as hosts' zones differ."""
     from datetime import datetime
 
     parts = re.fullmatch(r"(\S{10})[T ](\S{8})(\.[0-9]{1,9})?(Z|[+-]\S{5})", text.upper())
     if not parts:
         raise ValueError(f"expected {INSTANT.expects}, got {quote(text)}")
-    whole = datetime.fromisoformat(f"{parts[1]}T{parts[2]}{parts[4].replace('Z', '+00:00')}")
-    return whole.timestamp() + float(parts[3] or 0)
+    date, clock, fraction, zone = parts.groups()
+    whole = datetime.fromisoformat(f"{date}T{clock}{zone.replace('Z', '+00:00')}")
+    return whole.timestamp() + float(fraction or 0)
 
 
 def format_instant(seconds: float) -> str:
@@ -59,7 +60,8 @@ class Duration(Kind):
 
     def __init__(self, *, may_be_zero: bool) -> None:
         self.may_be_zero = may_be_zero
-        self.expects = f"a duration {'above zero, ' * (not may_be_zero)}such as 30s or 1h30m"
+        bound = "" if may_be_zero else "above zero, "
+        self.expects = f"a duration {bound}such as 30s or 1h30m"
 
     def parse(self, text: str) -> str:
         text = "".join(text.lower().split())
@@ -72,9 +74,12 @@ class Instant(Kind):
     expects = "a time with its zone, such as 2027-01-31T09:30:00Z"
 
     def parse(self, text: str) -> str:
-        if not 0 <= (seconds := parse_instant(text)) < 2**37:
+        seconds = parse_instant(text)
+        if not 0 <= seconds < 2**37:
             raise ValueError
         return format_instant(seconds)
 
 
-DURATION, LENGTH, INSTANT = Duration(may_be_zero=True), Duration(may_be_zero=False), Instant()
+DURATION = Duration(may_be_zero=True)
+LENGTH = Duration(may_be_zero=False)
+INSTANT = Instant()

@@ -27,9 +27,10 @@ def _lines(block: Tree, indent: str) -> Iterator[str]:
 
 
 def _inline(value: object) -> str:
-    """JSON is YAML too. Only plain words go without its quotes."""
+    """Return a value on one line, as JSON, which is YAML too. Plain words get no quotes."""
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{_inline(key)}: {_inline(x)}' for key, x in value.items())}}}"
+        pairs = [f"{_inline(key)}: {_inline(inner)}" for key, inner in value.items()]
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_inline, value))}]"
     if not isinstance(value, str):

@@ -17,7 +17,7 @@ class DecafError(Exception):
 
 
 def ignore(_: str) -> None:
-    """For a caller with nobody to warn."""
+    """Drop a warning, for a caller with nobody to warn."""
 
 
 def one_line(text: str) -> str:
@@ -38,7 +38,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def describe(error: OSError) -> str:
-    """An operating system error without its number, and with the usual fix."""
+    """Return an operating system error without its number, and with the usual fix."""
     path = error.filename2 or error.filename
     text = f"{path}: {error.strerror}" if path else error.strerror or str(error)
     if isinstance(error, PermissionError):

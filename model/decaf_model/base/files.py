@@ -16,7 +16,7 @@ def is_disk_full(error: OSError) -> bool:
 
 
 def read_bytes(path: str) -> bytes:
-    """At most one byte more than MAX_BYTES, so that the parser can refuse a larger file."""
+    """Read up to one byte more than MAX_BYTES, so that the parser can refuse a larger file."""
     with open(path, "rb") as file:
         return file.read(MAX_BYTES + 1)
 
@@ -73,7 +73,8 @@ def replacing(path: str, mode: int = 0o644) -> Iterator[int]:
 def write_at(descriptor: int, data: bytes, offset: int) -> None:
     while data:
         written = os.pwrite(descriptor, data, offset)
-        data, offset = data[written:], offset + written
+        data = data[written:]
+        offset += written
 
 
 def write(path: str, data: bytes, mode: int = 0o644) -> None:
@@ -82,13 +83,14 @@ def write(path: str, data: bytes, mode: int = 0o644) -> None:
 
 
 def is_untrusted_link(path: str) -> bool:
-    """Whether this is a link that some other user may have made, to steer a write of root's."""
-    found, trusted = os.lstat(path), (0, os.geteuid())
-    if stat.S_ISLNK(found.st_mode):
-        return found.st_uid not in trusted
+    """Return whether another user may have made this link, to steer a write of root's."""
+    status = os.lstat(path)
+    trusted = (0, os.geteuid())
+    if stat.S_ISLNK(status.st_mode):
+        return status.st_uid not in trusted
     folder = os.stat(os.path.dirname(path) or ".")
     is_shared = folder.st_uid not in trusted or bool(folder.st_mode & stat.S_IWOTH)
-    return found.st_nlink > 1 and is_shared and stat.S_ISREG(found.st_mode)
+    return status.st_nlink > 1 and is_shared and stat.S_ISREG(status.st_mode)
 
 
 def refuse_untrusted_link(path: str) -> None:

@@ -71,11 +71,11 @@ class Kind:
         raise NotImplementedError
 
     def encode(self, value: Any) -> Any:
-        """What the state file stores for a value."""
+        """Return what the state file stores for a value."""
         return value
 
     def schema(self) -> Tree:
-        """JSON Schema for the value's clean spelling."""
+        """Return the JSON Schema of the value's clean spelling."""
         return {"type": "string"}
 
 

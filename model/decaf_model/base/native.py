@@ -18,7 +18,7 @@ UMAD = "lib64/libdecaf-umad.so"
 
 
 def path(name: str) -> str:
-    found = os.path.join(FOLDER, name)
-    if not os.path.isfile(found):
-        raise DecafError(f"{found} is missing; run `make build`, or install Decaf again")
-    return found
+    full_path = os.path.join(FOLDER, name)
+    if not os.path.isfile(full_path):
+        raise DecafError(f"{full_path} is missing; run `make build`, or install Decaf again")
+    return full_path

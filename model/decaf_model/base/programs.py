@@ -1,4 +1,4 @@
-"""Start one of Decaf's own modules in a new process."""
+"""The command line that starts one of Decaf's own modules."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 
 
 def python(module: str) -> list[str]:
-    """The command that runs its `main`, from this very installation, however that was made."""
+    """Return the command that runs a module's `main` from this very installation."""
     path = [os.path.abspath(folder) for folder in sys.path]
     code = f"import sys; sys.path[:] = {path!r}; from {module} import main; main()"
     return [sys.executable, "-I", "-S", "-c", code]

@@ -75,7 +75,8 @@ class Field:
     def schema(self) -> Tree:
         schema = self.kind.schema()
         if not self.required:
-            schema = {"anyOf": [schema, {"enum": [None, NOT_AVAILABLE][: 1 + self.reading]}]}
+            absent = [None, NOT_AVAILABLE] if self.reading else [None]
+            schema = {"anyOf": [schema, {"enum": absent}]}
         return {"description": self.doc, **schema} if self.doc else schema
 
 
@@ -90,7 +91,7 @@ class Block(Kind):
 
     @functools.cached_property
     def keys(self) -> dict[str, Field]:
-        """Its own fields and inner blocks. Most commands need few, so each is made on first use."""
+        """Return its fields and inner blocks. They are made on first use, as few are needed."""
         keys: dict[str, Field] = {}
         inner: dict[str, list[Field]] = {}
         for field in self.fields:
@@ -109,7 +110,8 @@ class Block(Kind):
             raise self.mismatch(item, path, reader)
         values = {}
         for key, child in item.value.items():
-            if field := self.keys.get(key):
+            field = self.keys.get(key)
+            if field:
                 if not (reader.skips_empty_headings and field.is_empty_heading(child)):
                     values[key] = field.read(child, join(path, key), reader)
                 continue
@@ -126,7 +128,7 @@ class Block(Kind):
         return f"unknown key; the nearest valid key is '{nearest(key, self.keys)}'"
 
     def find(self, path: str) -> Field | None:
-        """The field or inner block at a dotted path."""
+        """Return the field or inner block at a dotted path."""
         key, _, rest = path.partition(".")
         field = self.keys.get(key)
         if field and rest:
@@ -135,12 +137,14 @@ class Block(Kind):
 
     def schema(self) -> Tree:
         required = [key for key, field in self.keys.items() if field.required]
-        return {
+        schema: Tree = {
             "type": "object",
             "properties": {key: field.schema() for key, field in self.keys.items()},
             "additionalProperties": False,
-            **({"required": required} if required else {}),
         }
+        if required:
+            schema["required"] = required
+        return schema
 
 
 class List(Kind):
@@ -217,7 +221,7 @@ class Anything(Kind):
 
 
 def each(prefix: str, names: str | Iterable[str], kind: Kind, doc: str, **how: Any) -> list[Field]:
-    """Rows that differ in their last key only."""
+    """Return rows that differ in their last key only."""
     keys = names.split() if isinstance(names, str) else names
     return [Field(join(prefix, key), kind, doc, **how) for key in keys]
 

@@ -8,8 +8,15 @@ from decaf_model.base.errors import one_line
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> list[str]:
-    """The first row's keys make the heading. None shows as a dash."""
-    heading = [key.upper().replace("_", " ") for row in rows[:1] for key in row]
-    cells = [[one_line("-" if x is None else str(x)) for x in row.values()] for row in rows]
-    widths = [max(map(len, column)) for column in zip(heading, *cells)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in [heading, *cells] if row]
+    """Return the lines of a table whose heading is the first row's keys. None shows as a dash."""
+    if not rows:
+        return []
+    cell_rows = [[key.upper().replace("_", " ") for key in rows[0]]]
+    for row in rows:
+        cell_rows.append([_cell(value) for value in row.values()])
+    widths = [max(map(len, column)) for column in zip(*cell_rows)]
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in cell_rows]
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else one_line(str(value))

@@ -8,7 +8,7 @@ Tree = dict[str, Any]
 
 
 def merge(lower: Tree, upper: Tree, *, keep_nulls: bool = False) -> Tree:
-    """Blocks merge key by key. Lists and scalars replace, and None removes."""
+    """Lay `upper` over `lower`. Blocks merge by key, other values replace, and None removes."""
     merged = dict(lower)
     for key, value in upper.items():
         if isinstance(value, dict):
@@ -21,7 +21,7 @@ def merge(lower: Tree, upper: Tree, *, keep_nulls: bool = False) -> Tree:
 
 
 def clone(tree: Tree) -> Tree:
-    """A copy whose blocks can be edited. Lists are shared: nothing edits one in place."""
+    """Return a copy whose blocks can be edited. Lists are shared: nothing edits one in place."""
     return merge({}, tree, keep_nulls=True)
 
 
@@ -31,6 +31,12 @@ def get(tree: Any, path: str, default: Any = None) -> Any:
             return default
         tree = tree[key]
     return tree
+
+
+def has(tree: Tree, path: str) -> bool:
+    """Return whether the path is there, even if its value is None."""
+    absent = object()
+    return get(tree, path, absent) is not absent
 
 
 def put(tree: Tree, path: str, value: Any) -> None:
@@ -54,7 +60,7 @@ def drop(tree: Tree, path: str) -> None:
 
 
 def flatten(tree: Tree, prefix: str = "") -> Tree:
-    """Every leaf, by its dotted path."""
+    """Return every leaf, by its dotted path."""
     leaves = {}
     for key, value in tree.items():
         if isinstance(value, dict):

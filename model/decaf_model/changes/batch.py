@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
 from decaf_model.changes import pruning, recording, visibility
-from decaf_model.changes.edit import Command, Draft, Edit, find_targets
+from decaf_model.changes.edit import Draft, Edit, Request, find_targets
 from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, REPLACEMENT, Target
 from decaf_model.node.node import Node
@@ -24,15 +25,11 @@ from decaf_model.spec.fields import MAX_GPUS
 
 # The module that has each command. A run imports only those that it uses.
 COMMANDS = {
-    name: module
-    for module, names in {
-        "failures": "fail nvlink-error sram-ecc fabric-health",
-        "named": "fault xid",
-        "pins": "temp power fan util clocks throttle pstate",
-        "processes": "process",
-        "general": "set reset",
-    }.items()
-    for name in names.split()
+    **dict.fromkeys(("fail", "nvlink-error", "sram-ecc", "fabric-health"), "failures"),
+    **dict.fromkeys(("fault", "xid"), "named"),
+    **dict.fromkeys(("temp", "power", "fan", "util", "clocks", "throttle", "pstate"), "pins"),
+    "process": "processes",
+    **dict.fromkeys(("set", "reset"), "general"),
 }
 MAX_CHANGES = 10_000
 _OF_MIG = {"mig", "memory"}
@@ -43,18 +40,20 @@ _TARGETS.expects = "an index, all, a UUID or a PCI address"
 
 
 class Change(NamedTuple):
-    command: Command
+    """One entry of a batch. `where` is its file and line, and `spelling` all its keys, sorted."""
+
+    request: Request
     targets: list[str]
     absent: bool
-    args: Tree
     where: str
+    spelling: list[tuple[str, object]]
 
 
 @functools.cache
-def command_of(name: str) -> Command:
-    module = __import__(f"{__package__}.{COMMANDS[name]}", fromlist=["COMMANDS"])
-    commands: tuple[Command, ...] = module.COMMANDS
-    return next(command for command in commands if command.name == name)
+def command_of(name: str) -> type[Request]:
+    module = importlib.import_module(f"{__package__}.{COMMANDS[name]}")
+    commands: tuple[type[Request], ...] = module.COMMANDS
+    return next(request_type for request_type in commands if request_type.command == name)
 
 
 @functools.cache
@@ -74,9 +73,10 @@ class ChangeKind(Kind):
             raise self.mismatch(item, path, reader)
         name = _NAME.read(item.value.get("command", Item(None, item.line)), "command", reader)
         absent = _STATE.read(item.value.get("state", Item(None)), "state", reader) == "absent"
-        args = _keys(name, absent=absent).read(item, name, reader)
-        targets = [ALL] if args.get("gpu") is None else args["gpu"]
-        return Change(command_of(name), targets, absent, args, reader.where(item))
+        arguments = _keys(name, absent=absent).read(item, name, reader)
+        targets = [ALL] if arguments.get("gpu") is None else arguments["gpu"]
+        request = command_of(name)(arguments)
+        return Change(request, targets, absent, reader.where(item), sorted(arguments.items()))
 
 
 class Definitions(Kind):
@@ -115,20 +115,34 @@ class Batch(NamedTuple):
 
     @property
     def starts_afresh(self) -> bool:
-        """Whether the outcome does not depend on the overrides in force."""
-        first = self.changes[0] if self.changes else None
-        resets = first is not None and first.command.name == "reset"
-        return self.exclusive or (resets and ALL in map(str.lower, self.changes[0].targets))
+        """Return whether the outcome does not depend on the overrides in force."""
+        if self.exclusive:
+            return True
+        if not self.changes:
+            return False
+        first = self.changes[0]
+        return first.request.command == "reset" and ALL in map(str.lower, first.targets)
 
     @property
     def cause(self) -> str:
-        """What the journal says has made these changes."""
-        return "reset" if any(x.command.name == "reset" for x in self.changes) else "command"
+        """Return what the journal says has made these changes."""
+        resets = any(change.request.command == "reset" for change in self.changes)
+        return "reset" if resets else "command"
 
     @property
-    def has_ids(self) -> bool:
-        """Whether `apply` needs `sent`: the GPUs and ids of Xids that were sent."""
-        return any(x.command.name == "xid" and x.args.get("id") for x in self.changes)
+    def needs_sent_xids(self) -> bool:
+        """Return whether `apply` needs `sent`: the GPUs and ids of the Xids in the journal."""
+        return any(change.request.needs_sent_xids for change in self.changes)
+
+    @property
+    def resets_settings(self) -> bool:
+        return any(change.request.resets_settings for change in self.changes)
+
+    @property
+    def _checksum(self) -> int:
+        """Return a number by which timers tell that these faults are asked for again."""
+        faults = [change.spelling for change in self.changes if change.request.command == "fault"]
+        return zlib.crc32(ascii(faults).encode())
 
     def apply(
         self,
@@ -139,38 +153,45 @@ class Batch(NamedTuple):
         sent: Collection[tuple[Target, str | None]] = (),
         own_faults: Sequence[Mapping[str, Fault]] = (),
     ) -> Node:
-        faults = [sorted(x.args.items()) for x in self.changes if x.command.name == "fault"]
-        checksum = zlib.crc32(ascii(faults).encode())
-        draft = Draft(node, now, warn, sent, checksum, [self.definitions, *own_faults])
+        draft = Draft(node, now, warn, sent, self._checksum, [self.definitions, *own_faults])
         if self.exclusive:
             draft.layers.clear()
             draft.faults.clear()
         for change in self.changes:
-            step = change.command.undo if change.absent else change.command.write
-            try:
-                for target in find_targets(node.profile, change.targets):
-                    step(Edit(draft, target), change.args)
-            except DecafError as error:
-                raise DecafError(error.cause, change.where) from None
-        before, node = node, draft.finished()
-        node.overrides.require_known_faults()
-        pruning.require_faults_fit(node)
-        check_layouts(node)
-        visibility.require_visible(before, node)
-        visibility.require_no_fault_wins(before, node, draft.asked)
+            _apply_change(draft, change)
+        after = draft.finished()
+        after.overrides.require_known_faults()
+        pruning.require_faults_fit(after)
+        check_layouts(after)
+        visibility.require_visible(node, after)
+        visibility.require_no_fault_wins(node, after, draft.asked)
         if draft.replaced:
-            history = node.history.with_storms_ended(lambda x: bool({ALL, x.gpu} & draft.replaced))
-            node = node._replace(history=history)
-        node = _with_replacements(before, node, draft.replaced, actor, now)
-        return recording.record_changes(node, self.cause, now)
+            after = _with_replacements(node, after, draft.replaced, actor, now)
+        return recording.record_changes(after, self.cause, now)
+
+
+def _apply_change(draft: Draft, change: Change) -> None:
+    try:
+        for target in find_targets(draft.node.profile, change.targets):
+            if change.absent:
+                change.request.undo(Edit(draft, target))
+            else:
+                change.request.apply(Edit(draft, target))
+    except DecafError as error:
+        raise DecafError(error.cause, change.where) from None
 
 
 def _with_replacements(
     before: Node, after: Node, targets: Collection[Target], actor: Actor, now: Now
 ) -> Node:
-    """Record a step for each GPU that `reset` has named and changed. One of all is no repair."""
-    if ALL in targets:
-        return after
+    """End the storms of the GPUs that `reset` has named, and record each that it changed."""
+    is_whole_node = ALL in targets
+    history = after.history.with_storms_ended(
+        lambda message: is_whole_node or message.gpu in targets
+    )
+    after = after._replace(history=history)
+    if is_whole_node:
+        return after  # That is no repair.
     for index in after.profile.indexes:
         if index in targets and _bearing_on(before, index) != _bearing_on(after, index):
             step = Step(REPLACEMENT, actor, index)
@@ -186,11 +207,12 @@ def _bearing_on(node: Node, index: int) -> tuple[object, ...]:
 
 def check_layouts(node: Node) -> None:
     """Refuse a MIG layout that its GPU cannot have."""
-    own = [index for index, layer in node.overrides.devices.items() if layer.keys() & _OF_MIG]
     for index in node.profile.indexes:
-        is_changed = index in own or node.overrides.all.keys() & _OF_MIG
-        if is_changed and node.overridden(index).has(mig.LAYOUT):
-            mig.check_layout(node.overridden(index).fields)
+        layers = node.overrides.all, node.overrides.devices.get(index, {})
+        if any(layer.keys() & _OF_MIG for layer in layers):
+            gpu = node.overridden(index)
+            if gpu.has(mig.LAYOUT):
+                mig.check_layout(gpu.fields)
 
 
 _CHANGES = List(ChangeKind(), MAX_CHANGES)

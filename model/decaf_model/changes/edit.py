@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 from decaf_model.base import tree
 from decaf_model.base.clock import Now
@@ -22,7 +23,8 @@ from decaf_model.spec.pcie import full_address
 
 
 def find_target(profile: Profile, text: str) -> Target:
-    if (word := text.strip().lower()) == ALL:
+    word = text.strip().lower()
+    if word == ALL:
         return ALL
     if ":" in word:
         return _at_address(profile, text)
@@ -50,20 +52,22 @@ def find_targets(profile: Profile, texts: Iterable[str]) -> list[Target]:
     return [ALL] if ALL in targets else list(dict.fromkeys(targets))
 
 
-def find_indexes(profile: Profile, targets: Iterable[str]) -> list[int]:
-    found = {find_target(profile, target) for target in targets}
-    return [index for index in profile.indexes if index in found or ALL in found]
+def find_indexes(profile: Profile, texts: Iterable[str]) -> list[int]:
+    """Return the indexes of the GPUs that these words name, in order."""
+    targets = find_targets(profile, texts)
+    return [index for index in profile.indexes if index in targets or ALL in targets]
 
 
 class Draft:
     """The overrides while they are edited. `node` keeps those that it had.
 
-    sent:     the GPUs and ids of the Xids that the journal has.
-    batch:    a checksum of the faults that are asked for together.
+    sent:        the GPUs and ids of the Xids that the journal has.
+    batch:       a checksum of the faults that are asked for together.
     definitions: users' own faults by name, of which the first that has a name counts.
-    asked:    the entries that this batch has asked for, new or not.
-    replaced: the targets that were reset.
-    written:  the paths that this batch has written for each GPU by itself.
+    before:      the entries that each target had at the start, and `faults` those that it has now.
+    asked:       the entries that this batch has asked for, new or not.
+    replaced:    the targets that were reset.
+    written:     the paths that this batch has written for each GPU by itself.
     """
 
     def __init__(
@@ -75,11 +79,14 @@ class Draft:
         batch: int = 0,
         definitions: Sequence[Mapping[str, Fault]] = (),
     ) -> None:
-        self.node, self.warn, self.sent, self.batch = node, warn, sent, batch
+        self.node = node
         self.now = now
+        self.warn = warn
+        self.sent = sent
+        self.batch = batch
+        self.definitions = definitions
         self.layers: dict[Target, Tree] = {ALL: node.overrides.all}
         self.layers.update(node.overrides.devices.items())
-        self.definitions = definitions
         self.damage = dict(node.overrides.damage)
         self.before: dict[Target, list[FaultEntry]] = {}
         for entry in node.overrides.faults:
@@ -91,56 +98,64 @@ class Draft:
         self._copied: set[Target] = set()
         self._in_profile: dict[str, list[Any]] = {}
 
+    @property
+    def shared(self) -> Tree:
+        """Return the layer for all GPUs, to be read."""
+        return self.layers.get(ALL, {})
+
     def layer(self, target: Target) -> Tree:
-        """To be edited in place."""
+        """Return a target's layer, to be edited in place."""
         if target not in self._copied or target not in self.layers:
             self._copied.add(target)
             self.layers[target] = tree.clone(self.layers.get(target, {}))
         return self.layers[target]
 
     def gpu(self, index: int) -> Gpu:
-        """As it stands, before its named faults."""
-        layers = self.layers.get(ALL, {}), self.layers.get(index, {})
-        return self.node.profile.gpus[index].under(*layers)
+        """Return a GPU as it stands, before its named faults."""
+        return self.node.profile.gpus[index].under(self.shared, self.layers.get(index, {}))
 
     def as_set(self, index: int) -> Gpu:
         return self.gpu(index).showing(self.node.settings_of(index).shown)
 
     def in_profile(self, path: str) -> list[Any]:
+        """Return the profile's value of a field for each GPU."""
         if path not in self._in_profile:
             self._in_profile[path] = [gpu.value(path) for gpu in self.node.profile.gpus]
         return self._in_profile[path]
 
     def unshare(self, block: str) -> None:
-        """Move a block of the overrides for all GPUs into each one's own. No reading changes."""
-        if block not in self.layers.get(ALL, {}):
+        """Move a block of the overrides for all GPUs into each one's layer. No reading changes."""
+        if block not in self.shared:
             return
         shared = self.layer(ALL).pop(block)
         for gpu in self.node.profile.gpus:
-            own = self.layer(gpu.index)
-            if block in own:
-                own[block] = layers.combined(gpu.value(block), shared, own[block])
+            layer = self.layer(gpu.index)
+            if block in layer:
+                layer[block] = layers.combined(gpu.value(block), shared, layer[block])
             else:
-                own[block] = tree.clone(shared) if isinstance(shared, dict) else shared
+                layer[block] = tree.clone(shared) if isinstance(shared, dict) else shared
 
     def finished(self) -> Node:
-        devices = {index: own for index, own in self.layers.items() if own and index != ALL}
-        overrides = Overrides(self.layers.get(ALL, {}), devices, self.damage, ())
-        faults = [entry for own in self.faults.values() for entry in own]
-        node = self.node.with_overrides(overrides.with_faults(faults))
-        timers = {
-            entry.key: timing.timer_of(node, entry, self.now)._replace(batch=self.batch)
-            for entry in faults
-            if entry in self.asked and (entry.is_timed or entry.key in node.timers)
-        }
-        return node._replace(timers={**node.timers, **timers})
+        """Return the node with these overrides, and with timers for the faults asked for."""
+        devices = {index: layer for index, layer in self.layers.items() if layer and index != ALL}
+        faults = list(itertools.chain.from_iterable(self.faults.values()))
+        overrides = Overrides(self.shared, devices, self.damage, ()).with_faults(faults)
+        node = self.node.with_overrides(overrides)
+        timers = dict(node.timers)
+        for entry in faults:
+            if entry in self.asked and (entry.is_timed or entry.key in node.timers):
+                timer = timing.timer_of(node, entry, self.now)
+                timers[entry.key] = timer._replace(batch=self.batch)
+        return node._replace(timers=timers)
 
 
 class Edit:
     """Edits one target of a draft."""
 
-    def __init__(self, draft: Draft, target: Target, warn: Warn | None = None) -> None:
-        self.draft, self.target, self.warn = draft, target, warn or draft.warn
+    def __init__(self, draft: Draft, target: Target) -> None:
+        self.draft = draft
+        self.target = target
+        self.warn = draft.warn
         self.profile = draft.node.profile
         self.indexes: Sequence[int] = self.profile.indexes if target == ALL else [target]
 
@@ -153,90 +168,109 @@ class Edit:
         self._write(path, value)
         if self.target != ALL:
             self.draft.written.setdefault(self.target, set()).add(path)
-        for one in self.overriding(path):
-            written = self.draft.written.get(one.indexes[0], ())
+        for gpu_edit in self.overriding(path):
+            written = self.draft.written.get(gpu_edit.indexes[0], ())
             if any(layers.overlap(path, other) for other in written):
                 continue
-            if layers.removed_block(one.layer, path):
-                one._write(path, value)  # Its null would hide the path too.
-            one.drop(path)
+            if layers.removed_block(gpu_edit.layer, path):
+                gpu_edit._write(path, value)  # Its null would hide the path too.
+            gpu_edit.drop(path)
 
     def _write(self, path: str, value: Any) -> None:
-        """Store a value. In a block that this bucket has removed, the other keys stay removed."""
-        while block := layers.removed_block(self.layer, path):
+        """Store a value. In a block that this layer has removed, the other keys stay removed."""
+        block = layers.removed_block(self.layer, path)
+        while block:
             removed: Tree = {}
-            for lower in self.inherited(block):
-                if isinstance(lower, dict):
-                    removed.update(dict.fromkeys(lower))
+            for inherited in self.inherited(block):
+                if isinstance(inherited, dict):
+                    removed.update(dict.fromkeys(inherited))
             tree.put(self.layer, block, removed)
+            block = layers.removed_block(self.layer, path)
         tree.put(self.layer, path, value)
 
     def drop(self, *paths: str) -> None:
-        """Delete paths from this bucket and, for `all`, from each GPU's own."""
-        for layer in (self, *self.overriding(*paths)):
+        """Delete paths from this layer and, for `all`, from each GPU's own."""
+        for edit in (self, *self.overriding(*paths)):
             for path in paths:
-                tree.drop(layer.layer, path)
+                tree.drop(edit.layer, path)
 
     def revert(self, *paths: str) -> None:
         """Give the targeted GPUs the profile's values again, whichever layer had changed them."""
         if self.target != ALL:
-            shared = self.draft.layers.get(ALL, {})
             for path in paths:
-                if tree.get(shared, path, ...) is not ...:
+                if tree.has(self.draft.shared, path):
                     self.draft.unshare(top_of(path))
         self.drop(*paths)
 
     def restore(self, path: str, value: Any) -> None:
-        """Give one GPU's field a value, with an override only if the layers beneath need one."""
+        """Give one GPU's field a value, with an override only if it does not inherit that."""
         self.drop(path)
         has_block = "." not in path or self.inherited(top_of(path))[0] is not None
         if not has_block or (self.inherited(path)[0] or default_of(path)) != value:
             self.put(path, value)
 
     def gpus(self) -> list[Gpu]:
-        return [*map(self.draft.gpu, self.indexes)]
+        return [self.draft.gpu(index) for index in self.indexes]
 
     def inherited(self, path: str) -> list[Any]:
-        """What each targeted GPU has at `path` in the layers under this bucket."""
+        """Return what each targeted GPU has at `path` in the layers under this one."""
         if self.target == ALL:
             return self.draft.in_profile(path)
-        return [self.profile.gpus[self.target].under(self.draft.layers.get(ALL, {})).value(path)]
+        return [self.profile.gpus[self.target].under(self.draft.shared).value(path)]
 
     def each_gpu(self) -> list[Edit]:
         return [Edit(self.draft, index) for index in self.indexes]
 
     def overriding(self, *paths: str) -> list[Edit]:
-        """For `all`, an editor for each GPU whose own bucket has the block of one of these."""
-        blocks, layers = set(map(top_of, paths)), self.draft.layers
-        own = (n for n in self.indexes if not blocks.isdisjoint(layers.get(n, ())))
-        return [Edit(self.draft, index) for index in own] if self.target == ALL else []
+        """Return, for `all`, an editor for each GPU whose layer has the block of one of these."""
+        if self.target != ALL:
+            return []
+        blocks = {top_of(path) for path in paths}
+        return [
+            Edit(self.draft, index)
+            for index in self.indexes
+            if not blocks.isdisjoint(self.draft.layers.get(index, ()))
+        ]
 
     def remove_faults(self, is_meant: Callable[[FaultEntry], object]) -> None:
-        faults = self.draft.faults
-        for target in list(faults) if self.target == ALL else faults.keys() & {self.target}:
-            faults[target] = [entry for entry in faults[target] if not is_meant(entry)]
+        for target, entries in list(self.draft.faults.items()):
+            if self.target in (ALL, target):
+                self.draft.faults[target] = [entry for entry in entries if not is_meant(entry)]
 
     def warn_of(self, gpus: Iterable[Gpu], message: str) -> None:
-        if indexes := [str(gpu.index) for gpu in gpus]:
+        indexes = [str(gpu.index) for gpu in gpus]
+        if indexes:
             self.warn(f"GPU {','.join(indexes)}: {message}")
 
 
-class Command(NamedTuple):
-    """`write` makes the change. `undo` reverts it, for `state: absent`.
+class Request:
+    """What one change asks for. Each command is a subclass, listed in its module's COMMANDS.
 
-    Both get the values of `params`, which have been read by their kinds.
+    It is made from the values of `params`, which their kinds have read, and keeps them as typed
+    attributes. For `state: absent` any of them may be missing.
     """
 
-    name: str
-    params: tuple[Field, ...]
-    write: Callable[[Edit, Tree], None]
-    undo: Callable[[Edit, Tree], None]
+    command: ClassVar[str]
+    params: ClassVar[tuple[Field, ...]]
+    needs_sent_xids = False  # Its draft must have `sent`, which takes a reading of the journal.
+    resets_settings = False
+
+    def __init__(self, arguments: Tree) -> None:
+        raise NotImplementedError
+
+    def apply(self, edit: Edit) -> None:
+        """Make the change for one target."""
+        raise NotImplementedError
+
+    def undo(self, edit: Edit) -> None:
+        """Revert the change for one target, for `state: absent`."""
+        raise NotImplementedError
 
 
-def alone(command: str, word: str, words: list[str]) -> bool:
-    """Whether `words` is the one word that clears, which must stand by itself."""
+def asks_to_clear(command: str, clearing_word: str, words: list[str]) -> bool:
+    """Return whether `words` is the one word that clears, which must stand by itself."""
     if not words:
-        raise DecafError(f"{command}: the list is empty; give {word} to clear it")
-    if word in words and set(words) != {word}:
-        raise DecafError(f"{command}: {word} clears the others; give it on its own")
-    return word in words
+        raise DecafError(f"{command}: the list is empty; give {clearing_word} to clear it")
+    if clearing_word in words and set(words) != {clearing_word}:
+        raise DecafError(f"{command}: {clearing_word} clears the others; give it on its own")
+    return clearing_word in words

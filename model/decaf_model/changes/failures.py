@@ -9,7 +9,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import BOOL, COUNTER, Enum, Int
 from decaf_model.base.schema import Field, List
 from decaf_model.base.tree import Tree, flatten, get, merge
-from decaf_model.changes.edit import Command, Edit, alone
+from decaf_model.changes.edit import Edit, Request, asks_to_clear
 from decaf_model.node.fault import ALL
 from decaf_model.node.health import HEALTHY
 from decaf_model.spec import enums
@@ -27,23 +27,35 @@ def _heal(edit: Edit, path: str, is_fault: Callable[[Any], object], healthy: Tre
         edit.put(path, healthy)
 
 
-def _fail(edit: Edit, args: Tree) -> None:
-    if args["mode"] == HEALTHY:
-        _recover(edit, args)
-        return
-    failure = {"mode": args["mode"]}
-    if args.get("after_calls"):
-        failure["after_calls"] = args["after_calls"]
-    if args.get("xid"):
-        failure["xid"] = {"code": args["xid"]}
-    edit.put("failure", failure)
-    _seal_failures(edit)
+class Fail(Request):
+    command = "fail"
+    params = (
+        Field("mode", enums.FAILURE_MODE, required=True),
+        Field("after_calls", COUNTER),
+        Field("xid", XID),
+    )
 
+    def __init__(self, arguments: Tree) -> None:
+        self.mode: str | None = arguments.get("mode")
+        self.after_calls: int | None = arguments.get("after_calls")
+        self.xid: int | None = arguments.get("xid")
 
-def _recover(edit: Edit, _: Tree) -> None:
-    """The named faults that a mode stands for go too, but not those that are still to come."""
-    _heal_failure(edit)
-    edit.remove_faults(lambda entry: entry.fault.fail_modes and entry.has_begun)
+    def apply(self, edit: Edit) -> None:
+        if self.mode == HEALTHY:
+            self.undo(edit)
+            return
+        failure: Tree = {"mode": self.mode}
+        if self.after_calls:
+            failure["after_calls"] = self.after_calls
+        if self.xid:
+            failure["xid"] = {"code": self.xid}
+        edit.put("failure", failure)
+        _seal_failures(edit)
+
+    def undo(self, edit: Edit) -> None:
+        """Heal the failure, and remove the named faults that a mode stands for and have begun."""
+        _heal_failure(edit)
+        edit.remove_faults(lambda entry: entry.fault.fail_modes and entry.has_begun)
 
 
 def _heal_failure(edit: Edit) -> None:
@@ -52,82 +64,148 @@ def _heal_failure(edit: Edit) -> None:
 
 
 def remove_failures(edit: Edit, modes: Collection[str]) -> None:
-    """Those of these modes, from whichever layer they come."""
+    """Heal the failures of these modes, from whichever layer they come."""
     is_shared = edit.target == ALL and get(edit.layer, "failure.mode") in modes
     if is_shared:
         edit.draft.unshare("failure")  # A GPU whose own failure has another mode keeps it.
-    for one in edit.each_gpu():
-        mode = one.gpus()[0].text("failure.mode")
+    for index in edit.indexes:
+        mode = edit.draft.gpu(index).text("failure.mode")
         if mode in modes or (is_shared and mode is None):
-            _heal_failure(one)
+            _heal_failure(Edit(edit.draft, index))
 
 
 def _seal_failures(edit: Edit) -> None:
-    """Blocks merge key by key, so null what a failure would inherit, such as an Xid."""
-    for layer in (edit, *edit.overriding("failure")):
-        if get(layer.layer, "failure.mode"):
-            inherited = {key: None for lower in layer.inherited("failure") for key in lower or ()}
-            own = merge({}, layer.layer["failure"])
-            layer.layer["failure"] = {**own, **{key: None for key in inherited if key not in own}}
+    """Null what a failure would inherit, such as an Xid, since blocks merge key by key."""
+    for target_edit in (edit, *edit.overriding("failure")):
+        if not get(target_edit.layer, "failure.mode"):
+            continue
+        failure = merge({}, target_edit.layer["failure"])
+        for inherited in target_edit.inherited("failure"):
+            for key in inherited or ():
+                failure.setdefault(key, None)
+        target_edit.layer["failure"] = failure
 
 
-def _nvlink_error(edit: Edit, args: Tree) -> None:
-    if not args["rate"]:
-        _heal_nvlink(edit, args)
-        return
-    links = sorted(set(args.get("links") or []))
-    edit.put("nvlink_error", {"rate": args["rate"], "links": links})
+class NvlinkErrors(Request):
+    command = "nvlink-error"
+    params = (Field("rate", RATE, required=True), Field("links", List(LINK, MAX_LINKS, loose=True)))
+
+    def __init__(self, arguments: Tree) -> None:
+        self.rate: float = arguments.get("rate") or 0
+        self.links: set[int] = set(arguments.get("links") or ())
+
+    def apply(self, edit: Edit) -> None:
+        if self.rate:
+            edit.put("nvlink_error", {"rate": self.rate, "links": sorted(self.links)})
+        else:
+            self.undo(edit)
+
+    def undo(self, edit: Edit) -> None:
+        """End the errors of the given links, or of all."""
+        failing_links = _failing_links(edit) if self.links else {}
+        if all(links <= self.links for links in failing_links.values()):
+            _heal_every_link(edit)
+            return
+        for index, links in failing_links.items():
+            gpu_edit = Edit(edit.draft, index)
+            if links <= self.links:
+                _heal_every_link(gpu_edit)
+            elif links & self.links:
+                rate = edit.draft.gpu(index).value("nvlink_error.rate")
+                gpu_edit.put("nvlink_error", {"rate": rate, "links": sorted(links - self.links)})
 
 
-def _heal_nvlink(edit: Edit, args: Tree) -> None:
-    """End the errors of the given links, or of all."""
-    healed = set(args.get("links") or ())
-    left = {}
-    for gpu in edit.gpus() if healed else ():
-        failing = gpu.value("nvlink_error.links") or edit.profile.active_links(gpu.index)
+def _failing_links(edit: Edit) -> dict[int, set[int]]:
+    failing = {}
+    for gpu in edit.gpus():
         if gpu.value("nvlink_error.rate"):
-            left[gpu.index] = set(failing)
-    if all(links <= healed for links in left.values()):
-        _heal(edit, "nvlink_error", lambda injected: injected.get("rate"), None)
-        return
-    for index, links in left.items():
-        one = Edit(edit.draft, index)
-        if links <= healed:
-            _heal_nvlink(one, {})
-        elif links & healed:
-            rate = one.gpus()[0].value("nvlink_error.rate")
-            one.put("nvlink_error", {"rate": rate, "links": sorted(links - healed)})
+            links = gpu.value("nvlink_error.links") or edit.profile.active_links(gpu.index)
+            failing[gpu.index] = set(links)
+    return failing
+
+
+def _heal_every_link(edit: Edit) -> None:
+    _heal(edit, "nvlink_error", lambda injected: injected.get("rate"), None)
 
 
 def cure_by_reset(edit: Edit) -> None:
-    """The faults that a GPU reset ends. A lost GPU cannot be reset at all."""
+    """Heal what a GPU reset ends. A lost GPU cannot be reset at all."""
     _heal_failure(edit)
-    _heal_nvlink(edit, {})
+    _heal_every_link(edit)
 
 
-def _sram_block(args: Tree) -> Tree:
-    count, counter = args["count"], SRAM_TYPES[args.get("type") or "secded"]
-    source = None if counter == "correctable" else args.get("source") or "other"
-    counters = {name: count * (name == counter) for name in enums.SRAM_COUNTERS}
+class SramErrors(Request):
+    command = "sram-ecc"
+    params = (
+        Field("count", Int(0, 1_000_000_000), required=True),
+        Field("type", Enum.of(" ".join(SRAM_TYPES))),
+        Field("source", Enum.of(" ".join(enums.SRAM_SOURCES))),
+        Field("threshold_exceeded", BOOL),
+    )
+
+    def __init__(self, arguments: Tree) -> None:
+        self.count: int = arguments.get("count") or 0
+        self.error_type: str = arguments.get("type") or "secded"
+        self.source: str | None = arguments.get("source")
+        self.threshold_exceeded = bool(arguments.get("threshold_exceeded"))
+
+    def apply(self, edit: Edit) -> None:
+        if not self.count and not self.threshold_exceeded:
+            self.undo(edit)
+            return
+        is_correctable = self.error_type == "correctable"
+        if is_correctable and self.source:
+            raise DecafError("sram-ecc: correctable errors have no source; leave that out")
+        block = _no_sram_errors()
+        for scope in ("volatile", "aggregate"):
+            block[scope][SRAM_TYPES[self.error_type]] = self.count
+        if not is_correctable:
+            block["uncorrectable_sources"][self.source or "other"] = self.count
+        block["threshold_exceeded"] = self.threshold_exceeded
+        edit.put("ecc.sram", block)
+
+    def undo(self, edit: Edit) -> None:
+        _heal(edit, "ecc.sram", lambda sram: any(flatten(sram).values()), _no_sram_errors())
+
+
+def _no_sram_errors() -> Tree:
     return {
-        "volatile": counters,
-        "aggregate": dict(counters),
-        "uncorrectable_sources": {name: count * (name == source) for name in enums.SRAM_SOURCES},
-        "threshold_exceeded": bool(args.get("threshold_exceeded")),
+        "volatile": dict.fromkeys(enums.SRAM_COUNTERS, 0),
+        "aggregate": dict.fromkeys(enums.SRAM_COUNTERS, 0),
+        "uncorrectable_sources": dict.fromkeys(enums.SRAM_SOURCES, 0),
+        "threshold_exceeded": False,
     }
 
 
-def _sram_ecc(edit: Edit, args: Tree) -> None:
-    if not args["count"] and not args.get("threshold_exceeded"):
-        _heal_sram(edit, args)
-        return
-    if args.get("type") == "correctable" and args.get("source"):
-        raise DecafError("sram-ecc: correctable errors have no source; leave that out")
-    edit.put("ecc.sram", _sram_block(args))
+class FabricHealth(Request):
+    command = "fabric-health"
+    params = (Field("conditions", List(CONDITION, 32, loose=True), required=True),)
 
+    def __init__(self, arguments: Tree) -> None:
+        self.conditions: list[str] = arguments.get("conditions") or []
 
-def _heal_sram(edit: Edit, _: Tree) -> None:
-    _heal(edit, "ecc.sram", lambda sram: any(flatten(sram).values()), _sram_block({"count": 0}))
+    def apply(self, edit: Edit) -> None:
+        if asks_to_clear(self.command, "healthy", self.conditions):
+            self.undo(edit)
+            return
+        if None in edit.inherited("fabric"):
+            lacking = [gpu for gpu in edit.gpus() if not gpu.has("fabric")]
+            edit.warn_of(lacking, "the profile has no fabric, so this adds one")
+        edit.put("fabric.health", _health_block(self.conditions))
+        # A pinned summary or mask would go on saying that all is well.
+        for pin in ("fabric.health_summary", "fabric.health_mask"):
+            edit.drop(pin)
+            if any(value is not None for value in edit.inherited(pin)):
+                edit.put(pin, None)
+
+    def undo(self, edit: Edit) -> None:
+        def is_fault(health: Tree) -> bool:
+            return any(value is True or value in MISCONFIGURATIONS for value in health.values())
+
+        edit.revert("fabric.health_summary", "fabric.health_mask")
+        if {"unhealthy", "limited_capacity"}.intersection(edit.inherited("fabric.health_summary")):
+            edit.put("fabric.health_summary", None)
+        _heal(edit, "fabric.health", is_fault, _health_block([]))
 
 
 def _health_block(conditions: list[str]) -> Tree:
@@ -140,63 +218,4 @@ def _health_block(conditions: list[str]) -> Tree:
     return {**flags, "incorrect_configuration": wrong[0] if wrong else "none"}
 
 
-def _fabric_health(edit: Edit, args: Tree) -> None:
-    if alone("fabric-health", "healthy", args["conditions"]):
-        _heal_fabric(edit, args)
-        return
-    if None in edit.inherited("fabric"):
-        lacking = (gpu for gpu in edit.gpus() if not gpu.has("fabric"))
-        edit.warn_of(lacking, "the profile has no fabric, so this adds one")
-    edit.put("fabric.health", _health_block(args["conditions"]))
-    # A pinned summary or mask would go on saying that all is well.
-    for pin in ("fabric.health_summary", "fabric.health_mask"):
-        edit.drop(pin)
-        if any(value is not None for value in edit.inherited(pin)):
-            edit.put(pin, None)
-
-
-def _heal_fabric(edit: Edit, _: Tree) -> None:
-    def is_fault(health: Tree) -> bool:
-        return any(value is True or value in MISCONFIGURATIONS for value in health.values())
-
-    edit.revert("fabric.health_summary", "fabric.health_mask")
-    if {"unhealthy", "limited_capacity"}.intersection(edit.inherited("fabric.health_summary")):
-        edit.put("fabric.health_summary", None)
-    _heal(edit, "fabric.health", is_fault, _health_block([]))
-
-
-COMMANDS = (
-    Command(
-        "fail",
-        (
-            Field("mode", enums.FAILURE_MODE, required=True),
-            Field("after_calls", COUNTER),
-            Field("xid", XID),
-        ),
-        _fail,
-        _recover,
-    ),
-    Command(
-        "nvlink-error",
-        (Field("rate", RATE, required=True), Field("links", List(LINK, MAX_LINKS, loose=True))),
-        _nvlink_error,
-        _heal_nvlink,
-    ),
-    Command(
-        "sram-ecc",
-        (
-            Field("count", Int(0, 1_000_000_000), required=True),
-            Field("type", Enum.of(" ".join(SRAM_TYPES))),
-            Field("source", Enum.of(" ".join(enums.SRAM_SOURCES))),
-            Field("threshold_exceeded", BOOL),
-        ),
-        _sram_ecc,
-        _heal_sram,
-    ),
-    Command(
-        "fabric-health",
-        (Field("conditions", List(CONDITION, 32, loose=True), required=True),),
-        _fabric_health,
-        _heal_fabric,
-    ),
-)
+COMMANDS = (Fail, NvlinkErrors, SramErrors, FabricHealth)

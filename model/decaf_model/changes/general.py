@@ -8,7 +8,7 @@ from decaf_model.base.kinds import BOOL, Kind, Reader
 from decaf_model.base.schema import Block, Field, join
 from decaf_model.base.tree import Tree, drop, get
 from decaf_model.changes import layers, settings, visibility
-from decaf_model.changes.edit import Command, Edit
+from decaf_model.changes.edit import Edit, Request
 from decaf_model.node.fault import ALL
 from decaf_model.spec.fields import DEVICE_FIELDS, MASKED_BY
 from decaf_model.spec.overrides import IDENTITY_FIX, IDENTITY_PATHS, LAYER
@@ -31,12 +31,8 @@ class Assignments(Kind):
         for key, item in items.items():
             path = join(prefix, key)
             field = LAYER.find(path)
-            nested = isinstance(item.value, dict) and item.value
-            if (
-                isinstance(item.value, dict)
-                and nested
-                and (not field or isinstance(field.kind, Block))
-            ):
+            may_be_a_block = not field or isinstance(field.kind, Block)
+            if isinstance(item.value, dict) and item.value and may_be_a_block:
                 values.update(self._collect(item.value, path, reader))
                 continue
             if any(f"{identity}.".startswith(f"{path}.") for identity in IDENTITY_PATHS):
@@ -50,81 +46,98 @@ class Assignments(Kind):
         return values
 
 
-def _set(edit: Edit, args: Tree) -> None:
-    for path, value in args["values"].items():
-        edit.put(path, value)
-    for path, value in args["values"].items():
-        _unmask(edit, path, args["values"])
-        _drop_setting(edit, path, value)
-        if any(layers.overlap(path, unreported) for unreported in UNREPORTED):
-            edit.warn(f"{path} is kept, but no NVML call reports it")
+class SetFields(Request):
+    command = "set"
+    params = (Field("values", Assignments(), required=True),)
 
+    def __init__(self, arguments: Tree) -> None:
+        self.values_by_path: dict[str, object] = arguments["values"]
 
-def _unmask(edit: Edit, path: str, values: Tree) -> None:
-    """Switch off the dynamic metric that would be read instead, unless `values` are about it."""
-    block = MASKED_BY.get(path)
-    if not block or any(layers.overlap(block, other) for other in values):
-        return
-    if any(visibility.is_masked(gpu, path, values[path]) for gpu in edit.gpus()):
-        edit.put(block, None)
+    def apply(self, edit: Edit) -> None:
+        for path, value in self.values_by_path.items():
+            edit.put(path, value)
+        for path, value in self.values_by_path.items():
+            self._unmask(edit, path)
+            _drop_setting(edit, path, value)
+            if any(layers.overlap(path, unreported) for unreported in UNREPORTED):
+                edit.warn(f"{path} is kept, but no NVML call reports it")
+
+    def _unmask(self, edit: Edit, path: str) -> None:
+        """Switch off the dynamic metric that would be read instead, unless it is being set too."""
+        block = MASKED_BY.get(path)
+        if not block or any(layers.overlap(block, other) for other in self.values_by_path):
+            return
+        if any(visibility.is_masked(gpu, path, self.values_by_path[path]) for gpu in edit.gpus()):
+            edit.put(block, None)
+
+    def undo(self, edit: Edit) -> None:
+        for path in self.values_by_path:
+            edit.revert(path)
+            if path in MASKED_BY:
+                _restore_dynamic(edit, MASKED_BY[path])
 
 
 def _drop_setting(edit: Edit, path: str, value: object) -> None:
     """Undo what an NVML setter has laid over this field since it was last given this value."""
+    draft = edit.draft
     for index in edit.indexes:
-        own = edit.draft.node.settings_of(index)
-        if path in own.values and own.shown[path] != value == edit.draft.gpu(index).value(path):
-            kept = {other: number for other, number in own.values.items() if other != path}
-            edit.draft.node = settings.with_settings(edit.draft.node, index, kept, own.layout)
-
-
-def _unset(edit: Edit, args: Tree) -> None:
-    for path in args["values"]:
-        edit.revert(path)
-        if path in MASKED_BY:
-            _restore_dynamic(edit, MASKED_BY[path])
+        old = draft.node.settings_of(index)
+        is_set_otherwise = path in old.values and old.shown[path] != value
+        if is_set_otherwise and draft.gpu(index).value(path) == value:
+            others = {other: number for other, number in old.values.items() if other != path}
+            draft.node = settings.with_settings(draft.node, index, others, old.layout)
 
 
 def _restore_dynamic(edit: Edit, block: str) -> None:
     """Switch a dynamic metric on again, once none of the readings that it masks is overridden."""
-    if edit.target != ALL and get(edit.draft.layers.get(ALL), block, {}) is None:
+    if edit.target != ALL and get(edit.draft.shared, block, {}) is None:
         edit.draft.unshare("dynamic_metrics")
-    statics = [path for path, masking in MASKED_BY.items() if masking == block]
-    for layer in (edit, *edit.overriding(block)):
-        is_off = get(layer.layer, block, {}) is None
-        if is_off and all(get(layer.layer, path) is None for path in statics):
-            drop(layer.layer, block)
+    static_paths = [path for path, masking in MASKED_BY.items() if masking == block]
+    for target_edit in (edit, *edit.overriding(block)):
+        layer = target_edit.layer
+        is_off = get(layer, block, {}) is None
+        if is_off and all(get(layer, path) is None for path in static_paths):
+            drop(layer, block)
+
+
+class Reset(Request):
+    """Stands for a replacement: the target's overrides, faults and damage go."""
+
+    command = "reset"
+    params = (Field("settings", BOOL),)
+
+    def __init__(self, arguments: Tree) -> None:
+        self.resets_settings = bool(arguments.get("settings"))
+
+    def apply(self, edit: Edit) -> None:
+        draft = edit.draft
+        if self.resets_settings:
+            _restore_settings(edit)
+        draft.replaced.add(edit.target)
+        if edit.target == ALL:
+            draft.layers.clear()
+            draft.damage.clear()
+            draft.faults.clear()
+            return
+        for block in list(draft.shared):
+            draft.unshare(block)
+        edit.layer.clear()
+        draft.damage.pop(edit.target, None)
+        draft.faults.pop(edit.target, None)
+        for entry in draft.faults.get(ALL, ()):
+            edit.warn(f"{entry.fault.name} is the node's fault, and stays; `fault remove` ends it")
+
+    def undo(self, edit: Edit) -> None:
+        self.apply(edit)
 
 
 def _restore_settings(edit: Edit) -> None:
-    """Persistence mode stays, as it follows the daemon."""
-    from decaf_model.changes import lifecycle
-
-    for index in edit.indexes:
-        own = edit.draft.node.settings_of(index).values
-        kept = {path: own[path] for path in own.keys() & {lifecycle.PERSISTENCE}}
-        edit.draft.node = settings.with_settings(edit.draft.node, index, kept, None)
-
-
-def _reset(edit: Edit, args: Tree) -> None:
+    """Drop every setting but persistence mode, which follows the daemon."""
     draft = edit.draft
-    if args.get("settings"):
-        _restore_settings(edit)
-    draft.replaced.add(edit.target)
-    if edit.target == ALL:
-        for part in (draft.layers, draft.damage, draft.faults):
-            part.clear()
-        return
-    for block in list(draft.layers.get(ALL, ())):
-        draft.unshare(block)
-    edit.layer.clear()
-    draft.damage.pop(edit.target, None)
-    draft.faults.pop(edit.target, None)
-    for entry in draft.faults.get(ALL, ()):
-        edit.warn(f"{entry.fault.name} is the node's fault, and stays; `fault remove` ends it")
+    for index in edit.indexes:
+        values = draft.node.settings_of(index).values
+        kept = {path: value for path, value in values.items() if path == settings.PERSISTENCE}
+        draft.node = settings.with_settings(draft.node, index, kept, None)
 
 
-COMMANDS = (
-    Command("set", (Field("values", Assignments(), required=True),), _set, _unset),
-    Command("reset", (Field("settings", BOOL),), _reset, _reset),
-)
+COMMANDS = (SetFields, Reset)

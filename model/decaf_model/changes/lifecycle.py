@@ -16,78 +16,78 @@ from decaf_model.node.lifecycle import CORE, FABRIC_MANAGER, NEEDS, PERSISTENCED
 from decaf_model.node.node import Node
 from decaf_model.spec.fields import VOLATILE
 
-PERSISTENCE = "persistence_mode"
-# The modes that the InfoROM holds. A pending one goes on waiting for a reset.
-_STORED = ("ecc.mode_", "dram_encryption.mode_")
+PERSISTENCE = settings.PERSISTENCE
 
 
-def _with(node: Node, **driver_state: object) -> Node:
-    return node._replace(driver_state=node.driver_state._replace(**driver_state))  # type: ignore[arg-type]
+def _with_state(node: Node, **fields: object) -> Node:
+    state = node.driver_state._replace(**fields)  # type: ignore[arg-type]
+    return node._replace(driver_state=state)
 
 
 def missing_for(node: Node, module: str | None) -> list[str]:
-    """The modules to load for this one, in order."""
+    """Return the modules to load for this one, in order."""
     if module is None or module in node.modules:
         return []
     return [*missing_for(node, NEEDS[module]), module]
 
 
 def dependents(node: Node, module: str) -> list[str]:
-    """The newest first, as the kernel lists them."""
+    """Return the modules that use this one, newest first, as the kernel lists them."""
     return [other for other in reversed(node.modules) if NEEDS[other] == module]
 
 
 def load(node: Node, module: str, now: Now) -> Node:
     if module != CORE:
-        return _with(node, modules=(*node.modules, module))
+        return _with_state(node, modules=(*node.modules, module))
     node = recovery.after_step(node, RELOAD)
     for index in node.profile.indexes:
-        node = _afresh(node, index, now)
-    removed = {index: how for index, how in node.driver_state.detached.items() if how == REMOVED}
-    node = _with(
+        node = _reinitialized(node, index, now)
+    state = node.driver_state
+    node = _with_state(
         node,
         modules=(CORE,),
         version=node.driver.staged,
-        detached=removed,
+        detached={index: how for index, how in state.detached.items() if how == REMOVED},
         crashed=(),
-        registered=node.driver_state.registered and (),
+        registered=None if state.registered is None else (),
     )
-    return recording.record_changes(
-        node._replace(history=node.history.after_driver_reload), RELOAD, now
-    )
+    node = node._replace(history=node.history.after_driver_reload)
+    return recording.record_changes(node, RELOAD, now)
 
 
-def _afresh(node: Node, index: int, now: Now) -> Node:
-    """A GPU loses its volatile counts, and the settings that the driver kept for it."""
-    edit, gpu = Edit(Draft(node, now), index), node.overridden(index)
+def _reinitialized(node: Node, index: int, now: Now) -> Node:
+    """Drop a GPU's volatile counts, and the settings that the driver kept for it."""
+    edit = Edit(Draft(node, now), index)
+    gpu = node.overridden(index)
     for field in VOLATILE:
         if scope_of(field.path) == "volatile" and gpu.number(field.path):
             edit.restore(field.path, field.default)
     node = node.with_overrides(node.overrides.with_layer(index, edit.layer))
-    stored = (*_STORED, *["mig.mode_"] * (gpu.text("architecture") == "ampere"))
-    kept = {x: each for x, each in node.settings_of(index).values.items() if x.startswith(stored)}
+    # The InfoROM holds these modes. A pending one goes on waiting for a reset.
+    modes = tuple(f"{block}.mode_" for block in settings.inforom_blocks(gpu))
+    values = node.settings_of(index).values
+    kept = {path: value for path, value in values.items() if path.startswith(modes)}
     return _with_persistence(settings.with_settings(node, index, kept, None), [index], is_on=False)
 
 
 def unload(node: Node, module: str) -> Node:
-    return _with(node, modules=tuple(other for other in node.modules if other != module))
+    return _with_state(node, modules=tuple(other for other in node.modules if other != module))
 
 
 def detach(node: Node, index: int, how: str) -> Node:
-    """It is no longer draining or persistent when it comes back."""
-    own = node.settings_of(index)
-    values = {path: value for path, value in own.values.items() if path != "draining"}
-    node = settings.with_settings(node, index, values, own.layout)
-    driver_state = node.driver_state.unregistered(index)._replace(
-        detached={**node.driver_state.detached, index: how}
-    )
-    return _with_persistence(node._replace(driver_state=driver_state), [index], is_on=False)
+    """Take a GPU from the driver. It is no longer draining or persistent when it comes back."""
+    old = node.settings_of(index)
+    values = {path: value for path, value in old.values.items() if path != "draining"}
+    node = settings.with_settings(node, index, values, old.layout)
+    node = node._replace(driver_state=node.driver_state.unregistered(index))
+    node = _with_state(node, detached={**node.driver_state.detached, index: how})
+    return _with_persistence(node, [index], is_on=False)
 
 
 def attach(node: Node, index: int) -> Node:
-    return _with(
-        node, detached={n: how for n, how in node.driver_state.detached.items() if n != index}
-    )
+    detached = dict(node.driver_state.detached)
+    detached.pop(index, None)
+    return _with_state(node, detached=detached)
 
 
 def is_persistent(node: Node, index: int) -> bool:
@@ -96,39 +96,35 @@ def is_persistent(node: Node, index: int) -> bool:
 
 def _with_persistence(node: Node, indexes: Iterable[int], *, is_on: bool) -> Node:
     for index in indexes:
-        own, gpu = node.settings_of(index), node.overridden(index)
-        values = {path: value for path, value in own.values.items() if path != PERSISTENCE}
+        old, gpu = node.settings_of(index), node.overridden(index)
+        values = {path: value for path, value in old.values.items() if path != PERSISTENCE}
         if gpu.text(PERSISTENCE) and gpu.is_enabled(PERSISTENCE) != is_on:
             values[PERSISTENCE] = int(is_on)
-        node = settings.with_settings(node, index, values, own.layout)
+        node = settings.with_settings(node, index, values, old.layout)
     return node
 
 
-def _without(node: Node, unit: str) -> Node:
-    services = {x: each for x, each in node.driver_state.services.items() if x != unit}
-    return _with(
-        node, services=services, crashed=tuple(x for x in node.driver_state.crashed if x != unit)
-    )
+def _without_unit(node: Node, unit: str) -> Node:
+    return node._replace(driver_state=node.driver_state.without_unit(unit))
 
 
 def start(node: Node, unit: str, running: Running, now: Now, *, persistent: bool) -> Node:
-    node = _with(_without(node, unit), services={**node.driver_state.services, unit: running})
+    services = {**node.driver_state.services, unit: running}
+    node = _with_state(_without_unit(node, unit), services=services)
     if unit == PERSISTENCED:
-        return _with_persistence(
-            node, filter(node.is_bound, node.profile.indexes), is_on=persistent
-        )
+        bound = [index for index in node.profile.indexes if node.is_bound(index)]
+        return _with_persistence(node, bound, is_on=persistent)
     node = recovery.after_step(node, MANAGER_RESTART)
-    return recording.record_changes(_with(node, registered=None), MANAGER_RESTART, now)
+    return recording.record_changes(_with_state(node, registered=None), MANAGER_RESTART, now)
 
 
 def stop(node: Node, unit: str) -> Node:
-    """GPUs that have joined the fabric stay in it."""
-    node = _without(node, unit)
+    """Stop a daemon. GPUs that have joined the fabric stay in it."""
+    node = _without_unit(node, unit)
     if unit == PERSISTENCED:
         return _with_persistence(node, node.profile.indexes, is_on=False)
-    return _with(
-        node, registered=tuple(filter(node.driver_state.is_registered, node.profile.indexes))
-    )
+    registered = tuple(filter(node.driver_state.is_registered, node.profile.indexes))
+    return _with_state(node, registered=registered)
 
 
 def is_ended_by_a_fault(node: Node, unit: str) -> bool:
@@ -137,6 +133,6 @@ def is_ended_by_a_fault(node: Node, unit: str) -> bool:
 
 
 def crash(node: Node, unit: str) -> Node:
-    """Persistence mode stays, so that taking the fault away leaves the node as it was."""
-    stopped = stop(node, unit) if unit == FABRIC_MANAGER else _without(node, unit)
-    return _with(stopped, crashed=(*node.driver_state.crashed, unit))
+    """End a daemon by a fault. Persistence mode stays, for when the fault is taken away."""
+    stopped = stop(node, unit) if unit == FABRIC_MANAGER else _without_unit(node, unit)
+    return _with_state(stopped, crashed=(*node.driver_state.crashed, unit))

@@ -9,7 +9,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
 from decaf_model.changes import failures, timing, visibility
-from decaf_model.changes.edit import Command, Draft, Edit
+from decaf_model.changes.edit import Draft, Edit, Request
 from decaf_model.faults import codes, entries, needs
 from decaf_model.faults.catalogue import Catalogue
 from decaf_model.node.definition import Fault
@@ -58,9 +58,9 @@ def _why_uncounted(node: Node, gpu: Gpu, path: str) -> str | None:
     return visibility.missing_hardware(node.profile, gpu.showing({path: 1}), path)
 
 
-def _entry(edit: Edit, fault: Fault, args: Tree, gpu: Target) -> FaultEntry:
-    """Return the entry that the arguments ask for, in its plainest spelling."""
-    entry = entries.entry_of(fault, {**args, "gpu": gpu})
+def _entry(edit: Edit, fault: Fault, options: FaultEntry, gpu: Target) -> FaultEntry:
+    """Return the entry that the options ask for, in its plainest spelling."""
+    entry = options._replace(gpu=gpu, fault=fault)
     mistake = entries.mistake_in(entry)
     if mistake:
         raise DecafError(mistake)
@@ -120,35 +120,6 @@ def _require_fault(draft: Draft, name: str) -> Fault:
         return Catalogue(*draft.definitions).require(name)
     except DecafError as error:
         raise DecafError(f"fault.name: {error.cause}") from None
-
-
-def _require_a_place(fault: Fault | None, args: Tree) -> None:
-    is_of_the_node = fault is not None and fault.whole_node
-    if args.get("gpu") is None and args.get("hca") is None and not is_of_the_node:
-        raise DecafError("fault.gpu: missing; give an index, all, a UUID or a PCI address")
-
-
-def _add(edit: Edit, args: Tree) -> None:
-    fault = _require_fault(edit.draft, args["name"])
-    _require_a_place(fault, args)
-    for key in _PLACES:
-        if args.get(key) is not None and key not in fault.places:
-            raise DecafError(f"{fault.name} has no {key}; leave that out")
-    if args.get("count") and not fault.is_countable:
-        raise DecafError(f"{fault.name} has no Xid to repeat; leave out the count")
-    indexes = edit.indexes
-    if fault.whole_node:
-        indexes = [edit.indexes[0]]
-        if edit.target != ALL:
-            edit.warn(f"{fault.name} affects the whole node")
-    elif edit.target == ALL and args.get("hca") is not None:
-        indexes = [edit.profile.gpu_beside(args["hca"])]
-    for index in indexes:
-        entry = _entry(edit, fault, args, ALL if fault.whole_node else index)
-        reason = why_not(edit.draft.node, edit.draft.as_set(index), entry)
-        if reason:
-            raise DecafError(reason)
-        _schedule(edit.draft, entry)
 
 
 def _schedule(draft: Draft, wanted: FaultEntry) -> None:
@@ -215,22 +186,10 @@ def _is_changed_by(draft: Draft, entry: FaultEntry, wanted: FaultEntry) -> bool:
     return entry.has_begun or _is_named_again(draft, entry)
 
 
-def _remove_fault(edit: Edit, args: Tree) -> None:
-    name = args.get("name")
-    fault = None
-    if name:
-        # Its definition may have changed or gone since it was added.
-        in_use = (entry.fault for entry in edit.draft.node.overrides.faults)
-        fault = next((other for other in in_use if other.name == name), None)
-        fault = fault or _require_fault(edit.draft, name)
-    _require_a_place(fault, args)
-    _remove(edit, fault, args)
-
-
-def _remove(edit: Edit, fault: Fault | None, args: Tree) -> None:
+def _remove(edit: Edit, fault: Fault | None, options: FaultEntry) -> None:
     """Remove each entry that has the given keys, started or not, and the `fail` for its fault."""
     keys = ("code", *_PLACES, "id", "campaign")
-    wanted = {key: args[key] for key in keys if args.get(key) is not None}
+    wanted = {key: getattr(options, key) for key in keys if getattr(options, key) is not None}
 
     def is_meant(entry: FaultEntry) -> bool:
         if fault and entry.fault.name != fault.name:
@@ -244,45 +203,101 @@ def _remove(edit: Edit, fault: Fault | None, args: Tree) -> None:
         failures.remove_failures(edit, modes)
 
 
-def _send(edit: Edit, args: Tree) -> None:
-    draft = edit.draft
-    for index in edit.indexes:
-        entry = _entry(edit, BARE_XID, args, index)
-        reason = codes.why_not(edit.profile, draft.as_set(index), entry.xid)
-        if reason:
-            raise DecafError(reason)
-        waiting = _episodes(draft.faults, entry)
-        # A campaign that is run again sends its Xids again.
-        was_sent = not entry.campaign and (index, entry.id) in draft.sent
-        if entry.id and (was_sent or waiting):
-            continue
-        if timing.was_played(draft.node, entry):
-            continue
-        timing.require_in_time(entry, draft.now)
-        twins = [other for other in waiting if other._replace(episode=None) == entry]
-        _keep(draft, entry._replace(episode=entries.free_episode(twins)))
-
-
-def _call_off_xids(edit: Edit, args: Tree) -> None:
-    _remove(edit, BARE_XID, args)
+def _options(arguments: Tree) -> FaultEntry:
+    """Return a change's options, as an entry that has yet to get its GPU and its fault."""
+    return entries.entry_of(BARE_XID, {**arguments, "gpu": ALL})
 
 
 _SENDING = (Field("count", entries.COUNT), *entries.LABELS, *entries.START)
-_FAULT_KEYS = (
-    Field("name", entries.NAME, required=True),
-    *entries.PLACES,
-    *_SENDING,
-    entries.END,
-    *entries.RECURRENCE,
-    entries.RAISED_CURE,
-)
-_XID_KEYS = (
-    Field("code", entries.CODE, required=True),
-    *entries.INSTANCE,
-    *_SENDING,
-    entries.XID_TEXT,
-)
-COMMANDS = (
-    Command("fault", _FAULT_KEYS, _add, _remove_fault),
-    Command("xid", _XID_KEYS, _send, _call_off_xids),
-)
+
+
+class AddFault(Request):
+    command = "fault"
+    params = (
+        Field("name", entries.NAME, required=True),
+        *entries.PLACES,
+        *_SENDING,
+        entries.END,
+        *entries.RECURRENCE,
+        entries.RAISED_CURE,
+    )
+
+    def __init__(self, arguments: Tree) -> None:
+        self.name: str = arguments.get("name") or ""
+        self.names_gpus = arguments.get("gpu") is not None
+        self.options = _options(arguments)
+
+    def apply(self, edit: Edit) -> None:
+        fault = _require_fault(edit.draft, self.name)
+        self._require_a_place(fault)
+        for key in _PLACES:
+            if getattr(self.options, key) is not None and key not in fault.places:
+                raise DecafError(f"{fault.name} has no {key}; leave that out")
+        if self.options.repeats and not fault.is_countable:
+            raise DecafError(f"{fault.name} has no Xid to repeat; leave out the count")
+        indexes = edit.indexes
+        if fault.whole_node:
+            indexes = [edit.indexes[0]]
+            if edit.target != ALL:
+                edit.warn(f"{fault.name} affects the whole node")
+        elif edit.target == ALL and self.options.hca is not None:
+            indexes = [edit.profile.gpu_beside(self.options.hca)]
+        for index in indexes:
+            entry = _entry(edit, fault, self.options, ALL if fault.whole_node else index)
+            reason = why_not(edit.draft.node, edit.draft.as_set(index), entry)
+            if reason:
+                raise DecafError(reason)
+            _schedule(edit.draft, entry)
+
+    def undo(self, edit: Edit) -> None:
+        fault = None
+        if self.name:
+            # Its definition may have changed or gone since it was added.
+            in_use = (entry.fault for entry in edit.draft.node.overrides.faults)
+            fault = next((other for other in in_use if other.name == self.name), None)
+            fault = fault or _require_fault(edit.draft, self.name)
+        self._require_a_place(fault)
+        _remove(edit, fault, self.options)
+
+    def _require_a_place(self, fault: Fault | None) -> None:
+        is_of_the_node = fault is not None and fault.whole_node
+        if not self.names_gpus and self.options.hca is None and not is_of_the_node:
+            raise DecafError("fault.gpu: missing; give an index, all, a UUID or a PCI address")
+
+
+class SendXid(Request):
+    command = "xid"
+    params = (
+        Field("code", entries.CODE, required=True),
+        *entries.INSTANCE,
+        *_SENDING,
+        entries.XID_TEXT,
+    )
+
+    def __init__(self, arguments: Tree) -> None:
+        self.options = _options(arguments)
+        self.needs_sent_xids = bool(self.options.id)
+
+    def apply(self, edit: Edit) -> None:
+        draft = edit.draft
+        for index in edit.indexes:
+            entry = _entry(edit, BARE_XID, self.options, index)
+            reason = codes.why_not(edit.profile, draft.as_set(index), entry.xid)
+            if reason:
+                raise DecafError(reason)
+            waiting = _episodes(draft.faults, entry)
+            # A campaign that is run again sends its Xids again.
+            was_sent = not entry.campaign and (index, entry.id) in draft.sent
+            if entry.id and (was_sent or waiting):
+                continue
+            if timing.was_played(draft.node, entry):
+                continue
+            timing.require_in_time(entry, draft.now)
+            twins = [other for other in waiting if other._replace(episode=None) == entry]
+            _keep(draft, entry._replace(episode=entries.free_episode(twins)))
+
+    def undo(self, edit: Edit) -> None:
+        _remove(edit, BARE_XID, self.options)
+
+
+COMMANDS = (AddFault, SendXid)

@@ -13,23 +13,21 @@ from decaf_model.spec.fields import GPU_INSTANCES
 
 
 def read(item: Item) -> list[Tree]:
-    """A list as in `mig.gpu_instances`, where a bare name will do for an entry."""
+    """Read a list as in `mig.gpu_instances`, where a bare name will do for an entry."""
     if isinstance(item.value, list):
-        item = Item([Item({"profile": x}) if isinstance(x.value, str) else x for x in item.value])
+        item = Item([_as_block(entry) for entry in item.value])
     return GPU_INSTANCES.read(item, "instances", Reader())
 
 
-def state_of(node: Node, index: int) -> Tree:
-    gpu = node.as_set(index)
-    return {
-        "mode": "enabled" if gpu.is_enabled("mig.mode_current") else "disabled",
-        "instances": [{"profile": x.profile, "start": x.start} for x in node.mig_layout(gpu)],
-        "devices": [device._asdict() for device in node.mig_devices(gpu)],
-    }
+def _as_block(entry: Item) -> Item:
+    return Item({"profile": entry}) if isinstance(entry.value, str) else entry
 
 
 def converge(node: Node, index: int, entries: list[Tree] | None) -> Node:
-    """None turns MIG off. A GPU that offers the wanted devices is left alone, wherever they sit."""
+    """Give a GPU these instances, or with None turn MIG off.
+
+    A GPU that offers the wanted devices is left alone, wherever they sit.
+    """
     try:
         return _converge(node, index, entries)
     except DecafError as error:
@@ -37,15 +35,19 @@ def converge(node: Node, index: int, entries: list[Tree] | None) -> Node:
 
 
 def _converge(node: Node, index: int, entries: list[Tree] | None) -> Node:
-    gpu, enable = node.as_set(index), entries is not None
+    gpu = node.as_set(index)
+    enable = entries is not None
     if enable and not gpu.mig_profiles:
         raise DecafError(mig.NO_PROFILES)
-    wanted, present = mig.arrange(gpu.mig_profiles, entries or []), node.mig_layout(gpu)
-    same = enable == gpu.is_enabled("mig.mode_current") and mig.shape(wanted) == mig.shape(present)
-    if same and gpu.text("mig.mode_pending") != ("disabled" if enable else "enabled"):
+    wanted = mig.arrange(gpu.mig_profiles, entries or [])
+    present = node.mig_layout(gpu)
+    has_the_mode = enable == gpu.is_enabled("mig.mode_current")
+    is_converged = has_the_mode and mig.shape(wanted) == mig.shape(present)
+    other_mode_is_pending = gpu.text("mig.mode_pending") == ("disabled" if enable else "enabled")
+    if is_converged and not other_mode_is_pending:
         return node
-    if not same and gpu.processes:
+    if not is_converged and gpu.processes:
         raise DecafError("it is in use; remove its processes first")
-    modes = dict.fromkeys(("mig.mode_current", "mig.mode_pending"), int(enable))
-    values = {**node.settings_of(index).values, **modes}
-    return settings.with_settings(node, index, values, present if same else wanted)
+    values = dict(node.settings_of(index).values)
+    values["mig.mode_current"] = values["mig.mode_pending"] = int(enable)
+    return settings.with_settings(node, index, values, present if is_converged else wanted)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import ClassVar
 
-from decaf_model.base.kinds import PERCENT, U32, Enum, Float, Kind
+from decaf_model.base.kinds import PERCENT, U32, Enum, Float
 from decaf_model.base.schema import Field, List
 from decaf_model.base.tree import Tree
-from decaf_model.changes.edit import Command, Edit, alone
+from decaf_model.changes.edit import Edit, Request, asks_to_clear
 from decaf_model.spec import enums
 from decaf_model.spec.fields import CELSIUS, MHZ
 
@@ -24,84 +25,127 @@ REASON = Enum.of(" ".join(("none", *enums.THROTTLE_REASONS)), aliases=REASON_ALI
 REASON.expects += f", or the short {', '.join(REASON_ALIASES)}"
 
 
-def _pin(
-    name: str,
-    param: str,
-    kind: Kind,
-    paths: str,
-    values: Callable[..., list[object]],
-    then: Callable[..., None] = lambda *_: None,
-    also_drops: str = "",
-) -> Command:
-    """A command that writes `values(argument)` to `paths`, and then calls `then`."""
+class Pin(Request):
+    """Writes a value to each of `paths`. A None there switches a dynamic metric off."""
 
-    def write(edit: Edit, args: Tree) -> None:
-        for path, value in zip(paths.split(), values(args[param])):
+    paths: ClassVar[tuple[str, ...]]
+
+    def values(self) -> Sequence[object]:
+        raise NotImplementedError
+
+    def apply(self, edit: Edit) -> None:
+        for path, value in zip(self.paths, self.values()):
             edit.put(path, value)
-        then(edit, args[param])
 
-    def undo(edit: Edit, _: Tree) -> None:
-        edit.revert(*paths.split(), *also_drops.split())
-
-    return Command(name, (Field(param, kind, required=True),), write, undo)
+    def undo(self, edit: Edit) -> None:
+        edit.revert(*self.paths)
 
 
-def _milliwatts(watts: float) -> int:
-    return round(watts * 1000)
+class PinTemperature(Pin):
+    command = "temp"
+    params = (Field("celsius", CELSIUS, required=True),)
+    paths = ("thermal.temperature_gpu_c", "dynamic_metrics.temperature")
+
+    def __init__(self, arguments: Tree) -> None:
+        self.celsius: int | None = arguments.get("celsius")
+
+    def values(self) -> Sequence[object]:
+        return [self.celsius, None]
 
 
-def _ensure_a_fan(edit: Edit, _: int) -> None:
-    fanless = [gpu.index for gpu in edit.gpus() if not gpu.number("fan.count")]
-    if len(fanless) == len(edit.indexes):
-        edit.put("fan.count", 1)
-        return
-    for index in fanless:
-        Edit(edit.draft, index).put("fan.count", 1)
+class PinPower(Pin):
+    command = "power"
+    params = (Field("watts", Float(0, U32 // 1000), required=True),)
+    paths = ("power.current_draw_mw", "dynamic_metrics.power")
+
+    def __init__(self, arguments: Tree) -> None:
+        self.watts: float = arguments.get("watts") or 0
+
+    def values(self) -> Sequence[object]:
+        return [round(self.watts * 1000), None]
 
 
-def _clear_own_reasons(edit: Edit, reasons: list[str]) -> None:
-    """Make `none` for all GPUs end the reasons that the same batch has given one of them."""
-    if "none" in reasons:
-        for one in edit.overriding("clocks_throttle_reasons"):
-            one.drop(*(f"clocks_throttle_reasons.{name}" for name in enums.THROTTLE_REASONS))
+class PinFan(Request):
+    command = "fan"
+    params = (Field("percent", PERCENT, required=True),)
+
+    def __init__(self, arguments: Tree) -> None:
+        self.percent: int | None = arguments.get("percent")
+
+    def apply(self, edit: Edit) -> None:
+        edit.put("fan.speed_percent", self.percent)
+        fanless = [gpu.index for gpu in edit.gpus() if not gpu.number("fan.count")]
+        if len(fanless) == len(edit.indexes):
+            edit.put("fan.count", 1)
+            return
+        for index in fanless:
+            Edit(edit.draft, index).put("fan.count", 1)
+
+    def undo(self, edit: Edit) -> None:
+        edit.revert("fan.speed_percent", "fan.count")
 
 
-def _reason_flags(reasons: list[str]) -> list[object]:
-    alone("throttle", "none", reasons)
-    return [reason in reasons for reason in enums.THROTTLE_REASONS]
+class PinUtilization(Pin):
+    command = "util"
+    params = (Field("percent", PERCENT, required=True),)
+    paths = ("utilization.gpu", "utilization.memory", "dynamic_metrics.utilization")
+
+    def __init__(self, arguments: Tree) -> None:
+        self.percent: int | None = arguments.get("percent")
+
+    def values(self) -> Sequence[object]:
+        return [self.percent, self.percent, None]
+
+
+class PinClocks(Pin):
+    command = "clocks"
+    params = (Field("mhz", MHZ, required=True),)
+    paths = ("clocks.sm_current", "clocks.graphics_current")
+
+    def __init__(self, arguments: Tree) -> None:
+        self.mhz: int | None = arguments.get("mhz")
+
+    def values(self) -> Sequence[object]:
+        return [self.mhz, self.mhz]
+
+
+class PinThrottleReasons(Pin):
+    command = "throttle"
+    params = (Field("reasons", List(REASON, 32, loose=True), required=True),)
+    paths = tuple(f"clocks_throttle_reasons.{reason}" for reason in enums.THROTTLE_REASONS)
+
+    def __init__(self, arguments: Tree) -> None:
+        self.reasons: list[str] = arguments.get("reasons") or []
+
+    def values(self) -> Sequence[object]:
+        return [reason in self.reasons for reason in enums.THROTTLE_REASONS]
+
+    def apply(self, edit: Edit) -> None:
+        clears = asks_to_clear(self.command, "none", self.reasons)
+        super().apply(edit)
+        if clears:  # For all GPUs, that also ends the reasons that this batch has given one.
+            for gpu_edit in edit.overriding("clocks_throttle_reasons"):
+                gpu_edit.drop(*self.paths)
+
+
+class PinPerformanceState(Pin):
+    command = "pstate"
+    params = (Field("pstate", enums.PSTATE, required=True),)
+    paths = ("performance_state",)
+
+    def __init__(self, arguments: Tree) -> None:
+        self.pstate: str | None = arguments.get("pstate")
+
+    def values(self) -> Sequence[object]:
+        return [self.pstate]
 
 
 COMMANDS = (
-    _pin(
-        "temp",
-        "celsius",
-        CELSIUS,
-        "thermal.temperature_gpu_c dynamic_metrics.temperature",
-        lambda celsius: [celsius, None],
-    ),
-    _pin(
-        "power",
-        "watts",
-        Float(0, U32 // 1000),
-        "power.current_draw_mw dynamic_metrics.power",
-        lambda watts: [_milliwatts(watts), None],
-    ),
-    _pin("fan", "percent", PERCENT, "fan.speed_percent", lambda n: [n], _ensure_a_fan, "fan.count"),
-    _pin(
-        "util",
-        "percent",
-        PERCENT,
-        "utilization.gpu utilization.memory dynamic_metrics.utilization",
-        lambda percent: [percent, percent, None],
-    ),
-    _pin("clocks", "mhz", MHZ, "clocks.sm_current clocks.graphics_current", lambda n: [n, n]),
-    _pin(
-        "throttle",
-        "reasons",
-        List(REASON, 32, loose=True),
-        " ".join(f"clocks_throttle_reasons.{reason}" for reason in enums.THROTTLE_REASONS),
-        _reason_flags,
-        _clear_own_reasons,
-    ),
-    _pin("pstate", "pstate", enums.PSTATE, "performance_state", lambda pstate: [pstate]),
+    PinTemperature,
+    PinPower,
+    PinFan,
+    PinUtilization,
+    PinClocks,
+    PinThrottleReasons,
+    PinPerformanceState,
 )

@@ -12,72 +12,95 @@ from decaf_model.node.settings import GpuSettings
 from decaf_model.spec import mig
 from decaf_model.spec.fields import SETTABLE
 
+PERSISTENCE = "persistence_mode"
+
 
 def with_settings(
     node: Node, index: int, values: Mapping[str, int], layout: mig.Layout | None
 ) -> Node:
-    paths = [*values, *[mig.LAYOUT] * (layout is not None)]
-    own = GpuSettings(values, layout, {path: _beneath(node, index, path) for path in paths})
-    return node._replace(
-        settings={n: x for n, x in {**node.settings, index: own}.items() if x.inherited}
-    )
-
-
-def current(node: Node) -> Node:
-    """The node without the settings that a later profile or override has replaced."""
-    settings = {}
-    for index, own in node.settings.items():
-        if index not in node.profile.indexes:
-            continue
-        kept = {path: x for path, x in own.inherited.items() if x == _beneath(node, index, path)}
-        if kept:
-            values = {path: value for path, value in own.values.items() if path in kept}
-            settings[index] = GpuSettings(values, own.layout if mig.LAYOUT in kept else None, kept)
+    """Replace one GPU's settings, and note what each of them now lies over."""
+    paths = list(values)
+    if layout is not None:
+        paths.append(mig.LAYOUT)
+    settings = dict(node.settings)
+    if paths:
+        inherited = {path: _inherited(node, index, path) for path in paths}
+        settings[index] = GpuSettings(values, layout, inherited)
+    else:
+        settings.pop(index, None)
     return node._replace(settings=settings)
 
 
-def after_driver_reload(node: Node) -> Node:
-    """Only what the InfoROM holds stays, and a pending mode takes effect.
+def current(node: Node) -> Node:
+    """Drop the settings that a later profile or override has replaced."""
+    settings = {}
+    for index, old in node.settings.items():
+        if index not in node.profile.indexes:
+            continue
+        unchanged = {}
+        for path, inherited in old.inherited.items():
+            if inherited == _inherited(node, index, path):
+                unchanged[path] = inherited
+        if unchanged:
+            values = {path: value for path, value in old.values.items() if path in unchanged}
+            layout = old.layout if mig.LAYOUT in unchanged else None
+            settings[index] = GpuSettings(values, layout, unchanged)
+    return node._replace(settings=settings)
 
-    That is the ECC and DRAM encryption modes, and on Ampere the MIG mode. `node` has no buckets.
+
+def inforom_blocks(gpu: Gpu) -> list[str]:
+    """Return the blocks whose modes the GPU's InfoROM holds."""
+    blocks = ["ecc", "dram_encryption"]
+    if gpu.text("architecture") == "ampere":
+        blocks.append("mig")
+    return blocks
+
+
+def after_driver_reload(node: Node) -> Node:
+    """Keep only what the InfoROM holds, and put pending modes into effect.
+
+    `node` has no layers of overrides.
     """
     reloaded = node._replace(settings={})
     for index in node.settings.keys() & node.profile.indexes:
-        gpu, own, values = node.profile.gpus[index], node.settings[index], {}
-        for block in ("ecc", "dram_encryption", *["mig"] * (gpu.text("architecture") == "ampere")):
+        gpu, old = node.profile.gpus[index], node.settings[index]
+        values = {}
+        for block in inforom_blocks(gpu):
             pending = f"{block}.mode_pending"
-            same_card = own.inherited.get(pending, [None])[0] == gpu.name
-            if same_card and own.shown[pending] != gpu.value(pending):
-                values[pending] = values[f"{block}.mode_current"] = own.values[pending]
+            if pending not in old.inherited:
+                continue
+            card_name, *_ = old.inherited[pending]
+            if card_name == gpu.name and old.shown[pending] != gpu.value(pending):
+                values[pending] = values[f"{block}.mode_current"] = old.values[pending]
         reloaded = with_settings(reloaded, index, values, None)
     return reloaded
 
 
 def after_gpu_reset(node: Node, index: int) -> Node:
-    """The field table says which settings go and which modes take effect. MIG instances go."""
-    own, gpu = node.settings_of(index), node.overridden(index)
-    values = dict(own.values)
+    """Drop a GPU's volatile settings and MIG instances, and put pending modes into effect."""
+    old, gpu = node.settings_of(index), node.overridden(index)
+    values = dict(old.values)
     for field in SETTABLE:
         if field.volatile:
             values.pop(field.path, None)
         elif field.pending:
-            paths = field.path, field.pending
-            now, then = (values.get(x, _encoded(field, gpu.value(x))) for x in paths)
-            if now is not None and then is not None and now != then:
-                values.update(dict.fromkeys(paths, then))
-    node = with_settings(node, index, values, own.layout)
-    had_instances = own.layout or node.mig_layout(gpu)
+            mode = values.get(field.path, _encoded(field, gpu.value(field.path)))
+            pending = values.get(field.pending, _encoded(field, gpu.value(field.pending)))
+            if mode is not None and pending is not None and mode != pending:
+                values[field.path] = values[field.pending] = pending
+    node = with_settings(node, index, values, old.layout)
+    had_instances = old.layout or node.mig_layout(gpu)
     return with_settings(node, index, values, ()) if had_instances else node
 
 
-def _beneath(node: Node, index: int, path: str) -> list[object]:
-    gpu, layers = (
-        node.overridden(index),
-        Gpu(node.overrides.all, node.overrides.devices.get(index, {})),
-    )
-    # MIG profiles are named after the card's memory.
-    card = ("memory.total_bytes", "mig.max_gpu_instances", "architecture") * (path == mig.LAYOUT)
-    return [gpu.name, gpu.value(path), layers.value(path), *map(gpu.value, card)]
+def _inherited(node: Node, index: int, path: str) -> list[object]:
+    """Return the card's name and all else whose change ends a setting of this path."""
+    gpu = node.overridden(index)
+    overrides = Gpu(node.overrides.all, node.overrides.devices.get(index, {}))
+    inherited = [gpu.name, gpu.value(path), overrides.value(path)]
+    if path == mig.LAYOUT:  # MIG profiles are named after the card's memory.
+        inherited += map(gpu.value, ("memory.total_bytes", "mig.max_gpu_instances", "architecture"))
+    return inherited
 
 
 def _encoded(field: Field, value: object) -> int | None:

@@ -105,20 +105,24 @@ def _hidden_by_a_power_limit(node: Node, gpu: Gpu, path: str) -> str | None:
 
 
 def _overridden_values(node: Node, index: int) -> Tree:
-    own = node.overrides.devices.get(index, {})
-    return flatten(merge(merge({}, node.overrides.all), own))
+    gpu_layer = node.overrides.devices.get(index, {})
+    return flatten(merge(merge({}, node.overrides.all), gpu_layer))
 
 
 def _new_values(before: Node, after: Node) -> Iterator[tuple[int, Tree]]:
     """Yield each GPU whose overrides give it a value that they did not, with those by path."""
     old, new = before.overrides, after.overrides
-    is_shared_new = old.all != new.all
+    shared_has_changed = old.all != new.all
     for index in after.profile.indexes:
-        if not is_shared_new and old.devices.get(index) == new.devices.get(index):
+        if not shared_has_changed and old.devices.get(index) == new.devices.get(index):
             continue
-        had, has = _overridden_values(before, index), _overridden_values(after, index)
-        if values := {path: value for path, value in has.items() if had.get(path) != value}:
-            yield index, values
+        old_values = _overridden_values(before, index)
+        changed = {}
+        for path, value in _overridden_values(after, index).items():
+            if old_values.get(path) != value:
+                changed[path] = value
+        if changed:
+            yield index, changed
 
 
 def _refusal(gpu: Gpu, path: str, reason: str) -> DecafError:

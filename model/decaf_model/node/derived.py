@@ -1,4 +1,4 @@
-"""The values that follow from a GPU's other fields, worked out once so that C only reads."""
+"""The values that follow from a GPU's other fields, worked out once for every client."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from decaf_model.node.gpu import Gpu
 from decaf_model.spec import enums
 
 YES, NO = 1, 2  # How a fabric health mask spells a condition. 0 is "not supported".
-PARTITION_SHIFT = 12
+_CONDITION_CODES: dict[object, int] = {True: YES, False: NO}
+MISCONFIGURATION_SHIFT, PARTITION_SHIFT = 8, 12
 _DRAW_OF = {
     "power.average_draw_mw": "power.current_draw_mw",
     "power.module.average_draw_mw": "power.module.draw_mw",
@@ -16,7 +17,7 @@ _DRAW_OF = {
 
 
 def leaves(device: Tree, driver_version: str) -> Tree:
-    """A GPU's fields by path, with those that are implied."""
+    """Return a GPU's fields by path, with those that are implied."""
     values = flatten(device)
     if "gsp_firmware" in device:
         values.setdefault("gsp_firmware.version", driver_version)
@@ -34,23 +35,18 @@ def leaves(device: Tree, driver_version: str) -> Tree:
         values.update(_ecc_totals(values))
     if "fabric" in device:
         values.update(_fabric_health(device["fabric"]))
-    if "supported_clocks.memory_clocks" in values:
-        clocks = values["supported_clocks.memory_clocks"]
-        values["supported_clocks.memory_clocks"] = (
-            _clocks(clocks) if isinstance(clocks, list) else clocks
-        )
     return values
 
 
-def stale_averages(made: Gpu, now: Gpu) -> list[str]:
-    """A profile's average draw belongs to the profile's draw, and goes once that has changed."""
-    return [
-        average
-        for average, draw in _DRAW_OF.items()
-        if now.number(average) is not None
-        and now.number(average) == made.number(average)
-        and now.value(draw) != made.value(draw)
-    ]
+def stale_averages(in_profile: Gpu, gpu: Gpu) -> list[str]:
+    """Return the paths of the profile's average draws whose own draw has changed since."""
+    stale = []
+    for average, draw in _DRAW_OF.items():
+        value = gpu.number(average)
+        is_the_profiles = value is not None and value == in_profile.number(average)
+        if is_the_profiles and gpu.value(draw) != in_profile.value(draw):
+            stale.append(average)
+    return stale
 
 
 def throttle_mask(device: Tree) -> int:
@@ -61,7 +57,7 @@ def throttle_mask(device: Tree) -> int:
 
 
 def power_draw(values: Tree) -> int:
-    """The mean draw in mW. The dynamic one keeps within the limits."""
+    """Return the mean draw in mW. The dynamic one keeps within the limits."""
 
     def number(path: str) -> int | None:
         value = values.get(path)
@@ -74,16 +70,17 @@ def power_draw(values: Tree) -> int:
 
 
 def mean_power_draw(values: Tree, cap: int | None) -> float:
-    """The mean of the noisy, clamped draw, so that energy is the integral of what clients read.
+    """Return the mean of the noisy, clamped draw, so that energy is the integral of the readings.
 
-    `cap` is a limit that a setter made. native/nvml/api/power.c has the same sum.
+    `cap` is a limit that a setter made. The library has the same sum.
     """
     path = "dynamic_metrics.power.base_mw"
     base, variance = values.get(path), values.get("dynamic_metrics.power.variance_mw")
     ceiling = 2**32 if cap is None else cap
     if not (isinstance(base, int) and variance):
         return min(power_draw(values), ceiling)
-    least, most = (min(power_draw({**values, path: end}), ceiling) for end in (0, 2**32))
+    least = min(power_draw({**values, path: 0}), ceiling)
+    most = min(power_draw({**values, path: 2**32}), ceiling)
 
     def area(draw: int) -> float:
         inside = min(max(draw, least), most)
@@ -93,7 +90,7 @@ def mean_power_draw(values: Tree, cap: int | None) -> float:
 
 
 def _ecc_totals(values: Tree) -> Tree:
-    """A total is never below the sum of its parts."""
+    """Return the ECC totals by path. None is below the sum of its parts."""
     totals = {}
     for scope in ("volatile", "aggregate"):
         for bits, sram in (("single_bit", "correctable"), ("double_bit", "uncorrectable")):
@@ -112,34 +109,41 @@ def _ecc_totals(values: Tree) -> Tree:
 def _fabric_health(fabric: Tree) -> Tree:
     mask = fabric.get("health_mask")
     if mask is None:
-        health = fabric.get("health", {})
-        conditions = [health.get(name, False) for name in enums.FABRIC_CONDITIONS]
-        codes = [{True: YES, False: NO}.get(condition, 0) for condition in conditions]
-        codes.append(
-            enums.MISCONFIGURATION.codes.get(health.get("incorrect_configuration", "none"), 0)
-        )
-        mask = sum(code << 2 * place for place, code in enumerate(codes))
-        mask |= {True: YES, False: NO}.get(health.get("partition_assigned"), 0) << PARTITION_SHIFT
+        mask = _health_mask(fabric.get("health", {}))
     elif mask == NOT_AVAILABLE:
         mask = 0
     summary = fabric.get("health_summary", "auto")
     if summary == "auto":
-        degraded, *faults = (mask >> shift & 3 == YES for shift in (0, 2, 4, 6))
-        if any(faults) or mask >> 8 & 0xF > 1:
-            summary = "unhealthy"
-        else:
-            summary = "limited_capacity" if degraded else "healthy" if mask else "not_supported"
+        summary = _health_summary(mask)
     elif summary == NOT_AVAILABLE:
         summary = "not_supported"
     return {"fabric.health_mask": mask, "fabric.health_summary": summary}
 
 
-def _clocks(memory_clocks: list[Tree]) -> list[Tree]:
-    expanded = []
-    for clock in memory_clocks:
-        graphics, span = clock.get("graphics_clocks"), clock.get("graphics_range")
-        if span and not graphics:
-            steps = min(1024, int((span["max"] + 0.999 - span["min"]) / span["step"]) + 1)
-            graphics = [int(span["min"] + n * span["step"]) for n in reversed(range(steps))]
-        expanded.append({"freq_mhz": clock["freq_mhz"], "graphics_clocks": graphics})
-    return expanded
+def _health_mask(health: Tree) -> int:
+    mask = 0
+    for place, condition in enumerate(enums.FABRIC_CONDITIONS):
+        mask |= _CONDITION_CODES.get(health.get(condition, False), 0) << 2 * place
+    misconfiguration = health.get("incorrect_configuration", "none")
+    mask |= enums.MISCONFIGURATION.codes.get(misconfiguration, 0) << MISCONFIGURATION_SHIFT
+    return mask | _CONDITION_CODES.get(health.get("partition_assigned"), 0) << PARTITION_SHIFT
+
+
+def _health_summary(mask: int) -> str:
+    is_degraded, *other_conditions = (mask >> shift & 3 == YES for shift in (0, 2, 4, 6))
+    is_misconfigured = mask >> MISCONFIGURATION_SHIFT & 0xF > 1
+    if any(other_conditions) or is_misconfigured:
+        return "unhealthy"
+    if is_degraded:
+        return "limited_capacity"
+    return "healthy" if mask else "not_supported"
+
+
+def with_graphics_clocks(memory_clock: Tree) -> Tree:
+    """Return a memory clock with its range of graphics clocks as a list, highest first."""
+    graphics = memory_clock.get("graphics_clocks")
+    span = memory_clock.get("graphics_range")
+    if span and not graphics:
+        steps = min(1024, int((span["max"] + 0.999 - span["min"]) / span["step"]) + 1)
+        graphics = [int(span["min"] + step * span["step"]) for step in reversed(range(steps))]
+    return {"freq_mhz": memory_clock["freq_mhz"], "graphics_clocks": graphics}

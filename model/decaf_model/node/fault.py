@@ -132,7 +132,7 @@ class FaultEntry(NamedTuple):
 
     @property
     def label(self) -> str:
-        """Return the key as text, by which the state file names its timer."""
+        """Return the key as text, by which entries are sorted and told to have been played."""
         parts: list[object] = [self.gpu, self.fault.name]
         for field in _LABELLED_BY_VALUE:
             if getattr(self, field) is not None:
@@ -249,7 +249,7 @@ class FaultEntry(NamedTuple):
         return document
 
 
-# Stored timers have labels in this form, so a new option goes at the end of the second list.
+# A node stores checksums of labels, so a new option goes at the end of the second list.
 _LABELLED_BY_VALUE = (
     "link",
     "hca",

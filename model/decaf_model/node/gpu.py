@@ -22,10 +22,16 @@ class Process(NamedTuple):
     fields: Tree
 
     @classmethod
-    def of(cls, given: Tree) -> Process:
-        ids = given.get("gpu_instance_id"), given.get("compute_instance_id")
-        name, memory = given.get("name") or "", given.get("used_memory_mib") or 0
-        return cls(given["pid"], name, given.get("type") != "G", memory, *ids, given)
+    def of(cls, fields: Tree) -> Process:
+        return cls(
+            pid=fields["pid"],
+            name=fields.get("name") or "",
+            is_compute=fields.get("type") != "G",
+            memory_mib=fields.get("used_memory_mib") or 0,
+            gpu_instance_id=fields.get("gpu_instance_id"),
+            compute_instance_id=fields.get("compute_instance_id"),
+            fields=fields,
+        )
 
 
 class Gpu:
@@ -36,10 +42,11 @@ class Gpu:
         self._blocks: Tree = {}
 
     def under(self, *layers: Tree) -> Gpu:
+        """Return the GPU with these layers laid over its own."""
         return Gpu(*self._layers, *layers) if any(layers) else self
 
     def showing(self, values: Tree) -> Gpu:
-        """With these values, by path. None removes one."""
+        """Return the GPU with these values, by path. None removes one."""
         patch: Tree = {}
         for path, value in values.items():
             if value is not None or self.has(path):
@@ -47,33 +54,41 @@ class Gpu:
         return self.under(patch)
 
     def value(self, path: str) -> Any:
-        """As a profile spells it, or None. It is for code that passes a value on unread."""
+        """Return a value as a profile spells it, or None. It is for code that passes it on."""
         key, _, rest = path.partition(".")
         if key not in self._blocks:
-            found = None
-            for upper in (layer[key] for layer in self._layers if key in layer):
-                found = merge(found or {}, upper) if isinstance(upper, dict) else upper
-            self._blocks[key] = found
+            self._blocks[key] = self._merged_block(key)
         return get(self._blocks[key], rest) if rest else self._blocks[key]
+
+    def _merged_block(self, key: str) -> Any:
+        block = None
+        for layer in self._layers:
+            if key in layer:
+                upper = layer[key]
+                block = merge(block or {}, upper) if isinstance(upper, dict) else upper
+        return block
 
     @functools.cached_property
     def fields(self) -> Tree:
-        return functools.reduce(merge, self._layers, Tree())
+        """Return all its fields, to be read only. The lowest layer must hold no None."""
+        return functools.reduce(merge, self._layers)
 
     def has(self, path: str) -> bool:
         return self.value(path) is not None
 
     def number(self, path: str) -> int | None:
-        found = self.value(path)
-        return found if isinstance(found, int) else None
+        value = self.value(path)
+        return value if isinstance(value, int) else None
 
     def count(self, path: str) -> int | None:
-        """A counter is 0 until it is given. It is None if it is N/A, or its block is not there."""
-        return self.number(path) if self.has(path) else 0 if self.has(top_of(path)) else None
+        """Return a counter: 0 until it is given, and None if it is N/A or its block is absent."""
+        if self.has(path):
+            return self.number(path)
+        return 0 if self.has(top_of(path)) else None
 
     def text(self, path: str) -> str | None:
-        found = self.value(path)
-        return found if isinstance(found, str) and found != NOT_AVAILABLE else None
+        value = self.value(path)
+        return value if isinstance(value, str) and value != NOT_AVAILABLE else None
 
     def is_enabled(self, path: str) -> bool:
         return self.text(path) == "enabled"
@@ -108,7 +123,7 @@ class Gpu:
 
     @property
     def processes(self) -> list[Process]:
-        return [Process.of(given) for given in self.value("processes") or ()]
+        return [Process.of(fields) for fields in self.value("processes") or ()]
 
 
 def top_of(path: str) -> str:

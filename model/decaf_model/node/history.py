@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree
+from decaf_model.node.health import FailureMode
 
 RING_SIZE = 1024
 
@@ -24,17 +25,20 @@ class RateCounter(NamedTuple):
 
 
 class GpuCounters(NamedTuple):
-    """
-    levels:    for each event that a change raises, the values that were last seen, unless all
-               were 0. It is empty until the GPU has been published.
-    failure:   what the failure in force was given, and the id by which clients tell it is new.
-    accounted: the accounting records, as the state file has them.
+    """What one GPU's next publish starts from.
+
+    levels:     for each event that a change raises, the values that were last seen, unless all
+                were 0. It is empty until the GPU has been published.
+    action:     the recovery action that was last announced.
+    failure_id: by this, clients tell that `failure` is new.
+    accounted:  the accounting records, as the state file has them.
     """
 
     rate_counters: Mapping[str, RateCounter] = {}
     levels: Mapping[int, list[int]] = {}
     action: int = 0
-    failure: tuple[list[object], int] | None = None
+    failure: FailureMode | None = None
+    failure_id: int = 0
     accounted: tuple[Mapping[str, int], ...] = ()
     accounting_cleared_us: int = 0
 
@@ -82,29 +86,45 @@ class EventHistory(NamedTuple):
     def of(self, index: int) -> GpuCounters:
         return self.gpus.get(index, NO_COUNTERS)
 
-    def with_counters(self, index: int, past: GpuCounters) -> EventHistory:
-        return self._replace(gpus={**self.gpus, index: past})
+    def with_counters(self, index: int, counters: GpuCounters) -> EventHistory:
+        return self._replace(gpus={**self.gpus, index: counters})
 
     @property
     def messages(self) -> list[Message]:
-        return [*map(Message._make, json.loads(b"[%b]" % b",".join(self.ring.splitlines())))]
+        records = json.loads(b"[" + b",".join(self.ring.splitlines()) + b"]")
+        return [_message(record) for record in records]
 
     def with_storms_ended(self, is_cured: Callable[[Message], bool]) -> EventHistory:
-        if self.ring.count(b", 1]\n") == self.ring.count(b"\n"):
-            return self  # Nothing repeats.
-        messages = (
-            x._replace(detail={**x.detail, "ended": True}) if x.repeats > 1 and is_cured(x) else x
-            for x in self.messages
-        )
+        """Cut short the repeats of the messages whose fault has been cured."""
+        if b'"repeats": ' not in self.ring:
+            return self
+        messages = []
+        for message in self.messages:
+            if message.repeats > 1 and is_cured(message):
+                messages.append(message._replace(detail={**message.detail, "ended": True}))
+            else:
+                messages.append(message)
         return self._replace(ring=encoded(messages))
 
     @property
     def after_driver_reload(self) -> EventHistory:
-        """Counters and faults start afresh. Events stay, for clients that have yet to read them."""
+        """Return a history with only the events, for clients that have yet to read them."""
         return EventHistory(
             events=self.events, last_dropped=self.last_dropped, last_id=self.last_id
         )
 
 
 def encoded(messages: Iterable[Message]) -> bytes:
-    return "".join(f"{json.dumps(message)}\n" for message in messages).encode()
+    """Return a line of JSON for each message. One that does not repeat has no `repeats`."""
+    lines = []
+    for message in messages:
+        record = message._asdict()
+        if message.repeats == 1:
+            del record["repeats"]
+        lines.append(json.dumps(record) + "\n")
+    return "".join(lines).encode()
+
+
+def _message(record: Tree) -> Message:
+    detail, repeats = record.get("detail", {}), record.get("repeats", 1)
+    return Message(record["sequence"], record["gpu"], record["what"], detail, repeats)

@@ -18,20 +18,42 @@ def held_bytes(processes: Iterable[Process]) -> int:
 
 
 def memory(profile: Profile, gpu: Gpu, processes: Sequence[Process]) -> dict[str, int]:
-    """Used and free memory. A profile's `used_bytes` already counts the profile's own processes."""
-    used, free = (gpu.count(f"memory.{key}_bytes") for key in ("used", "free"))
+    """Return used and free memory by path, if these processes change them."""
+    used = gpu.count("memory.used_bytes")
+    free = gpu.count("memory.free_bytes")
     if used is None or free is None:
         return {}
+    # A profile's `used_bytes` already counts the profile's own processes.
     counted = min(used, held_bytes(profile.gpus[gpu.index].processes))
     more = min(free, held_bytes(processes) - counted)
     return {"memory.used_bytes": used + more, "memory.free_bytes": free - more} if more else {}
 
 
 def working(idle: Gpu, jobs: Sequence[Tree]) -> Gpu:
-    """The GPU under these processes. Its readings rise in step with their summed utilisation."""
-    busy, memory_busy = (min(100, sum(job[key] for job in jobs)) for key in ("sm_util", "mem_util"))
-    if not busy:
+    """Return the GPU under these processes. Its readings rise with their summed utilisation."""
+    percent_busy = min(100, sum(job["sm_util"] for job in jobs))
+    if not percent_busy:
         return idle
+    readings = _power_and_heat(idle, percent_busy)
+    at_any_load = {
+        "utilization.gpu": percent_busy,
+        "utilization.memory": min(100, sum(job["mem_util"] for job in jobs)),
+        "clocks_throttle_reasons.gpu_idle": False,
+        "clocks.graphics_current": idle.number("clocks.graphics_max"),
+        "clocks.sm_current": idle.number("clocks.sm_max"),
+        "clocks.memory_current": idle.number("clocks.memory_max"),
+    }
+    for path, value in at_any_load.items():
+        if value is not None and idle.count(path) is not None:
+            readings[path] = value
+    if idle.text("performance_state"):
+        readings["performance_state"] = "P0"
+    readings["dynamic_metrics.utilization"] = None
+    return idle.showing(readings)
+
+
+def _power_and_heat(idle: Gpu, percent_busy: int) -> Tree:
+    """Return the readings that lie between their idle values and those at full load."""
     milliwatts = int((idle.number("power.default_limit_mw") or 0) * FULL_DRAW)
     celsius = (idle.number("thermal.slowdown_threshold_c") or 0) - FULL_MARGIN_C
     at_full_load = {
@@ -41,33 +63,21 @@ def working(idle: Gpu, jobs: Sequence[Tree]) -> Gpu:
         "thermal.temperature_memory_c": celsius,
         "dynamic_metrics.temperature.base_c": celsius,
     }
-    shown: Tree = {
-        path: least + max(0, most - least) * busy // 100
-        for path, most in at_full_load.items()
-        if (least := idle.number(path)) is not None
-    }
-    module, draw = idle.number("power.module.draw_mw"), idle.number("power.current_draw_mw")
-    if module is not None and draw is not None:
-        shown["power.module.draw_mw"] = module + shown["power.current_draw_mw"] - draw
-    at_any_load = {
-        "utilization.gpu": busy,
-        "utilization.memory": memory_busy,
-        "clocks_throttle_reasons.gpu_idle": False,
-        **{f"clocks.{x}_current": idle.number(f"clocks.{x}_max") for x in ("graphics", "sm")},
-        "clocks.memory_current": idle.number("clocks.memory_max"),
-    }
-    shown.update(
-        (path, value)
-        for path, value in at_any_load.items()
-        if value is not None and idle.count(path) is not None
-    )
-    if idle.text("performance_state"):
-        shown["performance_state"] = "P0"
-    return idle.showing({**shown, "dynamic_metrics.utilization": None})
+    readings: Tree = {}
+    for path, highest in at_full_load.items():
+        lowest = idle.number(path)
+        if lowest is not None:
+            readings[path] = lowest + max(0, highest - lowest) * percent_busy // 100
+    module_draw = idle.number("power.module.draw_mw")
+    idle_draw = idle.number("power.current_draw_mw")
+    if module_draw is not None and idle_draw is not None:
+        rise = readings["power.current_draw_mw"] - idle_draw
+        readings["power.module.draw_mw"] = module_draw + rise
+    return readings
 
 
 def named_device(process: Process, devices: Sequence[mig.MigDevice]) -> mig.MigDevice | None:
-    """The first that has the ids which the process names, if it names any."""
+    """Return the first device that has the ids which the process names, if it names any."""
     for device in devices:
         is_in_it = process.gpu_instance_id in (None, device.gpu_instance_id)
         if is_in_it and process.compute_instance_id in (None, device.compute_instance_id):
@@ -76,5 +86,5 @@ def named_device(process: Process, devices: Sequence[mig.MigDevice]) -> mig.MigD
 
 
 def device_of(process: Process, devices: Sequence[mig.MigDevice]) -> mig.MigDevice | None:
-    """Under MIG a process runs on the device that it names, or else on the first."""
+    """Return the MIG device that a process runs on: the one that it names, or else the first."""
     return named_device(process, devices) or next(iter(devices), None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -20,7 +19,8 @@ from decaf_model.spec import mig
 
 
 class DriverSetup(NamedTuple):
-    """
+    """How the agent has set the driver up.
+
     loaded:       False once the agent has stopped, so that new clients find no driver.
     follow_dev:   whether clients list only the GPUs that their /dev has.
     fabric_ready: False until the fabric manager's init delay is over.
@@ -43,7 +43,8 @@ class DriverSetup(NamedTuple):
 
 
 class Node(NamedTuple):
-    """
+    """A node, with all that has been done to it.
+
     timers:          by the `key` of an entry.
     clock:           the boot that they count in, and its monotonic clock's zero as a date.
     config_stamp:    a checksum of the config.yaml that was staged with the profile, if one was.
@@ -68,31 +69,29 @@ class Node(NamedTuple):
     played: tuple[int, ...] = ()
 
     def with_overrides(self, overrides: Overrides) -> Node:
-        return (
-            self
-            if overrides == self.overrides
-            else self._replace(overrides=overrides, unsaved=True)
-        )
+        if overrides == self.overrides:
+            return self
+        return self._replace(overrides=overrides, unsaved=True)
 
     def with_jobs(self, jobs: Iterable[Job]) -> Node:
         return self._replace(driver_state=self.driver_state._replace(jobs=tuple(jobs)))
 
     def overridden(self, index: int) -> Gpu:
-        """One GPU before its named faults: the profile, its load, `all`, then its own bucket."""
-        own = self.overrides.devices.get(index, {})
+        """Return a GPU before its named faults: the profile, its load, `all`, then its layer."""
         gpu = self.profile.gpus[index]
-        if not self.driver_state.jobs or not (real := self.driver_state.processes_on(index)):
-            return gpu.under(self.overrides.all, own)
-        gpu = load.working(gpu, self.driver_state.allocated_on(index)).under(
-            self.overrides.all, own
-        )
-        return gpu.under({"processes": [*(gpu.value("processes") or ()), *real]})
+        layers = self.overrides.all, self.overrides.devices.get(index, {})
+        real_processes = self.driver_state.processes_on(index)
+        if not real_processes:
+            return gpu.under(*layers)
+        gpu = load.working(gpu, self.driver_state.allocated_on(index)).under(*layers)
+        declared_processes = gpu.value("processes") or []
+        return gpu.under({"processes": declared_processes + real_processes})
 
     def settings_of(self, index: int) -> GpuSettings:
         return self.settings.get(index, NO_SETTINGS)
 
     def as_set(self, index: int) -> Gpu:
-        """The same, with its settings."""
+        """Return a GPU before its named faults, with its overrides and its settings."""
         return self.overridden(index).showing(self.settings_of(index).shown)
 
     def health(self, index: int) -> health.GpuHealth:
@@ -100,9 +99,12 @@ class Node(NamedTuple):
 
     @property
     def symptoms(self) -> Symptoms:
-        """Those of the faults that affect the whole node."""
-        own = (x.stage(self.profile).symptoms for x in self.overrides.in_force() if x.gpu == ALL)
-        return functools.reduce(Symptoms.worst, own, NO_SYMPTOMS)
+        """Return the symptoms of the faults that affect the whole node."""
+        symptoms = NO_SYMPTOMS
+        for entry in self.overrides.faults:
+            if entry.gpu == ALL and not entry.is_waiting:
+                symptoms = symptoms.worst(entry.stage(self.profile).symptoms)
+        return symptoms
 
     @property
     def modules(self) -> tuple[str, ...]:
@@ -110,12 +112,12 @@ class Node(NamedTuple):
 
     @property
     def driver_version(self) -> str:
-        """That of the loaded modules."""
+        """Return the version of the loaded modules."""
         return self.driver_state.version or self.profile.driver_version
 
     @property
     def installed_version(self) -> str:
-        """That of the files on the disk, which new clients have."""
+        """Return the version of the files on the disk, which new clients have."""
         version = self.driver.staged or self.profile.driver_version
         if self.symptoms.version_mismatch and version == self.driver_version:
             branch, _, patch = version.rpartition(".")
@@ -123,16 +125,16 @@ class Node(NamedTuple):
         return version
 
     def is_bound(self, index: int) -> bool:
-        """Whether the driver has the GPU, which may since have been lost."""
+        """Return whether the driver has the GPU, which may since have been lost."""
         is_attached = self.modules and index not in self.driver_state.detached
         return bool(is_attached) and not self.health(index).symptoms.missing
 
     def mig_layout(self, gpu: Gpu) -> mig.Layout:
-        """`gpu` is one of the node's, with its overrides."""
-        own = self.settings_of(gpu.index)
-        if not gpu.showing(own.shown).is_enabled("mig.mode_current"):
+        """Return the MIG instances of one of the node's GPUs, which has its overrides."""
+        settings = self.settings_of(gpu.index)
+        if not gpu.showing(settings.shown).is_enabled("mig.mode_current"):
             return ()
-        return mig.declared(gpu.fields) if own.layout is None else own.layout
+        return mig.declared(gpu.fields) if settings.layout is None else settings.layout
 
     def mig_devices(self, gpu: Gpu) -> list[mig.MigDevice]:
         layout = self.mig_layout(gpu)

@@ -6,7 +6,7 @@ import functools
 from typing import NamedTuple
 
 from decaf_model.base.errors import DecafError
-from decaf_model.base.tree import Tree, get
+from decaf_model.base.tree import Tree, get, merge
 from decaf_model.node.gpu import Gpu
 from decaf_model.spec import nvlink
 from decaf_model.spec.infiniband import adapters
@@ -35,12 +35,13 @@ class Profile:
         return hash(self.driver_version)
 
     def number(self, path: str) -> int | None:
-        found = get(self.document, path)
-        return found if isinstance(found, int) else None
+        value = get(self.document, path)
+        return value if isinstance(value, int) else None
 
     @functools.cached_property
     def gpus(self) -> list[Gpu]:
-        return [Gpu(self.document["device_defaults"], own) for own in self.document["devices"]]
+        defaults = merge({}, self.document["device_defaults"])
+        return [Gpu(defaults, device) for device in self.document["devices"]]
 
     @functools.cached_property
     def has_failures(self) -> bool:
@@ -49,19 +50,23 @@ class Profile:
 
     @functools.cached_property
     def index_by_word(self) -> dict[str, int]:
-        """By what a user may call a GPU, in lower case."""
-        uuids = enumerate(device["uuid"].lower() for device in self.document["devices"])
-        return {word: n for n, uuid in reversed([*uuids]) for word in (uuid, f"{n:02}", str(n))}
+        """Return the GPUs' indexes by all that a user may call them, in lower case."""
+        indexes: dict[str, int] = {}
+        for index, device in enumerate(self.document["devices"]):
+            for word in (device["uuid"].lower(), f"{index:02}", str(index)):
+                indexes.setdefault(word, index)
+        return indexes
 
     @functools.cached_property
     def index_by_bus_id(self) -> dict[str, int]:
         return {device["pci"]["bus_id"]: device["index"] for device in self.document["devices"]}
 
     def root_of(self, bus_id: str) -> RootComplex:
-        """What is no GPU sits under the first."""
+        """Return the root complex of a device. What is no GPU sits under the first."""
         roots = self.document["pcie_topology"]["root_complexes"]
         number = next((n for n, root in enumerate(roots) if bus_id in root["devices"]), 0)
-        return RootComplex(number, *map(roots[number].get, ("id", "numa_node", "cpu_affinity")))
+        root = roots[number]
+        return RootComplex(number, root.get("id"), root.get("numa_node"), root.get("cpu_affinity"))
 
     @property
     def switches(self) -> list[str]:
@@ -69,7 +74,7 @@ class Profile:
 
     @property
     def switch_device_id(self) -> int:
-        """0 for the generations of switch that are not on the host's bus."""
+        """Return the switches' PCI id, or 0 for a generation that is not on the host's bus."""
         return nvlink.SWITCH_DEVICE_IDS.get(self.number("nvlink.version") or 0, 0)
 
     def links(self, index: int) -> list[nvlink.NvLink]:
@@ -85,7 +90,7 @@ class Profile:
         return adapters.count(self.document)
 
     def adapters_beside(self, index: int) -> range:
-        """GPUs share adapters where there are fewer of those."""
+        """Return the numbers of a GPU's adapters. GPUs share them where there are fewer."""
         count, gpus = self.adapter_count, len(self.indexes)
         first = index * count // gpus
         return range(first, min(count, max(first + 1, (index + 1) * count // gpus)))

@@ -12,11 +12,11 @@ from decaf_model.spec.fields import DEVICE
 
 
 class GpuSettings(NamedTuple):
-    """A setting lies over the overrides until what is beneath it changes: the last writer wins.
+    """A setting lies over the overrides until what it inherits changes: the last writer wins.
 
-    values:  by field path, as the state file encodes them.
-    layout:  the MIG instances, once they have been changed.
-    beneath: what the profile and the overrides had under each of those, when it was set.
+    values:    by field path, as the state file encodes them.
+    layout:    the MIG instances, once they have been changed.
+    inherited: what the profile and the overrides had under each of those, when it was set.
     """
 
     values: Mapping[str, int]
@@ -25,7 +25,7 @@ class GpuSettings(NamedTuple):
 
     @property
     def shown(self) -> Tree:
-        """The values as a profile spells them."""
+        """Return the values as a profile spells them."""
         return {path: _decode(path, value) for path, value in self.values.items()}
 
 

@@ -22,87 +22,116 @@ from decaf_model.statefile.layout import ABSENT, TOUCHED
 
 
 def adopt(node: Node, buffer: bytes, now: Now) -> Node:
-    top = layout.NODE.unpack(buffer[layout.SNAPSHOT.size : layout.HEAP_AT])
-    for index, slots in enumerate(layout.GPU.listed(buffer, top["gpus"])):
-        if (touched := slots["touched"]) <= 0:
-            continue
-        past = _past(node, index, slots, buffer)
-        for scope in ("volatile", "aggregate"):
-            if touched & TOUCHED[scope.upper()]:
-                node = recovery.counts_cleared(node, index, scope)
-        if touched & TOUCHED["RESET"]:
-            before = node.health(index).gpu.count(recovery.LIFETIME_ERRORS) or 0
-            errors = max(0, slots[recovery.LIFETIME_ERRORS] - before)
-            node, past = recovery.after_reset(node, index, errors, now), past._replace(failure=None)
-        if touched & TOUCHED["COUNTERS"]:
-            node = _with_counters(node, index, slots, now)
-        node = _with_settings(_with_steps(node, index, slots, now), index, slots, buffer)
-        node = node._replace(history=node.history.with_counters(index, past))
-        was_reset = slots["reset_us"] > 0
-        node = (
-            recording.record_changes(node, RESET, now._replace(wall=slots["reset_us"] / 1e6))
-            if was_reset
-            else recording.record_changes(node, "nvml", now)
-        )
+    """Return the node with what the library has changed in this buffer."""
+    node_slots = layout.NODE.unpack(buffer[layout.SNAPSHOT.size : layout.HEAP_AT])
+    for index, slots in enumerate(layout.GPU.listed(buffer, node_slots["gpus"])):
+        if slots["touched"] > 0:
+            node = _adopt_gpu(node, index, slots, buffer, now)
     return node
 
 
-def _with_steps(node: Node, index: int, slots: Tree, now: Now) -> Node:
-    """A library of an older release does not say who it is."""
-    name = struct.pack("<qq", slots["setter_name"], slots["setter_name_end"]).partition(b"\0")[0]
-    pid, uid = (max(-1, slots[key]) for key in ("setter_pid", "setter_uid"))
-    actor, noted = Actor(pid, uid, name.decode(errors="replace")), node.journal_state
+def _adopt_gpu(node: Node, index: int, slots: Tree, buffer: bytes, now: Now) -> Node:
+    touched = slots["touched"]
+    counters = _counters(node, index, slots, buffer)
+    for scope in ("volatile", "aggregate"):
+        if touched & TOUCHED[scope.upper()]:
+            node = recovery.counts_cleared(node, index, scope)
+    if touched & TOUCHED["RESET"]:
+        errors_before = node.health(index).gpu.count(recovery.LIFETIME_ERRORS) or 0
+        new_errors = max(0, slots[recovery.LIFETIME_ERRORS] - errors_before)
+        node = recovery.after_reset(node, index, new_errors, now)
+        counters = counters._replace(failure=None)
+    if touched & TOUCHED["COUNTERS"]:
+        node = _with_ecc_counts(node, index, slots, now)
+    node = _with_steps(node, index, slots, now)
+    node = _with_settings(node, index, slots, buffer)
+    node = node._replace(history=node.history.with_counters(index, counters))
     if slots["reset_us"] > 0:
-        noted = noted.with_step(
-            Step(RESET, actor, index), now._replace(wall=slots["reset_us"] / 1e6)
-        )
-    if (is_draining := slots["draining"] == 1) != node.as_set(index).is_enabled("draining"):
-        noted = noted.with_step(Step("drain" if is_draining else "undrain", actor, index), now)
-    return node._replace(journal_state=noted)
+        return recording.record_changes(node, RESET, _time_of_reset(slots, now))
+    return recording.record_changes(node, "nvml", now)
 
 
-def _past(node: Node, index: int, slots: Tree, buffer: bytes) -> GpuCounters:
-    past, seed = node.history.of(index), node.profile.number("nvlink.defaults.counter_seed") or 0
-    links, rate_counters = layout.LINK.listed(buffer, slots["links"]), dict(past.rate_counters)
-    for prefix, row in (("", slots), *((f"{n}/", link) for n, link in enumerate(links))):
-        for name, value in row.items():
-            if isinstance(value, list) and prefix + name in rate_counters:
-                base, rate, since = value
-                rate_counters[prefix + name] = RateCounter(
-                    base - seed * (name == "traffic_kib"), rate, since
-                )
-    # The next error counts from the cleared level.
-    cleared = {event: gpu_row.levels(slots, paths) for event, paths in recorder.ECC_WATCHES.items()}
-    return past._replace(
+def _time_of_reset(slots: Tree, now: Now) -> Now:
+    return now._replace(wall=slots["reset_us"] / 1e6)
+
+
+def _setter(slots: Tree) -> Actor:
+    """Return the process that called the setter. Its ids are -1 if its library did not say."""
+    padded_name = struct.pack("<qq", slots["setter_name"], slots["setter_name_end"])
+    name = padded_name.partition(b"\0")[0].decode(errors="replace")
+    return Actor(max(-1, slots["setter_pid"]), max(-1, slots["setter_uid"]), name)
+
+
+def _with_steps(node: Node, index: int, slots: Tree, now: Now) -> Node:
+    """Record a reset and a drain as steps for the journal."""
+    journal_state = node.journal_state
+    if slots["reset_us"] > 0:
+        step = Step(RESET, _setter(slots), index)
+        journal_state = journal_state.with_step(step, _time_of_reset(slots, now))
+    is_draining = slots["draining"] == 1
+    if is_draining != node.as_set(index).is_enabled("draining"):
+        step = Step("drain" if is_draining else "undrain", _setter(slots), index)
+        journal_state = journal_state.with_step(step, now)
+    return node._replace(journal_state=journal_state)
+
+
+def _counters(node: Node, index: int, slots: Tree, buffer: bytes) -> GpuCounters:
+    """Return the GPU's counters as the library has left them."""
+    counters = node.history.of(index)
+    slots_by_counter = dict(slots)
+    for number, link in enumerate(layout.LINK.listed(buffer, slots["links"])):
+        slots_by_counter.update({f"{number}/{name}": value for name, value in link.items()})
+    rate_counters = dict(counters.rate_counters)
+    for name in rate_counters.keys() & slots_by_counter.keys():
+        base, rate, since = slots_by_counter[name]
+        if name.endswith("/traffic_kib"):
+            base -= node.profile.number("nvlink.defaults.counter_seed") or 0
+        rate_counters[name] = RateCounter(base, rate, since)
+    levels = dict(counters.levels)
+    for event, paths in recorder.ECC_WATCHES.items():
+        levels[event] = gpu_row.levels(
+            slots, paths
+        )  # The next error counts from the cleared level.
+    return counters._replace(
         rate_counters=rate_counters,
-        levels={**past.levels, **cleared},
+        levels=levels,
         accounting_cleared_us=slots["accounting_cleared_us"],
     )
 
 
-def _with_counters(node: Node, index: int, slots: Tree, now: Now) -> Node:
-    edit, shown = Edit(Draft(node, now), index), node.health(index).gpu
+def _with_ecc_counts(node: Node, index: int, slots: Tree, now: Now) -> Node:
+    """Override the ECC counts that the library has changed."""
+    edit = Edit(Draft(node, now), index)
+    shown = node.health(index).gpu
     for field in fields.DEVICE_FIELDS:
-        path, count = field.path, slots.get(field.path, ABSENT)
+        path = field.path
+        count = slots.get(path, ABSENT)
         if not path.startswith(("ecc.errors.", "ecc.sram.")) or count == ABSENT:
             continue
         before = shown.number(path)
-        # A total that nobody set follows its parts.
-        if count == (before or 0) or (before is None and path.endswith(".total")):
+        follows_its_parts = before is None and path.endswith(".total")
+        if count == (before or 0) or follows_its_parts:
             continue
         if count and before:
-            count -= before - (node.overridden(index).number(path) or 0)
+            added_by_faults = before - (node.overridden(index).number(path) or 0)
+            count -= added_by_faults
         edit.restore(path, count or field.default)
     return edit.draft.finished()
 
 
 def _with_settings(node: Node, index: int, slots: Tree, buffer: bytes) -> Node:
-    given = {field.path: slots[f"set.{field.path}"] for field in fields.SETTABLE}
-    values = {path: value for path, value in given.items() if value != ABSENT}
+    values = {}
+    for field in fields.SETTABLE:
+        value = slots[f"set.{field.path}"]
+        if value != ABSENT:
+            values[field.path] = value
     node = settings.with_settings(node, index, values, node.settings_of(index).layout)
     gpu = node.overridden(index)
-    tables = (layout.numbers(buffer, slots[key]) for key in ("mig_instances", "mig_computes"))
-    instances = partitions.decode(gpu.mig_profiles, *tables)
+    instances = partitions.decode(
+        gpu.mig_profiles,
+        layout.numbers(buffer, slots["mig_instances"]),
+        layout.numbers(buffer, slots["mig_computes"]),
+    )
     if slots["touched"] & TOUCHED["MIG"] or instances != node.mig_layout(gpu):
         return settings.with_settings(node, index, values, instances)
     return node

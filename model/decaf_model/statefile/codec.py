@@ -1,16 +1,20 @@
 """A node as the JSON that the state file carries for the next writer, who then parses no YAML.
 
-Its keys are only ever added to, so that a release can take over from a newer one after a rollback.
-The history's two rings follow the JSON as they are, and the JSON has their sizes.
+Every record goes by key. A reader ignores the keys that it does not know, and takes the default
+for those that are absent, so a release may add a key without a new VERSION. The events follow the
+JSON's line as they are, in the library's own records.
 """
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from decaf_model.base.running import Running
 from decaf_model.base.tree import Tree
 from decaf_model.node.fault import FaultEntry, Timer
+from decaf_model.node.health import FailureMode
 from decaf_model.node.history import EventHistory, GpuCounters, RateCounter
 from decaf_model.node.lifecycle import DriverState, Job
 from decaf_model.node.node import DriverSetup, Node
@@ -19,18 +23,17 @@ from decaf_model.node.profile import Profile
 from decaf_model.node.records import Injection, JournalRecord, JournalState, documents_of
 from decaf_model.node.settings import GpuSettings
 from decaf_model.spec import mig
+from decaf_model.statefile import migration
+from decaf_model.statefile.compiler import Compiled
 
-_MARKS = ("origin", "origin_wall_us", "last_id", "loaded_after", "last_dropped")
-_OF_A_PAST = ("action", "fault", "accounted", "accounting_cleared")
-# Older releases read these fields of a job by position, and no more. The others go by key.
-_JOB_BY_POSITION = ("running", "gpus", "fields", "pending_kill", "allocated")
-_JOB_BY_KEY = tuple(name for name in Job._fields if name not in _JOB_BY_POSITION)
+VERSION = 2
+_NamedTuple = TypeVar("_NamedTuple", bound=tuple[Any, ...])
 
 
-def encode(node: Node, heap: tuple[int, int]) -> bytes:
-    """`heap` is for the compiler."""
-    history, journal_state = node.history, node.journal_state
-    kept: Tree = {
+def encode(compiled: Compiled) -> bytes:
+    node = compiled.node
+    stored: Tree = {
+        "version": VERSION,
         "name": node.name,
         "profile": node.profile.document,
         "overrides": node.overrides.document(),
@@ -38,175 +41,201 @@ def encode(node: Node, heap: tuple[int, int]) -> bytes:
         "overrides_stamp": node.overrides_stamp,
         "unsaved": node.unsaved,
         **node.driver._asdict(),
-        "driver": {index: _of_settings(own) for index, own in node.settings.items()},
-        "in_force": [each.document() for each in journal_state.in_force],
-        "backlog": documents_of(journal_state.unflushed),
-        "sequence": journal_state.sequence,
-        "history": {
-            **{name: getattr(history, name) for name in _MARKS},
-            "last_unsaid": history.last_unlogged,
-            "events": len(history.events),
-            "messages": len(history.ring),
-            "kept": _of_pasts(history),
-        },
-        "heap": heap,
+        "driver": {index: _settings_to_json(settings) for index, settings in node.settings.items()},
+        "driver_state": _driver_state_to_json(node.driver_state),
+        "in_force": [injection.document() for injection in node.journal_state.in_force],
+        "backlog": documents_of(node.journal_state.unflushed),
+        "sequence": node.journal_state.sequence,
+        "history": _history_to_json(node.history),
+        "played": node.played,
+        "heap_end": compiled.heap_end,
+        "heap_limit": compiled.heap_limit,
     }
-    if node.driver_state != DriverState():
-        kept["life"] = _of_life(node.driver_state)
     if node.overrides.faults:
         from decaf_model.faults import entries
 
-        kept["fault_definitions"] = entries.definitions_for_state(node.overrides)
-    if node.played:
-        kept["played"] = node.played
+        stored["fault_definitions"] = entries.definitions_for_state(node.overrides)
     if node.clock:
-        timers = {entry.label: timer for entry, timer in node.timers.items()}
-        kept["timers"] = {label: timer[:2] for label, timer in timers.items()}
-        kept["timer_requests"] = {label: timer[2:] for label, timer in timers.items()}
-        kept["timers_boot"], kept["timers_epoch"] = node.clock
-    line = json.dumps(kept, separators=(",", ":"), check_circular=False).encode()
-    return b"".join((line, b"\n", history.events, history.ring))
+        stored["fault_timers"] = _timers_to_json(node)
+        stored["timers_boot"], stored["timers_epoch"] = node.clock
+    migration.add_keys_for_rollback(stored)
+    line = json.dumps(stored, separators=(",", ":"), check_circular=False).encode()
+    return b"".join((line, b"\n", node.history.events))
 
 
-def decode(text: bytes) -> tuple[Node, tuple[int, int]]:
-    line, _, rings = text.partition(b"\n")
-    kept = json.loads(line)
-    past, overrides = kept["history"], _overrides(kept["overrides"], kept.get("fault_definitions"))
-    events, ring = rings[: past["events"]], rings[past["events"] :]
-    marks = {name: past[name] for name in _MARKS}
-    in_force, unflushed = kept.get("in_force", ()), kept.get("backlog", ())
+def decode(text: bytes) -> Compiled | None:
+    """Return the node and its heap's bounds, with no records. A newer VERSION gives None."""
+    line, _, tail = text.partition(b"\n")
+    stored = json.loads(line)
+    if stored.get("version", 1) > VERSION:
+        return None
+    migration.upgrade(stored, tail)
+    overrides = _overrides(stored)
+    timers = _timers(stored, overrides.faults)
+    gpu_settings = stored.get("driver", {})
     node = Node(
-        kept["name"],
-        Profile(kept["profile"]),
-        overrides,
-        {int(index): _settings(own) for index, own in kept.get("driver", {}).items()},
-        _timers(kept, overrides.faults) if "timers" in kept else {},
-        (kept["timers_boot"], kept["timers_epoch"]) if "timers" in kept else None,
-        DriverSetup(**{name: kept[name] for name in DriverSetup._fields if name in kept}),
-        JournalState(
-            tuple(map(Injection.read, in_force)),
-            unflushed=tuple(map(JournalRecord.read, unflushed)),
-            sequence=kept.get("sequence", 0),
-        ),
-        EventHistory(
-            _pasts(past["kept"]),
-            events=events,
-            ring=ring,
-            last_unlogged=past["last_unsaid"],
-            **marks,
-        ),
-        kept["config_stamp"],
-        kept["overrides_stamp"],
-        kept.get("unsaved", False),
-        _life(kept["life"]) if "life" in kept else DriverState(),
-        played=tuple(kept.get("played", ())),
+        name=stored["name"],
+        profile=Profile(stored["profile"]),
+        overrides=overrides,
+        settings={int(index): _settings(record) for index, record in gpu_settings.items()},
+        timers=timers,
+        clock=(stored["timers_boot"], stored["timers_epoch"]) if timers else None,
+        driver=_by_key(DriverSetup, stored),
+        journal_state=_journal_state(stored),
+        history=_history(stored["history"], tail),
+        config_stamp=stored.get("config_stamp"),
+        overrides_stamp=stored.get("overrides_stamp"),
+        unsaved=stored.get("unsaved", False),
+        driver_state=_driver_state(stored.get("driver_state", {})),
+        played=tuple(stored.get("played", ())),
     )
-    end, limit = kept.get("heap", (0, 0))
-    return node, (end, limit)
+    return Compiled(node, b"", stored.get("heap_end", 0), stored.get("heap_limit", -1))
 
 
-def _overrides(given: Tree, definitions: Tree | None) -> Overrides:
-    devices = {int(index): own for index, own in given.get("devices", {}).items()}
-    if "faults" not in given and "damage" not in given:
-        return Overrides(given.get("all", {}), devices, {}, ())
+def _by_key(record_type: type[_NamedTuple], record: Tree, **decoded: object) -> _NamedTuple:
+    """Make a NamedTuple from the keys that it knows. `decoded` has those that JSON cannot hold."""
+    names: tuple[str, ...] = record_type._fields  # type: ignore[attr-defined]
+    known = {name: record[name] for name in names if name in record}
+    return record_type(**{**known, **decoded})
+
+
+def _overrides(stored: Tree) -> Overrides:
+    document = stored.get("overrides", {})
+    shared = document.get("all", {})
+    devices = {int(index): layer for index, layer in document.get("devices", {}).items()}
+    if "faults" not in document and "damage" not in document:
+        return Overrides(shared, devices, {}, ())
     from decaf_model.faults import entries
 
-    faults = entries.from_state(given.get("faults", []), definitions)
-    return Overrides(
-        given.get("all", {}), devices, entries.damage_of(given.get("damage", {})), faults
+    faults = entries.from_state(document.get("faults", []), stored.get("fault_definitions"))
+    return Overrides(shared, devices, entries.damage_of(document.get("damage", {})), faults)
+
+
+def _journal_state(stored: Tree) -> JournalState:
+    return JournalState(
+        in_force=tuple(map(Injection.read, stored.get("in_force", ()))),
+        unflushed=tuple(map(JournalRecord.read, stored.get("backlog", ()))),
+        sequence=stored.get("sequence", 0),
     )
 
 
-def _of_life(driver_state: DriverState) -> Tree:
-    jobs = [[getattr(job, name) for name in _JOB_BY_POSITION] for job in driver_state.jobs]
-    details = [{name: getattr(job, name) for name in _JOB_BY_KEY} for job in driver_state.jobs]
-    return {**driver_state._asdict(), "jobs": jobs, "job_details": details}
+def _timers_to_json(node: Node) -> list[Tree]:
+    """Return a record for each timer. Its `fault` is the number of its entry in the overrides."""
+    records = []
+    for number, entry in enumerate(node.overrides.faults):
+        timer = node.timers.get(entry.key)
+        if timer:
+            records.append({"fault": number, **timer._asdict()})
+    return records
 
 
-def _jobs(driver_state: Tree) -> tuple[Job, ...]:
-    jobs = []
-    all_details = driver_state.get("job_details") or [{}] * len(driver_state["jobs"])
-    for values, details in zip(driver_state["jobs"], all_details):
-        record = dict(zip(_JOB_BY_POSITION, values))
-        record.update(running=Running(*record["running"]), gpus=tuple(record["gpus"]))
-        record.update({name: details[name] for name in _JOB_BY_KEY if name in details})
-        jobs.append(Job(**record))
-    return tuple(jobs)
+def _timers(stored: Tree, faults: tuple[FaultEntry, ...]) -> dict[FaultEntry, Timer]:
+    records = stored.get("fault_timers", ())
+    return {faults[record["fault"]].key: _by_key(Timer, record) for record in records}
 
 
-def _life(kept: Tree) -> DriverState:
-    return DriverState(
-        tuple(kept["modules"]),
-        kept["version"],
-        {int(index): how for index, how in kept["detached"].items()},
-        {unit: Running(*running) for unit, running in kept["services"].items()},
-        tuple(kept["crashed"]),
-        None if kept["registered"] is None else tuple(kept["registered"]),
-        _jobs(kept),
-    )
-
-
-def _timers(kept: Tree, faults: tuple[FaultEntry, ...]) -> dict[FaultEntry, Timer]:
-    labelled, requests = ((x.key, x.label) for x in faults), kept.get("timer_requests", {})
+def _driver_state_to_json(state: DriverState) -> Tree:
     return {
-        key: Timer(*kept["timers"][label], *requests.get(label, ()))
-        for key, label in labelled
-        if label in kept["timers"]
+        **state._asdict(),
+        "services": {unit: running._asdict() for unit, running in state.services.items()},
+        "jobs": [{**job._asdict(), "running": job.running._asdict()} for job in state.jobs],
     }
 
 
-def _of_settings(own: GpuSettings) -> Tree:
-    kept: Tree = {"set": own.values, "under": own.inherited}
-    if own.layout is not None:
-        kept["mig"] = [
-            {**x._asdict(), "compute": [each._asdict() for each in x.compute]} for x in own.layout
-        ]
-    return kept
-
-
-def _settings(kept: Tree) -> GpuSettings:
-    layout = (
-        mig.Instance(
-            x["profile"], x["start"], tuple(mig.ComputeInstance(**y) for y in x["compute"])
-        )
-        for x in kept.get("mig", ())
+def _driver_state(record: Tree) -> DriverState:
+    state = _by_key(DriverState, record)
+    services = record.get("services", {})
+    return state._replace(
+        modules=tuple(state.modules),
+        detached={int(index): how for index, how in state.detached.items()},
+        services={unit: _by_key(Running, running) for unit, running in services.items()},
+        crashed=tuple(state.crashed),
+        registered=None if state.registered is None else tuple(state.registered),
+        jobs=tuple(map(_job, record.get("jobs", ()))),
     )
-    return GpuSettings(kept["set"], tuple(layout) if "mig" in kept else None, kept["under"])
 
 
-def _of_pasts(history: EventHistory) -> Tree:
-    kept: Tree = {}
-    for index, past in history.gpus.items():
-        for name, accrual in past.rate_counters.items():
-            kept[f"{index}/{name}"] = accrual
-        for event, levels in past.levels.items():
-            kept[f"{index}/event{event}"] = levels
-        if any(rest := past[2:]):
-            values = zip(_OF_A_PAST, (past.action and [past.action], *rest[1:]))
-            kept.update({f"{index}/{name}": value for name, value in values if value})
-    return kept
-
-
-def _pasts(kept: Tree) -> dict[int, GpuCounters]:
-    by_gpu: dict[str, Tree] = {}
-    for key, value in kept.items():
-        index, _, name = key.partition("/")
-        by_gpu.setdefault(index, {})[name] = value
-    return {int(index): _past(own) for index, own in by_gpu.items()}
-
-
-def _past(own: Tree) -> GpuCounters:
-    action, failure, accounted, cleared = (own.pop(name, None) for name in _OF_A_PAST)
-    rate_counters, levels = {}, {}
-    for name, value in own.items():
-        if name.startswith("event"):
-            levels[int(name[5:])] = value
-        else:
-            rate_counters[name] = RateCounter._make(value)
-    rest = (
-        action[0] if action else 0,
-        failure and tuple(failure),
-        tuple(accounted or ()),
-        cleared or 0,
+def _job(record: Tree) -> Job:
+    return _by_key(
+        Job, record, running=_by_key(Running, record["running"]), gpus=tuple(record["gpus"])
     )
-    return GpuCounters(rate_counters, levels, *rest)
+
+
+def _settings_to_json(settings: GpuSettings) -> Tree:
+    record: Tree = {"set": settings.values, "under": settings.inherited}
+    if settings.layout is not None:
+        record["mig"] = [_instance_to_json(instance) for instance in settings.layout]
+    return record
+
+
+def _settings(record: Tree) -> GpuSettings:
+    layout = tuple(map(_instance, record["mig"])) if "mig" in record else None
+    return GpuSettings(record.get("set", {}), layout, record.get("under", {}))
+
+
+def _instance_to_json(instance: mig.Instance) -> Tree:
+    return {**instance._asdict(), "compute": [compute._asdict() for compute in instance.compute]}
+
+
+def _instance(record: Tree) -> mig.Instance:
+    compute = tuple(_by_key(mig.ComputeInstance, inner) for inner in record.get("compute", ()))
+    return _by_key(mig.Instance, record, compute=compute)
+
+
+def _history_to_json(history: EventHistory) -> Tree:
+    return {
+        "origin": history.origin,
+        "origin_wall_us": history.origin_wall_us,
+        "last_id": history.last_id,
+        "loaded_after": history.loaded_after,
+        "last_dropped": history.last_dropped,
+        "last_unsaid": history.last_unlogged,
+        "events": len(history.events),
+        "message_lines": history.ring.decode(),
+        "gpus": {index: _counters_to_json(counters) for index, counters in history.gpus.items()},
+    }
+
+
+def _history(record: Tree, tail: bytes) -> EventHistory:
+    return _by_key(
+        EventHistory,
+        record,
+        gpus={int(index): _counters(counters) for index, counters in record["gpus"].items()},
+        events=tail[: record.get("events", 0)],
+        ring=record.get("message_lines", "").encode(),
+        last_unlogged=record.get("last_unsaid", 0),
+    )
+
+
+def _counters_to_json(counters: GpuCounters) -> Tree:
+    """Return only what differs from the defaults, as every publish writes this for every GPU."""
+    rates = {}
+    for name, (base, rate, since) in counters.rate_counters.items():
+        rates[name] = {"base": base, "rate": rate, "since": since}
+    record: Tree = {"rate_counters": rates, "levels": counters.levels}
+    if counters.action:
+        record["action"] = counters.action
+    if counters.failure:
+        record["failure"] = counters.failure._asdict()
+        record["failure_id"] = counters.failure_id
+    if counters.accounted:
+        record["accounted"] = counters.accounted
+    if counters.accounting_cleared_us:
+        record["accounting_cleared_us"] = counters.accounting_cleared_us
+    return record
+
+
+def _counters(record: Tree) -> GpuCounters:
+    rates: Mapping[str, Tree] = record.get("rate_counters", {})
+    return GpuCounters(
+        rate_counters={
+            name: RateCounter(counter["base"], counter["rate"], counter["since"])
+            for name, counter in rates.items()
+        },
+        levels={int(event): values for event, values in record.get("levels", {}).items()},
+        action=record.get("action", 0),
+        failure=_by_key(FailureMode, record["failure"]) if "failure" in record else None,
+        failure_id=record.get("failure_id", 0),
+        accounted=tuple(record.get("accounted", ())),
+        accounting_cleared_us=record.get("accounting_cleared_us", 0),
+    )

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree, get
+from decaf_model.node.fault import ALL
 from decaf_model.node.history import GpuCounters
 from decaf_model.node.node import Node
 from decaf_model.statefile import layout, partitions, reset_steps
 from decaf_model.statefile.announcing import announce
-from decaf_model.statefile.gpu_row import Row
-from decaf_model.statefile.layout import GPU, HEAP_AT, NODE, SNAPSHOT, Heap, Own, offset_of
+from decaf_model.statefile.gpu_row import GpuRow
+from decaf_model.statefile.layout import GPU, HEAP_AT, NODE, SNAPSHOT, Heap, PackedList, offset_of
 from decaf_model.statefile.recorder import GpuRecorder, Recorder
 
 # NVML numbers the generations 1.0, 2.0, 2.2, 3.0, 3.1, 4.0, 5.0, 6.0 from 1.
@@ -25,6 +26,7 @@ NVLINK_VERSIONS = {1: 1, 2: 2, 3: 4, 4: 6, 5: 7, 6: 8}
 DRIVER_NOT_LOADED, LIB_RM_VERSION_MISMATCH = 9, 18
 SPARE_HEAP_BYTES = 4 << 10
 _SPAN = struct.Struct("<Q")
+_EDITED_LINK_SLOTS = {"errors", "injected_errors", "held_down", "traffic_kib"}
 _TABLES = {"mig_instances": 0, "mig_computes": 8 * partitions.PLACES}
 _TABLES_SIZE = 8 * partitions.PLACES * (1 + partitions.PLACES)
 
@@ -42,38 +44,56 @@ class Compiled(NamedTuple):
 
 
 def compile_node(node: Node, last: Compiled | None, now: Now) -> Compiled:
-    """It raises the events of the fresh records, and of what differs from the node's history."""
+    """Compile a node. Raise the events of its pending records, and of what has changed."""
     node.overrides.require_known_faults()
-    recorder, count = Recorder(node.history, now), len(node.profile.indexes)
+    recorder = Recorder(node.history, now)
     for record in node.journal_state.pending:
         announce(recorder, node, record)
     if last and (last.heap_end > last.heap_limit or _basis(last.node) != _basis(node)):
         last = None
-    heap_at = _tables_at(count, count * _may_have_mig(node))
-    heap = Heap(bytearray(SNAPSHOT.size), heap_at)
-    heap.data += (
-        last.records[: last.heap_end - SNAPSHOT.size] if last else bytes(heap_at - SNAPSHOT.size)
-    )
-    pasts, links = {index: node.history.of(index) for index in range(count)}, {}
-    for index, is_changed in enumerate(_changed(last.node, node) if last else [True] * count):
-        if is_changed:
-            pasts[index], links[index] = _compile_gpu(node, index, recorder, heap)
-        elif (
-            last
-            and offset_of(span := _SPAN.unpack_from(heap.data, _links_at(index))[0])
-            >= last.heap_end
-        ):
-            links[index] = Own.at(last.records, span - SNAPSHOT.size)
-    node = node._replace(history=recorder.finished(pasts))
-    top, heap_end = _top(node, heap), len(heap.data)
-    for index, own in links.items():
-        if own:
-            _SPAN.pack_into(heap.data, _links_at(index), heap.add(own))
-    top["gpus"] = layout.span_of(HEAP_AT, count, GPU.struct.size)
-    top["events"] = heap.add(Own(node.history.events, layout.EVENT.struct.size))
-    heap.data[SNAPSHOT.size : HEAP_AT] = NODE.pack(top)
-    limit = last.heap_limit if last else heap_end + SPARE_HEAP_BYTES
-    return Compiled(node, memoryview(heap.data)[SNAPSHOT.size :], heap_end, limit)
+    heap = _first_heap(node, last)
+
+    indexes = node.profile.indexes
+    changed = _changed_gpus(last.node, node) if last else set(indexes)
+    counters = {}
+    counting_links = {}
+    for index in indexes:
+        if last and index not in changed:
+            counters[index] = node.history.of(index)
+            counting_links[index] = _counting_links_of(last, index)
+        else:
+            counters[index], counting_links[index] = _compile_gpu(node, index, recorder, heap)
+    node = node._replace(history=recorder.finished(counters))
+    node_slots = _node_slots(node, heap)
+    heap_end = len(heap.data)
+
+    for index, links in counting_links.items():
+        if links:
+            _SPAN.pack_into(heap.data, _links_at(index), heap.add(links))
+    node_slots["gpus"] = layout.span_of(HEAP_AT, len(indexes), GPU.struct.size)
+    node_slots["events"] = heap.add(PackedList(node.history.events, layout.EVENT.struct.size))
+    heap.data[SNAPSHOT.size : HEAP_AT] = NODE.pack(node_slots)
+    heap_limit = last.heap_limit if last else heap_end + SPARE_HEAP_BYTES
+    return Compiled(node, memoryview(heap.data)[SNAPSHOT.size :], heap_end, heap_limit)
+
+
+def _first_heap(node: Node, last: Compiled | None) -> Heap:
+    """Return a buffer with all that can be copied from the last publish, or else with zeros."""
+    count = len(node.profile.indexes)
+    heap_at = _tables_at(count, count) if _may_have_mig(node) else _gpu_at(count)
+    if not last:
+        return Heap(bytearray(heap_at), heap_at)
+    data = bytearray(SNAPSHOT.size)
+    data += last.records[: last.heap_end - SNAPSHOT.size]
+    return Heap(data, heap_at)
+
+
+def _counting_links_of(last: Compiled, index: int) -> PackedList | None:
+    """Return a GPU's links from the last publish, unless they are shared in its heap."""
+    (span,) = _SPAN.unpack_from(last.records, _links_at(index) - SNAPSHOT.size)
+    if offset_of(span) < last.heap_end:
+        return None
+    return PackedList.at(last.records, span - SNAPSHOT.size)
 
 
 def _gpu_at(index: int) -> int:
@@ -99,74 +119,95 @@ def _may_have_mig(node: Node) -> bool:
     return any("mig" in layer for layer in layers)
 
 
-def _basis(node: Node) -> object:
-    """What bears on every GPU. A link reports the PCI id of the GPU at its far end."""
-    ids = {index: own["pci"] for index, own in node.overrides.devices.items() if "pci" in own}
-    driver = (
+def _basis(node: Node) -> list[object]:
+    """Return all that bears on every GPU."""
+    overrides = node.overrides
+    # A link reports the PCI id of the GPU at its far end.
+    pci = {index: layer["pci"] for index, layer in overrides.devices.items() if "pci" in layer}
+    faults_of_the_node = [entry for entry in overrides.in_force() if entry.gpu == ALL]
+    return [
+        node.name,
+        node.profile,
+        node.history.origin,
         node.driver_version,
+        node.driver.fabric_ready,
         node.driver_state.registered,
-        node.overrides.spreading(node.profile),
-    )
-    shared = node.overrides.all, node.overrides.in_force(-1), node.driver.fabric_ready, driver
-    return node.name, node.profile, node.history.origin, _may_have_mig(node), ids, shared
+        overrides.all,
+        overrides.spreading(node.profile),
+        faults_of_the_node,
+        pci,
+        _may_have_mig(node),
+    ]
 
 
-def _changed(before: Node, after: Node) -> list[bool]:
-    def inputs(node: Node) -> list[Mapping[Any, object]]:
-        faults: dict[object, list[object]] = {}
-        for entry in node.overrides.in_force():
-            faults.setdefault(entry.gpu, []).append(entry)
-        return [
-            node.overrides.devices,
-            node.overrides.damage,
-            node.settings,
-            node.history.gpus,
-            faults,
-            node.driver_state.detached,
-            {
-                index: node.driver_state.processes_on(index)
-                for job in node.driver_state.jobs
-                for index in job.gpus
-            },
-        ]
+def _inputs_by_gpu(node: Node) -> list[Mapping[Any, object]]:
+    """Return all that bears on single GPUs, as mappings by index."""
+    faults: dict[object, list[object]] = {}
+    for entry in node.overrides.in_force():
+        faults.setdefault(entry.gpu, []).append(entry)
+    processes: dict[int, list[Tree]] = {}
+    for job in node.driver_state.jobs:
+        for index in job.gpus:
+            processes.setdefault(index, []).append(job.fields)
+    return [
+        node.overrides.devices,
+        node.overrides.damage,
+        node.settings,
+        node.history.gpus,
+        node.driver_state.detached,
+        faults,
+        processes,
+    ]
 
-    pairs = [(old, new) for old, new in zip(inputs(before), inputs(after)) if old != new]
-    return [any(old.get(n) != new.get(n) for old, new in pairs) for n in after.profile.indexes]
+
+def _changed_gpus(before: Node, after: Node) -> set[int]:
+    changed: set[int] = set()
+    for old, new in zip(_inputs_by_gpu(before), _inputs_by_gpu(after)):
+        if old != new:
+            changed.update(gpu for gpu in after.profile.indexes if old.get(gpu) != new.get(gpu))
+    return changed
 
 
 def _compile_gpu(
     node: Node, index: int, recorder: Recorder, heap: Heap
-) -> tuple[GpuCounters, Own | None]:
-    """Write it in its place. Links that count are its own, and are left to the caller."""
-    past = GpuRecorder(recorder, index, node.history.of(index))
-    row = Row(node, index, past, heap)
+) -> tuple[GpuCounters, PackedList | None]:
+    """Write a GPU's record in its place. Return its counters, and its links if those count."""
+    gpu_recorder = GpuRecorder(recorder, index, node.history.of(index))
+    row = GpuRow(node, index, gpu_recorder, heap)
 
-    def trial(other: Node) -> Row:
-        return Row(
-            other,
-            index,
-            GpuRecorder(Recorder(node.history, recorder.now), index, past.past),
-            Heap(bytearray(), 0),
-        )
+    def trial_row(other: Node) -> GpuRow:
+        scratch = GpuRecorder(Recorder(node.history, recorder.now), index, gpu_recorder.after)
+        return GpuRow(other, index, scratch, Heap(bytearray(), 0))
 
-    slots = {**row.slots, **reset_steps.compiled(node, row, heap, trial, recorder.now)}
-    links = Own.records(layout.LINK, row.links)
-    counting = any(
-        link.keys() & {"errors", "injected_errors", "held_down"} or any(link["traffic_kib"])
-        for link in row.links
-    )
-    slots["links"] = 0 if counting else heap.share(links)
+    slots = {**row.slots, **reset_steps.compiled(node, row, heap, trial_row, recorder.now)}
+    counting_links = None
+    if any(map(_is_counting, row.links)):
+        counting_links = PackedList.records(layout.LINK, row.links)
+        slots["links"] = 0
+    else:
+        key = tuple(tuple(link.items()) for link in row.links)
+        slots["links"] = heap.once(("links", key), lambda: heap.records(layout.LINK, row.links))
     for path in _TABLES.keys() & slots.keys():
         place = _tables_at(len(node.profile.indexes), index) + _TABLES[path]
         slots[path] = heap.put(place, slots[path])
-    heap.put(_gpu_at(index), Own(GPU.pack(slots), GPU.struct.size))
-    return past.past, links if counting else None
+    heap.put(_gpu_at(index), PackedList(GPU.pack(slots), GPU.struct.size))
+    return gpu_recorder.after, counting_links
 
 
-def _top(node: Node, heap: Heap) -> Tree:
+def _is_counting(link: Tree) -> bool:
+    """Return whether a reset or a setter may edit this link, so that GPUs cannot share it."""
+    return not _EDITED_LINK_SLOTS.isdisjoint(link)
+
+
+def _node_slots(node: Node, heap: Heap) -> Tree:
     profile, history = node.profile.document, node.history
-    system, loaded, installed = profile["system"], node.driver_version, node.installed_version
-    refusal = LIB_RM_VERSION_MISMATCH * (loaded != installed) if node.modules else DRIVER_NOT_LOADED
+    system = profile["system"]
+    loaded, installed = node.driver_version, node.installed_version
+    refusal = 0
+    if not node.modules:
+        refusal = DRIVER_NOT_LOADED
+    elif loaded != installed:
+        refusal = LIB_RM_VERSION_MISMATCH
     is_logged = any(entry.stage(node.profile).log_on_init for entry in node.overrides.in_force())
 
     def nvml_version(driver: str) -> int:

@@ -29,7 +29,7 @@ class TooLargeError(DecafError):
 
 
 def read(path: str, now: Now, known: tuple[bytes, Compiled] | None = None) -> Compiled | None:
-    """What the last writer kept for the next. It takes no lock, so anyone may call it.
+    """Return what the last writer published. It takes no lock, so anyone may call it.
 
     Records that the compiler cannot build on, being another revision's or edited, are left out.
     `known` is a snapshot with what it was made from, which spares decoding it again.
@@ -39,22 +39,30 @@ def read(path: str, now: Now, known: tuple[bytes, Compiled] | None = None) -> Co
     except FileNotFoundError:
         return None
     try:
-        while (generation := _generation(descriptor)) is not None:
-            kept = _read_buffer(descriptor, _buffer_at(generation), now, known)
-            if generation == _generation(descriptor):
-                if kept is None:
-                    break
-                return kept
-        raise DamagedError(f"{path} was damaged or in another format")
+        compiled = _read_live_buffer(descriptor, now, known)
     finally:
         os.close(descriptor)
+    if compiled is None:
+        raise DamagedError(f"{path} was damaged or in another format")
+    return compiled
+
+
+def _read_live_buffer(
+    descriptor: int, now: Now, known: tuple[bytes, Compiled] | None
+) -> Compiled | None:
+    while True:  # Until no publish comes between the start and the end of a reading.
+        generation = _generation(descriptor)
+        if generation is None:
+            return None
+        compiled = _read_buffer(descriptor, _buffer_at(generation), now, known)
+        if generation == _generation(descriptor):
+            return compiled
 
 
 def snapshot(compiled: Compiled) -> bytes:
-    records, text = (
-        compiled.records,
-        codec.encode(compiled.node, (compiled.heap_end, compiled.heap_limit)),
-    )
+    """Return the contents of a buffer."""
+    records = compiled.records
+    text = codec.encode(compiled)
     sums = len(records), zlib.adler32(records), len(text), zlib.adler32(text)
     data = b"".join((layout.SNAPSHOT.pack(*sums, layout.REVISION), records, text))
     if len(data) > layout.BUFFER_SIZE:
@@ -78,8 +86,8 @@ def publishing(path: str, data: bytes) -> Iterator[None]:
             yield
             _advance(descriptor)
         else:
-            with files.replacing(path) as fresh:
-                _start(fresh, data)
+            with files.replacing(path) as new_file:
+                _start(new_file, data)
                 yield
             if descriptor is not None:
                 retire(descriptor)
@@ -111,7 +119,7 @@ def _start(descriptor: int, data: bytes) -> None:
 
 
 def _keep_second_name(path: str) -> None:
-    """It is the way to the readers of a file that someone deletes. Not every disk has links."""
+    """Link the file to a second name, if the disk can, to reach its readers if it is deleted."""
     folder, name = os.path.split(path)
     second = os.path.join(folder, f".{name}.mapped")
     with contextlib.suppress(OSError), _opened(second) as descriptor:
@@ -155,15 +163,19 @@ def _read_buffer(
     whole = os.pread(descriptor, min(len(head) + size + text_size, layout.BUFFER_SIZE), offset)
     if known and known[0] == whole:
         return known[1]
-    records, text = memoryview(whole)[len(head) :][:size], whole[len(head) + size :]
+    records = memoryview(whole)[len(head) : len(head) + size]
+    text = whole[len(head) + size :]
     if (zlib.adler32(records), zlib.adler32(text)) != (checksum, text_checksum):
         return None
-    node, heap = codec.decode(text)
-    if int.from_bytes(records[:8], "little", signed=True) == 1:  # The node's `touched`.
+    compiled = codec.decode(text)
+    if compiled is None:
+        return None
+    was_touched_by_a_setter = int.from_bytes(records[:8], "little", signed=True) == 1
+    if was_touched_by_a_setter:
         from decaf_model.statefile.adopt import adopt
 
-        return Compiled(adopt(node, whole, now), b"", *heap)
-    return Compiled(node, records if revision == layout.REVISION else b"", *heap)
+        return compiled._replace(node=adopt(compiled.node, whole, now))
+    return compiled._replace(records=records) if revision == layout.REVISION else compiled
 
 
 def _advance(descriptor: int) -> None:

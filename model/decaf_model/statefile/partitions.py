@@ -22,29 +22,39 @@ def encode(heap: layout.Heap, profiles: Sequence[mig.MigProfile], instances: mig
         for compute in instance.compute:
             place = instance.start * PLACES + compute.id
             computes[place] = compute.slices * PLACES + compute.start
-    rows = [
-        {
-            **profile._asdict(),
-            "name": heap.text(profile.name.encode()),
-            "starts": sum(1 << start for start in profile.starts),
-        }
-        for profile in profiles
-    ]
     return {
-        "mig_profiles": heap.records(layout.MIG_PROFILE, rows),
-        "mig_instances": layout.Own.numbers(kinds),
-        "mig_computes": layout.Own.numbers(computes),
+        "mig_profiles": heap.once(tuple(profiles), lambda: _store_profiles(heap, profiles)),
+        "mig_instances": layout.PackedList.numbers(kinds),
+        "mig_computes": layout.PackedList.numbers(computes),
     }
+
+
+def _store_profiles(heap: layout.Heap, profiles: Sequence[mig.MigProfile]) -> int:
+    rows = []
+    for profile in profiles:
+        name = heap.text(profile.name.encode())
+        starts = sum(1 << start for start in profile.starts)
+        rows.append({**profile._asdict(), "name": name, "starts": starts})
+    return heap.records(layout.MIG_PROFILE, rows)
 
 
 def decode(
     profiles: Sequence[mig.MigProfile], kinds: Sequence[int], computes: Sequence[int]
 ) -> mig.Layout:
-    def within(start: int) -> tuple[mig.ComputeInstance, ...]:
-        codes = enumerate(computes[start * PLACES : (start + 1) * PLACES])
-        return tuple(mig.ComputeInstance(n, *divmod(code, PLACES)) for n, code in codes if code)
+    instances = []
+    for start, kind in enumerate(kinds):
+        if kind:
+            codes = computes[start * PLACES : (start + 1) * PLACES]
+            instances.append(
+                mig.Instance(profiles[kind - 1].name, start, _compute_instances(codes))
+            )
+    return tuple(instances)
 
-    used = ((start, kind) for start, kind in enumerate(kinds) if kind)
-    return tuple(
-        mig.Instance(profiles[kind - 1].name, start, within(start)) for start, kind in used
-    )
+
+def _compute_instances(codes: Sequence[int]) -> tuple[mig.ComputeInstance, ...]:
+    instances = []
+    for instance_id, code in enumerate(codes):
+        if code:
+            slices, start = divmod(code, PLACES)
+            instances.append(mig.ComputeInstance(instance_id, slices, start))
+    return tuple(instances)

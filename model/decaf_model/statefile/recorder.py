@@ -118,17 +118,17 @@ def _with_room(full: EventHistory) -> EventHistory:
 
 
 class GpuRecorder:
-    """Builds one GPU's `past` from the one `before`."""
+    """Builds one GPU's counters `after` a publish from those `before` it."""
 
     def __init__(self, recorder: Recorder, index: int, before: GpuCounters) -> None:
         self._recorder, self._index, self.before = recorder, index, before
         self._rate_counters: dict[str, RateCounter] = {}
         self._levels: dict[int, list[int]] = {}
-        self.past = GpuCounters(
+        self.after = GpuCounters(
             self._rate_counters, self._levels, accounting_cleared_us=before.accounting_cleared_us
         )
 
-    def accrual(self, name: str, rate: float) -> RateCounter:
+    def rate_counter(self, name: str, rate: float) -> RateCounter:
         """Return a counter that climbs by `rate` a second from where it stood. 0 clears it."""
         if not rate:
             return STOPPED
@@ -141,8 +141,8 @@ class GpuRecorder:
         """Return 0 for no failure, and a new id whenever it differs from the last."""
         if not failure:
             return 0
-        known, failure_id = self.before.failure or (None, 0)
-        if known != list(failure):
+        failure_id = self.before.failure_id
+        if failure != self.before.failure:
             failure_id = self._recorder.next_id()
             if failure.xid:
                 detail = where_it_struck(node, self._index, Injection(self._index, failure.mode))
@@ -153,7 +153,7 @@ class GpuRecorder:
                 self._recorder.emit(self._index, XID, failure.xid)
             if failure.is_at_once and failure.is_of_memory:
                 self._recorder.emit(self._index, DOUBLE_BIT_ECC)
-        self.past = self.past._replace(failure=(list(failure), failure_id))
+        self.after = self.after._replace(failure=failure, failure_id=failure_id)
         return failure_id
 
     def watch(self, event: int, values: list[int], *, rising: bool = False) -> None:
@@ -182,7 +182,7 @@ class GpuRecorder:
             if after not in (0, before):
                 self._recorder.log(self._index, ACTION_CHANGED, {"actions": [before, after]})
             before = after
-        self.past = self.past._replace(action=action)
+        self.after = self.after._replace(action=action)
 
     def accounted(self, processes: Sequence[Process], *, enabled: bool) -> list[Tree]:
         """Return a record for each running process, and for each that ended under accounting."""
@@ -198,5 +198,5 @@ class GpuRecorder:
             row = earlier.get(pid, {"pid": pid, "start_us": now, "end_us": 0, "most_mib": 0})
             shares = {name: process.fields.get(name) or 0 for name in ("sm_util", "mem_util")}
             rows.append({**row, "most_mib": max(row["most_mib"], process.memory_mib), **shares})
-        self.past = self.past._replace(accounted=tuple(rows))
+        self.after = self.after._replace(accounted=tuple(rows))
         return rows

@@ -21,14 +21,24 @@ from decaf_model.base.tree import Tree
 from decaf_model.changes import recovery
 from decaf_model.node.node import Node
 from decaf_model.spec.fields import SETTABLE
-from decaf_model.statefile.gpu_row import Row
-from decaf_model.statefile.layout import ABSENT, GPU, LINK, RESET_ACTIONS, RESET_STEP, Heap, Own
+from decaf_model.statefile.gpu_row import GpuRow
+from decaf_model.statefile.layout import (
+    ABSENT,
+    GPU,
+    LINK,
+    RESET_ACTIONS,
+    RESET_STEP,
+    Heap,
+    PackedList,
+)
 
 RESULTS = {"DRIVER_NOT_LOADED": 9, "TIMEOUT": 10, "GPU_IS_LOST": 15, "IN_USE": 19}
 NO_LINK = -1
 
 
-def compiled(node: Node, row: Row, heap: Heap, row_of: Callable[[Node], Row], now: Now) -> Tree:
+def compiled(
+    node: Node, row: GpuRow, heap: Heap, row_of: Callable[[Node], GpuRow], now: Now
+) -> Tree:
     """`row_of` compiles this GPU of another node, and leaves no trace of that."""
     if refused := recovery.refusal(row.health):
         return {"reset_result": RESULTS[refused[0]]}
@@ -38,7 +48,7 @@ def compiled(node: Node, row: Row, heap: Heap, row_of: Callable[[Node], Row], no
         steps += _differences(row, row_of(after))
     return {
         "reset_result": 0,
-        "reset_steps": heap.share(Own(b"".join(steps), RESET_STEP.struct.size)),
+        "reset_steps": heap.share(PackedList(b"".join(steps), RESET_STEP.struct.size)),
     }
 
 
@@ -47,7 +57,7 @@ def _step(action: str, path: str, value: int = 0, link: int = NO_LINK) -> bytes:
     return RESET_STEP.struct.pack(RESET_ACTIONS[action], link, word, value)
 
 
-def _for_counters(row: Row) -> Iterator[bytes]:
+def _for_counters(row: GpuRow) -> Iterator[bytes]:
     if recovery.leaves_errors(row.health):
         total = f"{recovery.LIFETIME_ERRORS.rpartition('.')[0]}.total"
         for path in (recovery.LIFETIME_ERRORS, total):
@@ -57,7 +67,7 @@ def _for_counters(row: Row) -> Iterator[bytes]:
             yield _step("RESTART", recovery.LINK_ERRORS, link=number)
 
 
-def _for_settings(row: Row) -> Iterator[bytes]:
+def _for_settings(row: GpuRow) -> Iterator[bytes]:
     for field in SETTABLE:
         path = field.path
         if field.volatile:
@@ -70,7 +80,7 @@ def _for_settings(row: Row) -> Iterator[bytes]:
     yield from (_step("EMPTY", x) for x in ("mig_instances", "mig_computes") if x in row.slots)
 
 
-def _differences(before: Row, after: Row) -> Iterator[bytes]:
+def _differences(before: GpuRow, after: GpuRow) -> Iterator[bytes]:
     for slot in GPU.slots:
         was, value = (row.slots.get(slot.path, ABSENT) for row in (before, after))
         if slot.type == "int" and value != was:
