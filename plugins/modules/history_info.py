@@ -37,7 +37,8 @@ RETURN = r"""
 faults:
   description: >-
     Oldest first. Each has C(gpu), C(fault), C(start), C(end) and C(ended_by), and may have C(xid),
-    C(count), C(link), C(id), C(campaign), C(spread) and C(values).
+    C(count), C(link), C(id), C(campaign), C(cure), C(definition), C(stages), C(spread), C(peers),
+    C(text) and C(values).
   returned: success
   type: list
   sample: [{gpu: 2, fault: overheat, start: "2027-01-31T09:30:00.000Z", end: null, ended_by: null}]
@@ -68,6 +69,16 @@ missing_until:
   returned: success
   type: str
   sample: "2027-01-30T22:10:00.000Z"
+definitions:
+  description: The definition that each fault began with, by the digest in its C(definition).
+  returned: success
+  type: dict
+  sample: {5d41402abc4b: {version: 1, name: stuck-fan, cure: replacement}}
+defined:
+  description: The names of the node's own faults.
+  returned: success
+  type: list
+  sample: [stuck-fan]
 devices:
   description: For each GPU, its C(index), its C(minor_number) and the C(hca) beside it.
   returned: success

@@ -252,7 +252,7 @@ def test_one_alert_for_two_xids_answers_the_newer():
     assert detections(result) == "missed found"
 
 
-@pytest.mark.parametrize(("spread", "false_alarms"), [({"spread": True}, 0), ({}, 7)])
+@pytest.mark.parametrize(("spread", "false_alarms"), [({"peers": list(range(8))}, 0), ({}, 7)])
 def test_a_busy_gpu_that_falls_off_the_bus(spread, false_alarms):
     alerts = [on_gpu("GpuNeedsRecovery", gpu, 5, 70) for gpu in range(8)]
     alerts.append(on_gpu("GpuUnreadable", 3, 20, 70))

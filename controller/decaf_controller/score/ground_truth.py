@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from decaf_controller.score import cycle_collector, evidence
+from decaf_controller.score import cycle_collector, fault_kinds
 from decaf_controller.score.alerts import OPEN
 from decaf_controller.score.scorecard import Scorecard
 from decaf_model.base import document
@@ -71,13 +71,12 @@ class DrillEpisode:
         self.gpu: Target = record["gpu"]
         self.name: str = record["fault"]
         self.definition = definition
-        self.kind = evidence.fault_kind(
-            self.name,
-            record.get("xid"),
-            record.get("hca", hca),
-            definition,
-            spread="spread" in record,
-        )
+        if definition:
+            peers = tuple(record.get("peers", ()))
+            hca = record.get("hca", hca)
+            self.kind = fault_kinds.of_definition(definition, record.get("xid"), hca, peers)
+        else:
+            self.kind = fault_kinds.of_name(self.name, record.get("xid"))
         self.start = parse_instant(record["start"]) - offset if record["start"] else 0.0
         self.end = parse_instant(record["end"]) - offset if record["end"] else OPEN
 
@@ -183,6 +182,11 @@ def gather(
             steps.append(RepairStep.read(host, record, offset))
     episodes.sort(key=lambda episode: (episode.start, episode.host))
     steps.sort(key=lambda step: (step.time, step.host))
+
+    fault_names = {episode.name for episode in episodes}
+    for journal in journals.values():
+        fault_names.update(journal.get("defined", ()))
+    card.check_fault_names(fault_names.union(fault_kinds.standard_names()))
 
     for episode in episodes:
         is_chosen = campaign in (None, episode.record.get("campaign"))

@@ -66,7 +66,7 @@ class Matcher:
         if alert.gpu == NO_SUCH_GPU:
             return False
         for timeline in self._timelines.of_host(alert.host):
-            could_cause = evidence.could_cause_on_peer(timeline.kind, alert.kind)
+            could_cause = evidence.could_cause_on_peer(timeline.kind, alert.kind, alert.gpu)
             if could_cause and self._is_open(timeline, alert):
                 return True
         return False

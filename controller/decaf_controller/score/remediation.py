@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from decaf_controller.score.fault_kinds import FAILURE, OVERRIDE, with_mode
 from decaf_controller.score.ground_truth import DrillEpisode, GroundTruth, RepairStep
 from decaf_controller.score.results import (
     CURED,
@@ -20,10 +21,9 @@ from decaf_controller.score.results import (
     Repair,
     StepResult,
 )
-from decaf_controller.score.scorecard import FAILURE, OVERRIDE, Scorecard
+from decaf_controller.score.scorecard import Scorecard
 from decaf_controller.score.timelines import Timelines
 from decaf_model.base.tree import flatten
-from decaf_model.faults.catalogue import BUILTIN
 from decaf_model.node.fault import (
     ALL,
     BARE_XID,
@@ -63,10 +63,7 @@ def least_step(episode: DrillEpisode) -> str:
     if name == BARE_XID.name:
         return NO_STEP
     if name.startswith(FAILURE):
-        mode = name.removeprefix(FAILURE)
-        return min(
-            (fault.cure for fault in BUILTIN.faults() if mode in fault.fail_modes), key=LADDER.index
-        )
+        return min((fault.cure for fault in with_mode(name)), key=LADDER.index)
     if name.startswith(OVERRIDE):
         block = name.removeprefix(OVERRIDE)
         paths = flatten({block: episode.record.get("values")})
@@ -171,7 +168,9 @@ class RepairGrader:
 def _has_fault(timelines: Timelines, step: RepairStep) -> bool:
     """Return whether a fault showed where and when the step was taken."""
     for timeline in timelines.of_host(step.host):
-        is_here = step.gpu == ALL or timeline.gpu in (step.gpu, ALL) or timeline.kind.spread
+        is_here = (
+            step.gpu == ALL or timeline.gpu in (step.gpu, ALL) or step.gpu in timeline.kind.peers
+        )
         if is_here and any(item.shows_until >= step.time for item in timeline.open_at(step.time)):
             return True
     return False

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from decaf_controller.score.fault_kinds import OVERRIDE
 from decaf_model.base import document, files
 from decaf_model.base.document import Item
 from decaf_model.base.durations import DURATION, LENGTH, parse_duration
@@ -14,12 +15,6 @@ from decaf_model.base.errors import DecafError, Warn, ignore, nearest
 from decaf_model.base.kinds import BOOL, UINT, Float, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.base.tree import Tree
-from decaf_model.faults.catalogue import BUILTIN
-from decaf_model.node.fault import BARE_XID
-from decaf_model.spec.fields import DEVICE_ENTRY
-
-OVERRIDE = "override:"
-FAILURE = "failure:"
 
 
 class _Percent(Float):
@@ -40,21 +35,9 @@ class _Offset(Kind):
         return -length if text.startswith("-") else length
 
 
-_FAULT_NAMES = (
-    *BUILTIN.names(),
-    BARE_XID.name,
-    *sorted({FAILURE + mode for fault in BUILTIN.faults() for mode in fault.fail_modes}),
-    *(OVERRIDE + block for block in DEVICE_ENTRY.keys),
-)
-
-
 class _FaultPattern(Text):
     def read(self, item: Item, path: str, reader: Reader) -> str:
-        pattern = str(super().read(item, path, reader)).lower()
-        if not any(fnmatchcase(name, pattern) for name in _FAULT_NAMES):
-            hint = nearest(pattern, _FAULT_NAMES)
-            raise reader.error(item, path, f"no fault is {pattern!r}; the nearest is {hint!r}")
-        return pattern
+        return str(super().read(item, path, reader)).lower()
 
 
 _WORD, _PERCENT = Text(253, r".+", "a name"), _Percent(0, 100)
@@ -145,6 +128,18 @@ class Scorecard:
         self.of = functools.cache(self._of)
         self.expects = functools.cache(self._expects)
         self.ignores = functools.cache(self._ignores)
+
+    def check_fault_names(self, names: Collection[str]) -> None:
+        """Refuse a pattern that none of these names matches, as it must be misspelt."""
+        lists = {
+            f"expect[{number}].faults": entry.faults for number, entry in enumerate(self._expect)
+        }
+        lists["ignore_faults"] = tuple(self._ignored_faults)
+        for key, patterns in lists.items():
+            for pattern in patterns:
+                if not any(fnmatchcase(name, pattern) for name in names):
+                    hint = f"the nearest is {nearest(pattern, names)!r}"
+                    raise DecafError(f"{key}: no fault is {pattern!r}; {hint}", "the scorecard")
 
     def _expect_entry(self, keys: Tree) -> _ExpectEntry:
         return _ExpectEntry(

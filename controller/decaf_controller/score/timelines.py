@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
-from decaf_controller.score.evidence import FaultKind
+from decaf_controller.score.fault_kinds import FaultKind
 from decaf_controller.score.ground_truth import DrillEpisode
 from decaf_model.node.fault import ALL, Target
 
