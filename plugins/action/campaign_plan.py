@@ -9,11 +9,11 @@ from collections.abc import Mapping
 
 from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result, some_of
-from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
 
 # isort: split
 from decaf_controller.campaign import format, planner
+from decaf_controller.campaign.campaign import Campaign
 from decaf_controller.campaign.fleet import Fleet
 from decaf_controller.campaign.plan import Plan, digest_in
 from decaf_model.base import document
@@ -41,48 +41,54 @@ class ActionModule(Action):
             raise TaskError(
                 f"decaf_lead: expected seconds from 0 to ten years, got {args['lead']:g}"
             )
-        with failing_plainly():
-            on_hosts = None
-            if args["hosts"] is not None:
-                on_hosts = Fleet(_surveys_in(args["hosts"]), {}).definitions()
-            campaign = self._read(args["campaign"], args["seed"], on_hosts)
-            planned = {} if args["hosts"] is None else self._plan(campaign, args, task_vars)
-        planned["definitions"] = [fault.document for fault in campaign.get("definitions", ())]
-        return {"changed": False, "name": campaign["name"], "time": time.time(), **planned}
+        fleet = None
+        if args["hosts"] is not None:
+            surveys = {host: answer.get("survey") for host, answer in args["hosts"].items()}
+            fleet = Fleet.read(surveys, task_vars["groups"])
+        campaign = self._read(args["campaign"], fleet.definitions() if fleet else None)
+        if args["seed"] not in (None, ""):
+            seed = fields.SEED.read(document.wrap(args["seed"]), "seed", Reader())
+            campaign = campaign._replace(seed=seed)
+        planned = self._plan(campaign, fleet, args) if fleet else {}
+        return {
+            "changed": False,
+            "name": campaign.name,
+            "time": time.time(),
+            "definitions": [fault.document for fault in campaign.definitions],
+            **planned,
+        }
 
-    def _read(self, given: object, seed: object, on_hosts: Mapping[str, Fault] | None) -> Result:
+    def _read(self, value: object, on_hosts: Mapping[str, Fault] | None) -> Campaign:
         examples = {path.stem: str(path) for path in sorted(SHIPPED.glob("*.yml"))}
         fix = f"give a path on the controller, or one of {', '.join(examples)}"
-        if not given:
+        if not value:
             raise TaskError(f"decaf_campaign is not set; {fix}")
-        if isinstance(given, str):
-            campaign = format.load(
-                examples.get(given) or self.find(given, fix), self._display.warning, on_hosts
-            )
-        else:
-            _refuse_missing_values(given, "decaf_campaign")
-            campaign = format.read(document.wrap(given), "", on_hosts)
-        if seed not in (None, ""):
-            campaign["seed"] = fields.SEED.read(document.wrap(seed), "seed", Reader())
-        return campaign
+        if isinstance(value, str):
+            path = examples.get(value) or self.find(value, fix)
+            return format.load(path, self._display.warning, on_hosts)
+        _refuse_missing_values(value, "decaf_campaign")
+        return format.read(document.wrap(value), "", on_hosts)
 
-    def _plan(self, campaign: Result, args: Result, task_vars: Result) -> Result:
-        answers, name = args["hosts"], campaign["name"]
-        surveys = _surveys_in(answers)
-        away = [host for host, survey in surveys.items() if not survey]
-        if len(away) == len(surveys):
-            cause = next((x["msg"] for x in answers.values() if x.get("msg")), None)
-            raise TaskError(f"no host has a node that is up: {cause or 'run decaf.gpu.site first'}")
-        plan = planner.plan(campaign, Fleet(surveys, task_vars["groups"]))
+    def _plan(self, campaign: Campaign, fleet: Fleet, args: Result) -> Result:
+        answers = args["hosts"]
+        away = fleet.silent_in()
+        if len(away) == len(answers):
+            causes = (answer["msg"] for answer in answers.values() if answer.get("msg"))
+            cause = next(causes, "run decaf.gpu.site first")
+            raise TaskError(f"no host has a node that is up: {cause}")
+        plan = planner.plan(campaign, fleet)
         if args["strict"]:
             _refuse_partial(plan, answers)
         schedules = plan.schedules()
         summary = [
-            f"{name}, seed {campaign['seed']}: {len(plan.faults):,} faults on {len(schedules):,}"
-            f" of {len(surveys):,} hosts, over {plan.seconds:g} s",
-            *(f"Left out: {count:,} that {why}" for why, count in plan.left_out.items() if count),
-            *([f"No answer, or no node up: {some_of(away)}"] if away else []),
+            f"{campaign.name}, seed {campaign.seed}: {len(plan.faults):,} faults on"
+            f" {len(schedules):,} of {len(answers):,} hosts, over {plan.seconds:g} s"
         ]
+        for why, count in plan.left_out.items():
+            if count:
+                summary.append(f"Left out: {count:,} that {why}")
+        if away:
+            summary.append(f"No answer, or no node up: {some_of(away)}")
         if not plan.faults:
             raise TaskError(f"the plan has no fault to inject: {'. '.join(summary)}")
         start = time.time() + args["lead"]
@@ -95,15 +101,11 @@ class ActionModule(Action):
             "summary": summary,
             "undelivered": dict(plan.undelivered),
         }
-        busy = _seconds_left(plan, name, answers)
+        busy = _seconds_left(plan, campaign.name, answers)
         if busy:
             summary.append(f"Not started, as it is still under way on {some_of(busy)}; {CALL_OFF}")
             result.update(schedules={}, undelivered={}, end=time.time() + max(busy.values()))
         return result
-
-
-def _surveys_in(answers: Result) -> Result:
-    return {host: answer.get("survey") for host, answer in answers.items()}
 
 
 def _refuse_missing_values(value: object, path: str) -> None:
@@ -134,7 +136,8 @@ def _refuse_partial(plan: Plan, answers: Result) -> None:
 def _seconds_left(plan: Plan, name: str, answers: Result) -> dict[str, float]:
     """Return how long this plan still runs on each host that has it. Fail if one has another."""
     digest = plan.digest()
-    seconds, with_other_plan = {}, []
+    seconds = {}
+    with_other_plan = []
     for host, answer in answers.items():
         remains = answer.get("under_way", {}).get(name)
         if not remains:

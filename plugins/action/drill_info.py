@@ -7,7 +7,6 @@ from __future__ import annotations
 import time
 
 from ..plugin_utils._action import Action, Result
-from ..plugin_utils._agent import failing_plainly
 
 # isort: split
 from decaf_controller.score.ground_truth import clock_offset, parse_since
@@ -24,8 +23,7 @@ class ActionModule(Action):
         options = {"root": args["root"]}
         window = {}
         if args["since"]:
-            with failing_plainly():
-                seconds = asked - parse_since(args["since"], asked)
+            seconds = asked - parse_since(args["since"], asked)
             seconds = max(0, seconds) + LEAD_SECONDS
             if seconds < MAX_SECONDS:
                 options["since"] = f"{seconds:.0f}s"  # A duration holds on any clock.

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result
-from ..plugin_utils._agent import failing_plainly
 from ..plugin_utils._source import ROOT
 
 # isort: split
@@ -52,21 +51,20 @@ class ActionModule(Action):
         read_at = [journal["read_at"] for journal in journals.values() if "read_at" in journal]
         now = max(read_at, default=time.time())
         options = self._variables(task_vars) if args["source_from_variables"] else args
-        with failing_plainly():
-            card = self._scorecard(args["scorecard"])
-            source = sources.select(options, card, self.find)
-            earlier = baseline.load(self.find(args["baseline"])) if args["baseline"] else None
-            since = ground_truth.parse_since(args["since"], now) if args["since"] else None
-            campaign = args["campaign"] or None
-            drill = ground_truth.gather(journals, card, now, campaign=campaign, since=since)
-            reading = source.read(drill.start, drill.end)
-            score = scoring.score(
-                drill.until(reading.until),
-                reading.alerts,
-                card,
-                names=_other_names(journals, task_vars),
-                earlier=earlier,
-            )
+        card = self._scorecard(args["scorecard"])
+        source = sources.select(options, card, self.find)
+        earlier = baseline.load(self.find(args["baseline"])) if args["baseline"] else None
+        since = ground_truth.parse_since(args["since"], now) if args["since"] else None
+        campaign = args["campaign"] or None
+        drill = ground_truth.gather(journals, card, now, campaign=campaign, since=since)
+        reading = source.read(drill.start, drill.end)
+        score = scoring.score(
+            drill.until(reading.until),
+            reading.alerts,
+            card,
+            names=_other_names(journals, task_vars),
+            earlier=earlier,
+        )
         texts = score_files.texts(journals, score, args["title"], reading.origin)
         return {
             "changed": True,

@@ -10,7 +10,7 @@ import pytest
 from decaf_controller.campaign import format, planner
 from decaf_controller.report import fleet_report
 from decaf_model.store import Store
-from support.campaigns import fleet_of
+from support.campaigns import fleet_of, surveys_of
 from support.node import Node
 from support.released import FIRST, LATEST, Release
 from support.tools import eventually, run
@@ -121,7 +121,7 @@ def test_a_campaign_gives_the_same_plan(release):
         "print(json.dumps([planner.plan(format.load(x), hosts).schedules() for x in sys.argv[1:]]))"
     )
     paths = sorted(release.source.glob("examples/campaigns/*.yml"))
-    before = release.python(code, *paths, input=json.dumps(fleet))
+    before = release.python(code, *paths, input=json.dumps(surveys_of(64)))
     assert len(before) == len(paths) >= 4
     plans = json.dumps([planner.plan(format.load(str(path)), fleet).schedules() for path in paths])
     assert json.loads(re.sub(r'@[0-9a-f]{8}"', '"', plans)) == before  # Ids now name their plan.

@@ -5,8 +5,8 @@ from decaf_controller.campaign.fleet import Fleet
 NO_INFINIBAND = {"ib-port-down": "it is off", "ib-errors": "it is off"}
 
 
-def fleet_of(count):
-    """Return a fleet of 8-GPU hosts, eight to a clique, in the groups `even` and `odd`."""
+def surveys_of(count):
+    """Return what `fault survey` would say on that many hosts, and the inventory's groups."""
     survey = {
         "gpus": 8,
         "links": list(range(18)),
@@ -15,4 +15,8 @@ def fleet_of(count):
         "room": 1000,
     }
     surveys = {f"gpu-{n}": {**survey, "clique": n // 8} for n in range(count)}
-    return Fleet(surveys, {"even": list(surveys)[::2], "odd": list(surveys)[1::2]})
+    return surveys, {"even": list(surveys)[::2], "odd": list(surveys)[1::2]}
+
+
+def fleet_of(count):
+    return Fleet.read(*surveys_of(count))

@@ -22,10 +22,11 @@ def journals(count, period="365d"):
     plan = planner.plan(format.read(document.wrap(campaign), ""), fleet)
     gpus = [{"index": n, "uuid": f"GPU-{n}", "name": "NVIDIA H100", "bus_id": ""} for n in range(8)]
     hosts = {name: {"complete": True, "gpus": gpus, "faults": []} for name in fleet.surveys}
-    for start, host, change in plan.faults:
-        end = format_instant(START + start + 40) if start < 560 else None
-        times = {"start": format_instant(START + start), "end": end, "ended_by": end and "timer"}
-        hosts[host]["faults"].append({"gpu": change["gpu"][0], "fault": change["name"], **times})
+    for fault in plan.faults:
+        end = format_instant(START + fault.start + 40) if fault.start < 560 else None
+        record = {"gpu": fault.placement.gpus[0], "fault": fault.name}
+        record.update(start=format_instant(START + fault.start), end=end, ended_by=end and "timer")
+        hosts[fault.host]["faults"].append(record)
     return hosts
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from decaf_controller.campaign import format, planner
 from decaf_controller.campaign.fleet import Fleet
+from decaf_controller.campaign.plan import AWAY, CAPPED
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 from support.campaigns import fleet_of
@@ -58,7 +59,7 @@ def test_a_host_that_is_away_keeps_its_place():
     *expected, last = plan(text).faults
     away = last.host
     planned = plan(text, Fleet({**fleet.surveys, away: None}, fleet.groups))
-    assert (planned.faults, planned.left_out[planner.AWAY]) == (expected, 1)
+    assert (planned.faults, planned.left_out[AWAY]) == (expected, 1)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_any_edit_that_changes_the_plan_changes_its_digest():
 )
 def test_shares_counts_and_scopes(keys, hosts, gpus):
     planned = plan(f"steps: [{{fault: overheat{keys}}}]")
-    assert [len(fault.change["gpu"]) for fault in planned.faults] == [gpus] * hosts
+    assert [len(fault.placement.gpus) for fault in planned.faults] == [gpus] * hosts
 
 
 def test_times():
@@ -113,13 +114,13 @@ def test_times():
 
 def test_the_cap_holds_over_steps_and_rates():
     planned = plan(f"max_hosts: 10%{MIXED}")
-    assert (len(planned.schedules()), planned.left_out[planner.CAPPED] > 6) == (4, True)
+    assert (len(planned.schedules()), planned.left_out[CAPPED] > 6) == (4, True)
 
 
 def test_the_llama_3_mix_has_the_published_rate_and_shares():
     planned = plan("rates: {mix: llama3, period: 54d, within: 10m, fleet: 20480}", fleet_of(400))
     assert len(planned.faults) + sum(planned.left_out.values()) == pytest.approx(4190, rel=0.05)
-    counts = Counter(fault.change["name"] for fault in planned.faults)
+    counts = Counter(fault.name for fault in planned.faults)
     assert counts["fallen-off-bus"] == pytest.approx(1480, rel=0.1)
     assert counts["double-bit-ecc"] == pytest.approx(720, rel=0.15)
     assert 590 < max(fault.start for fault in planned.faults) <= 600
@@ -159,7 +160,7 @@ def test_the_examples_plan():
 )
 def test_a_mistake_is_named(text, cause):
     fleet = fleet_of(40)
-    fleet.surveys["gpu-3"]["unfit"] = {"gsp-timeout": "no GSP"}
-    fleet.surveys["gpu-3"]["unfit_xids"] = {"119": "no GSP"}
+    no_gsp = {"unfit": {"gsp-timeout": "no GSP"}, "unfit_xids": {"119": "no GSP"}}
+    fleet.surveys["gpu-3"] = fleet.surveys["gpu-3"]._replace(**no_gsp)
     with pytest.raises(DecafError, match=cause):
         plan(text, fleet)

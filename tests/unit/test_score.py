@@ -159,7 +159,7 @@ def test_what_cannot_be_scored(hosts, alerts, now, cause):
 
 def test_every_fault_plays_each_supported_one_once_and_alone():
     plan = planner.plan(format.load(str(REPO / "examples/campaigns/every-fault.yml")), fleet_of(8))
-    assert sorted(planned.change["name"] for planned in plan.faults) == sorted(
+    assert sorted(planned.name for planned in plan.faults) == sorted(
         set(BUILTIN.names()) - NO_INFINIBAND.keys()
     )
     assert len({(planned.host, planned.start) for planned in plan.faults}) == len(plan.faults)

@@ -5,7 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from decaf_controller.campaign.mixes import MIXES
+from decaf_controller.campaign.campaign import (
+    Campaign,
+    CampaignStep,
+    EveryFault,
+    FaultOptions,
+    Rates,
+    Scope,
+)
+from decaf_controller.campaign.mixes import MIXES, Cause, Mix
 from decaf_model.base import document, files
 from decaf_model.base.document import Item
 from decaf_model.base.durations import DURATION, LENGTH, parse_duration
@@ -25,7 +33,7 @@ MAX_STEPS = 200
 NONE_ON_HOSTS: Mapping[str, Fault] = {}
 
 
-class Share(Kind):
+class _Share(Kind):
     """A count, or a percentage, which is kept as text."""
 
     expects = "a count from 1, a share such as 25%, or all"
@@ -34,19 +42,13 @@ class Share(Kind):
         text = "100%" if text.lower() == "all" else text
         if not text.endswith("%"):
             return Int(1, 10_000_000).parse(text)
-        if not 0 < (percent := float(text[:-1])) <= 100:
+        percent = float(text.removesuffix("%"))
+        if not 0 < percent <= 100:
             raise ValueError
         return f"{percent}%"
 
     def schema(self) -> Tree:
         return {"type": ["integer", "string"], "minimum": 1, "pattern": "^(all|[0-9.]+%)$"}
-
-
-def count_of(share: int | str, total: int) -> int:
-    """A percentage rounds down, to a minimum of one, as with Ansible's `serial`."""
-    if isinstance(share, int):
-        return share
-    return min(total, max(1, int(float(share[:-1]) * total / 100 + 1e-9)))
 
 
 class _Reader(Reader):
@@ -104,13 +106,14 @@ class _Definitions(Definitions):
 
 class _Step(Block):
     def read(self, item: Item, path: str, reader: Reader) -> Tree:
-        step = _given(super().read(item, path, reader))
-        if mistake := _mistake_in(step, _catalogue_of(reader)):
+        step = _without_nulls(super().read(item, path, reader))
+        mistake = _mistake_in(step, _catalogue_of(reader))
+        if mistake:
             raise reader.error(item, path, mistake)
         return step
 
 
-def _given(block: Tree) -> Tree:
+def _without_nulls(block: Tree) -> Tree:
     return {key: value for key, value in block.items() if value is not None}
 
 
@@ -143,15 +146,16 @@ def _mistake_in(step: Tree, known: Catalogue) -> str | None:
             return f"an xid does not last; leave out {key}"
     if ("repeat" in step) != ("every" in step):
         return "give repeat and every together"
-    lasts = parse_duration(step["for"]) if "for" in step else 0 if "xid" in step else float("inf")
-    if "every" in step and lasts >= parse_duration(step["every"]):
+    is_endless = "for" not in step and "xid" not in step
+    if "every" in step and (is_endless or _seconds(step, "for") >= _seconds(step, "every")):
         return "a fault must end before it repeats; give a for that is shorter than every"
     return None
 
 
 class _Mix(Kind):
     expects = f"{' or '.join(MIXES)}, or a block of fault: weight"
-    _names, _weights = Enum.of(" ".join(MIXES)), Map(_FaultName(), Float(0, 1_000_000_000))
+    _names = Enum.of(" ".join(MIXES))
+    _weights = Map(_FaultName(), Float(0, 1_000_000_000))
 
     def read(self, item: Item, path: str, reader: Reader) -> str | Tree:
         if not isinstance(item.value, dict):
@@ -165,7 +169,7 @@ class _Mix(Kind):
         return {"anyOf": [self._names.schema(), self._weights.schema()]}
 
 
-SHARE = Share()
+SHARE = _Share()
 _SCOPE = (
     Field("groups", List(NAME, 1000, loose=True), "Only hosts in one of these inventory groups"),
     Field("cliques", List(UINT, 10_000, loose=True), "Only hosts in one of these NVLink cliques"),
@@ -226,31 +230,103 @@ CAMPAIGN = Block(
 )
 
 
-def read(item: Item, source: str, on_hosts: Mapping[str, Fault] | None = NONE_ON_HOSTS) -> Tree:
+def read(item: Item, source: str, on_hosts: Mapping[str, Fault] | None = NONE_ON_HOSTS) -> Campaign:
     """Check a campaign. `on_hosts` are the faults that hosts define, or None if not yet known."""
     listed = item.value.get("definitions") if isinstance(item.value, dict) else None
-    carried = (
-        CAMPAIGN.keys["definitions"].read(listed, "definitions", Reader(source)) if listed else None
-    )
-    known = Catalogue({fault.name: fault for fault in carried or ()}, on_hosts or {})
+    carried: list[Fault] = []
+    if listed:
+        carried = CAMPAIGN.keys["definitions"].read(listed, "definitions", Reader(source)) or []
+    known = Catalogue({fault.name: fault for fault in carried}, on_hosts or {})
     reader = _Reader(source, known, is_complete=on_hosts is not None)
-    campaign = {} if item.value is None else _given(CAMPAIGN.read(item, "", reader))
-    if not campaign.get("steps") and not campaign.keys() & {"rates", "every_fault"}:
+    keys = {} if item.value is None else _without_nulls(CAMPAIGN.read(item, "", reader))
+    if not keys.get("steps") and "rates" not in keys and "every_fault" not in keys:
         raise DecafError("the campaign does nothing; give steps or rates, or every_fault", source)
-    if "every_fault" in campaign:
-        each = campaign["every_fault"] = _given(campaign["every_fault"])
-        if parse_duration(each["for"]) >= parse_duration(each["every"]):
-            raise DecafError("every_fault: give a for that is shorter than every", source)
-    if "rates" in campaign:
-        rates = campaign["rates"] = _given(campaign["rates"])
-        if isinstance(rates["mix"], dict) and "per_1000_node_days" not in rates:
-            raise DecafError("rates.per_1000_node_days: missing; your own mix needs it", source)
     stem = Item(os.path.splitext(os.path.basename(source))[0] or "campaign")
-    name = campaign.get("name") or entries.LABEL.read(stem, "name", reader)
-    return {"seed": 0, **campaign, "name": name}
+    return Campaign(
+        every_fault=_every_fault(keys["every_fault"], source) if "every_fault" in keys else None,
+        rates=_rates(keys["rates"], source) if "rates" in keys else None,
+        name=keys.get("name") or entries.LABEL.read(stem, "name", reader),
+        seed=keys.get("seed", 0),
+        max_hosts=keys.get("max_hosts", "100%"),
+        scope=_scope(keys),
+        definitions=carried,
+        steps=[_step(step) for step in keys.get("steps", ())],
+    )
+
+
+def _scope(keys: Tree) -> Scope:
+    return Scope(keys.get("groups"), keys.get("cliques"))
+
+
+def _seconds(keys: Tree, name: str) -> float:
+    return parse_duration(keys.get(name, "0"))
+
+
+def _step(keys: Tree) -> CampaignStep:
+    options = FaultOptions(
+        xid_count=keys.get("count"),
+        lasts=keys.get("for"),
+        returns_after=keys.get("returns_after"),
+        cure=keys.get("cure"),
+        text=keys.get("text"),
+    )
+    return CampaignStep(
+        faults=keys.get("fault", []),
+        xid=keys.get("xid"),
+        link=keys.get("link"),
+        options=options,
+        scope=_scope(keys),
+        same=keys.get("same"),
+        hosts=keys.get("hosts", 1),
+        gpus=keys.get("gpus", 1),
+        named_gpus=keys.get("gpu", []),
+        after=_seconds(keys, "after"),
+        stagger=_seconds(keys, "stagger"),
+        spread=_seconds(keys, "spread"),
+        repeat=keys.get("repeat", 1),
+        every=_seconds(keys, "every"),
+    )
+
+
+def _rates(keys: Tree, source: str) -> Rates:
+    keys = _without_nulls(keys)
+    required = []
+    if isinstance(keys["mix"], str):
+        mix = MIXES[keys["mix"]]
+    elif "per_1000_node_days" in keys:
+        required = list(keys["mix"])
+        causes = [Cause(name, weight, (name,)) for name, weight in sorted(keys["mix"].items())]
+        mix = Mix(0, tuple(causes))
+    else:
+        raise DecafError("rates.per_1000_node_days: missing; your own mix needs it", source)
+    return Rates(
+        mix=Mix(keys.get("per_1000_node_days", mix.per_1000_node_days), mix.causes),
+        required=required,
+        period=_seconds(keys, "period"),
+        within=_seconds(keys, "within"),
+        lasts=keys.get("for"),
+        least_cure=keys.get("cure"),
+        fleet=keys.get("fleet"),
+        scope=_scope(keys),
+    )
+
+
+def _every_fault(keys: Tree, source: str) -> EveryFault:
+    keys = _without_nulls(keys)
+    if _seconds(keys, "for") >= _seconds(keys, "every"):
+        raise DecafError("every_fault: give a for that is shorter than every", source)
+    return EveryFault(
+        lasts=keys["for"],
+        every=_seconds(keys, "every"),
+        after=_seconds(keys, "after"),
+        least_cure=keys.get("cure"),
+        only=keys.get("only"),
+        excepted=keys.get("except", []),
+        scope=_scope(keys),
+    )
 
 
 def load(
     path: str, warn: Warn = ignore, on_hosts: Mapping[str, Fault] | None = NONE_ON_HOSTS
-) -> Tree:
+) -> Campaign:
     return read(document.parse(files.read_bytes(path), path, warn), path, on_hosts)

@@ -34,4 +34,5 @@ _LLAMA3 = (
     Cause("silent corruption", 6, ()),
     Cause("other", 16, ()),
 )
-MIXES = {"llama3": Mix(1000 * sum(x.weight for x in _LLAMA3) / (54 * 16384 / 8), _LLAMA3)}
+_LLAMA3_NODE_DAYS = 54 * 16384 / 8
+MIXES = {"llama3": Mix(1000 * sum(cause.weight for cause in _LLAMA3) / _LLAMA3_NODE_DAYS, _LLAMA3)}

@@ -8,80 +8,133 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from decaf_controller.campaign.fleet import Dice, Fleet
+from decaf_controller.campaign.campaign import FaultOptions
+from decaf_controller.campaign.fleet import Fleet, Survey
+from decaf_controller.campaign.rng import Rng
 from decaf_model.base.durations import format_duration, parse_duration
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tables import table
 from decaf_model.base.tree import Tree
-from decaf_model.faults.catalogue import BUILTIN, Catalogue
+from decaf_model.faults import entries
+from decaf_model.faults.catalogue import Catalogue
 from decaf_model.node.definition import Fault
-from decaf_model.spec.pcie import full_address
+from decaf_model.node.fault import ALL, LADDER, Target, greatest
 
 MAX_FAULTS = 200_000
+# Why a fault was left out.
+CAPPED = "were past max_hosts"
+AWAY = "were on hosts that did not answer"
 
 
-class Planned(NamedTuple):
-    """`change` is the ctl's, less its start."""
+class Placement(NamedTuple):
+    """Where on its host a fault goes."""
+
+    gpus: Sequence[Target]
+    link: int | None = None
+
+
+class PlannedFault(NamedTuple):
+    """It has either a `name` or an `xid`. `start` is in seconds from the campaign's."""
 
     start: float
     host: str
-    change: Tree
+    id: str
+    name: str | None
+    xid: int | None
+    placement: Placement
+    options: FaultOptions
+
+    def change(self, digest: str) -> Tree:
+        """Return it as a change in a batch of the ctl."""
+        change = {
+            "command": "fault" if self.name else "xid",
+            "name": self.name,
+            "code": self.xid,
+            "gpu": list(self.placement.gpus),
+            "link": self.placement.link,
+            "count": self.options.xid_count,
+            "for": self.options.lasts,
+            "returns_after": self.options.returns_after,
+            "cure": self.options.cure,
+            "text": self.options.text,
+            "id": f"{self.id}@{digest}",
+            "after": format_duration(self.start),
+        }
+        return {key: value for key, value in change.items() if value is not None}
+
+    def row(self) -> dict[str, str | None]:
+        """Return it as a row of the table that --check prints."""
+        details = {
+            "code": self.xid,
+            "link": self.placement.link,
+            "count": self.options.xid_count,
+            "returns_after": self.options.returns_after,
+            "cure": self.options.cure,
+        }
+        words = [f"{key} {value}" for key, value in details.items() if value is not None]
+        return {
+            "after": format_duration(self.start),
+            "host": self.host,
+            "gpu": ",".join(map(str, self.placement.gpus)),
+            "fault": " ".join([self.name or "xid", *words]),
+            "for": self.options.lasts,
+        }
 
 
 class Plan:
     def __init__(
-        self, fleet: Fleet, cap: int, known: Catalogue = BUILTIN, carried: Sequence[Fault] = ()
+        self, fleet: Fleet, max_hosts: int, catalogue: Catalogue, carried: Sequence[Fault]
     ) -> None:
         """`carried` are the campaign's own definitions, which hosts get with their schedules."""
-        self.known = known
-        self.carried = carried
-        self.fleet, self.cap = fleet, cap
-        self.faults: list[Planned] = []
-        self.affected: set[str] = set()
+        self.fleet = fleet
+        self.catalogue = catalogue
+        self._max_hosts = max_hosts
+        self._carried = carried
+        self._affected: set[str] = set()
+        self.faults: list[PlannedFault] = []
         self.left_out: Counter[str] = Counter()
         self.undelivered: Counter[str] = Counter()  # By host, for those that did not answer.
         self.passed_over: set[str] = set()  # Those that might have had faults, had they answered.
 
     def admits(self, host: str) -> bool:
-        """Count a host as affected, if the cap lets it be."""
-        if len(self.affected) < self.cap:
-            self.affected.add(host)
-        return host in self.affected
+        """Count a host as affected, if `max_hosts` lets it be, and return whether it is."""
+        if len(self._affected) < self._max_hosts:
+            self._affected.add(host)
+        return host in self._affected
 
-    def add(self, start: float, host: str, change: Tree) -> None:
+    def add(self, fault: PlannedFault) -> None:
         if len(self.faults) >= MAX_FAULTS:
             raise DecafError(f"the plan would pass its limit of {MAX_FAULTS:,} faults")
-        self.faults.append(Planned(round(start, 3), host, change))
+        self.faults.append(fault._replace(start=round(fault.start, 3)))
+
+    def add_undelivered(self, host: str, count: int) -> None:
+        """Count faults that a host would have had, had it answered."""
+        self.left_out[AWAY] += count
+        self.undelivered[host] += count
 
     @property
     def seconds(self) -> float:
-        ends = (x.start + parse_duration(x.change.get("for", "0")) for x in self.faults)
+        ends = (fault.start + parse_duration(fault.options.lasts or "0") for fault in self.faults)
         return round(max(ends, default=0), 3)
 
     def digest(self) -> str:
         """Return a word that tells this plan from any other."""
-        text = json.dumps(self._in_order(), sort_keys=True)
-        text += "".join(fault.digest for fault in self.carried)
+        text = json.dumps(self._in_order()) + "".join(fault.digest for fault in self._carried)
         return hashlib.blake2b(text.encode(), digest_size=4).hexdigest()
 
     def schedules(self) -> dict[str, list[Tree]]:
         """Return each host's changes. Their ids end with the digest, which `digest_in` reads."""
         digest = self.digest()
         schedules: dict[str, list[Tree]] = {}
-        for start, host, change in self._in_order():
-            scheduled = {
-                **change,
-                "id": f"{change['id']}@{digest}",
-                "after": format_duration(start),
-            }
-            schedules.setdefault(host, []).append(scheduled)
+        for fault in self._in_order():
+            schedules.setdefault(fault.host, []).append(fault.change(digest))
         return schedules
 
     def lines(self) -> list[str]:
-        return table([_row(*planned) for planned in self._in_order()])
+        return table([fault.row() for fault in self._in_order()])
 
-    def _in_order(self) -> list[Planned]:
-        return sorted(self.faults, key=lambda x: (x.start, x.host, x.change["id"]))
+    def _in_order(self) -> list[PlannedFault]:
+        return sorted(self.faults, key=lambda fault: (fault.start, fault.host, fault.id))
 
 
 def digest_in(fault_id: str) -> str:
@@ -89,43 +142,28 @@ def digest_in(fault_id: str) -> str:
     return fault_id.partition("@")[2]
 
 
-def _row(start: float, host: str, change: Tree) -> Tree:
-    details = (
-        f" {key} {change[key]}"
-        for key in ("code", "link", "count", "returns_after", "cure")
-        if key in change
-    )
-    return {
-        "after": format_duration(start),
-        "host": host,
-        "gpu": ",".join(map(str, change["gpu"])),
-        "fault": change.get("name", "xid") + "".join(details),
-        "for": change.get("for"),
-    }
-
-
-def placed(fault: Fault, survey: Tree, dice: Dice, gpus: int, link: int | None = None) -> Tree:
-    """Return a change that adds a named fault, on GPUs and a link that the dice pick."""
-    change = {"command": "fault", "name": fault.name}
+def place(
+    fault: Fault, survey: Survey, rng: Rng, count: int = 1, link: int | None = None
+) -> Placement:
+    """Draw that many GPUs for a fault, and a link if it needs one and has none."""
     if fault.whole_node:
-        return {**change, "gpu": ["all"]}
-    if link is None and "link" in fault.places and survey["links"]:
-        link = survey["links"][int(dice.roll("link") * len(survey["links"]))]
-    where = {"gpu": chosen_gpus(survey, dice, gpus), **({} if link is None else {"link": link})}
-    return {**change, **where}
+        return Placement([ALL])
+    if link is None and "link" in fault.places and survey.links:
+        link = survey.links[int(rng.random("link") * len(survey.links))]
+    return Placement(draw_gpus(survey, rng, count), link)
 
 
-def named_gpus(survey: Tree, words: list[str]) -> list[int] | None:
-    """Return the indexes of GPUs given by index, PCI address or UUID, or None if one is absent."""
-    index_of = {str(index): index for index in range(survey["gpus"])}
-    for key in ("addresses", "uuids"):
-        index_of.update((name.upper(), index) for index, name in enumerate(survey.get(key, ())))
-    spelt = [full_address(word) if ":" in word else word.upper() for word in words]
-    if not all(word in index_of for word in spelt):
-        return None
-    return sorted({index_of[word] for word in spelt})
+def draw_gpus(survey: Survey, rng: Rng, count: int) -> list[int]:
+    if count == survey.gpus:
+        return list(range(count))
+    return sorted(rng.of("gpu").shuffled(range(survey.gpus))[:count])
 
 
-def chosen_gpus(survey: Tree, dice: Dice, count: int) -> list[int]:
-    every = range(survey["gpus"])
-    return sorted(every if count == len(every) else dice.of("gpu").shuffled(every)[:count])
+def raised_cure(fault: Fault, least_cure: str | None) -> str | None:
+    """Return the `cure` that makes a fault need at least that step, or None if it already does."""
+    for step in LADDER[LADDER.index(least_cure or fault.cure) :]:
+        if greatest([step, fault.cure]) == fault.cure:
+            break
+        if not entries.why_not_cured_by(fault, step):
+            return step
+    return None
