@@ -1,7 +1,7 @@
 ---
 namespace: decaf
 name: gpu
-version: 0.2.0
+version: 0.3.0
 readme: README.md
 description: Make CPU-only Linux hosts look like NVIDIA GPU nodes, and break those GPUs on command
 authors: [The Decaf contributors]

@@ -140,3 +140,151 @@ releases:
       - '``site`` finishes with a converged host after one visit, unless an optional role''s switch is
         set.'
       - Module options have types and choices. A value of the wrong type gets Ansible's error message.
+  0.3.0:
+    changes:
+      breaking_changes:
+      - Scores can fall. Make a new baseline, as one from 0.2.0 may show regressions that are only these
+        corrections.
+      - List in ``expect`` any alert whose name and labels do not show that it is about GPUs, such as
+        ``NodeDrained``. Put alerts that have nothing to do with GPUs in ``ignore_alerts``.
+      - Give a rule over a window of time a ``grace`` that covers the window, or it is ``uncleared``.
+      - To score a replacement, name the GPU in ``reset`` or ``heal``.
+      - A percentile in ``score.json`` is null if it falls on a fault that was never found, cleared or
+        repaired.
+      - Pass each playbook only its own variables with ``-e``. Keep shared ones in the inventory or in
+        an ``-e @FILE``.
+      - 'To lose a GPU with an Xid other than 79, add ``decaf_mode=lost``, or ``mode: lost`` in a list
+        of faults.'
+      - To have a campaign go on without hosts that do not answer, set ``decaf_campaign_strict=false``.
+      - Call off a campaign that an earlier release started before you run it again. Fault ids now end
+        with ``@`` and the plan's digest.
+      - To clear faults after ``site``, run ``heal`` or ``systemctl restart node-agent``. That restart
+        also completes a staged driver upgrade.
+      - '``site`` fails with ``decaf_containerd`` if containerd is missing, has Kata or gVisor as its
+        default, or reads another config file. Set it to false there, or set ``containerd_nvidia_config``.'
+      - '``site`` fails if a real PCI device has a simulated GPU''s address, or it may not make device
+        files. Give the GPU another ``pci.bus_id``, or take ``pci`` or ``dev`` out of ``node_agent_expose``.'
+      - '``site`` fails if the kernel log takes no Xid, or a driver''s unit cannot start. Set ``node_agent_kernel_log``
+        to a file or to ``''''``, or free port 6666.'
+      - 'In a fabric document of your own, give ``relay: false`` to nodes that run without ``--ib-fabric``.'
+      - Restart containers that mount the host's ``/sys`` with private propagation once, after the upgrade.
+      - Before going back to 0.2.0, run ``systemctl stop node-agent``. That release takes the new PCI
+        links for real GPUs.
+      - An agent that manages containerd from a container needs the right to mount.
+      - With ``node_agent_follow_allocations``, a stand-in job that loops around ``sleep`` outlives a
+        fault. Use ``sleep infinity``.
+      - '``process run`` needs an unlimited hard limit on file locks, which is Linux''s default.'
+      - Write ``null`` where a bare heading was meant to remove a block. Fill in or delete other keys
+        with no value, and replace tags such as ``!env`` with their values.
+      - To keep one GPU apart from a change for ``all``, give the change for ``all`` first, or put both
+        in one batch or one ``faults`` list.
+      - Give each flag of ``nvml-mock-ctl`` and ``node-agent`` one value, except those that take a list.
+      - Send Xids 144 to 150 on a Blackwell profile, and 74 on one with NVLink. Leave ``--source`` off
+        ``sram-ecc --type correctable``.
+      - Correct any nvidia-smi line that is now refused. NVIDIA's refuses it too, or ignores a part of
+        it.
+      - For the former link of ``t4``, ``a10g`` or ``l40s``, set ``device_defaults.pcie.current_link_width``
+        to 8. In a profile that is wired that way, set ``pcie.max_link_width`` too, or the schedulers'
+        health checks grade it ``PreSeparate``.
+      - '``decaf-lab`` takes ``--hosts`` and ``--kind`` only after ``up``.'
+      bugfixes:
+      - An alert answers a fault only if it is about that fault. ``DiskFull``, ``GpuTooHot`` for a memory
+        error, another Xid and another InfiniBand adapter no longer do.
+      - Nor does a ``pending`` alert, one from a host of the same name in another domain, or one with
+        another machine's UUID.
+      - An alert on a healthy GPU leaves the fault missed, and is a false alarm too.
+      - '``gpu_id``, ``minor_number``, ``device`` and their like name a GPU. ``gpu=h100`` names none.'
+      - One alert answers different faults only if ``expect`` says so.
+      - An alert that keeps firing answers later faults only if it had no time to clear, and then ends.
+        One that never ends answers none.
+      - An alert that outlives its fault by more than ``grace`` is uncleared, whichever of the fault's
+        alerts it is.
+      - A program's fault, such as ``mmu-fault``, excuses no later alert or reset. No fault excuses an
+        alert that it could not cause.
+      - A GPU alert that fires throughout the drill is a false alarm.
+      - Medians and percentiles count the faults that were never found, cleared or repaired.
+      - An Xid can be alerted until the deadline, however short its fault was.
+      - The other GPUs' alerts are no false alarms when a busy GPU falls off the bus, or one stalls. Nor
+        are those that a repair raises.
+      - Healing a whole node is no repair, and a pinned reading justifies no reboot. A failed reset of
+        a lost or hung GPU is a refused step.
+      - An empty scorecard or baseline is an error, and so is a baseline with none of the drill's faults.
+      - A drill in which nothing fired scores 0%.
+      - The journal keeps a million records, and only the time that is scored must be complete.
+      - '``closed_at`` and its like are an alert''s end. A file whose ends may be under another name is
+        refused.'
+      - An alert that fires again within Alertmanager's ``group_interval`` no longer stays open.
+      - Servers that align a range to its step give the right result. A ruler's query offset counts towards
+        lateness.
+      - '``max_gap`` works above 5m, the tenant is also sent as ``THANOS-TENANT``, and ``score.xml`` has
+        ``time``.'
+      - A playbook fails before it visits a host on a variable that is misspelt, empty, undefined or of
+        no use to it, and on a switch that is neither true nor false. Roles refuse misspelt variables
+        too.
+      - A part of ``decaf_hosts`` or ``--limit`` that names no host, and an unknown tag, are errors. So
+        is ``decaf_hosts`` in the inventory, which was ignored.
+      - '``inject -e decaf_xid=13`` sends the Xid, and no longer loses the GPU.'
+      - The playbooks work under the strategies ``free`` and ``host_pinned``, and under Mitogen's.
+      - A restart that a rollout makes for itself cures no fault, and is no step in the journal.
+      - An edited campaign fails while faults of the earlier one are left, where it was silently not played.
+      - A campaign that cannot reach a host of its plan starts nothing, or is taken back. A late host
+        plays its whole schedule.
+      - A plan with no fault is an error, and so is a report on a campaign that no journal has.
+      - '``decaf_containerd: false`` and ``decaf_imex: false`` remove the toolkit and the archive.'
+      - The schedulers' plugins restart when the GPU count changes. Slurm's health check sees ``pcie-degraded``.
+      - '``node_agent_flags`` that the role overrules, and a play''s topology variables that differ from
+        the inventory''s, are errors.'
+      - A change returns only when sysfs, procfs, the kernel log, ``/metrics``, the units and InfiniBand
+        show it. It fails after 30 s if the agent is frozen. The kernel paths of ``exec`` follow changes
+        too.
+      - A fault whose ``--at`` and ``--for`` have passed is refused. Timers that pass whole while the
+        agent is down no longer fire late.
+      - '``reset --gpu N`` takes one GPU out of a change for ``all``. A change or a heal for ``all`` reaches
+        GPUs that had their own.'
+      - '``temp`` and ``power`` show the value given, where they were capped. ``set`` shows under dynamic
+        metrics.'
+      - '``nvlink-error 0 --links`` heals only those links.'
+      - A change that the GPU cannot show is refused, such as NVLink errors with no link, or ECC errors
+        with ECC off. So is an override that would cure a named fault.
+      - '``throttle none`` and ``set features.*`` are not journalled as faults.'
+      - A bare heading in a profile, ``overrides.yaml`` or a topology changes nothing, where it removed
+        the block. Any other key with no value is an error, and so is a tag such as ``!env``.
+      - A fault that only another release knows is refused by name and kept, where it became an Xid and
+        was deleted.
+      - A fault kills every process of a ``process run`` job. The job stays on its GPUs across a restart
+        of the agent.
+      - With ``node_agent_follow_allocations``, a fault kills the rank and spares the batch script, wrapper
+        or launcher.
+      - A change fails, instead of losing NVML settings, when a running agent has not rebuilt a lost state
+        file.
+      - '``nvidia-smi`` refuses what NVIDIA''s refuses, and changes nothing: ``-r 3`` reset every GPU,
+        and ``-r -i 3 -i 4`` only one. It also refuses a change of which it would ignore a part.'
+      - It takes what NVIDIA's takes, such as ``nvlink -gt rd``, ``-i 0,1,`` and ``-pl 300W``.
+      - With NVIDIA's own nvidia-smi, the infoROM warning and the line for a lost GPU have the bus id,
+        and ``topo -C`` works.
+      - '``nvidia-persistenced`` and ``nv-fabricmanager`` do not start on ``--help`` or an unknown option.
+        ``modprobe -r -D`` unloads nothing.'
+      - '``t4``, ``a10g`` and ``l40s`` have a link of x16. ``a10g``, ``l4`` and ``rtx-pro-6000`` run at
+        their link''s highest generation.'
+      - '``profile import`` keeps a GPU''s fabric status, and fails on health values and MIG instances
+        that it left out.'
+      - containerd's ``nvidia`` handler is a copy of the site's default runtime, as containerd itself
+        reports it. It lost ``SystemdCgroup`` with crun or a version 2 import, and was not loaded with
+        ``imports = ["/etc/containerd/*.toml"]``.
+      - '``lspci`` works in a container that mounts the host''s ``/sys``, at any path.'
+      - Root can no longer write to, create or delete Decaf's entries in ``/sys`` and ``/proc``.
+      - A host with the RDMA modules loaded shows the simulated InfiniBand adapters.
+      - A split InfiniBand fabric fails ``site`` and ``doctor``, with the cause.
+      - '``doctor`` fails on a unit or a client that fails for no injected fault, and on a part that is
+        switched on but missing.'
+      minor_changes:
+      - 'Faults of your own, as YAML definitions: ``fault show``, ``fault define`` and ``fault undefine``.
+        The role, campaigns, the Python API and the fixture take them too.'
+      - '``--cure STEP`` makes a fault need a greater step. ``xid`` takes a PCI address or a UUID, and
+        the text of its line.'
+      - VictoriaMetrics as a source of alerts, and ``grace`` in an entry of ``expect``.
+      - '``history --since`` and ``decaf_report_since`` take an instant. ``history`` has ``missing_until``,
+        ``devices`` and ``definitions``.'
+      - '``inject`` takes a fault''s options as variables, such as ``decaf_for``, ``decaf_after`` and
+        ``decaf_link``.'
+      - '``decaf_own_variables`` lists variables of yours that look like Decaf''s.'

@@ -6,7 +6,11 @@ import re
 
 import yaml
 
-SECTIONS = {"Added": "minor_changes", "Corrected results": "bugfixes"}
+SECTIONS = {
+    "Added": "minor_changes",
+    "Corrected results": "bugfixes",
+    "Upgrade steps": "breaking_changes",
+}
 
 
 def _entries(markdown: str) -> list[str]:

@@ -1,3 +1,3 @@
 """Decaf's model of a GPU node: formats, merging, runtime changes and the state compiler."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
