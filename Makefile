@@ -65,9 +65,11 @@ lint: build .venv/.with-dev
 sanity: .venv/.with-dev
 	tools/sanity </dev/null
 
-# PEER=path/to/libnvidia-ml.so.1 times that library too. PARTS picks some, such as PARTS=library.
+# PEER=path/to/libnvidia-ml.so.1 times that library too, and PEER_CTL=path/to/nvml-mock-ctl that ctl.
+# PARTS picks some, such as PARTS=library.
 bench: build .venv/.with-dev
-	PYTHONPATH=tests python -m bench $(if $(PEER),--peer "$(PEER)") $(PARTS) </dev/null
+	PYTHONPATH=tests python -m bench $(if $(PEER),--peer "$(PEER)") \
+		$(if $(PEER_CTL),--peer-ctl "$(PEER_CTL)") $(PARTS) </dev/null
 
 payload: .venv/.with-dev
 	python -m decaf_controller.payload dist

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from decaf_ctl.session import Command, Session, as_json, with_option
+from decaf_ctl.options import Command, as_json, with_option
+from decaf_ctl.session import Session
 from decaf_model.base import document, native
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get

@@ -8,57 +8,53 @@ from collections.abc import Sequence
 
 import click
 
-from decaf_ctl.session import COMPLETE, PROGRAM, Group, Session, changing, printing
+from decaf_ctl import change_commands
+from decaf_ctl.change_syntax import CHANGES
+from decaf_ctl.options import Group, changing, printing
+from decaf_ctl.session import COMPLETE, PROGRAM, Session
 from decaf_model import __version__
 from decaf_model.base.errors import DecafError, describe, misuse
 
 VERSION = f"{PROGRAM}, version {__version__}"
-# For each command, its module and its name there, of the command or of a function that makes it.
+# The module and the name of each command that is not made from CHANGES alone.
 COMMANDS = {
     "apply": "change_commands.apply",
-    "clocks": "change_commands.clocks",
     "completion": "help_commands.completion",
     "doctor": "help_commands.doctor",
     "exec": "profile_commands.execute",
-    "fabric-health": "change_commands.fabric_health",
-    "fail": "change_commands.fail",
-    "fan": "change_commands.fan",
     "fault": "fault_commands.fault",
     "gpu-reset": "fault_commands.gpu_reset",
     "history": "history_command.history",
     "mig": "load_commands.mig",
-    "nvlink-error": "change_commands.nvlink_error",
-    "power": "change_commands.power",
     "process": "load_commands.process",
     "profile": "profile_commands.profile_group",
-    "pstate": "change_commands.pstate",
-    "reset": "change_commands.reset",
-    "set": "change_commands.set_fields",
-    "sram-ecc": "change_commands.sram_ecc",
     "status": "status_command.status",
-    "temp": "change_commands.temp",
-    "throttle": "change_commands.throttle",
-    "util": "change_commands.util",
-    "xid": "fault_commands.xid",
 }
+_NAMES = sorted({*COMMANDS, *(words.split()[0] for words in CHANGES)})
 
 
 class LazyGroup(Group):
     """Imports and makes each command when it is asked for, as that is most of a run's own time."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(COMMANDS)
+        return _NAMES
 
     def get_command(self, ctx: click.Context | None, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS and cmd_name not in self.commands:
-            module_name, attribute = COMMANDS[cmd_name].split(".")
-            command = getattr(importlib.import_module(f"decaf_ctl.{module_name}"), attribute)
-            self.add_command(command if isinstance(command, click.Command) else command())
+        if cmd_name in _NAMES and cmd_name not in self.commands:
+            self.add_command(_load(cmd_name))
         return self.commands.get(cmd_name)
 
     def load_all(self) -> None:
-        for name in COMMANDS:
+        for name in _NAMES:
             self.get_command(None, name)
+
+
+def _load(name: str) -> click.Command:
+    if name in CHANGES:
+        return change_commands.command(name)
+    module_name, attribute = COMMANDS[name].split(".")
+    command: click.Command = getattr(importlib.import_module(f"decaf_ctl.{module_name}"), attribute)
+    return command
 
 
 @click.group(

@@ -1,4 +1,4 @@
-"""The commands for named faults: `fault`, `xid` and `gpu-reset`."""
+"""The commands for named faults: `fault` and `gpu-reset`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Command, Group, Session, changing, on_node, with_option
+from decaf_ctl.change_commands import command, gpu_option
+from decaf_ctl.options import Command, Group, changing, on_node, with_option
+from decaf_ctl.session import Session
 from decaf_model.base import document, files
 from decaf_model.base.kinds import Reader
 from decaf_model.faults import catalogue, entries
@@ -16,59 +17,9 @@ from decaf_model.faults import catalogue, entries
 if TYPE_CHECKING:
     from decaf_model.node.definition import Fault
 
-_INSTANCE = (
-    option("--gpu-instance-id", "ID", "For an Xid in one MIG instance. Default: its process's."),
-    option("--compute-instance-id", "ID", "Within that GPU instance."),
-)
-_PLACES = (
-    option("--link", "N", "For a fault of one NVLink. Default: the first active one."),
-    option("--hca", "N", "For a fault of mlx5_N. Default: the first adapter beside the GPU."),
-    *_INSTANCE,
-)
-_COUNT = option("--count", "N", "How often the Xid is sent. Default: once.")
-_START = (
-    option("--after", "DURATION", "Start this much later, such as 10s."),
-    option("--at", "TIME", "Start then, such as 2027-01-31T09:30:00Z."),
-)
-
 fault = Group("fault", help="List, add and remove named faults, and define your own.")
-fault.add_command(
-    command(
-        "add",
-        "Add a fault from `fault list`. Those of the whole node need no --gpu.",
-        click.Argument(["name"]),
-        *_START,
-        option("--for", "DURATION", "End after this long, such as 2m."),
-        option("--every", "DURATION", "Start again this often, for as long as --for says."),
-        option("--returns-after", "DURATION", "Come back this long after each step that cures it."),
-        option("--cure", "STEP", "Make it need this greater step, such as replacement."),
-        *_PLACES,
-        _COUNT,
-        option("--id", "TEXT", "With another id, a fault in force can be added again."),
-        fixed={"command": "fault"},
-    )
-)
-fault.add_command(
-    command(
-        "remove",
-        "Remove a fault, started or not, leaving no damage. With no NAME, every one and `fail`.",
-        click.Argument(["name"], required=False),
-        *_PLACES,
-        option("--id", "TEXT", "Only the entry with this id."),
-        option("--campaign", "NAME", "Only those of this campaign."),
-        fixed={"command": "fault", "state": "absent"},
-    )
-)
-xid = command(
-    "xid",
-    "Send an Xid to event sets and to the kernel log, and leave the GPU as it is.",
-    click.Argument(["code"]),
-    option("--text", "TEXT", "What follows the code in its line. Default: the real one."),
-    *_INSTANCE,
-    _COUNT,
-    *_START,
-    option("--id", "TEXT", "Send nothing if the journal has this id for the GPU."),
-)
+fault.add_command(command("fault add"))
+fault.add_command(command("fault remove"))
 
 
 def _name(text: str) -> str:

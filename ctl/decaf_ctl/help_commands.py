@@ -6,7 +6,8 @@ import json
 
 import click
 
-from decaf_ctl.session import COMPLETE, PROGRAM, Command, Session, on_node
+from decaf_ctl.options import Command, on_node
+from decaf_ctl.session import COMPLETE, PROGRAM, Session
 from decaf_model.base import programs
 from decaf_model.base.errors import DecafError, one_line
 

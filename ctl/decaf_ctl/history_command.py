@@ -8,7 +8,8 @@ import time
 import click
 
 from decaf_ctl import summary
-from decaf_ctl.session import Command, Session, on_node, with_option
+from decaf_ctl.options import Command, on_node, with_option
+from decaf_ctl.session import Session
 from decaf_model.base import durations
 from decaf_model.base.document import Item
 from decaf_model.base.kinds import Reader

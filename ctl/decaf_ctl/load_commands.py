@@ -5,47 +5,23 @@ from __future__ import annotations
 import click
 
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.session import Command, Group, Session, changing, on_node, with_option
+from decaf_ctl.change_syntax import LOAD, Flag
+from decaf_ctl.options import Command, Group, changing, on_node, with_option
+from decaf_ctl.session import Session
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 
-_LOAD = (
-    option("--memory used_memory_mib", "MIB", "The memory that it holds."),
-    option("--type", "TYPE", "C (compute, the default), G (graphics) or C+G."),
-    option("--sm-util", "PERCENT", "Its share of the multiprocessors."),
-    option("--mem-util", "PERCENT", "Its share of the memory bandwidth."),
-    option("--enc-util", "PERCENT", "Its share of the encoder."),
-    option("--dec-util", "PERCENT", "Its share of the decoder."),
-    option("--gpu-instance-id", "ID", "Under MIG. Default: the first device."),
-    option("--compute-instance-id", "ID", "Under MIG."),
-)
+_NAME = Flag("--name", "NAME", "Default: the command's first word.")
 
 process = Group("process", help="Put a process on a GPU, take it off, or run a real one.")
-process.add_command(
-    command(
-        "add",
-        "Add a process, or replace the one with its pid. Used and free memory follow.\n\n"
-        "It is refused if the memory is not free or the compute mode forbids it. A GPU takes 256.",
-        option("--pid", "PID", "It need not be a real process.", required=True),
-        option("--name", "NAME", "Default: the real process's command."),
-        *_LOAD,
-        fixed={"command": "process"},
-    )
-)
-process.add_command(
-    command(
-        "remove",
-        "Remove a process, or every one.",
-        option("--pid", "PID", "Default: every process."),
-        fixed={"command": "process", "state": "absent"},
-    )
-)
+process.add_command(command("process add"))
+process.add_command(command("process remove"))
 
 
 @process.command(
     "run",
     cls=Command,
-    params=[option("--name", "NAME", "Default: the command's first word."), *_LOAD],
+    params=[option(flag) for flag in (_NAME, *LOAD)],
     context_settings={"allow_interspersed_args": False},
 )
 @gpu_option

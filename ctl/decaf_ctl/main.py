@@ -32,14 +32,40 @@ def _apply_for_a_module(*, dry_run: bool) -> int:
     return 0
 
 
+def run(words: list[str]) -> int:
+    """Run a command line, and return its exit code."""
+    from decaf_ctl import shortcut
+    from decaf_ctl.session import COMPLETE, Session
+    from decaf_model.base.errors import DecafError, describe
+
+    session = Session()
+    change = None if COMPLETE in os.environ else shortcut.read(words, session)
+    if not change:
+        from decaf_ctl import cli
+
+        return cli.run(words)
+    syntax, values = change
+    try:
+        session.change(syntax.batch(values, session.warn))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the last flush.
+    except DecafError as error:
+        session.fail(error)
+    except OSError as error:
+        session.fail(DecafError(describe(error)))
+    else:
+        return 0
+    return 1
+
+
 def main() -> None:
     gc.disable()
     words = sys.argv[1:]
     if words in (OF_A_MODULE, [*OF_A_MODULE, "--dry-run"]):
         code = _apply_for_a_module(dry_run=words != OF_A_MODULE)
     else:
-        from decaf_ctl.cli import run
-
         code = run(words)
     sys.stdout.flush()
     sys.stderr.flush()

@@ -7,7 +7,8 @@ import contextlib
 import click
 
 from decaf_ctl import capture_commands
-from decaf_ctl.session import Session, as_json, lenient, with_option
+from decaf_ctl.options import as_json, lenient, with_option
+from decaf_ctl.session import Session
 from decaf_model.base import document
 from decaf_model.base.tree import Tree, get
 from decaf_model.spec.infiniband.adapters import MODES

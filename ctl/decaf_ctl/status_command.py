@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import click
 
-from decaf_ctl.change_commands import TARGET_HELP
-from decaf_ctl.session import Command, Session, on_node, with_option
+from decaf_ctl.change_syntax import TARGET_HELP
+from decaf_ctl.options import Command, on_node, with_option
+from decaf_ctl.session import Session
 from decaf_ctl.status import NodeStatus
 from decaf_model.store import read_clock
 

@@ -23,6 +23,7 @@ PARTS = {
 parser = argparse.ArgumentParser(prog="make bench")
 parser.add_argument("parts", nargs="*", help=f"Any of {', '.join(PARTS)}. Default: all.")
 parser.add_argument("--peer", type=lambda path: Path(path).resolve(strict=True))
+parser.add_argument("--peer-ctl", type=lambda path: Path(path).resolve(strict=True))
 parser.add_argument("--hosts", type=int, action="append", help="Default: 1, 8, 32 and 100.")
 parser.add_argument("--forks", default="32")
 args = parser.parse_args()

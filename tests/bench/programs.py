@@ -2,19 +2,40 @@ import json
 import os
 import resource
 import socket
+import subprocess
+import sys
 import time
 from functools import partial
 from statistics import median
 
 import psutil
 
-from decaf_model.base import document
+from decaf_model.base import document, native
 from support.agent import Agent
 from support.plays import Fleet
 from support.tools import BIN, run
 
 GPU_COUNTS = (8, 72)
 IDLE_SECONDS = 65  # Long enough for one resync.
+COMMANDS = {
+    "one change": lambda n: ("temp", "--gpu=0", 40 + n),
+    "a change of all": lambda n: ("util", "--gpu=all", n),
+    "one fault": lambda n: ("fault", ("remove", "add")[n % 2], "--gpu=0", "overheat"),
+    "status": lambda _: ("status",),
+}
+# Mokka has no named faults, and this is its nearest command.
+PEER_COMMANDS = {"one fault": lambda n: ("fail", "--gpu=0", "--mode", ("healthy", "lost")[n % 2])}
+POLLING_CLIENT = """
+import ctypes, sys, time
+nvml, gpu, celsius = ctypes.CDLL(sys.argv[1]), ctypes.c_void_p(), ctypes.c_uint()
+assert not nvml.nvmlInit_v2() and not nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(gpu))
+last = None
+while not nvml.nvmlDeviceGetTemperature(gpu, 0, ctypes.byref(celsius)):
+    if celsius.value != last:
+        last = celsius.value
+        print(time.monotonic(), last, flush=True)
+    time.sleep(0.0005)
+"""
 
 
 def seconds(work):
@@ -33,9 +54,33 @@ def cpu_seconds(command):
 
 def against(baseline, commands):
     """The two take turns, so that a machine whose speed swings gives a steady ratio."""
-    pairs = [(cpu_seconds(command), cpu_seconds(baseline)) for command in commands]
-    own, ratio = median(x for x, _ in pairs), median(x / y for x, y in pairs)
-    return f"{own * 1000:.0f} ms of CPU, {ratio:.2f} times that of importing click"
+    times, ratios = [], []
+    for command in commands:
+        times.append(cpu_seconds(command))
+        ratios.append(times[-1] / cpu_seconds(baseline))
+    return (
+        f"{median(times) * 1000:.0f} ms of CPU, {median(ratios):.2f} times that of importing click"
+    )
+
+
+def until_a_client_sees_it(program, library, config, rounds=21):
+    """From before the ctl starts, until a client that polls reads the new temperature."""
+    environment = {"MOCK_NVML_CONFIG": str(config)}
+    command = [sys.executable, "-c", POLLING_CLIENT, str(library)]
+    delays = []
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as client:
+        try:
+            client.stdout.readline()
+            for number in range(rounds):
+                time.sleep(0.1 + number / rounds)  # At every phase of a peer's cache of 1 s.
+                start = time.monotonic()
+                run(*program, "temp", "--gpu=0", 50 + number)
+                seen_at, celsius = client.stdout.readline().split()
+                assert int(celsius) == 50 + number
+                delays.append((float(seen_at) - start) * 1000)
+        finally:
+            client.kill()
+    return f"median {median(delays):.0f} ms, worst {max(delays):.0f} ms"
 
 
 def batch_of(count):
@@ -58,27 +103,44 @@ def batch_of(count):
 
 def ctl(folder, args):
     fleet = Fleet.in_folders(folder, one={})
-    program = folder / "one/usr/local/bin/nvml-mock-ctl"
+    program = [folder / "one/usr/local/bin/nvml-mock-ctl"]
+    config = folder / "one/var/lib/nvml-mock/driver/config/config.yaml"
     find = f"import sys; sys.path.insert(0, '{folder}/one/opt/decaf/current/lib')"
     click = BIN / "python", "-ISc", f"{find}; import click"
+    peer_config = folder / "peer/config.yaml"
+    peer_config.parent.mkdir()
+    peer = [args.peer_ctl, "--config", peer_config, "--file", folder / "peer/overrides.yaml"]
     try:
         for gpus in GPU_COUNTS:
             fleet.play("site", node_agent_gpu_count=gpus)
-            for name, words in {
-                "one change": lambda n: ("temp", "--gpu=0", 40 + n),
-                "a change of all": lambda n: ("util", "--gpu=all", n),
-                "one fault": lambda n: ("fault", ("remove", "add")[n % 2], "--gpu=0", "overheat"),
-                "status": lambda _: ("status",),
-            }.items():
-                run(program, "reset")
-                commands = ((program, *words(n)) for n in range(61))
-                yield f"{name}, {gpus} GPUs", against(click, commands)
+            peer_config.write_bytes(config.read_bytes())
+            for name, words in COMMANDS.items():
+                yield f"{name}, {gpus} GPUs", in_turns(click, program, words)
+                if args.peer_ctl:
+                    peer_words = PEER_COMMANDS.get(name, words)
+                    yield f"{name}, {gpus} GPUs, peer", in_turns(click, peer, peer_words)
+            label = f"from the ctl's start to a client, {gpus} GPUs"
+            run(*program, "reset")
+            yield label, until_a_client_sees_it(program, native.path(native.LIBRARY), config)
+            if args.peer and args.peer_ctl and gpus == 8:  # Mokka's library has no more.
+                run(*peer, "reset")
+                yield f"{label}, peer", until_a_client_sees_it(peer, args.peer, peer_config)
         for form, dump in {"JSON": json.dumps, "YAML": document.dump}.items():
-            run(program, "reset")
-            took = seconds(partial(run, program, "apply", "-", input=dump(batch_of(10_000))))
+            run(*program, "reset")
+            took = seconds(partial(run, *program, "apply", "-", input=dump(batch_of(10_000))))
             yield f"10,000 changes as {form}, {gpus} GPUs", f"{took:.2f} s"
+        if args.peer_ctl:
+            run(*peer, "reset")
+            commands = [(*peer, "temp", f"--gpu={n % 8}", 30 + n % 50) for n in range(200)]
+            took = sum(seconds(partial(run, *command)) for command in commands)
+            yield f"200 changes, a command each, {gpus} GPUs, peer", f"{took:.2f} s"
     finally:
         fleet.play("uninstall")
+
+
+def in_turns(baseline, program, words):
+    run(*program, "reset")
+    return against(baseline, [(*program, *words(number)) for number in range(61)])
 
 
 def probes(folder, args):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from decaf_ctl import cli
+from decaf_ctl import main
 from decaf_model.base import document, native
 from support.tools import run
 
@@ -23,7 +23,7 @@ def ctl(*words):
     out = io.StringIO()
     err = io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        code = cli.run([str(word) for word in words])
+        code = main.run([str(word) for word in words])
     return Outcome(code, out.getvalue(), err.getvalue())
 
 

@@ -17,7 +17,9 @@ __all__ = ["Blank", "Item", "RoundedText", "dump", "parse", "require_within_limi
 
 
 def wrap(data: Any, depth: int = 0) -> Item:
-    """Treat Python data as a document."""
+    """Treat Python data as a document. It may hold parts that are parsed already."""
+    if isinstance(data, Item):
+        return data
     if depth > MAX_DEPTH:
         raise DecafError(f"values are nested more than {MAX_DEPTH} deep; flatten them")
     if data is None:
