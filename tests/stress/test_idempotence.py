@@ -73,6 +73,13 @@ def with_gpu(options, **fixed):
 
 ENTRY = st.one_of([with_gpu(options, kind=kind) for kind, options in KINDS.items()])
 STEP = block({"command": one_of("fault"), "gpu": GPU, "name": one_of(*GPU_FAULTS), "after": TIME})
+DEFINITION = block(
+    {
+        "name": one_of("slow-memory", "slower-memory"),
+        "cure": one_of("restart", "replacement"),
+        "readings": one_of({"clocks.memory_current": {"percent": 50}}),
+    }
+)
 NODE_MODULES = {
     **{kind: with_gpu(options) for kind, options in KINDS.items()},
     "faults": block({"faults": st.lists(ENTRY, max_size=3)}, exclusive=st.booleans()),
@@ -83,6 +90,9 @@ NODE_MODULES = {
     ),
     "mig": with_gpu(
         block(instances=some("1g.10gb", "3g.40gb", {"profile": "2g.20gb", "count": 2}))
+    ),
+    "fault_definition": block(
+        {"definitions": st.lists(DEFINITION, min_size=1, max_size=2)}, state=STATE
     ),
     "gpu_reset": block({"gpu": GPU}),
     "reset": block(gpu=GPU),
@@ -192,7 +202,8 @@ def test_a_module_of_the_node(name, tmp_path, monkeypatch):
     def snapshot():
         status = node.do("status")
         settings = [(gpu["settings"], gpu["mig_devices"]) for gpu in status["gpus"]]
-        return status["overrides"], settings, node.do("history")["faults"]
+        catalogue = node.do("fault list") if name == "fault_definition" else None
+        return status["overrides"], settings, node.do("history")["faults"], catalogue
 
     @for_all(8, 150, *tasks(name, NODE_MODULES, 3))
     def law(earlier, options):
