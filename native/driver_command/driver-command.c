@@ -1,7 +1,7 @@
-/* One program for lsmod, modinfo, modprobe, rmmod, the two daemons and nvidia-imex-ctl.
+/* One program for every host command, such as modprobe and the daemons.
  *
- * It sends its command line to the agent, and does what that says. Modules that are not NVIDIA's go
- * to the host's own kmod, whether or not the agent runs.
+ * It sends its command line to the agent, and does what that says. The agent stages a copy under
+ * each command's name, with one byte of `enum trait` at its end.
  */
 #include <driver_socket.h>
 #include <errno.h>
@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/wait.h>
 
 #define DEFAULT_CONFIG "/var/lib/nvml-mock/driver/config/config.yaml"
@@ -19,12 +20,20 @@
 #define MAX_HELD 512
 #define NO_ANSWER (-1)
 
+/* decaf_agent/commands/base.py says what each means. */
+enum trait {
+    IS_DAEMON = 1 << 0,
+    FALLS_BACK_ON_HOST = 1 << 1,
+    ONLY_FOR_NVIDIA = 1 << 2,
+    CHANGES_NODE = 1 << 3,
+};
+
 static const char *name; /* Which of the programs this is. */
 static char folder[PATH_MAX];
 static char message[MESSAGE_SIZE + 1];
 static int held_files[MAX_HELD];
 static int held_count;
-static int kmod_failure; /* The last failing exit code of the host's kmod. */
+static int host_failure; /* The last failing exit code of the host's own program. */
 static int listener = -1;
 static bool is_daemon;
 static volatile sig_atomic_t is_stopping;
@@ -148,15 +157,15 @@ static int handle_reply(ssize_t size, int *parent) {
     case REPLY_EXIT:
         return atoi(text);
     case REPLY_STDOUT:
-        fputs(text, stdout);
+        fwrite(text, 1, size - 1, stdout);
         fflush(stdout);
         break;
     case REPLY_STDERR:
         fputs(text, stderr);
         break;
-    case REPLY_RUN_KMOD: {
+    case REPLY_RUN_ON_HOST: {
         int code = run_host_program(words_of(size));
-        if (code) kmod_failure = code;
+        if (code) host_failure = code;
         break;
     }
     case REPLY_HOLD:
@@ -232,19 +241,30 @@ static bool names_nvidia(char **words) {
     return false;
 }
 
-/* Run as lsmod, modinfo, modprobe or rmmod. */
-static int run_as_kmod(char **words) {
+/* Run as a command that ends, or let the host's own program of this name answer. */
+static int run_as_command(char **words, int traits) {
     int no_parent = -1;
-    bool is_list = !strcmp(name, "lsmod");
-    bool changes_modules = !is_list && strcmp(name, "modinfo");
-    if (is_list || names_nvidia(words + 1)) {
+    if (!(traits & ONLY_FOR_NVIDIA) || names_nvidia(words + 1)) {
         int code = run_request(name, words + 1, &no_parent);
-        if (code != NO_ANSWER || !is_list) return code ? code : kmod_failure;
+        if (code != NO_ANSWER || !(traits & FALLS_BACK_ON_HOST)) return code ? code : host_failure;
     }
-    kmod_failure = run_host_program(words);
+    int code = run_host_program(words);
     /* /sys/module is a copy, which must follow before the caller looks. */
-    if (changes_modules) run_request("refresh", (char *[]){NULL}, &no_parent);
-    return kmod_failure;
+    if (traits & CHANGES_NODE) run_request("refresh", (char *[]){NULL}, &no_parent);
+    return code;
+}
+
+/* Return the last byte of this program's file. A chroot may have no /proc. */
+static int read_traits(void) {
+    unsigned char traits;
+    int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    if (program < 0) program = open((const char *)getauxval(AT_EXECFN), O_RDONLY | O_CLOEXEC);
+    if (program < 0 || lseek(program, -1, SEEK_END) < 0 || read(program, &traits, 1) != 1) {
+        fprintf(stderr, "%s: cannot read its own file: %s\n", name, strerror(errno));
+        exit(1);
+    }
+    close(program);
+    return traits;
 }
 
 int main(int count, char **words) {
@@ -253,14 +273,8 @@ int main(int count, char **words) {
     name = basename(*words);
     int folder_length = strlen(config) - strlen(basename(config));
     snprintf(folder, sizeof folder, "%.*s.", folder_length, config);
-    int no_parent = -1;
-    int code;
-    if (strncmp(name, "nv", 2))
-        code = run_as_kmod(words);
-    else if (strstr(name, "-ctl"))
-        code = run_request(name, words + 1, &no_parent);
-    else
-        code = run_as_daemon(words + 1);
+    int traits = read_traits();
+    int code = traits & IS_DAEMON ? run_as_daemon(words + 1) : run_as_command(words, traits);
     if (code == NO_ANSWER)
         fprintf(stderr, "%s: ERROR: Decaf's node-agent does not answer; start it\n", name);
     return code == NO_ANSWER ? 1 : code;

@@ -16,10 +16,10 @@ enum reply {
     REPLY_EXIT = 'x', /* The exit code, which ends the request. */
     REPLY_STDOUT = 'o',
     REPLY_STDERR = 'e',
-    REPLY_RUN_KMOD = 'k', /* Run the host's own kmod with these words. */
-    REPLY_HOLD = 'h',     /* Keep these files open, and no others. */
-    REPLY_LISTEN = 'l',   /* Listen on this port. */
-    REPLY_DETACH = 'd',   /* Go on as a daemon. */
+    REPLY_RUN_ON_HOST = 'k', /* Run the host's own program with these words. */
+    REPLY_HOLD = 'h',        /* Keep these files open, and no others. */
+    REPLY_LISTEN = 'l',      /* Listen on this port. */
+    REPLY_DETACH = 'd',      /* Go on as a daemon. */
 };
 
 /* Connect to a socket in a config folder, or return -1. With 0 `seconds`, calls wait for ever. */

@@ -2,10 +2,9 @@
 
 import pytest
 
-from decaf_agent.core.desk import Desk
+from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.hostroot import HostRoot
-from decaf_agent.core.simulator import Context, Pass
-from decaf_agent.simulators import catalogue
+from decaf_agent.simulators import registry
 from decaf_model import store
 from decaf_model.base import document
 from decaf_model.base.kinds import Int
@@ -42,16 +41,16 @@ def test_every_simulator_copes_with_every_extreme(tmp_path, text):
     chosen = agent_settings.read(
         {"host_root": str(tmp_path), "kernel_log": "", "feature_gates": "IMEXDownload=false"}, {}
     )
-    simulators = catalogue.build(Context(chosen, HostRoot(chosen.host_root), Desk()))
+    simulators = registry.build(AgentContext(chosen, HostRoot(chosen.host_root)))
     here = store.Store.in_folder(str(tmp_path), print)
     for layer in layers():
         parsed = entries.parse(document.dump({"all": layer}).encode(), "test")
         node = here.with_profile(None, "node-a", resolved, None).with_overrides(parsed)
-        now = Pass(here.publish(node), thorough=True)
+        context = ReconcileContext(here.publish(node), full_resync=True)
         for simulator in simulators:
-            now.staged.update(simulator.staged(now))
-        applied = {path for simulator in simulators for path in simulator.applied(now)}
+            context.staged.update(simulator.staged(context))
+        applied = {path for simulator in simulators for path in simulator.applied(context)}
         assert {"/dev/nvidia0", "/var/run/cdi/nvidia.yaml"} <= applied, layer
         assert "None" not in "".join(
-            xids.introduction(now.gpus[0], Message(1, 0, 79, {}, 1), [])
+            xids.introduction(context.gpus[0], Message(1, 0, 79, {}, 1), [])
         ), layer

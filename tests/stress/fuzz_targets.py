@@ -17,15 +17,14 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
-    from decaf_agent.core.desk import Call, Desk
+    from decaf_agent.core.context import AgentContext, ReconcileContext
     from decaf_agent.core.hostroot import HostRoot
-    from decaf_agent.core.simulator import Context, Pass
-    from decaf_agent.simulators import catalogue
+    from decaf_agent.core.requests import Request
+    from decaf_agent.simulators import registry
+    from decaf_agent.simulators.driver_socket import handlers
     from decaf_agent.simulators.infiniband import frames
     from decaf_agent.simulators.infiniband.daemon import Daemon
     from decaf_agent.simulators.infiniband.ports import Ports
-    from decaf_agent.simulators.lifecycle import clients, daemons, kmod  # noqa: F401
-    from decaf_agent.simulators.lifecycle.server import DriverSocket
     from decaf_controller.campaign import format as campaigns
     from decaf_controller.campaign import planner
     from decaf_ctl.capture import importer, reader
@@ -117,10 +116,10 @@ process 0,1 {"used_memory_mib":9,"name":"a","sm_util":5}
 HOST = HostFacts("node-a", 2, gpu_count=2)
 STORE = store.Store.in_folder(".", print)
 FLAGS = {"host_root": ".", "kernel_log": "", "feature_gates": "IMEXDownload=false"}
-CONTEXT = Context(
-    agent_settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd()), Desk()
+CONTEXT = AgentContext(
+    agent_settings.read({**FLAGS, "ib_mode": "sysfs"}, {}), HostRoot(os.getcwd())
 )
-SIMULATORS = catalogue.build(CONTEXT)
+SIMULATORS = registry.build(CONTEXT)
 H100 = resolve(profile.load("h100"), HOST, "h100")
 
 
@@ -129,13 +128,16 @@ def node_of(resolved):
 
 
 def simulate(node):
-    now = Pass(compiler.compile_node(node, None, store.read_clock()).node, thorough=True)
+    context = ReconcileContext(
+        compiler.compile_node(node, None, store.read_clock()).node, full_resync=True
+    )
     for simulator in SIMULATORS:
-        now.staged.update(simulator.staged(now))
+        context.staged.update(simulator.staged(context))
     for simulator in SIMULATORS:
-        simulator.applied(now)
+        simulator.applied(context)
     assert all(
-        "\n" not in line for line in xids.lines(now.profile, now.gpus[0], Message(1, 0, 31, {}, 1))
+        "\n" not in line
+        for line in xids.lines(context.profile, context.gpus[0], Message(1, 0, 31, {}, 1))
     )
 
 
@@ -185,7 +187,7 @@ def relay_daemon():
     ports.refresh(node_of(H100))
     nodes = [{"name": name, "slot": slot} for slot, name in enumerate(("node-a", "peer"), 1)]
     vars(daemon).update(
-        _context=CONTEXT,
+        _agent=CONTEXT,
         _name="node-a",
         _ports=ports,
         _members=fabric.read(document.wrap({"nodes": nodes}), ""),
@@ -205,12 +207,16 @@ def fuzz_relay(data):
 
 def fuzz_request(data):
     """Send each line as a request, of those that any user may send to the driver's socket."""
-    node = node_of(H100)
-    server = DriverSocket(CONTEXT)
+    CONTEXT.node = node_of(H100)
     for line in data.replace(b"\0", b" ").split(b"\n")[:20]:
-        node = server._do(Call([*map(os.fsdecode, line.split())], os.getpid(), os.geteuid()), node)
-    CONTEXT.desk.stalled.clear()
-    simulate(node)
+        name, *arguments = [os.fsdecode(word) for word in line.split()] or [""]
+        request = Request(name, os.getpid(), os.geteuid())
+        handler = handlers.create(request, arguments, CONTEXT)
+        if name != "refresh" and handler.accept(arguments):  # That one waits for a pass.
+            CONTEXT.node = handler.run(CONTEXT.node)
+        assert request.exit_code != os.EX_SOFTWARE, request.packets
+    CONTEXT.stalled_clients.clear()
+    simulate(CONTEXT.node)
 
 
 def relay_seeds():

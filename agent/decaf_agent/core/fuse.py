@@ -18,29 +18,41 @@ from typing import NamedTuple
 
 from decaf_agent.core import mounts
 
-LOOKUP, FORGET, GETATTR, SETATTR, OPEN, READ, WRITE, STATFS, RELEASE = (
-    1,
-    2,
-    3,
-    4,
-    14,
-    15,
-    16,
-    17,
-    18,
-)
-INIT, OPENDIR, READDIR, RELEASEDIR, INTERRUPT, POLL, BATCH_FORGET = 26, 27, 28, 29, 36, 40, 42
-ROOT, DIRECT_IO, NOTIFY_POLL, MOST_BYTES = 1, 1, 1, 8192
-VERSION = 7, 26
-_IN, _OUT = struct.Struct("<IIQQIII4x"), struct.Struct("<IiQ")
+LOOKUP = 1
+FORGET = 2
+GETATTR = 3
+SETATTR = 4
+OPEN = 14
+READ = 15
+WRITE = 16
+STATFS = 17
+RELEASE = 18
+INIT = 26
+OPENDIR = 27
+READDIR = 28
+RELEASEDIR = 29
+INTERRUPT = 36
+POLL = 40
+BATCH_FORGET = 42
+
+ROOT = 1  # The inode.
+DIRECT_IO = 1
+NOTIFY_POLL = 1
+MAX_BYTES = 8192
+VERSION = (7, 26)
+_IN = struct.Struct("<IIQQIII4x")
+_OUT = struct.Struct("<IiQ")
 _ATTRIBUTES = struct.Struct("<QQ8xQQQ12xII12xI4x")
 _TRANSFER = struct.Struct("<QQI12xI4x")
+_FIXED_ANSWERS = {STATFS: bytes(80), READDIR: b"", RELEASE: b"", RELEASEDIR: b""}
 
 
-class Request(NamedTuple):
+class Call(NamedTuple):
+    """What the kernel asks, on behalf of a process."""
+
     operation: int
     id: int
-    node: int
+    inode: int
     uid: int
     pid: int
     body: bytes
@@ -62,13 +74,15 @@ class Files:
     root_mode: int
 
     def __init__(self, point: str) -> None:
-        self._point, self._made, self._handles = point, int(time.time()), 0
+        self._mount_time = int(time.time())
+        self._last_handle = 0
         self._device = os.open("/dev/fuse", os.O_RDWR | os.O_CLOEXEC)
-        kind = stat.S_IFMT(self.root_mode)
-        options = f"fd={self._device},rootmode={kind:o},user_id=0,group_id=0"
+        options = (
+            f"fd={self._device},rootmode={stat.S_IFMT(self.root_mode):o},user_id=0,group_id=0"
+            ",allow_other,default_permissions"
+        )
         flags = mounts.NO_SUID | mounts.NO_DEV | mounts.NO_EXEC
         try:
-            options += ",allow_other,default_permissions"
             mounts.mount(mounts.SOURCE, point, "fuse", flags, options)
         except OSError:
             os.close(self._device)
@@ -76,86 +90,98 @@ class Files:
         threading.Thread(target=self._serve, daemon=True).start()
 
     def find(self, name: str) -> int | None:
+        """Return the inode of a file in the root folder, if there is one."""
         return None
 
-    def mode_and_size(self, node: int) -> tuple[int, int]:
+    def mode_and_size(self, inode: int) -> tuple[int, int]:
         return self.root_mode, 0
 
-    def read(self, request: Request, transfer: Transfer) -> None:
-        self.reply(request, error=errno.EACCES)
+    def read(self, call: Call, transfer: Transfer) -> None:
+        self.reply(call, error=errno.EACCES)
 
-    def write(self, request: Request, data: bytes) -> None:
+    def write(self, call: Call, data: bytes) -> None:
         raise NotImplementedError
 
-    def interrupt(self, request_id: int) -> None:
-        """A signal has come for the caller of a request that is not answered yet."""
+    def interrupt(self, call_id: int) -> None:
+        """Take note of a signal for the process whose call is not answered yet."""
 
     def is_readable(self, handle: int, waiter: int) -> bool:
-        """If not, `wake` the waiter once it is."""
+        """Return whether a read would not block. If it would, `wake` the waiter later."""
         return True
 
     def release(self, handle: int) -> None:
-        """The last descriptor of one `open` is closed."""
+        """Forget a handle, whose last descriptor is closed."""
 
-    def reply(self, request: Request, data: bytes = b"", error: int = 0) -> None:
-        self._send(-error, request.id, data)
+    def reply(self, call: Call, data: bytes = b"", error: int = 0) -> None:
+        self._send(-error, call.id, data)
 
-    def written(self, request: Request, size: int) -> None:
-        self.reply(request, struct.pack("<I4x", size))
+    def written(self, call: Call, size: int) -> None:
+        """Answer a write that has succeeded."""
+        self.reply(call, struct.pack("<I4x", size))
 
     def wake(self, waiter: int) -> None:
         self._send(NOTIFY_POLL, 0, struct.pack("<Q", waiter))
 
-    def _send(self, code: int, request_id: int, data: bytes) -> None:
+    def _send(self, code: int, call_id: int, data: bytes) -> None:
         with contextlib.suppress(OSError):  # The caller has gone, or the mount has.
-            os.write(self._device, _OUT.pack(_OUT.size + len(data), code, request_id) + data)
+            os.write(self._device, _OUT.pack(_OUT.size + len(data), code, call_id) + data)
 
     def _serve(self) -> None:
-        """The descriptor stays open afterwards, so that no late reply goes to another file."""
+        """Answer until the mount goes. The descriptor stays open, so no late reply goes astray."""
         while True:
             try:
-                data = os.read(self._device, 2 * MOST_BYTES)
-            except FileNotFoundError:  # A request was withdrawn.
+                data = os.read(self._device, 2 * MAX_BYTES)
+            except FileNotFoundError:  # A call was withdrawn.
                 continue
             except OSError:
                 return
-            _, operation, request_id, node, uid, _, pid = _IN.unpack_from(data)
-            self._handle(Request(operation, request_id, node, uid, pid, data[_IN.size :]))
+            _, operation, call_id, inode, uid, _, pid = _IN.unpack_from(data)
+            self._handle(Call(operation, call_id, inode, uid, pid, data[_IN.size :]))
 
-    def _attributes(self, node: int) -> bytes:
-        mode, size = self.mode_and_size(node)
-        return _ATTRIBUTES.pack(node, size, *[self._made] * 3, mode, 1, MOST_BYTES)
+    def _attributes(self, inode: int) -> bytes:
+        mode, size = self.mode_and_size(inode)
+        times = [self._mount_time] * 3
+        return _ATTRIBUTES.pack(inode, size, *times, mode, 1, MAX_BYTES)
 
-    def _handle(self, request: Request) -> None:
-        operation, body = request.operation, request.body
-        first = int.from_bytes(body[:8], "little")
-        if operation == READ:
-            self.read(request, Transfer._make(_TRANSFER.unpack_from(body)))
-        elif operation == WRITE:
-            self.write(request, body[_TRANSFER.size :])
-        elif operation == INTERRUPT:
-            self.interrupt(first)
-        elif operation == LOOKUP:
-            node = self.find(os.fsdecode(body.rstrip(b"\0")))
-            entry = struct.pack("<Q32x", node) + self._attributes(node) if node else b""
-            self.reply(request, entry, 0 if node else errno.ENOENT)
-        elif operation not in (FORGET, BATCH_FORGET):
-            answer = self._answer(request, first)
-            self.reply(request, answer or b"", errno.ENOSYS if answer is None else 0)
+    def _handle(self, call: Call) -> None:
+        if call.operation == READ:
+            self.read(call, Transfer._make(_TRANSFER.unpack_from(call.body)))
+        elif call.operation == WRITE:
+            self.write(call, call.body[_TRANSFER.size :])
+        elif call.operation == INTERRUPT:
+            self.interrupt(int.from_bytes(call.body[:8], "little"))
+        elif call.operation == LOOKUP:
+            self._look_up(call)
+        elif call.operation not in (FORGET, BATCH_FORGET):
+            answer = self._answer(call)
+            if answer is None:
+                self.reply(call, error=errno.ENOSYS)
+            else:
+                self.reply(call, answer)
 
-    def _answer(self, request: Request, handle: int) -> bytes | None:
-        """The kernel caches nothing, and does without what is not here."""
-        operation = request.operation
-        if operation == INIT:
-            return struct.pack("<II12xI40x", *VERSION, MOST_BYTES)
-        if operation in (GETATTR, SETATTR):
-            return bytes(16) + self._attributes(request.node)
-        if operation in (OPEN, OPENDIR):
-            self._handles += 1
-            return struct.pack("<QI4x", self._handles, DIRECT_IO * (operation == OPEN))
-        if operation == POLL:
-            is_readable = self.is_readable(handle, struct.unpack_from("<Q", request.body, 8)[0])
-            return struct.pack("<I4x", select.POLLOUT | select.POLLIN * is_readable)
-        if operation == RELEASE:
-            self.release(handle)
-        return {STATFS: bytes(80), READDIR: b"", RELEASE: b"", RELEASEDIR: b""}.get(operation)
+    def _look_up(self, call: Call) -> None:
+        inode = self.find(os.fsdecode(call.body.rstrip(b"\0")))
+        if inode:
+            self.reply(call, struct.pack("<Q32x", inode) + self._attributes(inode))
+        else:
+            self.reply(call, error=errno.ENOENT)
+
+    def _answer(self, call: Call) -> bytes | None:
+        """Return an answer that the kernel may not cache, or None for what it can do without."""
+        if call.operation == INIT:
+            return struct.pack("<II12xI40x", *VERSION, MAX_BYTES)
+        if call.operation in (GETATTR, SETATTR):
+            return bytes(16) + self._attributes(call.inode)
+        if call.operation in (OPEN, OPENDIR):
+            self._last_handle += 1
+            flags = DIRECT_IO if call.operation == OPEN else 0
+            return struct.pack("<QI4x", self._last_handle, flags)
+        if call.operation == POLL:
+            handle, waiter = struct.unpack_from("<QQ", call.body)
+            events = select.POLLOUT
+            if self.is_readable(handle, waiter):
+                events |= select.POLLIN
+            return struct.pack("<I4x", events)
+        if call.operation == RELEASE:
+            self.release(int.from_bytes(call.body[:8], "little"))
+        return _FIXED_ANSWERS.get(call.operation)

@@ -10,6 +10,7 @@ from decaf_model.store import DRIVER_ROOT
 MOCK_ROOT = os.path.dirname(DRIVER_ROOT)
 RUN_FOLDER = "/run/nvml-mock"
 WORK = "/run/decaf"  # Mount points, and the marks of what is Decaf's at the real paths.
+PRISTINE_ROOT = f"{WORK}/pristine"  # It has the kernel's own /proc and /sys, with no cover.
 MAX_LINKS = 40
 
 
@@ -43,6 +44,11 @@ class HostRoot:
 
     def holds(self, host_folder: str, path: str) -> bool:
         return os.path.realpath(path).startswith(f"{self.path(host_folder)}/")
+
+    @property
+    def has_systemd(self) -> bool:
+        """Return whether this is the agent's own root, and systemd runs it."""
+        return not self.folder and os.path.isdir("/run/systemd/system")
 
     @property
     def is_live(self) -> bool:

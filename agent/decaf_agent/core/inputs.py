@@ -14,13 +14,13 @@ from decaf_model.base.kinds import Reader
 from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
 from decaf_model.spec import profile, topology
-from decaf_model.spec.agent_settings import Settings
+from decaf_model.spec.agent_settings import AgentSettings
 from decaf_model.spec.formats import DRIVER_VERSION
 from decaf_model.spec.host import HostFacts
 from decaf_model.spec.resolve import resolve
 
 
-class Wanted(NamedTuple):
+class DesiredState(NamedTuple):
     name: str
     profile: Tree
     config: bytes
@@ -30,7 +30,7 @@ class Wanted(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
         self._host = HostFacts.from_environment(os.environ, psutil.cpu_count())
         self.digests: dict[str, str] = {}
@@ -40,7 +40,7 @@ class Inputs:
         """Whether any byte differs from when `read` last ran."""
         return any(_digest(path) != digest for path, digest in self.digests.items())
 
-    def read(self) -> Wanted:
+    def read(self) -> DesiredState:
         """Raises if a document is bad. Either way `digests` has the files that were tried."""
         settings = self._settings
         named = settings.config, settings.topology, settings.staged_driver, settings.faults
@@ -54,7 +54,7 @@ class Inputs:
             used = [*given, *(path for path in seen if not path.startswith(profile.FOLDER))]
             self.digests = {path: before.get(path) or _digest(path) for path in used}
 
-    def _read(self, seen: list[str]) -> Wanted:
+    def _read(self, seen: list[str]) -> DesiredState:
         config, placed = self._settings.config, self._settings.topology
         lenient = self._settings.ignore_unknown_keys
         loaded = profile.load(config, log.warning, lenient=lenient, seen=seen)
@@ -63,7 +63,7 @@ class Inputs:
         fabric = places.get(self._host.name)
         resolved = resolve(loaded, self._host, config, fabric)
         dumped = document.dump(resolved).encode()
-        return Wanted(
+        return DesiredState(
             self._host.name, resolved, dumped, text, self._staged_driver(), self._faults()
         )
 

@@ -26,7 +26,7 @@ class Bind(NamedTuple):
     source: str
 
 
-Wanted = Mapping[str, Union[Bind, Link, Device]]
+FolderEntries = Mapping[str, Union[Bind, Link, Device]]
 
 
 def call(function: str, path: str, *args: object) -> None:
@@ -100,7 +100,7 @@ def scratch(folder: str) -> Iterator[None]:
         os.rmdir(folder)
 
 
-def cover_folder(target: str, wanted: Wanted, workplace: str) -> None:
+def cover_folder(target: str, wanted: FolderEntries, workplace: str) -> None:
     """Cover a folder, once and for good, with a tmpfs that has the wanted entries."""
     with scratch(workplace):
         for name, entry in wanted.items():

@@ -1,89 +1,60 @@
-"""What every simulator is given, and what the reconciler asks of it."""
+"""What a simulator declares, and what the reconciler asks of it."""
 
 from __future__ import annotations
 
-import functools
 import logging
-from typing import NamedTuple
 
 from decaf_agent.core import staging
-from decaf_agent.core.desk import Desk
-from decaf_agent.core.hostroot import HostRoot
+from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_model.base.logs import Problems
-from decaf_model.node.gpu import Gpu
-from decaf_model.node.health import GpuHealth
 from decaf_model.node.node import DriverSetup, Node
 from decaf_model.node.profile import Profile
-from decaf_model.spec.agent_settings import Settings
-from decaf_model.store import DRIVER_ROOT
 
-
-class Context(NamedTuple):
-    """`crashed`: the agent before this ended with no teardown, in a crash or for a rollout.
-
-    It may have had other settings, and may have been of another release.
-    """
-
-    settings: Settings
-    root: HostRoot
-    desk: Desk
-    crashed: bool = False
-
-    def wake(self) -> None:
-        """Ask for another pass, from any thread."""
-        self.desk.wake()
-
-
-class Pass:
-    """The node as published, for one pass. A `thorough` one distrusts what the last one wrote."""
-
-    def __init__(self, node: Node, *, thorough: bool) -> None:
-        self.node, self.thorough, self.profile = node, thorough, node.profile
-        self.driver_version = node.driver_version
-        self.staged: dict[str, staging.Entry] = {}
-
-    @functools.cached_property
-    def healths(self) -> list[GpuHealth]:
-        return [*map(self.node.health, self.profile.indexes)]
-
-    @property
-    def gpus(self) -> list[Gpu]:
-        return [health.gpu for health in self.healths]
-
-    @property
-    def has_modules(self) -> bool:
-        """Without them, nothing of the driver's is in /proc or /sys."""
-        return bool(self.node.modules)
-
-    @property
-    def devices(self) -> dict[str, staging.Device]:
-        """The device files staged so far, by the paths that a real driver gives them."""
-        return {
-            path.removeprefix(DRIVER_ROOT): entry
-            for path, entry in self.staged.items()
-            if isinstance(entry, staging.Device)
-        }
+DEVICE_WARNING = Problems(logging.WARNING)
+REGISTERED: dict[str, type[Simulator]] = {}
 
 
 class Simulator:
-    """`stage` writes inside Decaf's own tree. `apply` shows that to others, once all have staged.
+    """One surface of the node. A subclass that has a `name` registers itself.
 
-    All four steps converge, so each may run at any time and any number of times. One that is off
-    is only revoked and discarded, which clears up after an agent that crashed with it on.
+    `stage` writes inside Decaf's own tree. `apply` shows that to others, once all have staged.
+    `revoke` and `discard` undo them. All four converge, so each may run at any time and any number
+    of times. One that is off is only revoked and discarded, which clears up after an agent that
+    crashed with it on.
+
+    after:                the simulators that stage and apply before it, and are undone after it.
+                          The kernel log is first, so that an Xid never waits for the others.
+    can_be_disabled:      whether --disable takes its name.
+    switches:             further names that --disable takes, for parts of it.
+    owns:                 its paths in Decaf's tree, with wildcards in their last part.
+    owns_outside:         its paths elsewhere on the host.
+    depends_only_on_node: whether a pass that leaves the node as it was may skip `staged`.
     """
 
     name: str
+    after: tuple[str, ...] = ("kernel-log",)
+    can_be_disabled = True
+    switches: tuple[str, ...] = ()
     owns: tuple[str, ...] = ()
     owns_outside: tuple[str, ...] = ()
-    follows_the_node_alone = False  # Then a pass that leaves the node as it was costs it nothing.
-    _staged_for: Node | None = None
-    omission = ""  # What its last pass had to show and could not, though that is no error.
+    depends_only_on_node = False
 
-    def __init__(self, context: Context) -> None:
-        self.context, self.settings, self.root = context, context.settings, context.root
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            return
+        if cls.name in REGISTERED:
+            raise TypeError(f"{REGISTERED[cls.name].__module__} has the simulator {cls.name} too")
+        REGISTERED[cls.name] = cls
+
+    def __init__(self, agent: AgentContext) -> None:
+        self.agent = agent
+        self.settings = agent.settings
+        self.root = agent.root
         self.warnings = Problems(logging.WARNING)
         self.pending: str | None = None  # Why it is not ready yet, though nothing is wrong.
+        self.omission = ""  # What its last pass had to show and could not, though that is no error.
         self._written: dict[tuple[str, ...], staging.Entries] = {}
+        self._staged_for: Node | None = None
 
     @property
     def is_on(self) -> bool:
@@ -91,59 +62,66 @@ class Simulator:
 
     @property
     def watched(self) -> list[str]:
-        """Files whose change calls for a pass."""
+        """Return the files whose change calls for a pass."""
         return []
 
-    def facts(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
-        """With what the published node must say of this surface, whether it is on or off."""
+    def describe_driver(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
+        """Add what the published node must say of this surface, whether it is on or off."""
         return driver
 
-    def settled(self, node: Node) -> Node:
-        """With what has happened on this surface, before the node is published."""
+    def update_node(self, node: Node) -> Node:
+        """Return the node with what has happened on this surface, before it is published."""
         return node
 
     def switched_off(self, node: Node) -> Node:
         """Return the node without what this simulator added under an earlier agent."""
         return node
 
-    def look_for_news(self) -> bool:
-        """Look at what it otherwise polls, before a change. Return whether a pass is needed."""
+    def poll(self) -> bool:
+        """Look at once at what it otherwise looks at in turns. Return whether a pass is needed."""
         return False
 
-    def staged(self, now: Pass) -> staging.Entries:
-        """What belongs under `owns`."""
+    def staged(self, context: ReconcileContext) -> staging.Entries:
+        """Return what belongs under `owns`."""
         return {}
 
-    def applied(self, now: Pass) -> staging.Entries:
-        """What belongs under `owns_outside`."""
+    def applied(self, context: ReconcileContext) -> staging.Entries:
+        """Return what belongs under `owns_outside`."""
         return {}
 
-    def stage(self, now: Pass) -> None:
-        is_same = self.follows_the_node_alone and not now.thorough and now.node == self._staged_for
-        wanted = self._written[self.owns] if is_same else self.staged(now)
-        now.staged.update(wanted)
+    def stage(self, context: ReconcileContext) -> None:
+        may_skip = self.depends_only_on_node and not context.full_resync
+        if may_skip and context.node == self._staged_for:
+            entries = self._written[self.owns]
+        else:
+            entries = self.staged(context)
+        context.staged.update(entries)
         self._staged_for = None
-        self._converge(self.owns, wanted, thorough=now.thorough)
-        self._staged_for = now.node
+        self._converge(self.owns, entries, full_resync=context.full_resync)
+        self._staged_for = context.node
 
-    def apply(self, now: Pass) -> None:
-        self._converge(self.owns_outside, self.applied(now), thorough=now.thorough)
+    def apply(self, context: ReconcileContext) -> None:
+        self._converge(self.owns_outside, self.applied(context), full_resync=context.full_resync)
 
     def revoke(self) -> None:
-        self._converge(self.owns_outside, {}, thorough=True)
+        self._converge(self.owns_outside, {}, full_resync=True)
 
     def discard(self) -> None:
-        self._converge(self.owns, {}, thorough=True)
+        self._converge(self.owns, {}, full_resync=True)
 
-    def _converge(self, owned: tuple[str, ...], wanted: staging.Entries, *, thorough: bool) -> None:
-        if self._written.pop(owned, None) != wanted or thorough:
+    def _converge(
+        self, owned: tuple[str, ...], entries: staging.Entries, *, full_resync: bool
+    ) -> None:
+        """Write the entries, unless the last pass has written the same."""
+        last_written = self._written.pop(owned, None)
+        if entries != last_written or full_resync:
             try:
-                staging.converge(self.root, owned, wanted)
+                staging.converge(self.root, owned, entries)
             except staging.NoDevicesError:
                 DEVICE_WARNING.report("dev", "no right to make device files; going on without")
-                rest = {path: x for path, x in wanted.items() if not isinstance(x, staging.Device)}
-                staging.converge(self.root, owned, rest)
-        self._written[owned] = wanted
+                staging.converge(self.root, owned, _without_devices(entries))
+        self._written[owned] = entries
 
 
-DEVICE_WARNING = Problems(logging.WARNING)
+def _without_devices(entries: staging.Entries) -> staging.Entries:
+    return {path: entry for path, entry in entries.items() if not isinstance(entry, staging.Device)}

@@ -48,15 +48,16 @@ class Copy(NamedTuple):
 
     source: str
     stamp: tuple[int, int]
+    trailer: bytes  # It is added to the end.
 
     @classmethod
-    def of(cls, source: str) -> Copy:
+    def of(cls, source: str, trailer: bytes = b"") -> Copy:
         found = os.stat(source)
-        return cls(source, (found.st_size, found.st_mtime_ns))
+        return cls(source, (found.st_size, found.st_mtime_ns), trailer)
 
     def _file(self) -> File:
         with open(self.source, "rb") as file:
-            return File(file.read(), 0o755)
+            return File(file.read() + self.trailer, 0o755)
 
     def is_at(self, path: str, found: os.stat_result) -> bool:
         return self._file().is_at(path, found)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
-from decaf_agent.core.inputs import Wanted
+from decaf_agent.core.inputs import DesiredState
 from decaf_model import store
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
@@ -63,20 +63,20 @@ class Supervisor:
         if message not in self.warnings:
             self.warnings.append(message)
 
-    def staged_before(self) -> Wanted | None:
+    def staged_before(self) -> DesiredState | None:
         """What an agent that crashed had last staged."""
         node = self.store.published()
         if not node or not self.store.has_config_of(node):
             return None
         config, topology = files.read_bytes(self.store.config), files.read_optional(self._topology)
         faults = files.read_optional(self.store.agent_faults)
-        return Wanted(
+        return DesiredState(
             node.name, node.profile.document, config, topology, node.driver.staged, faults
         )
 
     def sync(
         self,
-        wanted: Wanted,
+        wanted: DesiredState,
         driver: DriverSetup,
         reload_mark: store.Writes | None,
         changed: Callable[[Node], Node],
@@ -116,7 +116,7 @@ class Supervisor:
             self.node, self.needs_flush = node, self.store.needs_flush(node)
         return node
 
-    def _as_wanted(self, node: Node | None, wanted: Wanted, driver: DriverSetup) -> Node:
+    def _as_wanted(self, node: Node | None, wanted: DesiredState, driver: DriverSetup) -> Node:
         said, is_new = len(self.warnings), not node or node.profile.document != wanted.profile
         version = node and node.profile.driver_version
         node = self.store.with_profile(node, wanted.name, wanted.profile, wanted.config)

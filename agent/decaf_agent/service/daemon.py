@@ -11,21 +11,20 @@ import time
 
 import sdnotify
 
-from decaf_agent.core.desk import Desk
+from decaf_agent.core.context import AgentContext
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
-from decaf_agent.core.inputs import Inputs, Wanted
+from decaf_agent.core.inputs import DesiredState, Inputs
 from decaf_agent.core.reconciler import STATE, Reconciler
-from decaf_agent.core.simulator import Context
 from decaf_agent.service import probes, sync_socket
 from decaf_agent.service.runfiles import RunFiles
 from decaf_agent.service.wakeups import HAND_OVER, STOP_SIGNALS, Wakeups
-from decaf_agent.simulators import catalogue
+from decaf_agent.simulators import registry
 from decaf_model import __version__
 from decaf_model.base import logs
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
 from decaf_model.base.tree import Tree
-from decaf_model.spec.agent_settings import Settings
+from decaf_model.spec.agent_settings import AgentSettings
 from decaf_model.store import DRIVER_ROOT, is_due, seconds_to_next
 
 POLL_SECONDS = 5.0
@@ -39,27 +38,28 @@ SETTINGS_IN_STATUS = (
 )
 
 
-def prepare(settings: Settings) -> Service:
+def prepare(settings: AgentSettings) -> Service:
     logs.configure(settings.log_level, settings.log_format)
     os.umask(0o022)
     return Service(settings)
 
 
-def _reconciler(context: Context) -> Reconciler:
-    return Reconciler(context, catalogue.build(context))
+def _reconciler(agent: AgentContext) -> Reconciler:
+    return Reconciler(agent, registry.build(agent))
 
 
 class Service:
     """Making one checks all that can be checked without changing the host."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: AgentSettings) -> None:
         self._wakeups = Wakeups()
         self._settings, root = settings, HostRoot(settings.host_root)
         _check_paths(settings, root)
+        registry.check_disabled(settings.disable)
         self._inputs, self._files = Inputs(settings), RunFiles(root)
         self._crashed = self._files.crashed
         self._reconciler = _reconciler(
-            Context(settings, root, Desk(self._wakeups.wake), self._crashed)
+            AgentContext(settings, root, self._wakeups.wake, crashed=self._crashed)
         )
         self._wanted = self._read(
             self._reconciler.supervisor.staged_before() if self._crashed else None
@@ -84,7 +84,7 @@ class Service:
             else:
                 self._stop()
 
-    def _read(self, last_good: Wanted | None) -> Wanted:
+    def _read(self, last_good: DesiredState | None) -> DesiredState:
         try:
             wanted = self._inputs.read()
         except (DecafError, OSError) as error:
@@ -105,12 +105,12 @@ class Service:
         watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
         supervisor = self._reconciler.supervisor
         store = supervisor.store
-        due, thorough, resync_at = True, True, time.monotonic() + resync
+        due, full_resync, resync_at = True, True, time.monotonic() + resync
         backoff = RETRY_SECONDS
         self._listen()
         while True:
-            if due or thorough:
-                self._reconcile(thorough=thorough)
+            if due or full_resync:
+                self._reconcile(full_resync=full_resync)
             watched = [*self._inputs.digests, store.config, store.overrides_path, store.state]
             watched += [path for x in self._reconciler.simulators for path in x.watched]
             # What changed before its folder was watched raised no event.
@@ -131,27 +131,27 @@ class Service:
             signals, touched = self._wakeups.sleep(pause, self._writers.descriptors)
             if signals & {*STOP_SIGNALS, HAND_OVER}:
                 return signals
-            touched |= self._writers.accept(self._reconciler.look_for_news)
-            thorough = signal.SIGHUP in signals or time.monotonic() >= resync_at
-            if thorough:
+            touched |= self._writers.accept(self._reconciler.poll)
+            full_resync = signal.SIGHUP in signals or time.monotonic() >= resync_at
+            if full_resync:
                 resync_at = time.monotonic() + resync
             # A refused profile may extend a file that has appeared since.
-            retry = thorough and "profile" in self._reconciler.refused.current
+            retry = full_resync and "profile" in self._reconciler.refused.current
             if edited := retry or self._inputs.changed:
                 self._wanted = self._read(self._wanted)
             touched |= supervisor.has_lost_its_file
             is_time = bool(supervisor.node and is_due(supervisor.node))
             due = missed or touched or edited or stuck or is_time
 
-    def _reconcile(self, *, thorough: bool) -> None:
+    def _reconcile(self, *, full_resync: bool) -> None:
         mark = None
         if not self._reconciler.driver_loaded:
             mark = self._files.as_file({**self._status(), "driver_loaded": True})
-        self._reconciler.reconcile(self._wanted, mark, thorough=thorough)
+        self._reconciler.reconcile(self._wanted, mark, full_resync=full_resync)
         self._listen()
         self._report()
         if not self._reconciler.is_settling:
-            self._writers.answer(self._reconciler.unshown, self._reconciler.omissions)
+            self._writers.answer(self._reconciler.surface_errors, self._reconciler.omissions)
 
     def _listen(self) -> None:
         try:
@@ -175,6 +175,7 @@ class Service:
             "simulators": [simulator.name for simulator in reconciler.simulators],
             "settings": {
                 "expose": sorted(self._settings.expose),
+                "disable": sorted(self._settings.disable),
                 **{name: getattr(self._settings, name) for name in SETTINGS_IN_STATUS},
             },
             "rollout": os.environ.get("DECAF_ROLLOUT"),
@@ -206,14 +207,14 @@ class Service:
         _tear_down(self._settings, self._files, self._reconciler)
 
 
-def clear_up(settings: Settings) -> None:
+def clear_up(settings: AgentSettings) -> None:
     logs.configure(settings.log_level, settings.log_format)
     root = HostRoot(settings.host_root)
     with (run_files := RunFiles(root)).sole_agent():
-        _tear_down(settings, run_files, _reconciler(Context(settings, root, Desk())))
+        _tear_down(settings, run_files, _reconciler(AgentContext(settings, root)))
 
 
-def _tear_down(settings: Settings, run_files: RunFiles, reconciler: Reconciler) -> None:
+def _tear_down(settings: AgentSettings, run_files: RunFiles, reconciler: Reconciler) -> None:
     # First, so that a stop which is cut short is not taken for a crash.
     run_files.clear()
     with contextlib.suppress(OSError):  # On a read-only disk, nobody writes or waits.
@@ -228,7 +229,7 @@ def _tear_down(settings: Settings, run_files: RunFiles, reconciler: Reconciler) 
         raise DecafError(f"teardown left something behind: {'; '.join(problems)}")
 
 
-def _check_paths(settings: Settings, root: HostRoot) -> None:
+def _check_paths(settings: AgentSettings, root: HostRoot) -> None:
     for flag, path, folder in (
         ("--staging-lock-path", settings.staging_lock_path, MOCK_ROOT),
         ("--config", settings.config, DRIVER_ROOT),

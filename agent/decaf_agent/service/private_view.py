@@ -13,9 +13,8 @@ import signal
 import sys
 
 from decaf_agent.core import mounts, staging
-from decaf_agent.core.desk import Desk
+from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT, HostRoot
-from decaf_agent.core.simulator import Context, Pass
 from decaf_agent.core.staging import Device, Link
 from decaf_agent.service.follower import Follower
 from decaf_agent.simulators import exposure
@@ -76,7 +75,7 @@ class DevFolder:
     def __init__(self, folder: str) -> None:
         self._workplace = f"{folder}/work"
         self._may_make_devices = _may_make_devices(f"{folder}/trial")
-        self._shown: mounts.Wanted | None = None
+        self._shown: mounts.FolderEntries | None = None
 
     def show(self, entries: dict[str, Device | Link]) -> None:
         wanted = {name: self._stand_in(entry) for name, entry in entries.items()}
@@ -91,14 +90,14 @@ class DevFolder:
         is_possible = self._may_make_devices or isinstance(entry, Link)
         return entry if is_possible else mounts.Bind("/dev/null")
 
-    def _cover(self, wanted: mounts.Wanted) -> None:
+    def _cover(self, wanted: mounts.FolderEntries) -> None:
         """A bound /dev/ptmx cannot find its pts folder, so that one needs care."""
         ptmx = PTMX if self._may_make_devices else Link("pts/ptmx")
         mounts.cover_folder("/dev", {**_others_in("/dev"), **wanted, "ptmx": ptmx}, self._workplace)
         if not self._may_make_devices and not os.access("/dev/ptmx", os.W_OK):
             mounts.mount("devpts", "/dev/pts", "devpts", 0, "newinstance,ptmxmode=666")
 
-    def _update(self, shown: mounts.Wanted, wanted: mounts.Wanted) -> None:
+    def _update(self, shown: mounts.FolderEntries, wanted: mounts.FolderEntries) -> None:
         for name in shown.keys() - wanted.keys():
             if isinstance(shown[name], mounts.Bind):
                 mounts.unmount(f"/dev/{name}")
@@ -115,17 +114,17 @@ class DevFolder:
 class KernelPaths:
     """What a node has in /proc, /sys and /dev, at those paths in this mount namespace."""
 
-    def __init__(self, folder: str, context: Context) -> None:
-        self._root, self._surfaces = context.root, context.settings.expose
-        self._simulators = [kind(context) for kind in (Procfs, MigCaps, Pci, Modules)]
+    def __init__(self, folder: str, agent: AgentContext) -> None:
+        self._root, self._surfaces = agent.root, agent.settings.expose
+        self._simulators = [kind(agent) for kind in (Procfs, MigCaps, Pci, Modules)]
         self._view = exposure.PrivateView(self._root, self._surfaces, folder)
         self._dev = DevFolder(folder)
 
-    def show(self, now: Pass) -> None:
+    def show(self, context: ReconcileContext) -> None:
         for simulator in self._simulators:
-            simulator.stage(now)
-        self._view.show(now.staged)
-        devices = all_devices(now) if "dev" in self._surfaces else {}
+            simulator.stage(context)
+        self._view.show(context.staged)
+        devices = all_devices(context) if "dev" in self._surfaces else {}
         entries: dict[str, Device | Link] = {
             os.path.basename(path): device for path, device in devices.items()
         }
@@ -135,26 +134,26 @@ class KernelPaths:
         self._dev.show(entries)
 
 
-def _serve(folder: str, chosen: agent_settings.Settings, ready: int, lifeline: int) -> None:
+def _serve(folder: str, chosen: agent_settings.AgentSettings, ready: int, lifeline: int) -> None:
     """Show the node, write to `ready`, and then follow its changes."""
     store = Store.in_folder(f"{folder}/config", ignore)
     follower, root = Follower(store), HostRoot(chosen.host_root)
-    context = Context(chosen, root, Desk(follower.woken.set))
-    paths = KernelPaths(folder, context) if chosen.expose else None
+    agent = AgentContext(chosen, root, follower.woken.set)
+    paths = KernelPaths(folder, agent) if chosen.expose else None
     adapters = None
     if chosen.ib_mode != "off":
         from decaf_agent.simulators.infiniband.launchers import TOOL_FOLDERS
         from decaf_agent.simulators.infiniband.node import InfinibandNode
 
-        adapters = InfinibandNode(context, Problems())
+        adapters = InfinibandNode(agent, Problems())
         adapters.tool_folders = [*map(os.path.abspath, os.get_exec_path()), *TOOL_FOLDERS]
 
     def show(node: Node) -> None:
-        now = Pass(node, thorough=False)
+        context = ReconcileContext(node, full_resync=False)
         if adapters:
-            staging.converge(root, infiniband.Infiniband.owns, adapters.staged(now))
+            staging.converge(root, infiniband.Infiniband.owns, adapters.staged(context))
         if paths:
-            paths.show(now)
+            paths.show(context)
 
     show(_published(folder))
     os.write(ready, b"\n")
@@ -163,7 +162,7 @@ def _serve(folder: str, chosen: agent_settings.Settings, ready: int, lifeline: i
         adapters.close()
 
 
-def _start_follower(folder: str, chosen: agent_settings.Settings, lifeline: int) -> None:
+def _start_follower(folder: str, chosen: agent_settings.AgentSettings, lifeline: int) -> None:
     """Return once the node shows. The follower is no child of the command, which might wait."""
     waiting, ready = os.pipe()
     if child := os.fork():

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Device, Entries, File
-from decaf_agent.simulators import cuda, devices, driver, mig_caps
+from decaf_agent.simulators import cuda, devices, driver, imex, mig_caps
 from decaf_agent.simulators.containerd import toolkit
-from decaf_agent.simulators.imex import programs as imex
 from decaf_agent.simulators.infiniband import simulator as infiniband
 from decaf_model.base import document, files, programs
 from decaf_model.base.errors import DecafError
@@ -46,11 +46,12 @@ def _is_cdi_name(name: str) -> bool:
 
 class Cdi(Simulator):
     name = "cdi"
+    after = ("container-runtime",)  # The spec uses its hook.
     owns_outside = (PATH,)
     _spec: Tree | None = None
     _text = b""
 
-    def applied(self, now: Pass) -> Entries:
+    def applied(self, context: ReconcileContext) -> Entries:
         if self._is_foreign():
             raise DecafError(f"{PATH} belongs to another driver; remove it, or disable cdi")
         spec: Tree = {
@@ -58,11 +59,14 @@ class Cdi(Simulator):
             "kind": "nvidia.com/gpu",
             "devices": [
                 {"name": name, "containerEdits": {"deviceNodes": self._nodes(wanted)}}
-                for name, wanted in self._devices(now).items()
+                for name, wanted in self._devices(context).items()
             ],
-            "containerEdits": {"deviceNodes": self._nodes(devices.CONTROL), **self._programs(now)},
+            "containerEdits": {
+                "deviceNodes": self._nodes(devices.CONTROL),
+                **self._programs(context),
+            },
         }
-        if self.root.folder == "" and any(x.startswith(infiniband.CLASSES) for x in now.staged):
+        if self.root.folder == "" and any(x.startswith(infiniband.CLASSES) for x in context.staged):
             spec["containerEdits"].setdefault("hooks", []).append(_infiniband_hook())
         if spec != self._spec:
             self._spec, self._text = spec, HEADING + document.dump(spec).encode()
@@ -75,12 +79,12 @@ class Cdi(Simulator):
     def _is_foreign(self) -> bool:
         return not (files.read_optional(self.root.entry(PATH)) or HEADING).startswith(HEADING)
 
-    def _devices(self, now: Pass) -> dict[str, dict[str, Device]]:
+    def _devices(self, context: ReconcileContext) -> dict[str, dict[str, Device]]:
         named: dict[str, dict[str, Device]] = {"all": {}}
-        for gpu in now.gpus:
+        for gpu in context.gpus:
             own = devices.gpu_device(gpu.minor_number)
             named["all"].update(own)
-            parts = mig_caps.cdi_devices(now.node, gpu, self.settings.imex_caps_major)
+            parts = mig_caps.cdi_devices(context.node, gpu, self.settings.imex_caps_major)
             for place, (uuid, needed) in enumerate(parts):
                 named[f"{gpu.index}:{place}"] = named[uuid] = needed
                 named["all"].update(needed)
@@ -99,12 +103,12 @@ class Cdi(Simulator):
             nodes.append({**node, "hostPath": DRIVER_ROOT + path} if staged else node)
         return nodes
 
-    def _programs(self, now: Pass) -> Tree:
+    def _programs(self, context: ReconcileContext) -> Tree:
         """Only what is staged, as a missing source fails the container. The config folder is
         mounted whole, so that a container follows a state file that is replaced.
         """
         config = f"{DRIVER_ROOT}/config"
-        staged = [path for path in (driver.SMI, *imex.PROGRAMS) if path in now.staged]
+        staged = [path for path in (driver.SMI, *imex.PROGRAMS) if path in context.staged]
         mounts = [
             _mount(config, config),
             *(_mount(x, x.removeprefix(DRIVER_ROOT)) for x in staged),
@@ -112,7 +116,7 @@ class Cdi(Simulator):
         names = [
             (os.path.basename(library), versioned)
             for library in (driver.LIBRARY, cuda.LIBRARY)
-            if (versioned := f"{library}.{now.node.installed_version}") in now.staged
+            if (versioned := f"{library}.{context.node.installed_version}") in context.staged
         ]
         mounts += [_mount(path, f"{LIBRARIES}/{os.path.basename(path)}") for _, path in names]
         if names and (hook := toolkit.find(self.root, toolkit_paths.HOOK)):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Device, Entries
 from decaf_model.node.lifecycle import CORE, UVM
 from decaf_model.store import DRIVER_ROOT
@@ -20,21 +21,21 @@ def gpu_device(minor: int) -> dict[str, Device]:
     return {f"/dev/nvidia{minor}": Device(GPU_MAJOR, minor)}
 
 
-def all_devices(now: Pass) -> dict[str, Device]:
+def all_devices(context: ReconcileContext) -> dict[str, Device]:
     """/dev/nvidiactl comes after the GPUs: once it is there, clients list only those they find."""
     devices: dict[str, Device] = {}
-    for gpu in now.gpus:
+    for gpu in context.gpus:
         devices.update(gpu_device(gpu.minor_number))
     return {**devices, **CONTROL}
 
 
-def opening(now: Pass) -> dict[str, Device]:
+def opening(context: ReconcileContext) -> dict[str, Device]:
     """Those that the driver would open, as the host's /dev has them.
 
     They have the number of /dev/full. It opens anywhere, and little breaks where Slurm denies it.
     """
-    node = now.node
-    listed = (x.gpu for x in now.healths if x.is_listed and node.is_bound(x.gpu.index))
+    node = context.node
+    listed = (x.gpu for x in context.healths if x.is_listed and node.is_bound(x.gpu.index))
     paths = [path for gpu in listed for path in gpu_device(gpu.minor_number)]
     paths += [x for x in CONTROL if (UVM if "uvm" in x else CORE) in node.modules]
     return dict.fromkeys(paths, Device(1, 7))
@@ -42,7 +43,8 @@ def opening(now: Pass) -> dict[str, Device]:
 
 class Devices(Simulator):
     name = "dev"
+    after = ("driver",)
     owns = tuple(DRIVER_ROOT + pattern for pattern in PATTERNS)
 
-    def staged(self, now: Pass) -> Entries:
-        return {DRIVER_ROOT + path: device for path, device in all_devices(now).items()}
+    def staged(self, context: ReconcileContext) -> Entries:
+        return {DRIVER_ROOT + path: device for path, device in all_devices(context).items()}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Copy, Entries, Link
 from decaf_model.base import native
 from decaf_model.base.errors import DecafError
@@ -19,9 +20,9 @@ BUG_REPORT = f"{DRIVER_ROOT}/usr/{native.BUG_REPORT}"
 OPERATOR_ROOT = "/run/nvidia/driver"
 
 
-def library_files(library: str, built: str, now: Pass) -> Entries:
+def library_files(library: str, built: str, context: ReconcileContext) -> Entries:
     """The file, under the driver's version, and its two shorter names."""
-    versioned = f"{library}.{now.node.installed_version}"
+    versioned = f"{library}.{context.node.installed_version}"
     return {
         versioned: Copy.of(native.path(built)),
         f"{library}.1": Link(os.path.basename(versioned)),
@@ -29,22 +30,22 @@ def library_files(library: str, built: str, now: Pass) -> Entries:
     }
 
 
-class Driver(Simulator):
+class DriverFiles(Simulator):
     name = "driver"
     owns = (f"{LIBRARY}*", SMI, BUG_REPORT)
     owns_outside = (OPERATOR_ROOT,)
 
-    def facts(self, driver: node.DriverSetup, profile: Profile) -> node.DriverSetup:
+    def describe_driver(self, driver: node.DriverSetup, profile: Profile) -> node.DriverSetup:
         return driver._replace(loaded=self.is_on)
 
-    def staged(self, now: Pass) -> Entries:
+    def staged(self, context: ReconcileContext) -> Entries:
         return {
-            **library_files(LIBRARY, native.LIBRARY, now),
+            **library_files(LIBRARY, native.LIBRARY, context),
             SMI: Copy.of(self.settings.nvidia_smi or native.path(native.SMI)),
             BUG_REPORT: Copy.of(native.path(native.BUG_REPORT)),
         }
 
-    def applied(self, now: Pass) -> Entries:
+    def applied(self, context: ReconcileContext) -> Entries:
         if self._is_foreign():
             raise DecafError(f"{OPERATOR_ROOT} belongs to another driver; remove that first")
         return {OPERATOR_ROOT: self._link()}

@@ -8,18 +8,19 @@ import os
 from collections.abc import Collection
 
 from decaf_agent.core import mounts
+from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.covers import Covers
-from decaf_agent.core.hostroot import MOCK_ROOT, WORK, HostRoot
-from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.hostroot import MOCK_ROOT, PRISTINE_ROOT, WORK, HostRoot
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, Entry, File, Folder
+from decaf_agent.driver.kernel_modules import MODULE_LIST, host_lines
 from decaf_agent.simulators import devices, kernel_paths, modules
 from decaf_agent.simulators.infiniband import simulator as infiniband
 from decaf_agent.simulators.kernel_paths import CLASSES, COVERED_FOLDERS, Mirror
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
 
-HIDDEN, WRITABLE = f"{WORK}/pristine", f"{WORK}/covers"
-MODULE_LIST = "/proc/modules"
+WRITABLE = f"{WORK}/covers"
 PATHS = (*COVERED_FOLDERS, MODULE_LIST)
 # The paths in which nothing is Decaf's while the driver is unloaded, each with its surface.
 DRIVER_PATHS = {
@@ -43,11 +44,6 @@ def staged_for(root: HostRoot, surfaces: Collection[str]) -> list[str]:
     return [path for path in PATHS if path in paths]
 
 
-def real_modules(root: HostRoot) -> str:
-    """The lines of the kernel's own list, if that is covered."""
-    return os.fsdecode(files.read_optional(root.path(HIDDEN + MODULE_LIST)) or b"")
-
-
 def _own_modules(staged: Entries) -> bytes:
     lines = staged.get(modules.LINES)
     return lines.data if isinstance(lines, File) else b""
@@ -55,6 +51,9 @@ def _own_modules(staged: Entries) -> bytes:
 
 class RealDevices(Simulator):
     name = "expose-dev"
+    after = ("imex-channels", "libraries")
+    can_be_disabled = False
+    switches = ("open-devices",)
     # The mark tells the files from a real driver's. It comes first, and goes last.
     MARK = f"{WORK}/dev"
     owns_outside = ("/dev/nvidiactl", "/dev/nvidia*", MARK)
@@ -66,20 +65,20 @@ class RealDevices(Simulator):
     def _is_marked(self) -> bool:
         return os.path.exists(self.root.entry(self.MARK))
 
-    def applied(self, now: Pass) -> Entries:
+    def applied(self, context: ReconcileContext) -> Entries:
         if not self._is_marked():
             for path in glob.glob(f"{glob.escape(self.root.path('/dev'))}/nvidia*"):
                 raise DecafError(
                     f"{path} belongs to another driver; remove it, or do not expose dev"
                 )
-        opening = {} if "open-devices" in self.settings.disable else devices.opening(now)
-        shown = {path: opening.get(path, own) for path, own in now.devices.items()}
+        opening = {} if "open-devices" in self.settings.disable else devices.opening(context)
+        shown = {path: opening.get(path, own) for path, own in context.devices.items()}
         return {self.MARK: File(b""), **shown}
 
-    def apply(self, now: Pass) -> None:
-        super().apply(now)
+    def apply(self, context: ReconcileContext) -> None:
+        super().apply(context)
         # A node in a folder needs no root, and no program looks for devices there.
-        for path in now.devices if now.thorough and self.root.is_live else ():
+        for path in context.devices if context.full_resync and self.root.is_live else ():
             if not os.path.exists(self.root.entry(path)):
                 raise DecafError(f"no right to make {path}; grant CAP_MKNOD, or do not expose dev")
 
@@ -95,9 +94,11 @@ class RealKernelPaths(Simulator):
     """
 
     name = "expose-kernel"
+    after = ("expose-dev", "infiniband", "machine", "modules")
+    can_be_disabled = False
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, agent: AgentContext) -> None:
+        super().__init__(agent)
         self._covers = Covers(self.root, self.root.path(WRITABLE))
         self._mirror: Mirror | None = None
         self._shown: Entries | None = None
@@ -109,12 +110,12 @@ class RealKernelPaths(Simulator):
     def is_on(self) -> bool:
         return bool(self.settings.expose - {"dev"})
 
-    def apply(self, now: Pass) -> None:
-        simulated = kernel_paths.own_entries(now.staged, self.settings.expose)
-        module_lines = _own_modules(now.staged) if "modules" in self.settings.expose else b""
+    def apply(self, context: ReconcileContext) -> None:
+        simulated = kernel_paths.own_entries(context.staged, self.settings.expose)
+        module_lines = _own_modules(context.staged) if "modules" in self.settings.expose else b""
         shown, self._shown = self._shown, None
-        host_changes = self.context.desk.host_changes
-        is_host_unchanged = host_changes == self._host_changes and not now.thorough
+        host_changes = self.agent.host_changes
+        is_host_unchanged = host_changes == self._host_changes and not context.full_resync
         if shown is not None and shown.keys() == simulated.keys() and is_host_unchanged:
             self._update(simulated, shown)
             if module_lines != self._module_lines:
@@ -139,7 +140,7 @@ class RealKernelPaths(Simulator):
         for path in PATHS:
             self._covers.uncover(path)
         self._covers.close()
-        work_folders = [*(HIDDEN + top for top in PRISTINE), HIDDEN, WRITABLE, WORK]
+        work_folders = [*(PRISTINE_ROOT + top for top in PRISTINE), PRISTINE_ROOT, WRITABLE, WORK]
         mounts.unmount_own(*map(self.root.path, work_folders))
         for folder in work_folders:
             with contextlib.suppress(OSError):
@@ -165,7 +166,7 @@ class RealKernelPaths(Simulator):
             return
         self._keep_pristine()
         self._covers.prepare()
-        mirror = Mirror(HostRoot(self.root.path(HIDDEN)), simulated)
+        mirror = Mirror(HostRoot(self.root.path(PRISTINE_ROOT)), simulated)
         folders = [folder for folder in COVERED_FOLDERS if folder in self._paths]
         bound = set()
         for folder in COVERED_FOLDERS:
@@ -190,16 +191,16 @@ class RealKernelPaths(Simulator):
 
     def _list_modules(self, module_lines: bytes) -> None:
         if MODULE_LIST in self._paths:
-            self._covers.rewrite(MODULE_LIST, module_lines + os.fsencode(real_modules(self.root)))
+            self._covers.rewrite(MODULE_LIST, module_lines + os.fsencode(host_lines(self.root)))
             if not self._covers.is_covered(MODULE_LIST):
                 self._covers.cover(MODULE_LIST, {})
 
     def _keep_pristine(self) -> None:
-        files.make_folder(self.root.path(HIDDEN))
-        os.chmod(self.root.path(HIDDEN), 0o700)
+        files.make_folder(self.root.path(PRISTINE_ROOT))
+        os.chmod(self.root.path(PRISTINE_ROOT), 0o700)
         mounted = mounts.own_mounts()
         for top, kind in PRISTINE.items():
-            point = self.root.path(HIDDEN + top)
+            point = self.root.path(PRISTINE_ROOT + top)
             if point not in mounted:
                 files.make_folder(point)
                 flags = os.statvfs(self.root.path(top)).f_flag & mounts.READ_ONLY

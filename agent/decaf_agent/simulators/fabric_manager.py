@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 
-from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.context import AgentContext, ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, File
 from decaf_model.base.errors import ignore
 from decaf_model.node.node import DriverSetup
@@ -14,12 +15,13 @@ from decaf_model.store import DRIVER_ROOT, Store
 
 class FabricManager(Simulator):
     name = "fabric-manager"
+    after = ("driver",)
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, agent: AgentContext) -> None:
+        super().__init__(agent)
         self._marker = f"{self.settings.fabricmanager_state_dir}/fabricmanager.ready"
         self.owns = (self._marker,)
-        was_up = context.crashed and self._was_up()
+        was_up = agent.crashed and self._was_up()
         self._is_up = self._published_up = was_up or not self.settings.fabricmanager_init_delay
         if not self._is_up:
             timer = threading.Timer(self.settings.fabricmanager_init_delay, self._come_up)
@@ -35,17 +37,18 @@ class FabricManager(Simulator):
 
     def _come_up(self) -> None:
         self._is_up = True
-        self.context.wake()
+        self.agent.wake()
 
-    def facts(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
+    def describe_driver(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
         self._published_up = self._is_up
         return driver._replace(fabric_ready=self.is_on and self._published_up)
 
-    def staged(self, now: Pass) -> Entries:
-        needed = now.profile.switches or any(gpu.has("fabric") for gpu in now.gpus)
+    def staged(self, context: ReconcileContext) -> Entries:
+        needed = context.profile.switches or any(gpu.has("fabric") for gpu in context.gpus)
         self.pending = "in its init delay" if needed and not self._published_up else None
         is_running = (
-            now.node.driver_state.registered is None and not now.node.symptoms.no_fabric_manager
+            context.node.driver_state.registered is None
+            and not context.node.symptoms.no_fabric_manager
         )
         is_up = self._published_up and is_running
         return {self._marker: File(b"")} if needed and is_up else {}

@@ -21,6 +21,7 @@ from decaf_model.store import DRIVER_ROOT
 PROC_DRIVER, PCI, MODULES, CLASSES = "/proc/driver", "/sys/bus/pci", "/sys/module", "/sys/class"
 COVERED_FOLDERS = (PROC_DRIVER, PCI, MODULES, CLASSES)
 PCI_DEVICES, PCI_DRIVERS = f"{PCI}/devices", f"{PCI}/drivers"
+PCI_RESCAN = f"{PCI}/rescan"
 # A cover over /sys/devices would hide a disk or a NIC from udev just as it is plugged in, so the
 # devices' folders are here instead. Module preflight knows this path too.
 OWN_PCI = f"{PCI}/decaf"

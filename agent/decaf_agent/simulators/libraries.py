@@ -6,7 +6,8 @@ import contextlib
 import glob
 import os
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entry, Link
 from decaf_agent.simulators import cuda, driver
 from decaf_model.base.errors import describe
@@ -18,15 +19,16 @@ class Libraries(Simulator):
     """They are links into the driver tree, which tells them from a real driver's."""
 
     name = "libraries"
+    after = ("selinux",)
     _shown: object = None
 
     @property
     def is_on(self) -> bool:
         return super().is_on and bool(self.settings.expose)
 
-    def apply(self, now: Pass) -> None:
-        staged = {x: y for x, y in now.staged.items() if x.startswith(f"{driver.LIBRARIES}/")}
-        if now.thorough or staged != self._shown:
+    def apply(self, context: ReconcileContext) -> None:
+        staged = {x: y for x, y in context.staged.items() if x.startswith(f"{driver.LIBRARIES}/")}
+        if context.full_resync or staged != self._shown:
             self._shown = staged
             try:
                 self._show(staged)
@@ -52,7 +54,7 @@ class Libraries(Simulator):
             in_the_way = f"{foreign} is not Decaf's, and stays" if foreign and wanted else None
             self.warnings.report(library, in_the_way)
             if not foreign:
-                self._converge((f"{start}*",), wanted, thorough=True)
+                self._converge((f"{start}*",), wanted, full_resync=True)
 
     def _link(self, path: str, entry: Entry, start: str) -> Link:
         """The short names lead to the versioned one beside them, as ldconfig would have it."""

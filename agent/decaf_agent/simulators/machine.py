@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
+from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, Entry, Folder, attributes
 
 CLASSES = f"{MOCK_ROOT}/machine/class"
@@ -15,20 +16,21 @@ OWN_DMI, OWN_RDMA = "/sys/devices/virtual/dmi", "/sys/module/ib_core"
 
 class Machine(Simulator):
     name = "machine"
+    after = ("pci",)
     owns = (CLASSES,)
 
     @property
     def is_on(self) -> bool:
         return super().is_on and "pci" in self.settings.expose and self._has("/sys/class")
 
-    def staged(self, now: Pass) -> Entries:
+    def staged(self, context: ReconcileContext) -> Entries:
         entries: dict[str, Entry] = {}
         if not self._has(OWN_DMI):
-            name = now.profile.document["system"].get("product_name")
-            name = name or f"{now.profile.gpus[0].name} node"
+            name = context.profile.document["system"].get("product_name")
+            name = name or f"{context.profile.gpus[0].name} node"
             entries.update(attributes(f"{CLASSES}/dmi/id", product_name=name))
         # As on a server with the RDMA modules and no adapter. gpud takes no folder for an error.
-        is_bare = now.node.driver.ib_mode == "off" and not self._has(OWN_RDMA)
+        is_bare = context.node.driver.ib_mode == "off" and not self._has(OWN_RDMA)
         if is_bare and "infiniband" in self.settings.expose:
             entries[f"{CLASSES}/infiniband"] = Folder()
         return entries

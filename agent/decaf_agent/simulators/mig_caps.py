@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Device, Entries, Entry, File
 from decaf_agent.simulators.devices import gpu_device
 from decaf_model.node.gpu import Gpu
@@ -65,7 +66,8 @@ def _capabilities(node: Node, gpu: Gpu) -> dict[str, int]:
 
 class MigCaps(Simulator):
     name = "mig"
-    follows_the_node_alone = True
+    after = ("dev", "procfs")
+    depends_only_on_node = True
     owns = (
         f"{CAPABILITIES}/mig",
         f"{CAPABILITIES}/gpu[0-9]*",
@@ -73,13 +75,13 @@ class MigCaps(Simulator):
         f"{DRIVER_ROOT}{DEVICE}[0-9]*",
     )
 
-    def staged(self, now: Pass) -> Entries:
-        gpus = [gpu for gpu in now.gpus if gpu.has("mig")]
-        if not gpus or not now.has_modules or "driver" in self.settings.disable:
+    def staged(self, context: ReconcileContext) -> Entries:
+        gpus = [gpu for gpu in context.gpus if gpu.has("mig")]
+        if not gpus or not context.has_modules or "driver" in self.settings.disable:
             return {}
         minors = {"mig/config": CONFIG, "mig/monitor": MONITOR}
         for gpu in gpus:
-            minors.update(_capabilities(now.node, gpu))
+            minors.update(_capabilities(context.node, gpu))
         most = max(GPUS, *(gpu.minor_number + 1 for gpu in gpus))
         major = self.settings.imex_caps_major
         entries: dict[str, Entry] = {MINORS: _minors_file(most)}

@@ -1,69 +1,32 @@
-"""The kernel modules, as sysfs, /proc/modules and modinfo show them."""
+"""The kernel modules, as sysfs and /proc/modules show them."""
 
 from __future__ import annotations
 
-import os
-
+from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, Entry, File, Folder, Link, attributes
-from decaf_agent.simulators.lifecycle import holders
+from decaf_agent.driver import holders
+from decaf_agent.driver.kernel_modules import SIZES, SOURCE_VERSION, simulated_lines
 from decaf_model.changes.lifecycle import dependents
-from decaf_model.node.lifecycle import CORE, DRM, MODESET, NEEDS, PEERMEM, UVM
-from decaf_model.node.node import Node
 
 FOLDER = f"{MOCK_ROOT}/sys/module"
 LINES = f"{MOCK_ROOT}/proc/modules"
-SIZES = {CORE: 14_393_344, MODESET: 1_744_896, UVM: 2_138_112, DRM: 139_264, PEERMEM: 16_384}
-SOURCE_VERSION = "DECAF"  # Preflight tells these from a real driver's by this.
-
-
-def file_of(module: str) -> str:
-    return f"/lib/modules/{os.uname().release}/updates/dkms/{module.replace('_', '-')}.ko"
-
-
-def information(node: Node, module: str) -> dict[str, str]:
-    """What the file on the disk says."""
-    return {
-        "filename": file_of(module),
-        "version": node.installed_version,
-        "supported": "external",
-        "license": "Dual BSD/GPL" if module == PEERMEM else "Dual MIT/GPL",
-        "srcversion": SOURCE_VERSION,
-        "depends": (NEEDS[module] or "").replace("_", "-"),
-        "name": module,
-        "vermagic": f"{os.uname().release} SMP preempt mod_unload modversions ",
-    }
-
-
-def loading(node: Node) -> str:
-    """The kernel record."""
-    return (
-        f"NVRM: loading NVIDIA UNIX Open Kernel Module for {os.uname().machine}"
-        f"  {node.driver_version}  Release Build  (decaf@localhost)"
-    )
-
-
-def lines(node: Node, opened: holders.Opened) -> str:
-    text, counts = "", holders.use_counts(node, opened)
-    for name in reversed(node.modules):
-        used_by = "".join(f"{user}," for user in dependents(node, name)) or "-"
-        text += f"{name} {SIZES[name]} {counts[name]} {used_by} Live 0x0000000000000000 (OE)\n"
-    return text
 
 
 class Modules(Simulator):
     name = "modules"
+    after = ("driver",)
     owns = (FOLDER, LINES)
 
-    def staged(self, now: Pass) -> Entries:
+    def staged(self, context: ReconcileContext) -> Entries:
         entries: dict[str, Entry] = {}
-        node, opened = now.node, self.context.desk.opened
-        for name, count in holders.use_counts(node, opened).items():
+        node, open_files = context.node, self.agent.open_files
+        for name, count in holders.use_counts(node, open_files).items():
             entries.update(
                 attributes(
                     f"{FOLDER}/{name}",
-                    version=now.driver_version,
+                    version=context.driver_version,
                     srcversion=SOURCE_VERSION,
                     initstate="live",
                     coresize=SIZES[name],
@@ -75,4 +38,6 @@ class Modules(Simulator):
             entries[f"{FOLDER}/{name}/holders"] = Folder()
             for user in dependents(node, name):
                 entries[f"{FOLDER}/{name}/holders/{user}"] = Link(f"../../{user}")
-        return {**entries, LINES: File(lines(node, opened).encode(), 0o444)} if entries else {}
+        if entries:
+            entries[LINES] = File(simulated_lines(node, open_files).encode(), 0o444)
+        return entries

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import FEATURES_FOLDER, Entries, File
 
 PATH = f"{FEATURES_FOLDER}/nvml-mock.features"
@@ -12,8 +13,9 @@ PATH = f"{FEATURES_FOLDER}/nvml-mock.features"
 
 class NodeFeatures(Simulator):
     name = "node-features"
+    after = ("expose-kernel",)
     owns_outside = (PATH,)
 
-    def applied(self, now: Pass) -> Entries:
+    def applied(self, context: ReconcileContext) -> Entries:
         has_kubernetes = os.path.isdir(self.root.path("/etc/kubernetes"))
         return {PATH: File(b"pci-10de.present=true\n")} if has_kubernetes else {}

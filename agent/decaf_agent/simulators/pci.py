@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT, WORK
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, Entry, File, Folder, Link, attributes
 from decaf_agent.simulators.pci_config import (
     MEMORY,
@@ -45,8 +46,8 @@ def _class_code(gpu: Gpu) -> int:
     return (usual_base if base is None else base) << 16 | (usual_sub if sub is None else sub) << 8
 
 
-def _functions(now: Pass) -> Iterator[tuple[Function, RootComplex]]:
-    for health in now.healths:
+def _functions(context: ReconcileContext) -> Iterator[tuple[Function, RootComplex]]:
+    for health in context.healths:
         gpu = health.gpu
         regions = {0: Region(0x8000_0000 + gpu.index * REGISTERS_SIZE, REGISTERS_SIZE, MEMORY)}
         if size := gpu.number("bar1_memory.total_bytes"):
@@ -56,17 +57,17 @@ def _functions(now: Pass) -> Iterator[tuple[Function, RootComplex]]:
         kind = _class_code(gpu)
         yield (
             Function(gpu.bus_id, *ids, kind, irq_of(gpu), *links, regions, health.is_lost),
-            now.profile.root_of(gpu.bus_id),
+            context.profile.root_of(gpu.bus_id),
         )
-    if now.node.driver.ib_mode != "off":
+    if context.node.driver.ib_mode != "off":
         from decaf_agent.simulators.infiniband.ports import pci_functions
 
-        yield from pci_functions(now.profile)
-    if switch_id := now.profile.switch_device_id:
+        yield from pci_functions(context.profile)
+    if switch_id := context.profile.switch_device_id:
         link = PcieLink(3, 2)
-        for address in now.profile.switches:
+        for address in context.profile.switches:
             function = Function(address, switch_id, 0x10DE, OTHER_BRIDGE, 0, link, link, {})
-            yield function, now.profile.root_of(address)
+            yield function, context.profile.root_of(address)
 
 
 def files_of(function: Function, root: RootComplex, folder: str) -> dict[str, Entry]:
@@ -101,12 +102,13 @@ def files_of(function: Function, root: RootComplex, folder: str) -> dict[str, En
 
 class Pci(Simulator):
     name = "pci"
-    follows_the_node_alone = True
+    after = ("driver",)
+    depends_only_on_node = True
     owns = (BUS, f"{SYS}/devices/pci*")  # The links go first, so that none dangles.
 
-    def staged(self, now: Pass) -> Entries:
+    def staged(self, context: ReconcileContext) -> Entries:
         entries: dict[str, Entry] = {}
-        has_driver = "driver" not in self.settings.disable and now.has_modules
+        has_driver = "driver" not in self.settings.disable and context.has_modules
 
         controls = self.root.entry(CONTROLS)
 
@@ -115,10 +117,10 @@ class Pci(Simulator):
 
         for name in ("bind", "unbind") * has_driver:
             control(f"{BUS}/drivers/{GPU_DRIVER}/{name}", name)
-        for function, root in _functions(now):
+        for function, root in _functions(context):
             address = function.address.lower()
-            index = now.profile.index_by_bus_id.get(function.address)
-            if index is not None and now.node.driver_state.detached.get(index) == REMOVED:
+            index = context.profile.index_by_bus_id.get(function.address)
+            if index is not None and context.node.driver_state.detached.get(index) == REMOVED:
                 continue
             place = f"devices/{root.id}/{address}"
             entries.update(files_of(function, root, f"{SYS}/{place}"))
@@ -129,7 +131,7 @@ class Pci(Simulator):
                 control(f"{SYS}/{place}/{name}", "refuse" if index is None else f"{name}@{address}")
             if function.adapter:
                 entries[f"{SYS}/{place}/infiniband/{function.adapter}"] = Folder()
-            if function.adapter or (has_driver and (index is None or now.node.is_bound(index))):
+            if function.adapter or (has_driver and (index is None or context.node.is_bound(index))):
                 for name in ("bind", "unbind") * (index is None):
                     control(f"{BUS}/drivers/{driver}/{name}", "refuse")
                 entries[f"{BUS}/drivers/{driver}/{address}"] = Link(f"../../../../{place}")

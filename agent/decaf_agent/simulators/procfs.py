@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries
 from decaf_agent.simulators.render import render
 from decaf_model.node.gpu import Gpu
@@ -20,16 +21,21 @@ def irq_of(gpu: Gpu) -> int:
 
 class Procfs(Simulator):
     name = "procfs"
-    follows_the_node_alone = True
+    after = ("driver",)
+    depends_only_on_node = True
     owns = (f"{FOLDER}/version", f"{FOLDER}/params", f"{FOLDER}/gpus")
 
-    def staged(self, now: Pass) -> Entries:
-        if not now.has_modules:
+    def staged(self, context: ReconcileContext) -> Entries:
+        if not context.has_modules:
             return {}
-        version = render("version", machine=os.uname().machine, driver_version=now.driver_version)
+        version = render(
+            "version", machine=os.uname().machine, driver_version=context.driver_version
+        )
         entries = {f"{FOLDER}/version": version, f"{FOLDER}/params": render("params")}
-        for gpu in (health.gpu for health in now.healths if now.node.is_bound(health.gpu.index)):
-            firmware = gpu.value("gsp_firmware.version") or now.driver_version
+        for gpu in (
+            health.gpu for health in context.healths if context.node.is_bound(health.gpu.index)
+        ):
+            firmware = gpu.value("gsp_firmware.version") or context.driver_version
             dma_bits = 52 if gpu.text("architecture") in ("hopper", "blackwell") else 47
             entries[f"{FOLDER}/gpus/{gpu.bus_id.lower()}/information"] = render(
                 "information",

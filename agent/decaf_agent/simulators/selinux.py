@@ -8,7 +8,8 @@ from __future__ import annotations
 import contextlib
 import os
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_model.base.errors import describe
 from decaf_model.store import DRIVER_ROOT
 
@@ -19,13 +20,14 @@ TYPES = {"config": "lib_t", "usr": "lib_t", "usr/bin": "bin_t"}
 
 class Selinux(Simulator):
     name = "selinux"
+    after = ("cuda", "imex")
 
     @property
     def is_on(self) -> bool:
         return super().is_on and os.path.exists(self.root.path("/sys/fs/selinux/enforce"))
 
-    def stage(self, now: Pass) -> None:
-        if not now.thorough:
+    def stage(self, context: ReconcileContext) -> None:
+        if not context.full_resync:
             return
         wanted = {}
         for part, kind in TYPES.items():

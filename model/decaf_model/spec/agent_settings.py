@@ -15,12 +15,6 @@ from decaf_model.spec import gates
 from decaf_model.spec.infiniband.adapters import MODES
 
 SURFACES = ("dev", "procfs", "pci", "modules", "infiniband")
-SIMULATORS = (
-    *("driver", *SURFACES, "kernel-log", "cdi", "container-runtime"),
-    *("fabric-manager", "imex", "imex-channels", "mig", "node-features", "selinux"),
-    *("driver-socket", "open-devices", "kmod", "services", "pci-control", "kmsg"),
-    *("cuda", "libraries", "machine", "imex-status"),
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +50,11 @@ def _some_of(*names: str) -> Callable[[str], frozenset[str]]:
         return frozenset(map(_choice(*names, "none"), words)) - {"none"}
 
     return parse
+
+
+def _names(text: str) -> frozenset[str]:
+    """Parse a list whose names only the agent can judge, as its simulators declare them."""
+    return frozenset(word.strip().lower() for word in text.split(",")) - {"", "none"}
 
 
 def _matching(pattern: str, expects: str) -> Callable[[str], str]:
@@ -105,7 +104,7 @@ def _switch(text: str) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class AgentSettings:
     config: str = _flag(
         "MOKKA_AGENT_CONFIG", "", "The profile: a file or a built-in name. Required."
     )
@@ -188,8 +187,8 @@ class Settings:
     disable: frozenset[str] = _flag(
         "DECAF_DISABLE",
         "none",
-        f"Simulators to switch off: {', '.join(SIMULATORS)}.",
-        _some_of(*SIMULATORS),
+        "Simulators and host commands to switch off. The error for a wrong name lists them all.",
+        _names,
         is_list=True,
     )
     follow_allocations: bool = _flag(
@@ -306,7 +305,7 @@ class Settings:
 
 
 FLAGS: dict[str, Flag] = {
-    field.name: field.metadata["flag"] for field in dataclasses.fields(Settings)
+    field.name: field.metadata["flag"] for field in dataclasses.fields(AgentSettings)
 }
 
 
@@ -314,7 +313,7 @@ def option_name(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def read(given: Mapping[str, str | None], environ: Mapping[str, str]) -> Settings:
+def read(given: Mapping[str, str | None], environ: Mapping[str, str]) -> AgentSettings:
     values = {}
     for name, flag in FLAGS.items():
         text, source = given.get(name), option_name(name)
@@ -326,7 +325,7 @@ def read(given: Mapping[str, str | None], environ: Mapping[str, str]) -> Setting
             values[name] = flag.parse(text)
         except ValueError as error:
             raise DecafError(str(error), source) from None
-    chosen = Settings(**values)
+    chosen = AgentSettings(**values)
     folder = os.path.join(os.path.dirname(chosen.container_runtime_config), "")
     if not chosen.container_runtime_config_dir.startswith(folder):
         raise DecafError(f"expected a folder under {folder}", "--container-runtime-config-dir")

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import psutil
 
+from decaf_agent.core.host_programs import HostPrograms
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.service.runfiles import RunFiles
-from decaf_agent.simulators.containerd.commands import Commands
 from decaf_model.base import locks
 from decaf_model.base.tree import Tree
 from decaf_model.store import DRIVER_ROOT, Store
@@ -39,7 +39,7 @@ class Patient:
     """A node whose config is not in a driver tree, as under `exec`, has no agent and no host."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self.commands = store, Commands("/")
+        self.store, self.commands = store, HostPrograms("/")
         folder, usual = os.path.realpath(os.path.dirname(store.config)), f"{DRIVER_ROOT}/config"
         self.has_host = folder.endswith(usual)
         self.root = HostRoot(folder.removesuffix(usual))

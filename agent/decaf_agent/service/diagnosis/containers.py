@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import yaml
 
+from decaf_agent.core.host_programs import HostPrograms
 from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, Patient, Verdict
 from decaf_agent.simulators import cdi
 from decaf_agent.simulators.containerd import config, dumps, toolkit
-from decaf_agent.simulators.containerd.commands import Commands
 from decaf_agent.simulators.containerd.edits import Edits
 from decaf_model.base import files
 from decaf_model.spec import toolkit_paths
@@ -56,7 +56,7 @@ def runtime(patient: Patient) -> Iterator[Verdict]:
         yield reason
         return
     root, chosen = patient.root, patient.status["settings"]
-    commands = Commands(chosen["host_fs"] if root.folder else "/")
+    commands = HostPrograms(chosen["host_fs"] if root.folder else "/")
     absent = [name for name in toolkit_paths.PROGRAMS if not toolkit.find(root, name)]
     if not commands.find("containerd"):
         yield Verdict(FAIL, "containerd is not installed", f"install it, and {patient.resync}")
@@ -70,7 +70,7 @@ def runtime(patient: Patient) -> Iterator[Verdict]:
         yield _containerd(patient, commands)
 
 
-def _containerd(patient: Patient, commands: Commands) -> Verdict:
+def _containerd(patient: Patient, commands: HostPrograms) -> Verdict:
     unit = patient.status["settings"]["container_runtime_systemd_unit"]
     record = Edits(patient.root).record
     if not record:

@@ -15,7 +15,7 @@ from decaf_agent.core.staging import COMMANDS_FOLDER
 from decaf_agent.service.diagnosis.base import FAIL, OK, SITE, SKIPPED, WARN, Patient, Verdict
 from decaf_agent.simulators import driver, exposure
 from decaf_agent.simulators.kernel_log import sinks
-from decaf_agent.simulators.lifecycle import controls
+from decaf_agent.simulators.pci_control.simulator import MOUNT_POINTS
 from decaf_model.base import files, native, programs
 from decaf_model.store import DRIVER_ROOT
 
@@ -134,7 +134,7 @@ def mounted(patient: Patient) -> Iterator[Verdict]:
     ]
     if not patient.why_not("pci-control"):
         served = mounts.own_mounts("fuse")
-        for path in controls.POINTS:
+        for path in MOUNT_POINTS:
             if root.entry(path) not in served and os.path.exists(root.entry(path)):
                 found.append(Verdict(FAIL, f"{path} is not served", patient.resync))
     if "dev" in surfaces and os.path.exists(root.path(f"{DRIVER_ROOT}/dev/nvidiactl")):

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 
 import psutil
 
+from decaf_agent.commands import registry
+from decaf_agent.commands.base import Installation
 from decaf_agent.service.diagnosis.base import (
     FAIL,
     INIT_DELAY,
@@ -30,7 +32,7 @@ LEAST_FREE_BYTES = 1 << 20
 REBUILD = "run `echo [] | nvml-mock-ctl apply -`, which changes nothing but publishes again"
 # The agent carries on after these warnings, but a part of the node that is switched on is missing.
 BREAKING = re.compile(
-    r"(^|; )(kernel-log|pci-control|kmod|selinux|links|fabric|\S+/lib(cuda|nvidia-ml)\.so): "
+    r"(^|; )(kernel-log|pci-control|commands|selinux|links|fabric|\S+/lib(cuda|nvidia-ml)\.so): "
 )
 
 
@@ -45,7 +47,7 @@ def service(patient: Patient) -> Iterator[Verdict]:
         text = "node-agent has crashed" if status else "node-agent is not running"
         yield Verdict(FAIL, text, start if is_installed else f"{SITE}, or `node-agent start`")
         return
-    found = [*_complaints(patient)]
+    found = [*_complaints(patient), *_missing_commands(patient)]
     if agent.status() == psutil.STATUS_STOPPED:
         found.append(Verdict(FAIL, "node-agent is frozen", f"run `kill -CONT {agent.pid}`"))
     if patient.has_systemd:
@@ -71,6 +73,22 @@ def _complaints(patient: Patient) -> Iterator[Verdict]:
             yield Verdict(FAIL, text, "fix that, or switch this part off in node_agent_disable")
         else:
             yield Verdict(WARN, text, "the rest of the node works; fix that if you need this part")
+
+
+def _missing_commands(patient: Patient) -> Iterator[Verdict]:
+    """Yield a failure for each host command that the agent has linked and that cannot be run."""
+    node = patient.store.published()
+    if not node or not patient.status.get("ready"):
+        return
+    settings = patient.status["settings"]
+    gpus = [node.health(index).gpu for index in node.profile.indexes]
+    installation = Installation(
+        settings["expose"], settings.get("disable", ()), patient.has_systemd, gpus
+    )
+    for path in registry.linked(installation):
+        is_runnable = os.access(patient.root.path(path), os.X_OK)
+        if not is_runnable:
+            yield Verdict(FAIL, f"{path} is missing, or cannot be run", patient.resync)
 
 
 def state(patient: Patient) -> Iterator[Verdict]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from decaf_agent.commands import registry
 from decaf_agent.service.diagnosis.base import FAIL, OK, SKIPPED, WARN, Patient, Verdict
-from decaf_agent.simulators.lifecycle import units as driver_units
+from decaf_agent.simulators import services
 from decaf_model.node.node import Node
 
 ROLES_UNITS = "decaf-*.service"
@@ -18,7 +19,7 @@ def units(patient: Patient) -> Iterator[Verdict]:
     if not patient.has_systemd or not patient.agent or not node:
         yield Verdict(SKIPPED, "no agent is running under systemd")
         return
-    names = [] if patient.why_not("services") else driver_units.units_of(node.profile)
+    names = [] if patient.why_not("services") else services.units_of(node.profile)
     verdicts, running = [], []
     for state in _states(patient, [*(f"{name}.service" for name in names), ROLES_UNITS]):
         unit = state["Id"].removesuffix(".service")
@@ -39,7 +40,7 @@ def _states(patient: Patient, patterns: list[str]) -> list[dict[str, str]]:
 
 
 def _not_running(node: Node, unit: str, state: dict[str, str]) -> Verdict:
-    if unit in driver_units.PROGRAMS and not driver_units.can_start(node, unit):
+    if unit in registry.daemons() and not services.can_start(node, unit):
         text = f"{unit} is down, as a fault or a staged upgrade keeps it from running"
         return Verdict(WARN, text, "`nvml-mock-ctl reset` heals the node")
     fix = f"run `systemctl restart {unit}`; `journalctl -u {unit}` says why it ended"

@@ -7,7 +7,8 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.context import AgentContext, ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_model.base import procfs
 from decaf_model.node.node import Node
 from decaf_model.store import is_due
@@ -22,19 +23,21 @@ class Allocations(Simulator):
     """What it needs is imported late, as it is off on most nodes."""
 
     name = "allocations"
+    after = ("services",)
+    can_be_disabled = False
     _found: tuple[Sequence[Allocation], Sequence[str]] | None = None
     _followed: object = None  # What the last pass took up.
     _looker: threading.Thread | None = None
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, agent: AgentContext) -> None:
+        super().__init__(agent)
         self._searching = threading.Lock()
 
     @property
     def is_on(self) -> bool:
         return self.settings.follow_allocations
 
-    def settled(self, node: Node) -> Node:
+    def update_node(self, node: Node) -> Node:
         from decaf_model.changes import allocations
 
         if is_due(node):  # A timed fault must strike the processes that run now.
@@ -51,20 +54,20 @@ class Allocations(Simulator):
         jobs = tuple(job for job in node.driver_state.jobs if not job.allocated)
         return node._replace(driver_state=node.driver_state._replace(jobs=jobs))
 
-    def look_for_news(self) -> bool:
-        if node := self.context.desk.node:
+    def poll(self) -> bool:
+        if node := self.agent.node:
             self._search(node)
         return self._found != self._followed
 
-    def apply(self, now: Pass) -> None:
+    def apply(self, context: ReconcileContext) -> None:
         if not self._looker or not self._looker.is_alive():
             self._looker = threading.Thread(target=self._look, daemon=True)
             self._looker.start()
 
     def _look(self) -> None:
-        while node := self.context.desk.node:
+        while node := self.agent.node:
             if self._search(node):
-                self.context.wake()
+                self.agent.wake()
             time.sleep(LOOK_SECONDS)
 
     def _search(self, node: Node) -> bool:

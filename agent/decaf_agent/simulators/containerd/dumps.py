@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from decaf_agent.core.host_programs import HostPrograms
 from decaf_agent.simulators.containerd import config
-from decaf_agent.simulators.containerd.commands import Commands
 from decaf_model.base.tree import Tree
 
 
-def in_effect(commands: Commands, paths: config.Paths) -> Tree:
+def in_effect(commands: HostPrograms, paths: config.Paths) -> Tree:
     """Return the config that containerd would start with now."""
     return _dump(commands, paths, blank=None)
 
 
-def of_the_site(commands: Commands, paths: config.Paths) -> Tree:
+def of_the_site(commands: HostPrograms, paths: config.Paths) -> Tree:
     """Return the config that it would start with if Decaf's file were empty."""
     return _dump(commands, paths, blank=paths.drop_in)
 
 
-def _dump(commands: Commands, paths: config.Paths, blank: str | None) -> Tree:
+def _dump(commands: HostPrograms, paths: config.Paths, blank: str | None) -> Tree:
     if not commands.has_file(paths.main):
         text = commands.run("containerd", "config", "default")
     else:

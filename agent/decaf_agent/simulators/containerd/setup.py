@@ -10,9 +10,9 @@ import contextlib
 import os
 import threading
 
-from decaf_agent.core.simulator import Context
+from decaf_agent.core.context import AgentContext
+from decaf_agent.core.host_programs import RESTART_SECONDS, HostPrograms
 from decaf_agent.simulators.containerd import config, dumps, toolkit
-from decaf_agent.simulators.containerd.commands import RESTART_SECONDS, Commands
 from decaf_agent.simulators.containerd.edits import Edits
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import log
@@ -23,14 +23,14 @@ MOST_NAMED = 3
 
 
 class Setup:
-    def __init__(self, context: Context) -> None:
-        chosen, self._root, self._wake = context.settings, context.root, context.wake
+    def __init__(self, agent: AgentContext) -> None:
+        chosen, self._root, self._wake = agent.settings, agent.root, agent.wake
         drop_in = f"{chosen.container_runtime_config_dir}/{DROP_IN_NAME}"
         self._paths = config.Paths(chosen.container_runtime_config, drop_in)
         self._nri = chosen.container_runtime_nri_socket
         self._unit = chosen.container_runtime_systemd_unit
         self._how = {"how": chosen.container_runtime_restart, "unit": self._unit}
-        self._commands = Commands(chosen.host_fs if self._root.folder else "/")
+        self._commands = HostPrograms(chosen.host_fs if self._root.folder else "/")
         self._edits, self._editing = Edits(self._root), threading.Lock()
         self._tried: object = None
         self.restarting = False

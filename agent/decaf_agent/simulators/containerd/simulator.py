@@ -6,7 +6,8 @@ import functools
 import os
 from typing import TYPE_CHECKING
 
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.context import ReconcileContext
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.simulators.containerd import UNDO_RECORD
 from decaf_model.base.errors import DecafError
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 class ContainerRuntime(Simulator):
     name = "container-runtime"
+    after = ("services",)
 
     @property
     def is_on(self) -> bool:
@@ -26,10 +28,10 @@ class ContainerRuntime(Simulator):
         """Imported late, so that other hosts pay nothing for it."""
         from decaf_agent.simulators.containerd.setup import Setup
 
-        return Setup(self.context)
+        return Setup(self.agent)
 
-    def apply(self, now: Pass) -> None:
-        if now.thorough and not self._setup.restarting:
+    def apply(self, context: ReconcileContext) -> None:
+        if context.full_resync and not self._setup.restarting:
             self._setup.converge()
         self.pending = "containerd is restarting" if self._setup.restarting else None
         if self._setup.failure:

@@ -11,7 +11,7 @@ import functools
 import threading
 from collections.abc import Mapping
 
-from decaf_agent.core.simulator import Context
+from decaf_agent.core.context import AgentContext
 from decaf_agent.simulators.infiniband import mads
 from decaf_agent.simulators.infiniband.mads import Mad
 from decaf_agent.simulators.infiniband.peers import Peers
@@ -31,8 +31,8 @@ CALL_SECONDS = 20
 class Daemon:
     """Only `update` and `close` are for other threads."""
 
-    def __init__(self, context: Context, name: str, ports: Ports, socket: str) -> None:
-        self._context, self._name, self._ports = context, name, ports
+    def __init__(self, agent: AgentContext, name: str, ports: Ports, socket: str) -> None:
+        self._agent, self._name, self._ports = agent, name, ports
         self._members: Mapping[str, Tree] = {}
         self._up: dict[str, list[Port]] = {}
         self._relay: Relay | None = None
@@ -75,7 +75,7 @@ class Daemon:
         return self._relay.absences() if self._relay else {}
 
     async def _join(self, secret: bytes) -> None:
-        settings = self._context.settings
+        settings = self._agent.settings
         peers = {
             name: (member.get("address", name), member.get("port", settings.ib_fabric_port))
             for name, member in self._members.items()
@@ -87,7 +87,7 @@ class Daemon:
             if self._relay:
                 self._relay.close()
             self._relay = None
-            relay = Relay(self._name, secret, self._greeting, self._from_peer, self._context.wake)
+            relay = Relay(self._name, secret, self._greeting, self._from_peer, self._agent.wake)
             await relay.listen(basis[1])
             self._relay, self._relay_basis = relay, basis
         self._relay.set_peers(peers)
@@ -162,5 +162,5 @@ class Daemon:
             return mads.performance({"link_downed": counts["link_downed"]}, mad)
         if cleared := mads.selected_counters(mad):
             self._ports.clear(number, cleared)
-            self._context.wake()
+            self._agent.wake()
         return mads.performance(self._ports.counters(number), mad)

@@ -7,7 +7,7 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
-from decaf_agent.core.simulator import Context, Pass
+from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.staging import Entries
 from decaf_agent.simulators.infiniband import launchers, peers, sysfs
 from decaf_agent.simulators.infiniband.ports import Ports, block_of
@@ -28,17 +28,17 @@ TICK_SECONDS = 1
 class InfinibandNode:
     """Making one reads the fabric document and the secret, so that a bad one fails start-up."""
 
-    def __init__(self, context: Context, warnings: Problems) -> None:
-        self._context, self._settings, self._warnings = context, context.settings, warnings
+    def __init__(self, agent: AgentContext, warnings: Problems) -> None:
+        self._agent, self._settings, self._warnings = agent, agent.settings, warnings
         self._name = HostFacts.from_environment(os.environ, 1).name
         self._texts: tuple[bytes, bytes] | None = None
         self._members: dict[str, Tree] = fabric.alone(self._name)
         self._secret = b""
-        self._ports, self._tick = Ports(), threading.Timer(0, context.wake)
+        self._ports, self._tick = Ports(), threading.Timer(0, agent.wake)
         self._daemon: Daemon | None = None
         # Not among the warnings, as every rollout has peers that are absent for a while.
         self._absences = Problems(logging.WARNING)
-        self.tool_folders = [*map(context.root.path, launchers.TOOL_FOLDERS)]
+        self.tool_folders = [*map(agent.root.path, launchers.TOOL_FOLDERS)]
         self._read()
 
     @property
@@ -61,22 +61,22 @@ class InfinibandNode:
             raise DecafError(cause, secret_file)
         self._texts, self._members, self._secret = (text, secret), members, secret
 
-    def staged(self, now: Pass) -> Entries:
+    def staged(self, context: ReconcileContext) -> Entries:
         try:
             self._read()
             self._warnings.report("fabric", None)
         except (DecafError, OSError) as error:
             self._warnings.report("fabric", f"keeping the last good one: {explain(error)}")
-        self._ports.refresh(now.node)
+        self._ports.refresh(context.node)
         self._warnings.report("adapters", None if self._ports.current else "the profile has none")
         if self._ports.is_changing and not self._tick.is_alive():
-            self._tick = threading.Timer(TICK_SECONDS, self._context.wake)
+            self._tick = threading.Timer(TICK_SECONDS, self._agent.wake)
             self._tick.daemon = True
             self._tick.start()
-        entries = sysfs.entries_for(now.profile, self._ports, self._members[self._name]["slot"])
+        entries = sysfs.entries_for(context.profile, self._ports, self._members[self._name]["slot"])
         if self._settings.ib_mode == "full":
-            entries.update(launchers.entries_for(self._context.root, self.tool_folders))
-            known = self._serve(on_subnet=block_of(now.profile)["link_layer"] == "InfiniBand")
+            entries.update(launchers.entries_for(self._agent.root, self.tool_folders))
+            known = self._serve(on_subnet=block_of(context.profile)["link_layer"] == "InfiniBand")
             self._log_absences(known)
             if known:
                 entries[PEERS] = peers.as_file(known)
@@ -90,11 +90,11 @@ class InfinibandNode:
     def _serve(self, *, on_subnet: bool) -> peers.Peers:
         from decaf_agent.simulators.infiniband.daemon import Daemon
 
-        socket = self._context.root.path(launchers.SOCKET)
+        socket = self._agent.root.path(launchers.SOCKET)
         if self._daemon and not os.path.exists(socket):
             self.close()
         if not self._daemon:
-            self._daemon = Daemon(self._context, self._name, self._ports, socket)
+            self._daemon = Daemon(self._agent, self._name, self._ports, socket)
         members = self._members if self._secret else {self._name: self._members[self._name]}
         return self._daemon.update(members, self._ports.current if on_subnet else [], self._secret)
 

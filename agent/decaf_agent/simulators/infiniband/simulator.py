@@ -6,8 +6,9 @@ import glob
 import os
 from typing import TYPE_CHECKING
 
+from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT
-from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import COMMANDS_FOLDER, Entries, Link
 from decaf_model.node.node import DriverSetup
 from decaf_model.node.profile import Profile
@@ -23,15 +24,16 @@ REAL_DEVICES = "/dev/infiniband"
 
 class Infiniband(Simulator):
     name = "infiniband"
+    after = ("pci",)
     owns = (LAUNCHERS, f"{ROOT}/lib", f"{ROOT}/sys", f"{ROOT}/dev", PEERS)
     _node: InfinibandNode | None = None
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, agent: AgentContext) -> None:
+        super().__init__(agent)
         if self.is_on:
             from decaf_agent.simulators.infiniband.node import InfinibandNode
 
-            self._node = InfinibandNode(context, self.warnings)
+            self._node = InfinibandNode(agent, self.warnings)
 
     @property
     def is_on(self) -> bool:
@@ -41,23 +43,23 @@ class Infiniband(Simulator):
     def watched(self) -> list[str]:
         return self._node.watched if self._node else []
 
-    def facts(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
+    def describe_driver(self, driver: DriverSetup, profile: Profile) -> DriverSetup:
         return driver._replace(ib_mode=self.settings.ib_mode if self.is_on else "off")
 
-    def staged(self, now: Pass) -> Entries:
-        return self._node.staged(now) if self._node else {}
+    def staged(self, context: ReconcileContext) -> Entries:
+        return self._node.staged(context) if self._node else {}
 
-    def applied(self, now: Pass) -> Entries:
+    def applied(self, context: ReconcileContext) -> Entries:
         """Links, so that what is Decaf's can be told from what is not."""
         self.owns_outside = self._own_links()
         if self.name not in self.settings.expose:
             return {}
         wanted = {
             f"{COMMANDS_FOLDER}/{os.path.basename(path)}": path
-            for path in now.staged
+            for path in context.staged
             if path.startswith(f"{LAUNCHERS}/")
         }
-        if any(path.startswith(DEVICES) for path in now.staged):
+        if any(path.startswith(DEVICES) for path in context.staged):
             wanted[REAL_DEVICES] = DEVICES
         taken = [
             x for x in wanted if os.path.lexists(self.root.entry(x)) and x not in self.owns_outside
@@ -69,9 +71,9 @@ class Infiniband(Simulator):
             if path not in taken
         }
 
-    def apply(self, now: Pass) -> None:
-        wanted = self.applied(now)
-        self._converge(self.owns_outside, wanted, thorough=True)
+    def apply(self, context: ReconcileContext) -> None:
+        wanted = self.applied(context)
+        self._converge(self.owns_outside, wanted, full_resync=True)
 
     def revoke(self) -> None:
         self.owns_outside = self._own_links()
@@ -80,7 +82,7 @@ class Infiniband(Simulator):
     def discard(self) -> None:
         if self._node:
             self._node.close()
-        self._converge((ROOT,), {}, thorough=True)
+        self._converge((ROOT,), {}, full_resync=True)
 
     def _own_links(self) -> tuple[str, ...]:
         commands = glob.glob(f"{glob.escape(self.root.path(COMMANDS_FOLDER))}/*")

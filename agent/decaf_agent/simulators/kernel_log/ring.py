@@ -34,7 +34,7 @@ class Ring(fuse.Files):
         # journald skips the numbers that it has seen in this boot, even before an uninstall.
         self._sequence = int(last[0]) if last else time.monotonic_ns() // 1000
         self._places: dict[int, tuple[int, int]] = {}  # By handle: its next offset, and how far on.
-        self._blocked: dict[int, tuple[fuse.Request, fuse.Transfer]] = {}
+        self._blocked: dict[int, tuple[fuse.Call, fuse.Transfer]] = {}
         self._waiters: set[int] = set()
         super().__init__(point)
 
@@ -55,16 +55,16 @@ class Ring(fuse.Files):
             with contextlib.suppress(OSError), open(self._kept, "wb" if cut else "ab") as file:
                 file.write(self._text if cut else new)
             blocked, self._blocked = self._blocked, {}
-            for request, transfer in blocked.values():
-                self.read(request, transfer)
+            for call, transfer in blocked.values():
+                self.read(call, transfer)
             while self._waiters:
                 self.wake(self._waiters.pop())
 
-    def mode_and_size(self, node: int) -> tuple[int, int]:
+    def mode_and_size(self, inode: int) -> tuple[int, int]:
         with self._lock:
             return self.root_mode, self._dropped + len(self._text)
 
-    def read(self, request: fuse.Request, transfer: fuse.Transfer) -> None:
+    def read(self, call: fuse.Call, transfer: fuse.Transfer) -> None:
         """A reader whose record has been dropped goes on from the oldest."""
         with self._lock:
             expected, ahead = self._places.get(transfer.handle, (0, 0))
@@ -73,21 +73,21 @@ class Ring(fuse.Files):
             data = self._text[start : self._text.find(b"\n", start) + 1][: transfer.size]
             self._places[transfer.handle] = transfer.offset + len(data), place - transfer.offset
             if data or transfer.flags & os.O_NONBLOCK:
-                self.reply(request, data, 0 if data else errno.EAGAIN)
+                self.reply(call, data, 0 if data else errno.EAGAIN)
             else:
-                self._blocked[request.id] = request, transfer
+                self._blocked[call.id] = call, transfer
 
-    def write(self, request: fuse.Request, data: bytes) -> None:
+    def write(self, call: fuse.Call, data: bytes) -> None:
         """As in the kernel, what a program writes is never of the kernel's facility."""
         given = re.match(rb"<(\d{1,3})>", data)
         priority = int(given[1]) if given else KERNEL_WARNING
         text = data[given.end() if given else 0 :].removesuffix(b"\n")
         self.add([text], priority if priority >= USER else priority | USER)
-        self.written(request, len(data))
+        self.written(call, len(data))
 
-    def interrupt(self, request_id: int) -> None:
+    def interrupt(self, call_id: int) -> None:
         with self._lock:
-            if blocked := self._blocked.pop(request_id, None):
+            if blocked := self._blocked.pop(call_id, None):
                 self.reply(blocked[0], error=errno.EINTR)
 
     def is_readable(self, handle: int, waiter: int) -> bool:

@@ -10,11 +10,11 @@ import struct
 from typing import TYPE_CHECKING
 
 from decaf_agent.core import mounts
+from decaf_agent.core.host_programs import HostPrograms
 from decaf_agent.core.hostroot import RUN_FOLDER, WORK
-from decaf_agent.simulators.containerd.commands import Commands
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, describe
-from decaf_model.spec.agent_settings import Settings
+from decaf_model.spec.agent_settings import AgentSettings
 
 if TYPE_CHECKING:
     from decaf_agent.simulators.kernel_log.ring import Ring
@@ -64,7 +64,7 @@ def _copy_to_journal(records: list[str]) -> None:
                 journal.sendto(b"%b%b%b\n" % (fields, struct.pack("<Q", len(text)), text), JOURNAL)
 
 
-def needs_its_own(settings: Settings) -> bool:
+def needs_its_own(settings: AgentSettings) -> bool:
     is_wanted = (settings.kernel_log, settings.host_root) == (KMSG, "/")
     is_free = os.path.exists(MARK) or not os.path.lexists(KMSG)
     return is_wanted and "kmsg" not in settings.disable and is_free
@@ -88,7 +88,7 @@ def start_own() -> Ring:
 def show_to_journald() -> None:
     """It opens /dev/kmsg only as it starts."""
     if os.path.exists(JOURNAL):
-        Commands("/").run("systemctl", "--no-block", "try-restart", "systemd-journald.service")
+        HostPrograms("/").run("systemctl", "--no-block", "try-restart", "systemd-journald.service")
 
 
 def remove_own() -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 
+from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT
-from decaf_agent.core.simulator import Pass, Simulator
+from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Device, Entries, File
+from decaf_agent.driver.nvlink import is_multi_node
 from decaf_agent.simulators.mig_caps import IMEX_MANAGEMENT
 from decaf_agent.simulators.procfs import FOLDER
 from decaf_model.store import DRIVER_ROOT
@@ -17,18 +19,13 @@ DEVICE_LIST = f"{MOCK_ROOT}/imex/proc-devices"
 CAPABILITY = f"{FOLDER}/capabilities/fabric-imex-mgmt"
 
 
-def is_multi_node(now: Pass) -> bool:
-    """A GPU whose cluster UUID is not zero shares its fabric with other nodes."""
-    uuids = (gpu.text("fabric.cluster_uuid") or "" for gpu in now.gpus)
-    return any(uuid.strip("0-") for uuid in uuids)
-
-
 class ImexChannels(Simulator):
     name = "imex-channels"
+    after = ("mig",)
     owns = (CHANNEL_FOLDER, DEVICE_LIST, CAPABILITY)
 
-    def staged(self, now: Pass) -> Entries:
-        return self._entries if is_multi_node(now) and now.has_modules else {}
+    def staged(self, context: ReconcileContext) -> Entries:
+        return self._entries if is_multi_node(context.gpus) and context.has_modules else {}
 
     @functools.cached_property
     def _entries(self) -> Entries:

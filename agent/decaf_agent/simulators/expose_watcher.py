@@ -14,9 +14,10 @@ import time
 
 from inotify_simple import INotify, flags
 
-from decaf_agent.core.simulator import Context, Pass, Simulator
+from decaf_agent.core.context import AgentContext, ReconcileContext
+from decaf_agent.core.simulator import Simulator
+from decaf_agent.driver import holders
 from decaf_agent.simulators import devices
-from decaf_agent.simulators.lifecycle import holders
 from decaf_model.base.errors import describe
 
 UEVENTS, FROM_THE_KERNEL = 15, 1
@@ -27,9 +28,11 @@ _MIRRORED = re.compile(rb"\0SUBSYSTEM=(module|pci|drivers|class)\0")
 
 class Watcher(Simulator):
     name = "expose-watcher"
+    after = ("pci-control",)
+    can_be_disabled = False
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
+    def __init__(self, agent: AgentContext) -> None:
+        super().__init__(agent)
         self._opens: INotify | None = None
         self._watched: object = None
 
@@ -37,12 +40,12 @@ class Watcher(Simulator):
     def is_on(self) -> bool:
         return bool(self.settings.expose - {"dev"})
 
-    def apply(self, now: Pass) -> None:
-        if not self._opens and now.thorough:
+    def apply(self, context: ReconcileContext) -> None:
+        if not self._opens and context.full_resync:
             self._start()
-        if self._opens and (now.thorough or devices.opening(now) != self._watched):
-            self._watched = devices.opening(now)
-            for path in now.devices if "modules" in self.settings.expose else ():
+        if self._opens and (context.full_resync or devices.opening(context) != self._watched):
+            self._watched = devices.opening(context)
+            for path in context.devices if "modules" in self.settings.expose else ():
                 with contextlib.suppress(OSError):  # They are not exposed.
                     self._opens.add_watch(self.root.entry(path), OPENS)
             self._count()
@@ -63,18 +66,16 @@ class Watcher(Simulator):
         while True:
             ready, _, _ = select.select([kernel.fileno(), opens.fileno()], [], [])
             if kernel.fileno() in ready and _tells_of_a_change(kernel):
-                self.context.desk.host_changes += 1
-                self.context.wake()
+                self.agent.host_changes += 1
+                self.agent.wake()
             if opens.fileno() in ready:
                 time.sleep(SETTLE_SECONDS)
                 opens.read(timeout=0)
                 self._count()
 
     def _count(self) -> None:
-        desk = self.context.desk
-        if desk.node and (opened := holders.scan(self.root, desk.node)) != desk.opened:
-            desk.opened = opened
-            desk.wake()
+        if holders.rescan(self.agent):
+            self.agent.wake()
 
 
 def _tells_of_a_change(kernel: socket.socket) -> bool:

@@ -7,9 +7,10 @@ import threading
 import time
 
 from decaf_agent.core import staging
+from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT
-from decaf_agent.core.simulator import Pass, Simulator
-from decaf_agent.simulators.imex.channels import is_multi_node
+from decaf_agent.core.simulator import Simulator
+from decaf_agent.driver.nvlink import is_multi_node
 from decaf_model.base import native
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.spec import gates
@@ -33,6 +34,7 @@ def _stamp(path: str) -> object:
 
 class Imex(Simulator):
     name = "imex"
+    after = ("imex-channels",)
     owns = (*PROGRAMS, *(f"{DRIVER_ROOT}/{name}" for name in TEXTS))
     _seen: object = None
     _has_archive = False
@@ -48,16 +50,16 @@ class Imex(Simulator):
         folders = self.settings.imex_provided_dir, self.root.path(CACHE)
         return [os.path.join(folder, self._pin.name) for folder in folders]
 
-    def stage(self, now: Pass) -> None:
+    def stage(self, context: ReconcileContext) -> None:
         """Reading the archive takes a while, so that is done only when some file has changed."""
-        needed, archives = is_multi_node(now), list(map(_stamp, self.watched))
+        needed, archives = is_multi_node(context.gpus), list(map(_stamp, self.watched))
         if self._seen != (needed, archives, self._staged_stamps()):
             entries = self._read() if needed else {}
             self._has_archive = bool(entries) or not needed
             staging.converge(self.root, self.owns, entries)
             self._seen = needed, archives, self._staged_stamps()
         if needed and self._has_archive:
-            now.staged.update({path: staging.File(b"") for path in PROGRAMS})
+            context.staged.update({path: staging.File(b"") for path in PROGRAMS})
         elif needed and gates.IMEX_DOWNLOAD in self.settings.feature_gates:
             self._start_download()
 
@@ -101,6 +103,6 @@ class Imex(Simulator):
                 download(self._pin, self.watched[1], self.settings.imex_download_timeout)
             except (DecafError, OSError) as error:
                 self.warnings.report("imex-download", f"{explain(error)}; trying again later")
-            self.context.wake()
+            self.agent.wake()
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)

@@ -15,7 +15,16 @@ QUICK_SECONDS, RESTART_SECONDS = 10, 120
 WITH_A_BLANK_FILE = ("unshare", "--mount", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"')
 
 
-class Commands:
+def parse_properties(text: str) -> dict[str, str]:
+    """Return the properties of one unit, from the output of `systemctl show`."""
+    properties = {}
+    for line in text.splitlines():
+        name, _, value = line.partition("=")
+        properties[name] = value
+    return properties
+
+
+class HostPrograms:
     """From a container they run chrooted into `host_fs`."""
 
     def __init__(self, host_fs: str) -> None:
@@ -64,7 +73,7 @@ class Commands:
     def unit_state(self, unit: str) -> str:
         """active, starting (it waits for the agent) or stopped."""
         shown = self.run("systemctl", "show", "--property=ActiveState,Job", "--", unit)
-        values = dict(line.partition("=")[::2] for line in shown.splitlines())
+        values = parse_properties(shown)
         if values.get("ActiveState") in ("active", "activating", "reloading"):
             return "active"
         return "starting" if values.get("Job") else "stopped"
@@ -77,7 +86,7 @@ class Commands:
 
 
 @functools.lru_cache(maxsize=1)
-def _release(commands: Commands, modified: int) -> tuple[int, ...]:
+def _release(commands: HostPrograms, modified: int) -> tuple[int, ...]:
     found = re.search(r" v?(\d+)\.(\d+)\.", said := commands.run("containerd", "--version"))
     if not found:
         raise DecafError(f"cannot tell containerd's version from {said.strip()!r}")

@@ -1,0 +1,80 @@
+"""What lsmod, modinfo, modprobe and rmmod have in common. Their words are kmod's."""
+
+from __future__ import annotations
+
+from decaf_agent.commands.base import Command, Installation, parse_options
+from decaf_agent.driver import holders
+from decaf_model.changes import lifecycle
+from decaf_model.node.lifecycle import NEEDS
+from decaf_model.node.node import Node
+
+NOT_PERMITTED = "Operation not permitted"
+
+
+class KmodCommand(Command):
+    switch = "kmod"
+
+    @classmethod
+    def is_linked(cls, installation: Installation) -> bool:
+        return "modules" in installation.exposed and "modules" not in installation.disabled
+
+
+class ModuleCommand(KmodCommand):
+    """One whose operands are modules. Those that are not NVIDIA's go to the host's own command."""
+
+    only_for_nvidia = True
+    short_options: str
+    long_options: tuple[str, ...]
+
+    def parse(self, arguments: list[str]) -> None:
+        name = self.request.name
+        self.options, self.operands = parse_options(
+            arguments,
+            f"{self.short_options}hV",
+            [*self.long_options, "help", "version"],
+            f"{name}: {{}}, for the modules that Decaf simulates",
+        )
+        if self.has("-h", "--help", "-V", "--version"):
+            self.request.run_on_host([name, "--help" if self.has("-h", "--help") else "--version"])
+            self.operands = []
+            self.changes_node = False
+
+    def deny(self, node: Node) -> None:
+        """Go as far as kmod does before the kernel refuses it."""
+        self.run(node)
+
+    def has(self, *flags: str) -> bool:
+        """Return whether any of these options was given."""
+        return any(option.flag in flags for option in self.options)
+
+    def simulated_module(self, operand: str, *parameters: str) -> str | None:
+        """Return the module's name, or hand the operand to the host's own command."""
+        module = operand.replace("-", "_")
+        if module in NEEDS:
+            return module
+        words = [self.request.name]
+        for option in self.options:
+            words.append(option.flag)
+            if option.value:
+                words.append(option.value)
+        self.request.run_on_host([*words, operand, *parameters])
+        return None
+
+    def use_count(self, node: Node, module: str) -> int:
+        return holders.use_counts(node, self.agent.open_files)[module]
+
+    def refuse(self, node: Node, step: str, module: str, cause: str, line: str) -> Node:
+        """Fail with this line, and journal the attempt if it was root's and no dry run."""
+        self.request.fail(line)
+        if not self.request.is_privileged or not self.changes_node:
+            return node
+        return self.request.journal(node, step, target=module, refused=cause)
+
+    def unload(self, node: Node, module: str) -> Node:
+        """Unload a module that nothing uses."""
+        request = self.request
+        if not request.is_privileged:
+            failure = f"ERROR: could not remove module {module}"
+            request.fail(f"{request.name}: {failure}: {NOT_PERMITTED}")
+            return node
+        return lifecycle.unload(request.journal(node, "module-unload", target=module), module)

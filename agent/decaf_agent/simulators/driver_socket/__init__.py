@@ -1,0 +1,1 @@
+"""The socket through which host commands and the library reach the agent."""

@@ -1,1 +1,0 @@
-"""The driver's life cycle: what stock commands ask of the kernel, the agent does."""

@@ -1,0 +1,1 @@
+"""The files of the PCI bus that act when they are written to."""
