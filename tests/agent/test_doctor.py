@@ -8,6 +8,8 @@ import signal
 
 import pytest
 
+from decaf_model.store import Store
+from support.runbook import with_a_bus
 from support.tools import BIN, eventually, run
 
 
@@ -41,6 +43,49 @@ def test_a_site_s_own_command_in_the_place_of_decaf_s(agent):
     (agent.root / "usr/local/bin/rmmod").touch()
     agent.start("--expose=modules")
     assert "has the site's own rmmod" in findings(agent.node, "fail")[0]["text"]
+
+
+def failures(node):
+    return [finding["text"] for finding in findings(node, "fail")]
+
+
+def test_a_missing_command(agent):
+    agent.start("--expose=modules")
+    release = agent.root / "opt/decaf/current"
+    release.mkdir(parents=True)
+    (release / "checksums.json").write_text('{"files": {}}')
+    commands = agent.root / "usr/local/bin"
+    for name in ("nvidia-smi", "nvidia-bug-report.sh", "node-agent"):
+        (commands / name).touch(0o755)
+    agent.freeze()
+    (commands / "rmmod").unlink()
+    assert [text for text in failures(agent.node) if "is missing" in text] == [
+        "/usr/local/bin/rmmod is missing, or cannot be run",
+        f"{commands}/nvml-mock-ctl is missing, or cannot be run",
+    ]
+
+
+def test_a_client_that_fails_for_no_injected_fault(agent):
+    agent.start().freeze()
+    store = Store.in_folder(str(agent.node.folder), print)
+    with store.locked(30):
+        node = store.published()
+        store.publish(node._replace(driver=node.driver._replace(loaded=False)))
+    assert [text for text in failures(agent.node) if text.startswith("a client")] == [
+        "a client gets: Driver Not Loaded, for no injected fault"
+    ]
+
+
+def test_a_pci_control_file_that_nothing_serves(agent):
+    with with_a_bus(agent) as sh:
+        agent.start("--expose=pci", prefix=sh.prefix)
+        assert "is not served" not in sh("nvml-mock-ctl doctor")[1]
+        assert sh(f"umount --lazy {agent.root}/run/decaf/pci") == (0, "")
+        code, text = sh("nvml-mock-ctl doctor")
+        assert (code, "/run/decaf/pci is not served" in text) == (1, True), text
+        agent.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "is not served" not in sh("nvml-mock-ctl doctor")[1])
+        agent.stop()
 
 
 def test_an_agent_that_never_gets_ready(agent, tmp_path):
