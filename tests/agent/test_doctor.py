@@ -8,7 +8,6 @@ import signal
 
 import pytest
 
-from decaf_model.store import Store
 from support.runbook import with_a_bus
 from support.tools import BIN, eventually, run
 
@@ -65,15 +64,16 @@ def test_a_missing_command(agent):
     ]
 
 
-def test_a_client_that_fails_for_no_injected_fault(agent):
+def test_a_client_that_fails_for_no_injected_fault(agent, tmp_path):
+    source = tmp_path / "broken.c"
+    source.write_text(
+        "int nvmlInit_v2(void) { return 999; }\n"
+        'const char *nvmlErrorString(int code) { return "Unknown Error"; }\n'
+    )
     agent.start().freeze()
-    store = Store.in_folder(str(agent.node.folder), print)
-    with store.locked(30):
-        node = store.published()
-        store.publish(node._replace(driver=node.driver._replace(loaded=False)))
-    assert [text for text in failures(agent.node) if text.startswith("a client")] == [
-        "a client gets: Driver Not Loaded, for no injected fault"
-    ]
+    library = (agent.driver / "usr/lib64/libnvidia-ml.so.1").resolve()
+    run("cc", "-shared", "-fPIC", "-o", library, source)
+    assert "a client gets: Unknown Error, for no injected fault" in failures(agent.node)
 
 
 def test_a_pci_control_file_that_nothing_serves(agent):
