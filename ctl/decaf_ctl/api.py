@@ -96,7 +96,7 @@ class GpuNode:
         cuda: bool = False,
         definitions: Definition | Sequence[Definition] = (),
     ) -> Iterator[GpuNode]:
-        """A node in a temporary folder, with no root and no agent. See `environment` and `run`.
+        """Yield a node in a temporary folder, with no root or agent. See `environment` and `run`.
 
         With `cuda`, the programs that it runs find libcuda too. It has the faults of `definitions`.
         """
@@ -145,7 +145,8 @@ class GpuNode:
         change = {"command": "fault", "name": name, "gpu": gpu, "link": link, "cure": cure}
         instance = dict(zip(INSTANCE_KEYS, (gpu_instance_id, compute_instance_id)))
         times = {"after": after, "for": duration, "every": every, "returns_after": returns_after}
-        return self.apply({**change, **instance, **{key: _text(x) for key, x in times.items()}})
+        durations = {key: _text(length) for key, length in times.items()}
+        return self.apply({**change, **instance, **durations})
 
     def remove_fault(self, name: str | None = None, gpu: Target = "all") -> bool:
         return self.apply({"command": "fault", "state": "absent", "name": name, "gpu": gpu})
@@ -169,7 +170,7 @@ class GpuNode:
         return self.apply({"command": "set", "gpu": gpu, "values": dict(values)})
 
     def apply(self, *changes: Mapping[str, object]) -> bool:
-        """Any changes that a batch can hold, as one."""
+        """Make any changes that a batch can hold, as one."""
         batch = Batch.read(document.wrap([dict(change) for change in changes]))
         return self._node.change(batch).changed
 
@@ -187,10 +188,12 @@ class GpuNode:
 
     def gpus(self) -> list[Gpu]:
         node = self._node.current()
-        return [
-            Gpu(x.gpu.index, x.gpu.uuid, x.gpu.name, x.gpu.bus_id, tuple(x.fault_names), x.cure)
-            for x in map(node.health, node.profile.indexes)
-        ]
+        gpus = []
+        for index in node.profile.indexes:
+            health = node.health(index)
+            gpu, faults = health.gpu, tuple(health.fault_names)
+            gpus.append(Gpu(index, gpu.uuid, gpu.name, gpu.bus_id, faults, health.cure))
+        return gpus
 
     def history(self) -> list[Episode]:
         _, episodes, is_complete = self._node.history()
@@ -198,29 +201,29 @@ class GpuNode:
             _warn("the journal lacks some records")
         return [
             Episode(
-                x.what.gpu,
-                x.what.fault,
-                x.what.xid,
-                x.ended_by,
-                _time(x.start),
-                _time(x.end),
-                x.what.cure,
+                gpu=episode.what.gpu,
+                fault=episode.what.fault,
+                xid=episode.what.xid,
+                ended_by=episode.ended_by,
+                start=_time(episode.start),
+                end=_time(episode.end),
+                cure=episode.what.cure,
             )
-            for x in episodes
+            for episode in episodes
         ]
 
     def kernel_log(self) -> list[str]:
-        """The records that an agent would have written since the last restart."""
-        node, lines = self._node.current(), []
+        """Return the records that an agent would have written since the last restart."""
+        node = self._node.current()
+        lines: list[str] = []
         introduced: list[str] = []
         for message in node.history.messages:
-            if message.gpu in node.profile.indexes:
-                gpu = node.health(message.gpu).gpu
-                times = (
-                    min(message.repeats, xids.XIDS_A_PASS) if message.is_ended else message.repeats
-                )
-                lines += xids.introduction(gpu, message, introduced)
-                lines += xids.lines(node.profile, gpu, message) * times
+            if message.gpu not in node.profile.indexes:
+                continue
+            gpu = node.health(message.gpu).gpu
+            times = min(message.repeats, xids.XIDS_A_PASS) if message.is_ended else message.repeats
+            lines += xids.introduction(gpu, message, introduced)
+            lines += xids.lines(node.profile, gpu, message) * times
         return lines
 
     def run(self, *command: str, timeout: float = 60) -> subprocess.CompletedProcess[str]:

@@ -8,6 +8,7 @@ import sys
 
 # What Decaf's modules run, on every host of a fleet. It needs no parser of command lines.
 OF_A_MODULE = ["--json", "apply-for-module"]
+PLAIN_STATUS = (["status"], ["--json", "status"], ["status", "--json"])
 
 
 def _apply_for_a_module(*, dry_run: bool) -> int:
@@ -40,13 +41,19 @@ def run(words: list[str]) -> int:
 
     session = Session()
     change = None if COMPLETE in os.environ else shortcut.read(words, session)
-    if not change:
+    if not change and words not in PLAIN_STATUS:
         from decaf_ctl import cli
 
         return cli.run(words)
-    syntax, values = change
     try:
-        session.change(syntax.batch(values, session.warn))
+        if change:
+            syntax, values = change
+            session.change(syntax.batch(values, session.warn))
+        else:
+            from decaf_ctl import status
+
+            session.json = "--json" in words
+            status.show(session, ["all"])
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from decaf_ctl import summary
+from decaf_ctl.session import Session
 from decaf_model.base import document, emitter
 from decaf_model.base.clock import Now
 from decaf_model.base.tree import Tree
@@ -16,6 +17,12 @@ from decaf_model.node.health import GpuHealth
 from decaf_model.node.node import Node
 from decaf_model.node.overrides import Overrides
 from decaf_model.spec import mig
+from decaf_model.store import read_clock
+
+
+def show(session: Session, targets: list[str]) -> None:
+    report = NodeStatus.of(session.node().current(), targets, read_clock())
+    session.show(report.to_json(), report.to_text)
 
 
 class GpuStatus(NamedTuple):

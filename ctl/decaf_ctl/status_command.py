@@ -7,8 +7,7 @@ import click
 from decaf_ctl.change_syntax import TARGET_HELP
 from decaf_ctl.options import Command, on_node, with_option
 from decaf_ctl.session import Session
-from decaf_ctl.status import NodeStatus
-from decaf_model.store import read_clock
+from decaf_ctl.status import show
 
 
 @click.command(cls=Command)
@@ -17,5 +16,4 @@ from decaf_model.store import read_clock
 @click.pass_obj
 def status(session: Session, gpu: str) -> None:
     """Show the overrides, settings, MIG devices, timers and cures. With --json, the GPUs too."""
-    report = NodeStatus.of(session.node().current(), gpu.split(","), read_clock())
-    session.show(report.to_json(), report.to_text)
+    show(session, gpu.split(","))

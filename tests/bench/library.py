@@ -26,7 +26,7 @@ def sample(library, part, node, times):
         for _ in range(times)
     ]
     rows = zip(*([json.loads(line) for line in text.splitlines()] for text in runs))
-    return [{key: median(x[key] for x in row) for key in row[0]} for row in rows]
+    return [{key: median(figures[key] for figures in row) for key in row[0]} for row in rows]
 
 
 def load(node, **keys):
@@ -60,20 +60,19 @@ def measure(folder, args):
     run("make", "-C", REPO / "native", f"OUT={BENCH.parents[1]}", f"PYTHON={sys.executable}", BENCH)
     for gpus in GPU_COUNTS:
         peer = args.peer if gpus == 8 else None
-        yield from ((f"{gpus} GPUs, {label}", x) for label, x in with_gpus(folder, gpus, peer))
+        for label, figure in with_gpus(folder, gpus, peer):
+            yield f"{gpus} GPUs, {label}", figure
 
 
 def with_gpus(folder, gpus, peer):
     node, libraries = Node(folder), [native.path(native.LIBRARY), *filter(None, [peer])]
     for kind, metrics in (("static", None), ("dynamic", DYNAMIC)):
         load(node, gpus=gpus, device_defaults={"dynamic_metrics": metrics})
-        own, *peers = (sample(library, "getters", node, 3) for library in libraries)
-        for threads, row in enumerate(own):
+        ours, *peers = (sample(library, "getters", node, 3) for library in libraries)
+        for threads, row in enumerate(ours):
             for name in list(row)[: 3 if metrics else None]:
-                versus = [
-                    f"peer {x[threads][name]:.0f} ns, {x[threads][name] / row[name]:.0f} times"
-                    for x in peers
-                ]
+                peer_times = [peer_rows[threads][name] for peer_rows in peers]
+                versus = [f"peer {ns:.0f} ns, {ns / row[name]:.0f} times" for ns in peer_times]
                 yield (
                     f"{kind} {name}, threads: {threads + 1}",
                     "; ".join([f"{row[name]:.1f} ns", *versus]),

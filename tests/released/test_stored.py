@@ -1,4 +1,4 @@
-"""What the released commit wrote opens whole. Its own programs write the files."""
+"""What each released commit wrote opens whole. Its own programs write the files."""
 
 import json
 import re
@@ -98,8 +98,11 @@ def test_a_journal_is_read_and_carried_on(release, old):
     old.do("fault remove --gpu 2 overheat")
     after = old.do("history")
     assert after["complete"]
-    assert [x["start"] for x in after["faults"]] == [x["start"] for x in before["faults"]]
-    assert {x["fault"]: x["ended_by"] for x in after["faults"]}["overheat"] == "command"
+    assert [fault["start"] for fault in after["faults"]] == [
+        fault["start"] for fault in before["faults"]
+    ]
+    ended_by = {fault["fault"]: fault["ended_by"] for fault in after["faults"]}
+    assert ended_by["overheat"] == "command"
 
 
 def test_a_report_is_made_and_shown_as_it_was(release, old):
@@ -160,7 +163,8 @@ def test_a_failed_upgrade_can_go_back(release, agent):
     node.do("fault add --gpu 1 overheat --for 1h")
     agent.stop()
     agent.start(program=release.agent)
-    assert [x["faults"] for x in release.do(node, "status")["gpus"]] == [["row-remap-failure"], []]
+    gpus = release.do(node, "status")["gpus"]
+    assert [gpu["faults"] for gpu in gpus] == [["row-remap-failure"], []]
 
 
 def test_going_back_is_no_reboot(release, old):

@@ -1,5 +1,6 @@
 """A command line that is read without click means what it means to click."""
 
+import json
 import sys
 from itertools import chain
 from unittest import mock
@@ -69,12 +70,14 @@ def test_any_command_line_is_read_alike_or_left_to_click(words):
     assert read is None or read == by_click(words)
 
 
-def test_a_plain_change_imports_neither_click_nor_yaml(gpu_node):
+def test_a_plain_command_imports_neither_click_nor_yaml(gpu_node):
     program = (
         "import sys; from decaf_ctl.main import run\n"
-        "for line in ('temp --gpu 0 50', 'fault add --gpu 0 overheat'): run(line.split())\n"
+        "for line in ('temp --gpu 0 50', 'fault add --gpu 0 overheat', '--json status'):\n"
+        "    run(line.split())\n"
         "print({'click', 'yaml'} & set(sys.modules))"
     )
     printed = run(sys.executable, "-c", program, env=gpu_node.environment).stdout
     assert printed.count("changed:") == 2
+    assert json.loads(printed.splitlines()[-2])["gpus"][0]["faults"] == ["overheat"]
     assert printed.splitlines()[-1] == "set()"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from decaf_model.faults import codes
-from decaf_model.node.culprit import scene_of
+from decaf_model.node.culprit import affected_processes
 from decaf_model.node.definition import CULPRIT, EVERYONE, NOBODY
 from decaf_model.node.fault import ALL
 from decaf_model.node.health import FailureMode
@@ -19,10 +19,10 @@ def killed_by(node: Node, record: JournalRecord) -> set[int]:
     pids: set[int] = set()
     for index in node.profile.indexes:
         if record.event == SPREAD and index in record.peers:
-            processes = scene_of(node, index, None, None).processes
+            processes = affected_processes(node, index, None, None).processes
         elif record.event != SPREAD and what.gpu in (index, ALL):
             instance = what.gpu_instance_id, what.compute_instance_id
-            processes = scene_of(node, index, *instance).processes
+            processes = affected_processes(node, index, *instance).processes
         else:
             continue
         kills = _whom_it_kills(node, index, record, what) if processes else NOBODY

@@ -78,8 +78,11 @@ class Profile:
         return nvlink.SWITCH_DEVICE_IDS.get(self.number("nvlink.version") or 0, 0)
 
     def links(self, index: int) -> list[nvlink.NvLink]:
+        wiring = self.document.get("nvlink", {})
+        if not wiring.get("device_links"):
+            index = 0  # All GPUs have the same.
         if index not in self._links:
-            self._links[index] = nvlink.links_of(self.document.get("nvlink", {}), index)
+            self._links[index] = nvlink.links_of(wiring, index)
         return self._links[index]
 
     def active_links(self, index: int) -> dict[int, nvlink.NvLink]:

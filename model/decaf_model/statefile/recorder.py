@@ -87,9 +87,11 @@ def where_it_struck(node: Node, index: int, what: Injection) -> Tree:
         detail["hca"] = what.hca
     if what.gpu_instance_id is None and not node.overridden(index).processes:
         return detail
-    from decaf_model.node.culprit import scene_of
+    from decaf_model.node.culprit import affected_processes
 
-    processes, instance = scene_of(node, index, what.gpu_instance_id, what.compute_instance_id)
+    processes, instance = affected_processes(
+        node, index, what.gpu_instance_id, what.compute_instance_id
+    )
     if processes:
         detail.update(pid=processes[0].pid, name=processes[0].name)
     if instance:

@@ -5,8 +5,8 @@ A step acts on one `word` of a GPU's record, or of its `link`:
     PUT          stores `value`
     IF_PENDING   skips the rest of a group of four, unless the word and the one at `value` differ
     COPY         stores the word at `value`
-    ADD_ERRORS   adds one and the accrual at `value`, if the GPU's failure is still in force
-    RESTART      starts an accrual again from 0, or with a `value` stops it there
+    ADD_ERRORS   adds one and the rate counter at `value`, if the GPU's failure is still in force
+    RESTART      starts a rate counter again from 0, or with a `value` stops it there
     EMPTY        zeroes the list of a span
 
 Setters may run between the publish and the reset, so the steps for settings assume nothing.
@@ -14,6 +14,7 @@ Setters may run between the publish and the reset, so the steps for settings ass
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 
 from decaf_model.base.clock import Now
@@ -39,9 +40,10 @@ NO_LINK = -1
 def compiled(
     node: Node, row: GpuRow, heap: Heap, row_of: Callable[[Node], GpuRow], now: Now
 ) -> Tree:
-    """`row_of` compiles this GPU of another node, and leaves no trace of that."""
-    if refused := recovery.refusal(row.health):
-        return {"reset_result": RESULTS[refused[0]]}
+    """Return a GPU's slots for a reset. `row_of` compiles it for another node, leaving no trace."""
+    refusal = recovery.refusal(row.health)
+    if refusal:
+        return {"reset_result": RESULTS[refusal.error]}
     steps = [*_for_counters(row), *_for_settings(row)]
     after = recovery.cured(node, row.health.gpu.index, now)
     if (after.overrides, after.driver_state) != (node.overrides, node.driver_state):
@@ -52,6 +54,7 @@ def compiled(
     }
 
 
+@functools.lru_cache(1024)
 def _step(action: str, path: str, value: int = 0, link: int = NO_LINK) -> bytes:
     word = (GPU if link == NO_LINK else LINK).word(path)
     return RESET_STEP.struct.pack(RESET_ACTIONS[action], link, word, value)
@@ -74,16 +77,19 @@ def _for_settings(row: GpuRow) -> Iterator[bytes]:
             yield _step("PUT", path, row.unset[path])
             yield _step("PUT", f"set.{path}", ABSENT)
         elif field.pending and path in row.slots:
-            yield _step("IF_PENDING", path, pending := GPU.word(field.pending))
+            pending = GPU.word(field.pending)
+            yield _step("IF_PENDING", path, pending)
             for target in (path, f"set.{path}", f"set.{field.pending}"):
                 yield _step("COPY", target, pending)
-    yield from (_step("EMPTY", x) for x in ("mig_instances", "mig_computes") if x in row.slots)
+    for table in ("mig_instances", "mig_computes"):
+        if table in row.slots:
+            yield _step("EMPTY", table)
 
 
 def _differences(before: GpuRow, after: GpuRow) -> Iterator[bytes]:
     for slot in GPU.slots:
-        was, value = (row.slots.get(slot.path, ABSENT) for row in (before, after))
-        if slot.type == "int" and value != was:
+        value = after.slots.get(slot.path, ABSENT)
+        if slot.type == "int" and value != before.slots.get(slot.path, ABSENT):
             yield _step("PUT", slot.path, value)
     for number, (old, new) in enumerate(zip(before.links, after.links)):
         if new["active"] != old["active"]:
