@@ -20,17 +20,23 @@ def release(prebuilt, tmp_path):
     """Make a payload from this one. Each edit is a function of a file's bytes."""
 
     def release(name, edits):
+        source = prebuilt / f"decaf-{os.uname().machine}.tar.gz"
+        contents = {}
+        with tarfile.open(source) as original:
+            for member in original:
+                if member.isfile():
+                    contents[member.name] = original.extractfile(member).read()
+        manifest = json.loads(contents["payload.json"])
+        contents["payload.json"] = json.dumps({**manifest, "release": name}).encode()
+        for path, edit in edits.items():
+            contents[path] = edit(contents.get(path, b""))
         target = tmp_path / "release.tar.gz"
-        own = tarfile.open(prebuilt / f"decaf-{os.uname().machine}.tar.gz")  # noqa: SIM115
-        rename = {"payload.json": lambda x: json.dumps({**json.loads(x), "release": name}).encode()}
-        with own, tarfile.open(target, "w:gz", compresslevel=1) as new:
-            members = {member.name: member for member in own if member.isfile()}
-            for path in {**members, **edits}:
-                data = own.extractfile(members[path]).read() if path in members else b""
-                data = {**rename, **edits}.get(path, bytes)(data)
+        with tarfile.open(target, "w:gz", compresslevel=1) as edited:
+            for path, data in contents.items():
                 member = tarfile.TarInfo(path)
-                member.size, member.mode = len(data), 0o755
-                new.addfile(member, io.BytesIO(data))
+                member.size = len(data)
+                member.mode = 0o755
+                edited.addfile(member, io.BytesIO(data))
         return str(target)
 
     return release
@@ -43,7 +49,8 @@ def broken(_):
 def test_an_upgrade_that_fails_leaves_the_release_before_working(fleet, prebuilt, release):
     fleet.variables["nvml_mock_payload"] = str(prebuilt)
     fleet.play("site")
-    pid, home = fleet.agent_pid, fleet.folder / "one/opt/decaf"
+    pid = fleet.agent_pid
+    home = fleet.folder / "one/opt/decaf"
     first = (home / "current").resolve().name
     for name, edits, message in (
         ("bad", {"lib/decaf_ctl/cli.py": broken}, "does not run on this host: broken"),
@@ -63,7 +70,7 @@ def test_an_upgrade_that_fails_leaves_the_release_before_working(fleet, prebuilt
 
 
 def grown(layout):
-    """The next revision of the state file, with longer records."""
+    """Edit layout.py into the next revision of the state file, with longer records."""
     for record in (b'"node",', b'"gpu",', b'"link",', b'"process",'):
         layout, count = re.subn(
             rb"(?<=RecordLayout\()\s*" + record, record + b'Slot("new", "int", 9),', layout
@@ -74,13 +81,15 @@ def grown(layout):
 
 def test_a_running_client_carries_on_across_an_upgrade(fleet, release, tmp_path):
     fleet.play("site")
-    pid, root = fleet.agent_pid, fleet.folder / "one"
+    pid = fleet.agent_pid
+    root = fleet.folder / "one"
     fleet.play("inject", decaf_faults=[{"name": "row-remap-failure", "gpu": 0}])
     code = "print(nvmlDeviceGetRemappedRows(gpu)[3], nvmlDeviceGetTemperature(gpu, 0))\n"
     code += "print([nvmlEventSetWait(events, 60000).eventData for _ in range(2)])"
     running = client(root / "var/lib/nvml-mock/driver", code)
 
-    (smi := tmp_path / "smi").write_text("#!/bin/sh\necho supplied\n")
+    smi = tmp_path / "smi"
+    smi.write_text("#!/bin/sh\necho supplied\n")
     newer = release("newer", {LAYOUT: grown})
     fleet.play("site", nvml_mock_payload=newer, nvml_mock_nvidia_smi=str(smi))
     assert os.readlink(root / "opt/decaf/current") == "releases/newer"

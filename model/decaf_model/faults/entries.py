@@ -30,8 +30,7 @@ from decaf_model.node.fault import (
 )
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.spec import overrides
-from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, XID, paths_under
-from decaf_model.spec.infiniband.adapters import MAX_ADAPTERS
+from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, MAX_ADAPTERS, XID, paths_under
 
 MAX_ENTRIES, MAX_COUNT = 1000, 1_000_000
 SHORTEST_PERIOD = "100ms"

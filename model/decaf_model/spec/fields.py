@@ -32,6 +32,7 @@ from decaf_model.spec import enums
 MAX_GPUS = 72
 MAX_LINKS = 36
 MAX_PROCESSES = 256
+MAX_ADAPTERS = 127  # InfiniBand adapters in a node.
 
 INDEX = Int(0, MAX_GPUS - 1)
 LINK = Int(0, MAX_LINKS - 1)

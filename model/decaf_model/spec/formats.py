@@ -16,8 +16,16 @@ from decaf_model.base.kinds import (
 )
 from decaf_model.base.schema import Anything, Block, Field, List
 from decaf_model.spec import enums
-from decaf_model.spec.fields import DEVICE, DEVICE_ENTRY, INDEX, LINK, MAX_GPUS, MAX_LINKS, RATE
-from decaf_model.spec.infiniband.adapters import MAX_ADAPTERS
+from decaf_model.spec.fields import (
+    DEVICE,
+    DEVICE_ENTRY,
+    INDEX,
+    LINK,
+    MAX_ADAPTERS,
+    MAX_GPUS,
+    MAX_LINKS,
+    RATE,
+)
 
 GPU_COUNT = Int(1, MAX_GPUS)
 DRIVER_VERSION = Text(31, r"\d+(\.\d+){1,3}", "a driver version such as 580.105.08")

@@ -11,13 +11,20 @@ BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0":
 
 
 def parse(text: str) -> frozenset[str]:
-    """The gates that are on. The last of a name wins, and a gate beats its stage."""
-    chosen = dict(STAGE_DEFAULTS)
-    for pair in filter(str.strip, text.split(",")):
-        name, _, value = (part.strip() for part in pair.partition("="))
-        if name not in (known := [*STAGE_OF, *STAGE_DEFAULTS]):
+    """Return the gates that are on. The last value of a name wins, and a gate beats its stage."""
+    known = [*STAGE_OF, *STAGE_DEFAULTS]
+    switches = dict(STAGE_DEFAULTS)
+    for pair in text.split(","):
+        if not pair.strip():
+            continue
+        name, _, value = pair.partition("=")
+        name = name.strip()
+        value = value.strip().lower()
+        if name not in known:
             raise ValueError(f"unknown feature gate {quote(name)}; use {', '.join(known)}")
-        if value.lower() not in BOOLEANS:
+        if value not in BOOLEANS:
             raise ValueError(f"expected {name}=true or {name}=false, got {quote(pair)}")
-        chosen[name] = BOOLEANS[value.lower()]
-    return frozenset(gate for gate, stage in STAGE_OF.items() if chosen.get(gate, chosen[stage]))
+        switches[name] = BOOLEANS[value]
+    return frozenset(
+        gate for gate, stage in STAGE_OF.items() if switches.get(gate, switches[stage])
+    )

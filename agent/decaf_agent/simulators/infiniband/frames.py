@@ -18,6 +18,7 @@ from decaf_model.base.kinds import Enum, Int, Reader, Text
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
 from decaf_model.spec import formats
+from decaf_model.spec.fields import MAX_ADAPTERS
 from decaf_model.spec.infiniband import adapters
 
 MAGIC, CHALLENGE_BYTES, CODE_BYTES = b"DECAF-IB-1", 32, 32
@@ -41,7 +42,7 @@ _PORT = _required(
 # One with none of these says only that its sender is alive.
 _MESSAGE = Block(
     Field("hello", formats.NAME),
-    Field("ports", List(_PORT, adapters.MAX_ADAPTERS)),
+    Field("ports", List(_PORT, MAX_ADAPTERS)),
     Field(
         "mad", _required(source=_LID, target=_LID, data=Text(2 * SIZE, f"[0-9a-f]{{{2 * SIZE}}}"))
     ),

@@ -9,8 +9,10 @@ import tarfile
 
 from decaf_model.base.errors import DecafError, quote
 
-MAX_PACKED, MAX_UNPACKED = 64 << 20, 128 << 20
-DAEMON, CTL = "usr/bin/nvidia-imex", "usr/bin/nvidia-imex-ctl"
+MAX_PACKED = 64 << 20
+MAX_UNPACKED = 128 << 20
+DAEMON = "usr/bin/nvidia-imex"
+CTL = "usr/bin/nvidia-imex-ctl"
 MEMBERS = (
     CTL,
     "etc/nvidia-imex/config.cfg",
@@ -26,15 +28,15 @@ def read_file(path: str, sha256: str) -> dict[str, bytes]:
 
 
 def read(packed: bytes, sha256: str, source: str) -> dict[str, bytes]:
-    """The members, in the order of MEMBERS. One fault refuses the whole archive."""
+    """Return the contents of MEMBERS, in that order. One defect refuses the whole archive."""
     if len(packed) > MAX_PACKED:
         raise DecafError(f"larger than the limit of {MAX_PACKED >> 20} MiB", source)
-    if (found := hashlib.sha256(packed).hexdigest()) != sha256:
-        raise DecafError(f"its SHA-256 is {found}, not {sha256}; get it again", source)
+    digest = hashlib.sha256(packed).hexdigest()
+    if digest != sha256:
+        raise DecafError(f"its SHA-256 is {digest}, not {sha256}; get it again", source)
     try:
-        unpacked = lzma.LZMADecompressor(memlimit=2 * MAX_UNPACKED).decompress(
-            packed, MAX_UNPACKED + 1
-        )
+        decompressor = lzma.LZMADecompressor(memlimit=2 * MAX_UNPACKED)
+        unpacked = decompressor.decompress(packed, MAX_UNPACKED + 1)
         if len(unpacked) > MAX_UNPACKED:
             raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED >> 20} MiB")
         with tarfile.open(fileobj=io.BytesIO(unpacked), mode="r:") as tar:
@@ -44,16 +46,18 @@ def read(packed: bytes, sha256: str, source: str) -> dict[str, bytes]:
 
 
 def _members(tar: tarfile.TarFile) -> dict[str, bytes]:
-    found = {}
+    contents = {}
     for member in tar:
         if member.name.startswith("/") or ".." in member.name.split("/"):
             raise ValueError(f"{quote(member.name)} leads out of the archive")
-        name = member.name.removeprefix("./").partition("/")[2]
+        name = member.name.removeprefix("./").partition("/")[2]  # Less the top folder.
         if name in MEMBERS:
-            file = tar.extractfile(member) if member.isreg() and not member.issparse() else None
-            if not file or name in found:
+            is_plain_file = member.isreg() and not member.issparse()
+            file = tar.extractfile(member) if is_plain_file else None
+            if not file or name in contents:
                 raise ValueError(f"{quote(member.name)} is a link, a second copy or no plain file")
-            found[name] = file.read()
-    if missing := [name for name in MEMBERS if name not in found]:
+            contents[name] = file.read()
+    missing = [name for name in MEMBERS if name not in contents]
+    if missing:
         raise ValueError(f"it lacks {', '.join(missing)}")
-    return {name: found[name] for name in MEMBERS}
+    return {name: contents[name] for name in MEMBERS}

@@ -21,9 +21,9 @@ class Pin(NamedTuple):
 
 
 def pin_for(machine: str, url: str = "", sha256: str = "") -> Pin:
-    """A mirror changes the URL or the hash. The file keeps NVIDIA's name."""
+    """Return the archive for a CPU. A mirror changes its URL or its hash, but not its name."""
     if machine not in PINNED:
         raise DecafError(f"IMEX is published for {' and '.join(PINNED)}, not for {machine}")
-    platform, pinned = PINNED[machine]
+    platform, pinned_sha256 = PINNED[machine]
     name = f"imex-linux-{platform}-{VERSION}-archive.tar.xz"
-    return Pin(name, url or f"{BASE}/linux-{platform}/{name}", sha256.lower() or pinned)
+    return Pin(name, url or f"{BASE}/linux-{platform}/{name}", sha256.lower() or pinned_sha256)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree, get
+from decaf_model.spec.fields import MAX_ADAPTERS
 
-MAX_ADAPTERS = 127
 MODES = ("off", "sysfs", "full")
 SPEEDS = {
     10: "SDR",
