@@ -14,6 +14,19 @@ from support.plays import Fleet
 from support.stress import SEED
 from support.tools import GO_NVML, go_module, require
 
+LONGEST_FIRST = (
+    "[vm]",
+    "[containers]",
+    "test_sanitized",
+    "tests/install/",
+    "tests/docs/",
+    "tests/lab/",
+    "tests/released/",
+    "tests/clients/",
+    "tests/ansible/",
+    "tests/stress/",
+)
+
 
 @pytest.fixture(autouse=True)
 def _plain_environment(monkeypatch):
@@ -22,19 +35,17 @@ def _plain_environment(monkeypatch):
     monkeypatch.setenv("NODE_NAME", "node-a")
 
 
+def _rank(item):
+    """Return the place in LONGEST_FIRST of a test, or the place after them all."""
+    for rank, part_of_id in enumerate(LONGEST_FIRST):
+        if part_of_id in item.nodeid:
+            return rank
+    return len(LONGEST_FIRST)
+
+
 def pytest_collection_modifyitems(items):
-    """The longest go first, so that no core is left idle at the end."""
-    longest = (
-        "[vm]",
-        "[containers]",
-        "test_sanitized",
-        "tests/install/",
-        "tests/docs/",
-        "tests/lab/",
-        "tests/ansible/",
-        "tests/stress/",
-    )
-    items.sort(key=lambda item: next((n for n, x in enumerate(longest) if x in item.nodeid), 9))
+    """Run the longest first, so that no core is left idle at the end."""
+    items.sort(key=_rank)
 
 
 def pytest_collection_finish():
@@ -99,8 +110,10 @@ def nvidia_header(tmp_path_factory):
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = terminalreporter.stats.get("passed", ())
-    figures = [text for x in reports for name, text in x.user_properties if name == "figure"]
+    """Print the figures that the stress tests have recorded."""
+    figures = []
+    for report in terminalreporter.stats.get("passed", ()):
+        figures += [text for name, text in report.user_properties if name == "figure"]
     if figures:
         terminalreporter.section(f"stress figures, with DECAF_SEED={SEED}")
         terminalreporter.line("\n".join(figures))

@@ -6,6 +6,7 @@ ansible:
     defaults:
       collections_path: ${MOLECULE_PROJECT_DIRECTORY}/playbooks/collections
       forks: 16
+      internal_poll_interval: 0.01  # The default keeps a waiting playbook busy.
       interpreter_python: auto_silent
     ssh_connection:
       pipelining: true

@@ -9,10 +9,13 @@
       register: snapshot
       changed_when: false
 
-    - name: Keep it on the controller
+    - name: Keep them all on the controller
       ansible.builtin.copy:
-        content: "{{ snapshot.stdout_lines | to_json }}"
-        dest: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/{{ inventory_hostname }}.json"
+        content: "{{ dict(ansible_play_hosts | zip(snapshots)) | to_json }}"
+        dest: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/snapshots.json"
         mode: "0600"
+      vars:
+        snapshots: "{{ ansible_play_hosts | map('extract', hostvars, ['snapshot', 'stdout_lines']) }}"
       delegate_to: localhost
       become: false
+      run_once: true  # noqa: run-once[task]

@@ -19,4 +19,4 @@
         quiet: true
       vars:
         folder: "{{ lookup('ansible.builtin.env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}"
-        before: "{{ lookup('ansible.builtin.file', folder ~ '/' ~ inventory_hostname ~ '.json') | from_json }}"
+        before: "{{ (lookup('ansible.builtin.file', folder ~ '/snapshots.json') | from_json)[inventory_hostname] }}"

@@ -5,7 +5,7 @@ import pytest
 from support.plays import Fleet, remote_tasks
 from support.tools import eventually, need
 
-pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("containers")]
+pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("containerd")]
 
 CONFIG = "/etc/containerd/config.toml"
 DROP_IN = "/etc/containerd/conf.d/50-mokka.toml"
