@@ -135,6 +135,7 @@ def test_a_page_s_session_prints_what_it_shows(fleet_of_two, page):
         "PATH": f"{node}/usr/local/bin:{BIN}:{os.environ['PATH']}",
         "LD_LIBRARY_PATH": f"{node}/var/lib/nvml-mock/driver/usr/lib64",
     }
+    (fleet_of_two.folder / "loose-cable.yaml").write_text(blocks(DOCS / "own-faults.md", "yaml")[0])
     text = "".join(blocks(page, "console")).replace("--force .", f"--force {REPO}")
     replay(text, fleet_of_two.folder, environment)
 
@@ -160,6 +161,10 @@ def test_a_document(text, node):
     if keys & {"steps", "rates"}:
         campaign = campaigns.read(document.parse(data, "drill.yml"), "drill.yml")
         assert planner.plan(campaign, fleet_of(64)).faults
+    elif "cure" in keys:
+        (node.folder / "own.yaml").write_text(text)
+        node.do("fault define", node.folder / "own.yaml")
+        assert node.do("fault add --gpu 0", yaml.safe_load(text)["name"])["changed"]
     elif "gate" in keys:
         assert scorecard.read(document.parse(data, "example")).gate
     elif "domains" in keys:

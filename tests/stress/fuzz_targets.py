@@ -31,8 +31,12 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_model import store
     from decaf_model.base import document, emitter
     from decaf_model.base.errors import DecafError
+    from decaf_model.base.kinds import Reader
     from decaf_model.changes import timing
+    from decaf_model.changes.batch import Batch
+    from decaf_model.faults import catalogue as faults
     from decaf_model.faults import entries, xids
+    from decaf_model.faults import format as fault_format
     from decaf_model.node.history import Message
     from decaf_model.spec import agent_settings, profile
     from decaf_model.spec.host import HostFacts
@@ -42,6 +46,7 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
 
 from support.campaigns import fleet_of
 from support.captures import OLD, query_text
+from support.manual import blocks
 from support.tools import REPO
 
 WORD = re.compile(rb"[\w.:%+-]*\w")
@@ -154,12 +159,45 @@ def fuzz_profile(data):
 def fuzz_overrides(data):
     Path(STORE.overrides_path).write_bytes(data)
     node = STORE.read_overrides(node_of(H100))
-    text = emitter.emit(node.overrides.document()).encode()
+    text = emitter.emit(entries.file_document(node.overrides)).encode()
     try:
         assert entries.parse(text, "again") == node.overrides
     except DecafError as error:
         raise AssertionError(f"what was saved does not open: {error}") from None
     simulate(timing.advance(node, store.read_clock()))
+
+
+def fuzz_fault(data):
+    """Play each stage of what is accepted, on an idle GPU and on one that computes."""
+    fault = fault_format.read(document.parse(data, "f.yaml"), "", Reader("f.yaml"))
+    try:
+        assert fault_format.from_stored(fault.document) == fault
+        shown = document.parse(document.dump(fault.document).encode(), "shown")
+        assert fault_format.read(shown, "", Reader()) == fault
+    except DecafError as error:
+        raise AssertionError(f"what was accepted does not open again: {error}") from None
+    own = fault_format.from_stored({**fault.document, "name": "own"})
+    changes = [
+        {"command": "process", "gpu": 1, "pid": 41, "name": "<3>a"},
+        {"command": "fault", "gpu": "all", "name": "own"},
+    ]
+    now = store.read_clock()
+    batch = Batch.read(document.wrap(changes))
+    node = batch.apply(node_of(H100), now, store.this_process(), str, (), [{"own": own}])
+    for seconds in (0, 1e9):
+        node = timing.advance(node, now.after(seconds))
+    simulate(node)
+    for message in compiler.compile_node(node, None, now).node.history.messages:
+        for record in xids.lines(node.profile, node.health(message.gpu).gpu, message):
+            first, *further = record.split("\n")
+            assert len(record.encode()) <= 950
+            assert not re.match(r"<\d*>|.*[\0-\x1f]", first)
+            assert all("NVRM: ".startswith(line[:6]) for line in further)
+
+
+def fault_seeds():
+    yield from (path.read_text() for path in Path(faults.FOLDER).iterdir())
+    yield from blocks(REPO / "docs/own-faults.md", "yaml")
 
 
 def fuzz_campaign(data):
@@ -237,6 +275,7 @@ def profile_seeds():
 SEEDS = {
     "profile": profile_seeds,
     "overrides": lambda: [OVERRIDES],
+    "fault": fault_seeds,
     "campaign": lambda: [path.read_text() for path in REPO.glob("examples/campaigns/*")],
     "capture": lambda: [OLD, query_text()],
     "relay": relay_seeds,

@@ -79,7 +79,7 @@ def fuzzers(tmp_path_factory):
 
 @pytest.mark.xdist_group("parsers")
 @pytest.mark.parametrize(
-    "target", ["profile", "overrides", "campaign", "capture", "relay", "request"]
+    "target", ["profile", "overrides", "fault", "campaign", "capture", "relay", "request"]
 )
 def test_a_parser(target, fuzzers, tmp_path, figure):
     corpus = tmp_path / "corpus"

@@ -127,6 +127,11 @@ def stop(node: Node, unit: str) -> Node:
     return _with_state(node, registered=registered)
 
 
+def keeps_manager_down(node: Node) -> bool:
+    """Return whether a fault has ended the fabric manager, and needs more than its restart."""
+    return recovery.after_step(node, MANAGER_RESTART).symptoms.no_fabric_manager
+
+
 def is_ended_by_a_fault(node: Node, unit: str) -> bool:
     symptoms = node.symptoms
     return symptoms.no_driver or (unit == FABRIC_MANAGER and symptoms.no_fabric_manager)

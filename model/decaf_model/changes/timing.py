@@ -109,6 +109,8 @@ def _next_stage_at(node: Node, entry: FaultEntry, timer: Timer) -> float | None:
 
 def seconds_to_next(node: Node, now: Now) -> float | None:
     """Return how long it is until the node must be looked at again, or None for never."""
+    if node.journal_state.pending:
+        return 0.0  # A client has reset a GPU, and what follows from that is not published yet.
     times = []
     for entry in node.overrides.faults:
         if _needs_watching(node, entry):

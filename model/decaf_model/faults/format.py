@@ -287,7 +287,11 @@ STAGE = _Keys(
 STAGES = Field("stages", List(STAGE, MAX_STAGES), "What happens later")
 VARIANT = _Keys(
     Field("architectures", List(enums.ARCHITECTURE, 16, loose=True), required=True),
-    Field("refuse", Text(200, r".+"), "Why such a GPU cannot have the fault"),
+    Field(
+        "refuse",
+        Text(500, r".+", "one line of text, up to 500 bytes"),
+        "Why such a GPU cannot have the fault",
+    ),
     *EFFECTS,
     *OWN_EFFECTS,
     STAGES,
@@ -296,7 +300,7 @@ _FAIL_MODES = _enum(mode for mode in enums.FAILURE_MODE.codes if mode != "health
 DEFINITION = _Keys(
     Field("version", Version(1), default=1),
     Field("name", entries.NAME, "As `fault add` takes it", required=True),
-    Field("description", Text(200), "For `fault list`"),
+    Field("description", Text(500), "For `fault list`"),
     Field(
         "affects",
         _enum(definition.PLACES_OF),
