@@ -19,7 +19,7 @@ from decaf_model.base.durations import format_duration, parse_instant
 from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import Reader
 from decaf_model.changes.batch import Batch
-from decaf_model.faults import entries, format, xids
+from decaf_model.faults import format, rules, xids
 from decaf_model.node.definition import INSTANCE_KEYS, Fault
 from decaf_model.store import OVERRIDES_NAME
 
@@ -244,7 +244,7 @@ def _warn(message: str) -> None:
 
 
 def _fault_name(text: str) -> str:
-    return str(entries.NAME.read(document.wrap(text), "name", Reader()))
+    return str(rules.NAME.read(document.wrap(text), "name", Reader()))
 
 
 def _text(duration: Duration | None) -> str | None:

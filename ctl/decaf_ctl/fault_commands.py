@@ -12,7 +12,7 @@ from decaf_ctl.options import Command, Group, changing, on_node, with_option
 from decaf_ctl.session import Session
 from decaf_model.base import document, files
 from decaf_model.base.kinds import Reader
-from decaf_model.faults import catalogue, entries
+from decaf_model.faults import catalogue, rules
 
 if TYPE_CHECKING:
     from decaf_model.node.definition import Fault
@@ -23,7 +23,7 @@ fault.add_command(command("fault remove"))
 
 
 def _name(text: str) -> str:
-    return str(entries.NAME.read(document.Item(text), "name", Reader()))
+    return str(rules.NAME.read(document.Item(text), "name", Reader()))
 
 
 def _read_definitions(session: Session, sources: tuple[str, ...]) -> list[Fault]:

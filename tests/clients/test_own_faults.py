@@ -11,7 +11,7 @@ from decaf_ctl.api import DecafError, DecafWarning, GpuNode
 from decaf_model import journal
 from decaf_model.base import document
 from decaf_model.changes import timing
-from decaf_model.faults import catalogue
+from decaf_model.faults import catalogue, rules
 from decaf_model.faults.affected import killed_by
 from decaf_model.store import Store, read_clock
 from support.faults import ADAPTER_FAULTS, GPU_FAULTS
@@ -104,8 +104,8 @@ def test_a_definition_outlasts_reset_and_an_upgrade(node, monkeypatch):
 
 
 def test_a_built_in_fault_of_a_later_release_yields_to_a_user_s(node, monkeypatch):
-    earlier = catalogue.reserved_names() - {"overheat"}
-    monkeypatch.setattr(catalogue, "reserved_names", lambda: earlier)
+    earlier = rules.reserved_names() - {"overheat"}
+    monkeypatch.setattr(rules, "reserved_names", lambda: earlier)
     warnings = define(node, CABLE.replace("loose-cable", "overheat"))["warnings"]
     assert warnings == ["your overheat takes the place of the built-in one"]
     node.do("fault add --gpu 0 overheat")

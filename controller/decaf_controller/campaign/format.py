@@ -22,7 +22,7 @@ from decaf_model.base.kinds import UINT, Enum, Float, Int, Kind, Reader, Text, V
 from decaf_model.base.schema import Block, Field, List, Map
 from decaf_model.base.tree import Tree
 from decaf_model.changes.batch import Definitions
-from decaf_model.faults import entries
+from decaf_model.faults import entries, rules
 from decaf_model.faults import format as fault_format
 from decaf_model.faults.catalogue import BUILTIN, Catalogue
 from decaf_model.node.definition import Fault
@@ -68,7 +68,7 @@ class _FaultName(Kind):
     expects = "a name from `nvml-mock-ctl fault list`, or from `definitions`"
 
     def read(self, item: Item, path: str, reader: Reader) -> str:
-        name = str(entries.NAME.read(item, path, reader))
+        name = str(rules.NAME.read(item, path, reader))
         if not isinstance(reader, _Reader) or reader.is_complete:
             try:
                 _catalogue_of(reader).require(name)
@@ -77,7 +77,7 @@ class _FaultName(Kind):
         return name
 
     def schema(self) -> Tree:
-        return entries.NAME.schema()
+        return rules.NAME.schema()
 
 
 class _Definitions(Definitions):
@@ -174,10 +174,10 @@ _SCOPE = (
     Field("groups", List(NAME, 1000, loose=True), "Only hosts in one of these inventory groups"),
     Field("cliques", List(UINT, 10_000, loose=True), "Only hosts in one of these NVLink cliques"),
 )
-_LEAST_CURE = Field("cure", entries.CURE, "Each fault needs at least this step")
+_LEAST_CURE = Field("cure", rules.CURE, "Each fault needs at least this step")
 STEP = _Step(
     Field("fault", List(_FaultName(), 64, loose=True), "A name, or several for each host to draw"),
-    Field("xid", entries.CODE, "In place of `fault`: only this Xid"),
+    Field("xid", rules.CODE, "In place of `fault`: only this Xid"),
     entries.XID_TEXT,
     Field("count", entries.COUNT, "How often the Xid is sent"),
     Field("link", LINK, "Drawn from the active links if absent"),

@@ -15,7 +15,7 @@ from decaf_model.base.durations import format_duration, parse_duration
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tables import table
 from decaf_model.base.tree import Tree
-from decaf_model.faults import entries
+from decaf_model.faults import rules
 from decaf_model.faults.catalogue import Catalogue
 from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, LADDER, Target, greatest
@@ -164,6 +164,6 @@ def raised_cure(fault: Fault, least_cure: str | None) -> str | None:
     for step in LADDER[LADDER.index(least_cure or fault.cure) :]:
         if greatest([step, fault.cure]) == fault.cure:
             break
-        if not entries.why_not_cured_by(fault, step):
+        if not rules.why_not_cured_by(fault, step):
             return step
     return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from decaf_controller.score import subjects
 from decaf_model.base.errors import DecafError, quote
-from decaf_model.faults import catalogue
+from decaf_model.faults import rules
 from decaf_model.faults.catalogue import BUILTIN
 from decaf_model.node.definition import ACTION_CHANGED, NO_SYMPTOMS, SYMPTOM_OF, Fault, Stage
 from decaf_model.node.fault import BARE_XID, NO_STEP
@@ -65,7 +65,7 @@ def of_definition(
             stages += variant.stages
     stages = stages or fault.every_stage
     named = _subjects_of(fault, stages)
-    if fault.name not in catalogue.reserved_names():
+    if fault.name not in rules.reserved_names():
         named |= _subjects_of_lines(stages)
     peer_stages = [stage.peers.effects for stage in stages if stage.peers]
     on_peers = FaultKind(fault.name, _subjects_shown(peer_stages), _xids_in(peer_stages))

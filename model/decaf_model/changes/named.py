@@ -10,7 +10,7 @@ from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
 from decaf_model.changes import failures, timing, visibility
 from decaf_model.changes.edit import Draft, Edit, Request
-from decaf_model.faults import codes, entries, needs
+from decaf_model.faults import codes, entries, needs, rules
 from decaf_model.faults.catalogue import Catalogue
 from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, BARE_XID, FaultEntry, Target
@@ -214,7 +214,7 @@ _SENDING = (Field("count", entries.COUNT), *entries.LABELS, *entries.START)
 class AddFault(Request):
     command = "fault"
     params = (
-        Field("name", entries.NAME, required=True),
+        Field("name", rules.NAME, required=True),
         *entries.PLACES,
         *_SENDING,
         entries.END,
@@ -268,7 +268,7 @@ class AddFault(Request):
 class SendXid(Request):
     command = "xid"
     params = (
-        Field("code", entries.CODE, required=True),
+        Field("code", rules.CODE, required=True),
         *entries.INSTANCE,
         *_SENDING,
         entries.XID_TEXT,

@@ -17,11 +17,11 @@ from decaf_model.base import document, files, native
 from decaf_model.base.errors import nearest, quote
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
+from decaf_model.faults import rules
 from decaf_model.node.definition import Fault
 from decaf_model.node.fault import UnknownFaultError
 
 FOLDER = os.path.join(os.path.dirname(__file__), "builtin")
-_RESERVED = os.path.join(os.path.dirname(__file__), "reserved.txt")
 _CHECKED = os.path.join(native.FOLDER, "faults.json")
 
 
@@ -35,7 +35,7 @@ class Catalogue:
         return Catalogue(faults, *self._own)
 
     def find(self, name: str) -> Fault | None:
-        if name not in reserved_names():
+        if name not in rules.reserved_names():
             for faults in self._own:
                 if name in faults:
                     return faults[name]
@@ -61,12 +61,6 @@ class Catalogue:
 
 
 BUILTIN = Catalogue()
-
-
-@functools.cache
-def reserved_names() -> frozenset[str]:
-    lines = files.read_bytes(_RESERVED).decode().splitlines()
-    return frozenset(line for line in lines if not line.startswith("#"))
 
 
 @functools.cache

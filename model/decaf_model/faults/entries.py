@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from decaf_model.base import document
@@ -12,39 +11,25 @@ from decaf_model.base.errors import DecafError, Warn, ignore, quote
 from decaf_model.base.kinds import BOOL, I64, Enum, Int, Kind, Reader, Text
 from decaf_model.base.schema import Anything, Block, Field, List, Map, each
 from decaf_model.base.tree import Tree, flatten
-from decaf_model.faults import catalogue
+from decaf_model.faults import catalogue, rules
 from decaf_model.faults.catalogue import Catalogue
+from decaf_model.faults.rules import CODE, COUNTERS, CURE, NAME, why_not_cured_by
 from decaf_model.node.definition import Fault
 from decaf_model.node.fault import (
     ALL,
     BARE_XID,
-    LADDER,
-    NO_STEP,
     OPTION_KEYS,
-    REBOOT,
     REPLACEMENT,
-    RESET,
     FaultEntry,
     UnknownFault,
     UnknownFaultError,
 )
 from decaf_model.node.overrides import NO_OVERRIDES, Overrides
 from decaf_model.spec import overrides
-from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, MAX_ADAPTERS, XID, paths_under
+from decaf_model.spec.fields import INDEX, INSTANCE_ID, LINK, MAX_ADAPTERS
 
 MAX_ENTRIES, MAX_COUNT = 1000, 1_000_000
 SHORTEST_PERIOD = "100ms"
-
-
-class _Name(Text):
-    """A fault's name, in any letter case, and with `_` or a space for `-`."""
-
-    def __init__(self) -> None:
-        expects = "a name of up to 63 letters, digits and dashes, as in `nvml-mock-ctl fault list`"
-        super().__init__(63, r"[a-z0-9]+(-[a-z0-9]+)*", expects)
-
-    def parse(self, text: str) -> str:
-        return super().parse(re.sub("[_ ]", "-", text.lower()))
 
 
 class _Gpu(Kind):
@@ -57,10 +42,8 @@ class _Gpu(Kind):
         return {"anyOf": [INDEX.schema(), {"const": ALL}]}
 
 
-NAME = _Name()
 LABEL = Text(100, r".+", "one line of text, up to 100 bytes")
-CODE, COUNT = Int(1, XID.high), Int(1, MAX_COUNT)
-CURE = Enum.of(" ".join(LADDER), aliases={"reboot": REBOOT})
+COUNT = Int(1, MAX_COUNT)
 
 INSTANCE = (
     Field("gpu_instance_id", INSTANCE_ID, "Under MIG. That of the first process if absent"),
@@ -111,33 +94,9 @@ ENTRY = Block(
     Field("cleared", List(Enum.of("volatile aggregate action"), 3), "What it no longer shows"),
     *each("", "volatile_from aggregate_from", COUNT, "Such counts show from this stage on"),
 )
-# The counters to which a fault can add.
-COUNTERS = (
-    *paths_under(("ecc.errors.", "ecc.sram.volatile.", "ecc.sram.aggregate.")),
-    *paths_under(("ecc.sram.uncorrectable_sources.", "remapped_rows.availability_histogram.")),
-    "remapped_rows.correctable",
-    "remapped_rows.uncorrectable",
-    "retired_pages.single_bit_retirement.count",
-    "retired_pages.double_bit_retirement.count",
-)
 _LASTING = [path for path in COUNTERS if "volatile" not in path]
 _DAMAGE = Map(INDEX, Block(*each("", _LASTING, Int(-I64, I64), "Added to the GPU's own")))
 OVERRIDES = overrides.document_with(List(ENTRY, MAX_ENTRIES), _DAMAGE, Map(LABEL, Anything()))
-
-
-def why_not_cured_by(fault: Fault, step: str) -> str | None:
-    """Return why a step could never be taken against a fault."""
-    if step == RESET and fault.whole_node:
-        return "a GPU reset cannot cure a fault of the whole node; give driver-reload or more"
-    if step not in (NO_STEP, RESET):
-        return None
-    for stage in fault.every_stage:
-        symptoms = stage.symptoms
-        if stage.peers and stage.peers.gpus == "all":
-            symptoms = symptoms.worst(stage.peers.effects.symptoms)
-        if symptoms.lost or symptoms.hung or symptoms.no_adapter:
-            return "a GPU that does not answer cannot be reset; give driver-reload or more"
-    return None
 
 
 def mistake_in(entry: FaultEntry) -> str | None:
@@ -229,7 +188,7 @@ def file_document(present: Overrides) -> Tree:
     written = present.document()
     for entry, keys in zip(present.faults, written.get("faults", ())):
         fault = entry.fault
-        if fault.digest and fault.name not in catalogue.reserved_names():
+        if fault.digest and fault.name not in rules.reserved_names():
             keys["definition"] = fault.digest
             written.setdefault("definitions", {})[fault.digest] = fault.document
     return written

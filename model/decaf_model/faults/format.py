@@ -14,7 +14,7 @@ from decaf_model.base.errors import DecafError, Warn, ignore, nearest
 from decaf_model.base.kinds import BOOL, Enum, Int, Kind, Reader, Text, Version
 from decaf_model.base.schema import Anything, Block, Field, List, join
 from decaf_model.base.tree import Tree
-from decaf_model.faults import catalogue, entries, templates
+from decaf_model.faults import rules, templates
 from decaf_model.faults.needs import NEEDS
 from decaf_model.node import definition
 from decaf_model.node.definition import ACTION_CHANGED, Fault
@@ -154,8 +154,8 @@ class _Counters(_ByPath):
     _amount = Int(-_LARGE, _LARGE)
 
     def read_value(self, field_path: str, item: Item, where: str, reader: Reader) -> Any:
-        if field_path not in entries.COUNTERS:
-            hint = nearest(field_path, entries.COUNTERS)
+        if field_path not in rules.COUNTERS:
+            hint = nearest(field_path, rules.COUNTERS)
             raise reader.error(item, where, f"not a counter of errors; the nearest is '{hint}'")
         return self._amount.read(item, where, reader)
 
@@ -224,7 +224,7 @@ class _Stall(Kind):
 
 
 _XID = _Keys(
-    Field("code", entries.CODE, required=True),
+    Field("code", rules.CODE, required=True),
     Field("text", _TEMPLATE, "What follows `NVRM: Xid (PCI:ADDRESS): CODE, `", required=True),
     Field("names_process", BOOL, "`pid=PID, name=NAME, ` comes first if a process runs"),
     Field("only_with_process", BOOL, "It is left out if none runs"),
@@ -299,7 +299,7 @@ VARIANT = _Keys(
 _FAIL_MODES = _enum(mode for mode in enums.FAILURE_MODE.codes if mode != "healthy")
 DEFINITION = _Keys(
     Field("version", Version(1), default=1),
-    Field("name", entries.NAME, "As `fault add` takes it", required=True),
+    Field("name", rules.NAME, "As `fault add` takes it", required=True),
     Field("description", Text(500), "For `fault list`"),
     Field(
         "affects",
@@ -309,7 +309,7 @@ DEFINITION = _Keys(
         default="gpu",
     ),
     Field("needs", List(_enum(NEEDS), 16, loose=True), "A GPU without these cannot have it"),
-    Field("cure", entries.CURE, "The least step that ends it", required=True),
+    Field("cure", rules.CURE, "The least step that ends it", required=True),
     Field("survives_reload", BOOL, "A reload does not stand in for `gpu-reset`", default=False),
     Field("fail_modes", List(_FAIL_MODES, 3, loose=True), "The modes of `fail` that stand for it"),
     *EFFECTS,
@@ -346,7 +346,7 @@ class _Checker:
             self._check_xid_of_action(stage, item, path)
             if stage.peers:
                 self._check_xid_of_action(stage.peers.effects, item, path)
-        reason = entries.why_not_cured_by(self._fault, self._fault.cure)
+        reason = rules.why_not_cured_by(self._fault, self._fault.cure)
         if reason:
             raise self._error(item, path, "cure", reason)
 
@@ -433,7 +433,7 @@ def read_own(item: Item, path: str, reader: Reader) -> list[Fault]:
 
 def _read_one_own(item: Item, path: str, reader: Reader) -> Fault:
     fault = read(item, path, reader)
-    if fault.name in catalogue.reserved_names() or fault.name == BARE_XID.name:
+    if fault.name in rules.reserved_names() or fault.name == BARE_XID.name:
         cause = f"{fault.name} is a built-in fault; give yours another name"
         raise reader.error(_child(item, "name"), join(path, "name"), cause)
     return fault
