@@ -16,7 +16,7 @@ def planned(campaign, fleet):
 
 
 def changes(campaign, fleet):
-    return [(x.host, x.change) for x in planned(campaign, fleet).faults]
+    return [(x.host, x.change("")) for x in planned(campaign, fleet).faults]
 
 
 def test_every_fault_and_rates_take_own_faults_and_a_least_cure():
@@ -33,8 +33,8 @@ def test_every_fault_and_rates_take_own_faults_and_a_least_cure():
 
 def test_a_fault_of_the_hosts_goes_only_to_those_that_define_it():
     fleet = fleet_of(3)
-    fleet.surveys["gpu-1"]["definitions"] = [OWN]
-    fleet.surveys["gpu-2"]["definitions"] = [{**OWN, "log": ["b"]}]
+    fleet.surveys["gpu-1"].definitions.append(OWN)
+    fleet.surveys["gpu-2"].definitions.append({**OWN, "log": ["b"]})
     each = {"for": "1m", "every": "2m", "only": "own"}
     assert [host for host, _ in changes({"every_fault": each}, fleet)] == ["gpu-1"]
     with pytest.raises(DecafError, match="on gpu-0, own is not defined"):
@@ -52,7 +52,7 @@ def test_another_definition_makes_another_plan():
 def test_a_uuid_picks_its_gpu_and_its_host():
     fleet = fleet_of(4)
     for host, survey in fleet.surveys.items():
-        survey["uuids"] = [f"GPU-{host}-{index}" for index in range(8)]
+        survey.uuids.extend(f"GPU-{host}-{index}" for index in range(8))
     step = {"xid": 31, "gpu": "GPU-gpu-2-5", "text": "As it was"}
     ((host, change),) = changes({"steps": [step]}, fleet)
     assert (host, change["gpu"], change["text"]) == ("gpu-2", [5], "As it was")
