@@ -69,8 +69,8 @@ def test_from_a_file_to_its_score(fleet):
     fleet.play("score", decaf_alerts="alerts.csv", decaf_report_campaign="drill")
     rows = json.loads((folder / "decaf-report/score.json").read_text())["faults"]
     (row,) = [row for row in rows if row["fault"] == "carried"]
-    assert (row["verdict"], row["least_step"], row["repair"]) == (
-        "detected",
+    assert (row["detection"], row["least_step"], row["repair"]) == (
+        "found",
         "replacement",
         "right",
     )

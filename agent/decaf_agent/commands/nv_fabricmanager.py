@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from decaf_agent.commands.daemon_base import DriverDaemon
 from decaf_agent.driver import nvlink
+from decaf_model.changes import lifecycle
 from decaf_model.node.lifecycle import FABRIC_MANAGER
 from decaf_model.node.node import Node
 from decaf_model.node.profile import Profile
@@ -37,7 +38,7 @@ class NvFabricManager(DriverDaemon):
         return nvlink.has_fabric_manager(profile)
 
     def refusal(self, node: Node) -> str | None:
-        if not nvlink.has_fabric_manager(node.profile):
+        if not nvlink.has_fabric_manager(node.profile) or lifecycle.keeps_manager_down(node):
             return "request to query NVSwitch device information from NVSwitch driver failed"
         if node.installed_version != node.driver_version:
             return (
