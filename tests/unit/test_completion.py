@@ -37,6 +37,14 @@ def test_bash(shell, typed, offered):
     assert shell("bash", "-c", BASH, typed) == offered.split()
 
 
+def test_a_node_s_own_faults_are_offered(shell, node):
+    (node.folder / "own.yaml").write_text("{name: hangover, cure: none, log: [a]}")
+    node.do("fault define", node.folder / "own.yaml")
+    assert shell("bash", "-c", BASH, "fault show han") == ["hang", "hangover"]
+    assert shell("bash", "-c", BASH, "fault undefine han") == ["hangover"]
+    assert shell("bash", "-c", BASH, "fault add --cure rep") == ["replacement"]
+
+
 def test_fish(shell):
     script = "nvml-mock-ctl completion fish | source; complete -C 'nvml-mock-ctl fault add fall'"
     assert shell("fish", "--no-config", "-c", script) == ["fallen-off-bus"]
