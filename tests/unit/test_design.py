@@ -49,7 +49,7 @@ def test_a_field_and_a_fault_are_each_one_edit(tmp_path):
         (tmp_path / path).write_text(source.replace(after, after + text, 1))
 
     since = layout.REVISION + 1
-    row = f'*settings("fan", "boost", PERCENT, "", since={since}, default=7, volatile=True),'
+    row = f'*settings("fan", ["boost"], PERCENT, "", since={since}, default=7, volatile=True),'
     add("model/decaf_model/spec/fields.py", "MODES = (", row)
     fault = "{name: stuck-fan, cure: gpu-reset, xids: [{code: 999, text: Stuck}], readings: {fan.boost: 0}}"
     (tmp_path / "model/decaf_model/faults/builtin/stuck-fan.yaml").write_text(fault)
