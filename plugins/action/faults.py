@@ -13,7 +13,6 @@ from ..module_utils._host import ROOT_OPTION, ManagedHost, TaskError
 from ..plugin_utils._action import Action, Result
 
 NOT_FOUND = 127
-PLAIN_CONNECTIONS = ("ansible.plugins.connection.ssh", "ansible.plugins.connection.local")
 
 
 class ActionModule(Action):
@@ -21,30 +20,32 @@ class ActionModule(Action):
     argument_spec = {**LIST_OPTIONS, **ROOT_OPTION}
 
     def act(self, args: Result, task_vars: Result) -> Result:
+        if self.connection_takes_input():
+            result = self._run_ctl(args)
+            if result:
+                return result
         in_background = bool(self._task.async_val)
-        # Other connections keep to modules. Mitogen's, for one, has its own way to be quick.
-        is_plain = type(self._connection).__module__ in PLAIN_CONNECTIONS
-        takes_input = is_plain and self._is_pipelining_enabled("new", in_background)
-        if takes_input and (result := self._directly(args)):
-            return result
         return dict(self._execute_module(task_vars=task_vars, wrap_async=in_background))
 
-    def _directly(self, args: Result) -> Result | None:
-        """None leaves it to the module, which gives the same result."""
+    def _run_ctl(self, args: Result) -> Result | None:
+        """Return the ctl's result, or None to leave it to the module, which gives the same."""
         try:
             batch = json.dumps(_ctl.batch_of(listed_changes(args), exclusive=args["exclusive"]))
         except TypeError:  # A date or a vaulted value, which Ansible knows how to send.
             return None
         ctl = ManagedHost(args["root"]).command("nvml-mock-ctl")
-        words = [ctl, "--json", "apply-for-module", *["--dry-run"] * bool(self._task.check_mode)]
+        words = [ctl, "--json", "apply-for-module"]
+        if self._task.check_mode:
+            words.append("--dry-run")
         # The root alone picks the node, whatever the session's variables say.
         command = f"MOCK_NVML_CONFIG= MOCK_NVML_OVERRIDES= {shlex.join(words)}"
-        done = self._low_level_execute_command(command, in_data=batch.encode())
-        if done["rc"] == NOT_FOUND:
+        output = self._low_level_execute_command(command, in_data=batch.encode())
+        if output["rc"] == NOT_FOUND:
             return None
         try:
-            answer = json.loads(done["stdout_lines"][-1])  # A login script may print first.
+            answer = json.loads(output["stdout_lines"][-1])  # A login script may print first.
         except (IndexError, ValueError):
-            cause = "".join(done["stderr_lines"][-1:])
-            raise TaskError(f"nvml-mock-ctl ended with {done['rc']}: {cause}") from None
-        return _ctl.with_diff(_ctl.checked(answer))
+            cause = "".join(output["stderr_lines"][-1:])
+            raise TaskError(f"nvml-mock-ctl ended with {output['rc']}: {cause}") from None
+        _ctl.raise_for_error(answer)
+        return _ctl.with_diff(answer)

@@ -5,19 +5,22 @@
 from __future__ import annotations
 
 from ..module_utils._host import PREFLIGHT_OPTIONS, ROOT_OPTION
-from ..plugin_utils._action import Action, Result
-from ..plugin_utils._choice import Choice
+from ..module_utils._preflight import HostSurvey
+from ..plugin_utils._action import Result
+from ..plugin_utils._installer import InstallerAction
+from ..plugin_utils._release_choice import ReleaseChoice
 
 
-class ActionModule(Action):
-    _supports_async = True
+class ActionModule(InstallerAction):
+    module = "decaf.gpu.preflight"
+    installer = "_preflight"
     argument_spec = {**PREFLIGHT_OPTIONS, **ROOT_OPTION}
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        in_background = bool(self._task.async_val)
-        result = dict(self._execute_module(task_vars=task_vars, wrap_async=in_background))
+        result = self.run_installer(args, task_vars)
         if result.get("converged"):
-            choice = Choice(self, args, host := result["host"])
-            has = host["release"], host["smi_digest"]
-            result["converged"] = has == (choice.release, choice.smi_digest)
+            host = HostSurvey(**result["host"])
+            choice = ReleaseChoice(self, args, host)
+            if host.release != choice.release or host.smi_digest != choice.smi_digest:
+                result["converged"] = False
         return result

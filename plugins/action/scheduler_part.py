@@ -1,21 +1,22 @@
 # Copyright: The Decaf contributors
 # SPDX-License-Identifier: Apache-2.0
-"""Send a scheduler's service its unit."""
+"""Install or remove a scheduler's part, with the unit for its service."""
 
 from __future__ import annotations
 
 from ..module_utils._host import PART_OPTIONS, ROOT_OPTION
-from ..plugin_utils._action import Action, Result
+from ..plugin_utils._action import Result
+from ..plugin_utils._installer import InstallerAction
 from ..plugin_utils._source import ROOT
 
 UNIT = ROOT / "roles/nvml_mock/templates/decaf-scheduler.service"
 
 
-class ActionModule(Action):
-    _supports_async = True
+class ActionModule(InstallerAction):
+    module = "decaf.gpu.scheduler_part"
+    installer = "_parts"
     argument_spec = {**PART_OPTIONS, **ROOT_OPTION}
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        given = {"unit": UNIT.read_text("utf-8"), **self._task.args}
-        how = {"task_vars": task_vars, "wrap_async": bool(self._task.async_val)}
-        return dict(self._execute_module("decaf.gpu.scheduler_part", given, **how))
+        unit = args["unit"] or UNIT.read_text("utf-8")
+        return self.run_installer({**args, "unit": unit}, task_vars)

@@ -7,9 +7,8 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from typing import Any
 
-from ._host import MOCK_ROOT, ManagedHost, Result, TaskError
+from ._host import MOCK_ROOT, ManagedHost, Result, Task, TaskError, last_line
 
 NOT_INSTALLED = "Decaf is not installed on this host; run the playbook decaf.gpu.site first"
 
@@ -23,10 +22,11 @@ def is_up(host: ManagedHost) -> bool:
     return is_installed(host) and os.path.exists(config)
 
 
-def call(module: Any, host: ManagedHost, *words: str, data: object = None) -> Result:
+def call(task: Task, host: ManagedHost, *words: str, data: object = None) -> Result:
+    """Run the ctl with `data` as its input, pass on its warnings, and return its answer."""
     if not is_installed(host):
         raise TaskError(NOT_INSTALLED)
-    done = subprocess.run(
+    process = subprocess.run(
         [host.command("nvml-mock-ctl"), "--json", *words],
         input=json.dumps(data, ensure_ascii=False, default=str).encode(errors="replace"),
         # The root alone picks the node, whatever the session's variables say.
@@ -35,22 +35,23 @@ def call(module: Any, host: ManagedHost, *words: str, data: object = None) -> Re
         check=False,
     )
     try:
-        answer: Result = json.loads(done.stdout)
+        answer: Result = json.loads(process.stdout)
     except ValueError:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise TaskError(f"nvml-mock-ctl ended with {done.returncode}: {cause}") from None
-    for warning in checked(answer).pop("warnings"):
-        module.warn(warning)
+        cause = last_line(process.stderr.decode(errors="replace"))
+        raise TaskError(f"nvml-mock-ctl ended with {process.returncode}: {cause}") from None
+    raise_for_error(answer)
+    for warning in answer.pop("warnings"):
+        task.warn(warning)
     return answer
 
 
-def checked(answer: Result) -> Result:
-    if "error" in answer:
-        about_a_file = answer["where"] and not answer["where"].startswith("standard input")
-        raise TaskError(
-            f"{answer['where']}: {answer['error']}" if about_a_file else answer["error"]
-        )
-    return answer
+def raise_for_error(answer: Result) -> None:
+    """Fail with the ctl's error, if its answer is one."""
+    if "error" not in answer:
+        return
+    if answer["where"] and not answer["where"].startswith("standard input"):
+        raise TaskError(f"{answer['where']}: {answer['error']}")
+    raise TaskError(answer["error"])
 
 
 def with_diff(answer: Result) -> Result:
@@ -61,28 +62,35 @@ def batch_of(changes: list[Result], *, exclusive: bool) -> Result:
     return {"version": 1, "exclusive": exclusive, "changes": changes}
 
 
-def change(module: Any, host: ManagedHost, *words: str, data: object = None, adds: bool) -> Result:
+def change(task: Task, host: ManagedHost, *words: str, data: object = None, adds: bool) -> Result:
     """Run a command that changes the node. `adds` is the guess for a host with no Decaf yet."""
-    if module.check_mode and not is_installed(host):
-        module.warn("Decaf is not installed on this host yet, so the values were not checked")
+    if task.check_mode and not is_installed(host):
+        task.warn("Decaf is not installed on this host yet, so the values were not checked")
         return {"changed": adds}
-    return with_diff(call(module, host, *words, *["--dry-run"] * module.check_mode, data=data))
+    if task.check_mode:
+        words += ("--dry-run",)
+    return with_diff(call(task, host, *words, data=data))
 
 
 def apply(
-    module: Any,
+    task: Task,
     host: ManagedHost,
     changes: list[Result],
     *,
     exclusive: bool = False,
     definitions: list[Result] | None = None,
 ) -> Result:
-    adds = any(x.get("state") != "absent" and x["command"] != "reset" for x in changes)
+    """Apply a list of changes to the node as one."""
+    adds = any(map(_adds_something, changes))
     batch = batch_of(changes, exclusive=exclusive)
     if definitions:
         batch["definitions"] = definitions
-    return change(module, host, "apply-for-module", data=batch, adds=adds)
+    return change(task, host, "apply-for-module", data=batch, adds=adds)
 
 
-def gpu_flag(module: Any) -> str:
-    return f"--gpu={','.join(module.params['gpu'])}"
+def _adds_something(request: Result) -> bool:
+    return request.get("state") != "absent" and request["command"] != "reset"
+
+
+def gpu_flag(task: Task) -> str:
+    return f"--gpu={','.join(task.params['gpu'])}"

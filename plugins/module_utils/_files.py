@@ -6,80 +6,95 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable
-from pathlib import PurePath
-from typing import Any
+import stat
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from ._host import Result, read_text
+from ._host import read_text
+
+SECRET_MODE = 0o600
+
+
+class Content(NamedTuple):
+    """What a file holds. Without text, there is no file."""
+
+    text: str | None
+    mode: int = 0o644
 
 
 class FileChanges:
-    def __init__(self, module: Any) -> None:
-        self._module, self._check_mode = module, module.check_mode
-        self._before: dict[str, tuple[str | None, int]] = {}
+    def __init__(self, *, check_mode: bool) -> None:
+        self.check_mode = check_mode
         self.made_folders: list[str] = []
-        self.diff: list[Result] = []
+        self.diff: list[dict[str, str]] = []
+        self._originals: dict[str, Content] = {}
 
     def __contains__(self, path: str) -> bool:
-        return path in self._before
+        return path in self._originals
 
     def put(self, path: str, text: str | None, mode: int = 0o644) -> None:
-        """None removes the file."""
-        if not self._check_mode:
+        """Give a file this text and mode, or remove it if the text is None."""
+        if not self.check_mode:
             remove(partial_of(path))  # Of a run that was cut short.
-        before = read_text(path)
-        old_mode = mode if before is None else os.stat(path).st_mode & 0o7777
-        if before == text and (text is None or old_mode == mode):
+        old_text = read_text(path)
+        old_mode = mode if old_text is None else mode_of(path)
+        if (old_text, old_mode) == (text, mode):
             return
-        self.show(path, before, text)
-        self._before.setdefault(path, (before, old_mode))
-        if not self._check_mode:
-            self._write(path, text, mode)
+        self.show(path, old_text, text)
+        self._originals.setdefault(path, Content(old_text, old_mode))
+        if not self.check_mode:
+            self._write(path, Content(text, mode))
 
     def put_secret(self, path: str, text: str | None) -> None:
-        """The diff says only that it changes."""
-        shown = len(self.diff)
-        self.put(path, text, 0o600)
-        for entry in self.diff[shown:]:
-            entry.update(
-                {side: entry[side] and f"(the secret {side})\n" for side in ("before", "after")}
-            )
+        """Put a file that only its owner may read, and keep its text out of the diff."""
+        first_new = len(self.diff)
+        self.put(path, text, SECRET_MODE)
+        for difference in self.diff[first_new:]:
+            for side in ("before", "after"):
+                if difference[side]:
+                    difference[side] = f"(the secret {side})\n"
 
     def show(self, title: str, before: str | None, after: str | None) -> None:
+        """Add a change to the diff."""
         sides = {"before": before or "", "after": after or ""}
         self.diff.append({"before_header": title, "after_header": title, **sides})
 
     def make_folder(self, path: str) -> None:
-        if not os.path.isdir(path) and not self._check_mode:
-            self.make_folder(os.path.dirname(path))
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(path)
-                os.chmod(path, 0o755)
-                self.made_folders.append(path)
+        if os.path.isdir(path) or self.check_mode:
+            return
+        self.make_folder(os.path.dirname(path))
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(path)
+            os.chmod(path, 0o755)
+            self.made_folders.append(path)
 
     def undo(self) -> None:
-        for path, (text, mode) in self._before.items():
-            self._write(path, text, mode)
+        for path, content in self._originals.items():
+            self._write(path, content)
         remove_empty(self.made_folders)
 
-    def _write(self, path: str, text: str | None, mode: int) -> None:
-        if text is None:
+    def _write(self, path: str, content: Content) -> None:
+        if content.text is None:
             remove(path)
             return
-        data = text.encode(errors="surrogateescape")
+        data = content.text.encode(errors="surrogateescape")
         if os.path.islink(path) or not os.path.isfile(path):
             self.make_folder(os.path.dirname(path))
-            write(path, data, mode)
-            return
-        os.chmod(path, mode)
-        if os.stat(path).st_nlink == 1:
-            write(path, data, mode, self._module.atomic_move)  # It keeps the owner and the label.
+            write(path, data, content.mode)
+        elif os.stat(path).st_nlink == 1:
+            write(path, data, content.mode, keep_owner=True)
         else:  # A new file would part from its hard links.
+            os.chmod(path, content.mode)
             with open(path, "wb") as file:
                 file.write(data)
 
 
+def mode_of(path: str) -> int:
+    return stat.S_IMODE(os.stat(path).st_mode)
+
+
 def partial_of(path: str) -> str:
+    """Return where a file is written before it takes its name."""
     return os.path.join(os.path.dirname(path), f".{os.path.basename(path)}.partial")
 
 
@@ -88,23 +103,41 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def parents_of(path: str) -> list[str]:
+    """Return the folders above an absolute path, the nearest first."""
+    parent = os.path.dirname(path)
+    return [] if parent == path else [parent, *parents_of(parent)]
+
+
 def missing_folders(paths: Iterable[str]) -> list[str]:
-    """Those that writing these files would make."""
-    above = {str(folder) for path in paths for folder in PurePath(path).parents}
-    return sorted(folder for folder in above if not os.path.isdir(folder))
+    """Return the folders that writing these files would make."""
+    folders = set()
+    for path in paths:
+        folders.update(parents_of(path))
+    return sorted(folder for folder in folders if not os.path.isdir(folder))
 
 
-def write(path: str, data: bytes, mode: int, move: Callable[[str, str], None] = os.rename) -> None:
+def write(path: str, data: bytes, mode: int, *, keep_owner: bool = False) -> None:
+    """Replace a file at once. With `keep_owner`, it keeps its owner and its SELinux label."""
     partial = partial_of(path)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
     try:
-        with open(
-            os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode), "wb"
-        ) as file:
+        with open(os.open(partial, flags, mode), "wb") as file:
+            if keep_owner:
+                _copy_ownership(path, file.fileno())
             os.fchmod(file.fileno(), mode)
             file.write(data)
-        move(partial, path)
+        os.rename(partial, path)
     finally:
         remove(partial)
+
+
+def _copy_ownership(source: str, descriptor: int) -> None:
+    status = os.stat(source)
+    with contextlib.suppress(PermissionError):  # Only root may give a file away.
+        os.fchown(descriptor, status.st_uid, status.st_gid)
+    with contextlib.suppress(OSError):  # The file has no label, or its file system keeps none.
+        os.setxattr(descriptor, "security.selinux", os.getxattr(source, "security.selinux"))
 
 
 def remove_empty(folders: Iterable[str]) -> None:

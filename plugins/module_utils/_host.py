@@ -1,6 +1,6 @@
 # Copyright: The Decaf contributors
 # SPDX-License-Identifier: Apache-2.0
-"""Where Decaf's files are on a host, and how a module starts and ends."""
+"""Where Decaf's files are on a host, and what its tasks share."""
 
 from __future__ import annotations
 
@@ -8,10 +8,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable
-from typing import Any
-
-from ._spelling import Module
+from typing import Any, NamedTuple, Protocol
 
 MACHINES = ("x86_64", "aarch64")
 HOME = "/opt/decaf"
@@ -24,6 +21,7 @@ RUN_FOLDER = "/run/nvml-mock"
 FACT = "/etc/ansible/facts.d/decaf.fact"
 MARK = "Managed by decaf.gpu."
 
+# Ansible's own dictionaries: an option's specification, a task's arguments, and its result.
 Result = dict[str, Any]
 ROOT_OPTION: dict[str, Result] = {"root": {"type": "str", "default": "/"}}
 GPU: Result = {"type": "list", "elements": "str"}
@@ -65,6 +63,44 @@ class TaskError(Exception):
     """Ends the task with this message."""
 
 
+class Task(Protocol):
+    """The little that an installer needs of AnsibleModule, so that it can also run without."""
+
+    params: Result
+    check_mode: bool
+
+    def warn(self, warning: str) -> None: ...
+
+
+class AgentStatus(NamedTuple):
+    """What the agent last wrote about itself. Without an agent, `pid` is None."""
+
+    pid: int | None
+    ready: bool
+    rollout: str | None
+    input_digests: dict[str, str | None]
+    pending: dict[str, str]
+    errors: dict[str, str]
+    refused: dict[str, str]
+    warnings: list[str]
+    ended_faults: list[str]
+
+    @classmethod
+    def from_json(cls, text: str) -> AgentStatus:
+        fields = json.loads(text)
+        return cls(
+            pid=fields.get("pid"),
+            ready=fields.get("ready", False),
+            rollout=fields.get("rollout"),
+            input_digests=fields.get("inputs", {}),
+            pending=fields.get("pending", {}),
+            errors=fields.get("errors", {}),
+            refused=fields.get("refused", {}),
+            warnings=fields.get("warnings", []),
+            ended_faults=fields.get("ended", []),
+        )
+
+
 class ManagedHost:
     """The machine itself, or a node that lives in the folder `root`."""
 
@@ -72,7 +108,7 @@ class ManagedHost:
         if not os.path.isabs(root) or not root.isprintable():
             raise TaskError(f"root: expected an absolute path, got {root!r}")
         self.root = "/" + os.path.normpath(root).lstrip("/")
-        self.is_whole = self.root == "/"
+        self.is_whole_machine = self.root == "/"
 
     def path(self, path: str) -> str:
         return self.root.rstrip("/") + path
@@ -80,31 +116,38 @@ class ManagedHost:
     def command(self, name: str) -> str:
         return self.path(f"{COMMANDS_FOLDER}/{name}")
 
-    def places_of(self, name: str) -> list[str]:
-        """On the RHEL family sudo's path lacks /usr/local/bin, so a command is in /usr/bin too."""
-        about = read_text(self.path("/etc/os-release")) or ""
-        is_rhel = re.search(r"(?m)^ID(_LIKE)?=.*\b(rhel|fedora|centos)\b", about)
-        return [self.command(name), *([self.path(f"/usr/bin/{name}")] if is_rhel else [])]
+    def launcher_paths(self) -> dict[str, str]:
+        """Return each path at which one of Decaf's commands belongs, with the command's name."""
+        folders = [COMMANDS_FOLDER]
+        os_release = read_text(self.path("/etc/os-release")) or ""
+        if re.search(r"(?m)^ID(_LIKE)?=.*\b(rhel|fedora|centos)\b", os_release):
+            folders.append("/usr/bin")  # There, sudo's path lacks /usr/local/bin.
+        paths = {}
+        for name in COMMANDS:
+            for folder in folders:
+                paths[self.path(f"{folder}/{name}")] = name
+        return paths
 
     @property
     def release(self) -> str | None:
         return self.release_at("current")
 
-    def release_at(self, name: str) -> str | None:
-        link = self.path(f"{HOME}/{name}")
+    def release_at(self, link_name: str) -> str | None:
+        """Return the release that a link in Decaf's home leads to, if any."""
+        link = self.path(f"{HOME}/{link_name}")
         return os.path.basename(os.readlink(link)) if os.path.exists(link) else None
 
     @property
-    def own_smi(self) -> str:
-        """Where NVIDIA's nvidia-smi is, if the user supplied it."""
+    def supplied_smi(self) -> str:
+        """Return where NVIDIA's nvidia-smi is, if the user supplied it."""
         return self.path(f"{HOME}/nvidia-smi")
 
-    @property
-    def agent_status(self) -> Result:
-        return dict(json.loads(read_text(self.path(f"{RUN_FOLDER}/status.json")) or "{}"))
+    def agent_status(self) -> AgentStatus:
+        return AgentStatus.from_json(read_text(self.path(f"{RUN_FOLDER}/status.json")) or "{}")
 
 
 def read_text(path: str) -> str | None:
+    """Return a file's text, or None if there is no such file."""
     try:
         with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
             return file.read()
@@ -113,6 +156,7 @@ def read_text(path: str) -> str | None:
 
 
 def digest_of(path: str) -> str | None:
+    """Return a file's SHA-256, or None if there is no such file."""
     try:
         with open(path, "rb") as file:
             return hashlib.sha256(file.read()).hexdigest()
@@ -120,16 +164,14 @@ def digest_of(path: str) -> str | None:
         return None
 
 
-def run_module(options: dict[str, Result], work: Callable[[Any, ManagedHost], Result]) -> None:
-    module = Module(argument_spec={**options, **ROOT_OPTION}, supports_check_mode=True)
-    try:
-        result = work(module, ManagedHost(module.params["root"]))
-    except PermissionError as error:
-        module.fail_json(msg=f"{error.filename}: {error.strerror}; use become")
-    except OSError as error:
-        module.fail_json(
-            msg=f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        )
-    except TaskError as error:
-        module.fail_json(msg=str(error))
-    module.exit_json(**result)
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]
+
+
+def message_for(error: TaskError | OSError) -> str:
+    """Return the message with which an error ends a task."""
+    if isinstance(error, PermissionError):
+        return f"{error.filename}: {error.strerror}; use become"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

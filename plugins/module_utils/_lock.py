@@ -8,38 +8,39 @@ import contextlib
 import fcntl
 import os
 from collections.abc import Iterator
-from typing import Any
 
-from ._host import ManagedHost
+from ._host import ManagedHost, Task
 
 LOCK = "/run/decaf-install.lock"
 
 
+def install_lock(task: Task, host: ManagedHost) -> contextlib.AbstractContextManager[None]:
+    """Return the host's lock. Check mode, and a node's folder that is not there, need none."""
+    if task.check_mode or not os.path.isdir(host.root):
+        return contextlib.nullcontext()
+    return _machine_lock() if host.is_whole_machine else _folder_lock(host.root)
+
+
 @contextlib.contextmanager
-def on_the_host() -> Iterator[None]:
-    """Only root can open the file, so nobody else can hold up an install. It goes afterwards."""
+def _machine_lock() -> Iterator[None]:
+    """Lock a file that only root can open, so nobody else can hold up an install, and remove it."""
     while True:
         with open(os.open(LOCK, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            if os.fstat(file.fileno()).st_nlink:  # Else the one before has just removed it.
-                try:
-                    yield
-                finally:
-                    os.unlink(LOCK)
-                return
+            if os.fstat(file.fileno()).st_nlink == 0:
+                continue  # The holder before has just removed it.
+            try:
+                yield
+            finally:
+                os.unlink(LOCK)
+            return
 
 
 @contextlib.contextmanager
-def on_a_folder(folder: str) -> Iterator[None]:
-    """A node's folder that is not there has nothing in it to guard."""
-    with contextlib.ExitStack() as held:
-        if os.path.isdir(folder):
-            held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+def _folder_lock(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
-
-
-def alone(module: Any, host: ManagedHost) -> contextlib.AbstractContextManager[None]:
-    if module.check_mode:
-        return contextlib.nullcontext()
-    return on_the_host() if host.is_whole else on_a_folder(host.root)
+    finally:
+        os.close(descriptor)

@@ -12,17 +12,28 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
-from typing import Any
 
-from ._host import RUN_FOLDER, ManagedHost, TaskError, read_text
+from ._host import RUN_FOLDER, ManagedHost, TaskError, last_line, read_text
 
 UNIT = "node-agent.service"
 UNIT_PATH = f"/etc/systemd/system/{UNIT}"
 HAND_OVER_SECONDS = 10
 
 
+def run_command(*words: str) -> subprocess.CompletedProcess[str]:
+    """Run a program to its end, and capture its output."""
+    return subprocess.run(
+        words, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
+    )
+
+
+def systemctl(*words: str) -> bool:
+    """Run systemctl, and say whether it succeeded."""
+    return run_command("systemctl", *words).returncode == 0
+
+
 def is_running(host: ManagedHost) -> bool:
-    """A running agent holds this lock."""
+    """Say whether an agent runs, by the lock that it holds."""
     try:
         with open(host.path(f"{RUN_FOLDER}/agent.lock"), "rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -34,6 +45,7 @@ def is_running(host: ManagedHost) -> bool:
 
 
 def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    """Wait for a condition, and say whether it came in time."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
@@ -56,76 +68,82 @@ def hand_over(pid: int, has_ended: Callable[[], bool]) -> None:
     raise TaskError(f"node-agent, pid {pid}, does not end")
 
 
-def last_complaint(log: str) -> str:
-    """The agent's last error, in either log format."""
+def last_error(log: str) -> str:
+    """Return the agent's last error, in either log format."""
     for line in reversed(log.splitlines()):
         if line.startswith("node-agent: "):
             return line
         if '"level": "ERROR"' in line:
             return str(json.loads(line)["msg"])
-        if line.split(" ")[1:2] == ["ERROR"]:
-            return line.split(" ", 2)[2]
-    return log.strip().rpartition("\n")[2]
+        after_time = line.partition(" ")[2]
+        if after_time.startswith("ERROR "):
+            return after_time.removeprefix("ERROR ")
+    return last_line(log)
 
 
-def journal_of(module: Any, unit: str, since: float) -> str:
-    words = ["journalctl", "--output=cat", f"--since=@{int(since)}", f"--unit={unit}"]
-    return str(module.run_command(words)[1])
+def journal_of(unit: str, since: float) -> str:
+    """Return what a unit has logged since that time."""
+    return run_command(
+        "journalctl", "--output=cat", f"--since=@{int(since)}", f"--unit={unit}"
+    ).stdout
 
 
 class Systemd:
-    def __init__(self, module: Any) -> None:
-        self._module, self._since = module, time.time()
-
-    def _systemctl(self, *words: str) -> bool:
-        return not self._module.run_command(["systemctl", *words])[0]
+    def __init__(self) -> None:
+        self._since = time.time()
 
     @property
     def enabled(self) -> bool:
         return os.path.exists(f"/etc/systemd/system/multi-user.target.wants/{UNIT}")
 
     def enable(self) -> None:
-        """A refresh has to follow."""
-        code, _out, error = self._module.run_command(["systemctl", "enable", "--no-reload", UNIT])
-        if code:
-            raise TaskError(f"cannot enable {UNIT}: {error.strip()}")
+        """Enable the unit. A refresh has to follow."""
+        result = run_command("systemctl", "enable", "--no-reload", UNIT)
+        if result.returncode:
+            raise TaskError(f"cannot enable {UNIT}: {result.stderr.strip()}")
 
     def _main_pid(self) -> int:
-        words = ["systemctl", "show", "--property=MainPID", "--value", UNIT]
-        return int(self._module.run_command(words)[1].strip() or 0)
+        result = run_command("systemctl", "show", "--property=MainPID", "--value", UNIT)
+        return int(result.stdout.strip() or 0)
 
     def hand_over(self) -> None:
-        """systemd starts the next agent half a second later, with the files as they are then."""
+        """End the agent. In half a second systemd starts the next, on the files of that time."""
         self.refresh()
-        if pid := self._main_pid():
+        pid = self._main_pid()
+        if pid:
             hand_over(pid, lambda: self._main_pid() != pid)
 
     def start(self, environment: dict[str, str]) -> bool:
-        return self._systemctl("start", UNIT)
+        return systemctl("start", UNIT)
 
     def stop(self) -> None:
         if os.path.exists(UNIT_PATH):
-            self._systemctl("disable", "--now", UNIT)
+            systemctl("disable", "--now", UNIT)
 
     def refresh(self) -> None:
-        self._systemctl("daemon-reload")
-        self._systemctl("reset-failed", UNIT)
+        systemctl("daemon-reload")
+        systemctl("reset-failed", UNIT)
 
     def log(self) -> str:
-        return journal_of(self._module, UNIT, self._since)
+        return journal_of(UNIT, self._since)
 
 
 class Process:
     enabled = True
 
     def __init__(self, host: ManagedHost) -> None:
-        self._host, self._log = host, host.path(f"{RUN_FOLDER}/agent.log")
+        self._host = host
+        self._log = host.path(f"{RUN_FOLDER}/agent.log")
 
     def enable(self) -> None:
-        """Nothing starts a node in a folder at boot."""
+        """Do nothing, as nothing starts a node in a folder at boot."""
+
+    def _running_pid(self) -> int | None:
+        return self._host.agent_status().pid if is_running(self._host) else None
 
     def hand_over(self) -> None:
-        if is_running(self._host) and (pid := self._host.agent_status.get("pid")):
+        pid = self._running_pid()
+        if pid:
             hand_over(pid, lambda: not is_running(self._host))
 
     def start(self, environment: dict[str, str]) -> bool:
@@ -141,19 +159,20 @@ class Process:
                 start_new_session=True,
             )
         wait_until(
-            lambda: agent.poll() is not None or self._host.agent_status.get("pid") == agent.pid, 60
+            lambda: agent.poll() is not None or self._host.agent_status().pid == agent.pid, 60
         )
         return agent.poll() is None
 
     def stop(self) -> None:
-        if is_running(self._host) and (pid := self._host.agent_status.get("pid")):
+        pid = self._running_pid()
+        if pid:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
         if not wait_until(lambda: not is_running(self._host), 60):
             raise TaskError(f"the agent of {self._host.root} does not stop; see {self._log}")
 
     def refresh(self) -> None:
-        """There is no unit to read again."""
+        """Do nothing, as there is no unit to read again."""
 
     def log(self) -> str:
         return read_text(self._log) or ""

@@ -54,20 +54,13 @@ restarted:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._files import FileChanges
-from ..module_utils._host import SERVICE_OPTIONS, STATE_OPTION, ManagedHost, Result, run_module
-from ..module_utils._lock import alone
-from ..module_utils._service import install, uninstall
+from ..module_utils import _service
+from ..module_utils._host import SERVICE_OPTIONS, STATE_OPTION, ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def converge(module: AnsibleModule, host: ManagedHost) -> Result:
-    files, restarted = FileChanges(module), False
-    with alone(module, host):
-        if module.params["state"] == "present":
-            restarted = install(module, host, files, module.params)
-        else:
-            uninstall(module, host, files)
-    return {"changed": restarted or bool(files.diff), "restarted": restarted, "diff": files.diff}
+    return _service.run(module, host)
 
 
 def main() -> None:

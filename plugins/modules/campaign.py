@@ -75,7 +75,8 @@ from datetime import datetime, timezone
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import STATE_OPTION, ManagedHost, Result, TaskError, run_module
+from ..module_utils._host import STATE_OPTION, ManagedHost, Result, TaskError
+from ..module_utils._module import run_module
 
 MOST_SKEW_SECONDS = 60
 MOST_LATE_SECONDS = 1

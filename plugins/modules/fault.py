@@ -99,7 +99,8 @@ after:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._changes import apply_options, options_of
-from ..module_utils._host import ManagedHost, Result, run_module
+from ..module_utils._host import ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def converge(module: AnsibleModule, host: ManagedHost) -> Result:

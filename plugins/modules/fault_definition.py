@@ -65,7 +65,8 @@ after:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import STATE_OPTION, ManagedHost, Result, TaskError, run_module
+from ..module_utils._host import STATE_OPTION, ManagedHost, Result, TaskError
+from ..module_utils._module import run_module
 
 
 def converge(module: AnsibleModule, host: ManagedHost) -> Result:

@@ -67,7 +67,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
 from ..module_utils._changes import LIST_OPTIONS, listed_changes
-from ..module_utils._host import ManagedHost, Result, run_module
+from ..module_utils._host import ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def converge(module: AnsibleModule, host: ManagedHost) -> Result:

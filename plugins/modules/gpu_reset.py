@@ -47,7 +47,8 @@ after:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import GPU, ManagedHost, Result, run_module
+from ..module_utils._host import GPU, ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def reset(module: AnsibleModule, host: ManagedHost) -> Result:

@@ -91,7 +91,8 @@ import time
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import ManagedHost, Result, run_module
+from ..module_utils._host import ManagedHost, Result
+from ..module_utils._module import run_module
 
 FILTERS = ("since", "campaign")
 

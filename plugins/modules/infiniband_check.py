@@ -46,8 +46,9 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import MOCK_ROOT, ManagedHost, Result, TaskError, read_text, run_module
+from ..module_utils._host import MOCK_ROOT, ManagedHost, Result, TaskError, read_text
 from ..module_utils._managers import is_running, wait_until
+from ..module_utils._module import run_module
 
 OPTIONS: dict[str, Result] = {
     "running": {"type": "list", "elements": "str", "default": []},

@@ -64,7 +64,8 @@ after:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import GPU, STATE_OPTION, ManagedHost, Result, run_module
+from ..module_utils._host import GPU, STATE_OPTION, ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def converge(module: AnsibleModule, host: ManagedHost) -> Result:

@@ -79,17 +79,18 @@ import os
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import GPU, ManagedHost, Result, run_module
+from ..module_utils._host import GPU, ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def describe(module: AnsibleModule, host: ManagedHost) -> Result:
-    status = host.agent_status
-    running = os.path.exists(f"/proc/{status.get('pid')}")
-    problems = [*status.get("errors", {}).values(), *status.get("refused", {}).values()]
+    status = host.agent_status()
+    running = os.path.exists(f"/proc/{status.pid}")
+    problems = [*status.errors.values(), *status.refused.values()]
     info = {
         "changed": False,
         "installed": _ctl.is_installed(host),
-        "agent": {"running": running, "ready": running and status["ready"], "problems": problems},
+        "agent": {"running": running, "ready": running and status.ready, "problems": problems},
         "gpus": [],
     }
     if _ctl.is_up(host):

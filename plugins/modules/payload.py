@@ -47,24 +47,13 @@ release:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._files import FileChanges
-from ..module_utils._host import PAYLOAD_OPTIONS, ManagedHost, Result, run_module
-from ..module_utils._lock import alone
-from ..module_utils._programs import LOADER_ENTRY, install, uninstall
+from ..module_utils import _programs
+from ..module_utils._host import PAYLOAD_OPTIONS, ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def converge(module: AnsibleModule, host: ManagedHost) -> Result:
-    files, is_present = FileChanges(module), module.params["state"] == "present"
-    if is_present:
-        files.make_folder(host.root)
-    with alone(module, host):
-        if is_present:
-            install(module, host, files, module.params["wanted"])
-        else:
-            uninstall(module, host, files)
-        if host.is_whole and LOADER_ENTRY in files and not module.check_mode:
-            module.run_command([module.get_bin_path("ldconfig", required=True)], check_rc=True)
-    return {"changed": bool(files.diff), "diff": files.diff, "release": host.release}
+    return _programs.run(module, host)
 
 
 def main() -> None:

@@ -58,123 +58,15 @@ converged:
   version_added: 0.2.0
 """
 
-import glob
-import os
-import platform
-from collections.abc import Iterator
-
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _programs, _service
-from ..module_utils._files import FileChanges
-from ..module_utils._host import (
-    COMMANDS,
-    HOME,
-    MACHINES,
-    MARK,
-    MOCK_ROOT,
-    PREFLIGHT_OPTIONS,
-    ManagedHost,
-    Result,
-    TaskError,
-    digest_of,
-    read_text,
-    run_module,
-)
-from ..module_utils._lock import alone
-from ..module_utils._release import LAST_GOOD, is_whole
-
-NVIDIA = "0x10de"
-DISPLAY_CLASS = "0x03"
-MARKED_FILES = {"/proc/driver/nvidia/version": "(decaf@", "/sys/module/nvidia/srcversion": "DECAF"}
-OWN_FOLDERS = (MOCK_ROOT, "/sys/bus/pci/decaf")
-WSL_FOLDER = "/usr/lib/wsl/lib"
-DRIVER_FILES = (
-    "/usr/lib*/libnvidia-ml.so*",
-    "/usr/lib/*-linux-gnu/libnvidia-ml.so*",
-    "/usr/lib*/libcuda.so.1",
-    "/usr/lib/*-linux-gnu/libcuda.so.1",
-    "/usr/lib/modules/*/updates/dkms/nvidia*.ko*",
-    "/usr/lib/modules/*/extra/nvidia*.ko*",
-)
-
-
-def loader_folders(host: ManagedHost, first: str) -> Iterator[str]:
-    """Those that the loader's config names, with the files that it includes."""
-    files = [host.path(first)]
-    for path in files:
-        for line in (read_text(path) or "").splitlines():
-            words = line.partition("#")[0].split()
-            if words[:1] == ["include"]:
-                for pattern in words[1:]:
-                    start = host.path("") if os.path.isabs(pattern) else f"{os.path.dirname(path)}/"
-                    found = map(os.path.realpath, glob.glob(glob.escape(start) + pattern))
-                    files += [name for name in found if name not in files]
-            elif words and os.path.isabs(words[0]):
-                yield " ".join(words)
-
-
-def real_hardware(host: ManagedHost) -> Iterator[str]:
-    def foreign(pattern: str) -> list[str]:
-        """What the agent shows at the real paths leads into its own tree."""
-        found = sorted(glob.glob(glob.escape(host.path("")) + pattern))
-        own = tuple(f"{os.path.realpath(host.path(folder))}/" for folder in OWN_FOLDERS)
-        return [path for path in found if not os.path.realpath(path).startswith(own)]
-
-    for device in foreign("/sys/bus/pci/devices/*"):
-        vendor, kind = (read_text(f"{device}/{name}") or "" for name in ("vendor", "class"))
-        if vendor.strip() == NVIDIA and kind.startswith(DISPLAY_CLASS):
-            yield f"GPU ({os.path.basename(device)})"
-    for name, own_mark in MARKED_FILES.items():
-        for path in foreign(name):
-            if own_mark not in (read_text(path) or ""):
-                yield f"driver ({path})"
-    folders = [*loader_folders(host, "/etc/ld.so.conf"), WSL_FOLDER]
-    if host.is_whole:
-        folders += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-    for pattern in (*DRIVER_FILES, *(f"{glob.escape(x)}/libnvidia-ml.so.1" for x in folders)):
-        yield from (f"driver ({path})" for path in foreign(pattern))
-
-
-def is_converged(module: AnsibleModule, host: ManagedHost, facts: Result) -> bool:
-    """On the release that it has. The installers themselves say so, in check mode."""
-    if not module.params["agent"] or facts["release"] not in facts["releases"]:
-        return False
-    with alone(module, host):
-        module.check_mode = True
-        files, status = FileChanges(module), host.agent_status
-        if not facts["release"] == host.release == host.release_at(LAST_GOOD):
-            return False
-        _programs.install(module, host, files, facts)
-        if _service.install(module, host, files, module.params["agent"]) or files.diff:
-            return False
-    if _service.problems_in(status) or not _service.has_settled(status):
-        return False
-    for warning in status["warnings"]:
-        module.warn(warning)
-    return True
+from ..module_utils import _preflight
+from ..module_utils._host import PREFLIGHT_OPTIONS, ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def check(module: AnsibleModule, host: ManagedHost) -> Result:
-    for found in real_hardware(host):
-        raise TaskError(f"this host has a real NVIDIA {found}; take it out of the play")
-    for path in (path for name in COMMANDS for path in host.places_of(name)):
-        if os.path.lexists(path) and MARK not in (read_text(path) or ""):
-            raise TaskError(f"{path} is not Decaf's, and would be replaced; move it first")
-    library, glibc = platform.libc_ver()
-    if platform.machine() not in MACHINES or library != "glibc":
-        raise TaskError(f"Decaf needs Linux with glibc, on {' or '.join(MACHINES)}")
-    if host.is_whole and not os.path.isdir("/run/systemd/system"):
-        raise TaskError("this host does not run systemd; set decaf_root to keep a node in a folder")
-    releases = glob.glob(glob.escape(host.path(f"{HOME}/releases")) + "/*")
-    facts = {
-        "machine": platform.machine(),
-        "glibc": glibc,
-        "release": host.release,
-        "releases": sorted(map(os.path.basename, filter(is_whole, releases))),
-        "smi_digest": digest_of(host.own_smi),
-    }
-    return {"changed": False, "host": facts, "converged": is_converged(module, host, facts)}
+    return _preflight.run(module, host)
 
 
 def main() -> None:

@@ -53,7 +53,8 @@ under_way:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _ctl
-from ..module_utils._host import ManagedHost, Result, run_module
+from ..module_utils._host import ManagedHost, Result
+from ..module_utils._module import run_module
 
 
 def campaigns_in(status: Result) -> Result:

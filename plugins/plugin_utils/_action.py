@@ -6,11 +6,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
-from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._host import Result as Result
 from ..module_utils._host import TaskError
 from ._source import make_importable
 
@@ -18,11 +18,12 @@ make_importable()
 
 from decaf_model.base.errors import DecafError, explain
 
-Result = dict[str, Any]
 MOST_NAMED = 20
+PLAIN_CONNECTIONS = ("ansible.plugins.connection.ssh", "ansible.plugins.connection.local")
 
 
 def some_of(hosts: Collection[str]) -> str:
+    """Return the first few names of a list that may be long."""
     more = f" and {len(hosts) - MOST_NAMED:,} more" if len(hosts) > MOST_NAMED else ""
     return ", ".join(sorted(hosts)[:MOST_NAMED]) + more
 
@@ -31,6 +32,7 @@ class Action(ActionBase):
     argument_spec: dict[str, Result]
 
     def act(self, args: Result, task_vars: Result) -> Result:
+        """Do the task with its checked arguments, and return its result."""
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: Result | None = None) -> Result:
@@ -46,8 +48,14 @@ class Action(ActionBase):
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
 
+    def connection_takes_input(self) -> bool:
+        """Say whether a command of this task can get its data on standard input."""
+        # Other connections keep to modules. Mitogen's, for one, has its own way to be quick.
+        is_plain = type(self._connection).__module__ in PLAIN_CONNECTIONS
+        return is_plain and bool(self._is_pipelining_enabled("new", bool(self._task.async_val)))
+
     def find(self, name: str, fix: str = "give a path on the controller") -> str:
-        """A file or folder on the controller: where `copy` looks, else from the working folder.
+        """Find a file or folder on the controller: where `copy` looks, else from the working one.
 
         The playbooks are in the collection, so nothing of the user's is beside them.
         """
@@ -61,7 +69,7 @@ class Action(ActionBase):
     def send(self, path: str, name: str) -> str:
         """Copy a file to the host for this task only, and return its path there."""
         folder = self._connection._shell.tmpdir or self._make_tmp_path()
-        there = str(self._connection._shell.join_path(folder, name))
-        self._transfer_file(path, there)
-        self._fixup_perms2((folder, there))
-        return there
+        remote_path = str(self._connection._shell.join_path(folder, name))
+        self._transfer_file(path, remote_path)
+        self._fixup_perms2((folder, remote_path))
+        return remote_path

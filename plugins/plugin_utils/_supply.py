@@ -7,13 +7,20 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..module_utils._host import digest_of
-from ._action import Action, Result
+from ..module_utils._supplies import OPTIONS
+from ._action import Result
+from ._installer import InstallerAction
 
 
-class Supplier(Action):
+class Supplier(InstallerAction):
+    _supports_async = False
+    module = "decaf.gpu.supply"
+    installer = "_supplies"
+
     def run_supply(self, task_vars: Result, **options: object) -> Result:
         """Run module supply on the host."""
-        return dict(self._execute_module("decaf.gpu.supply", options, task_vars=task_vars))
+        defaults = {name: option.get("default") for name, option in OPTIONS.items()}
+        return self.run_installer({**defaults, **options}, task_vars)
 
     def deliver(
         self,
@@ -30,5 +37,5 @@ class Supplier(Action):
         if not stale or self._task.check_mode:
             listing = "".join(f"{name}\n" for name in stale)
             return {"changed": bool(stale), "diff": {"before": "", "after": listing}}
-        sent = {name: self.send(str(sources[name]), sources[name].name) for name in stale}
+        sent = {name: self.attach(sources[name], sources[name].name) for name in stale}
         return self.run_supply(task_vars, sent=sent, **options)

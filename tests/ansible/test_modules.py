@@ -284,7 +284,7 @@ def test_the_docs_match_the_argument_specs(fleet, monkeypatch):
         keys = ("type", "required", "default", "choices", "elements")
         return {name: {key: option.get(key) for key in keys} for name, option in options.items()}
 
-    monkeypatch.setattr("plugins.module_utils._host.Module", capture)
+    monkeypatch.setattr("plugins.module_utils._module.Module", capture)
     for name in MODULES:
         if (REPO / f"plugins/action/{name}.py").exists():
             spec = importlib.import_module(f"plugins.action.{name}").ActionModule.argument_spec

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import struct
 import sys
 import tarfile
 import tempfile
@@ -72,9 +73,24 @@ def _download(requirements: Requirements, machine: str, cache_folder: Path) -> P
 def _unpack_wheel(path: Path, lib: Path) -> None:
     with zipfile.ZipFile(path) as wheel:
         for name in wheel.namelist():
-            # Without the extensions for one Python version, the rest serves every version.
-            if ".cpython-" not in name or name.startswith("yaml/"):
+            if ".cpython-" not in name:
                 wheel.extract(name, lib)
+            elif name.startswith("yaml/"):  # The other packages do without their extensions.
+                (lib / "yaml").mkdir(exist_ok=True)
+                (lib / name).write_bytes(_stripped(wheel.read(name)))
+
+
+def _stripped(library: bytes) -> bytes:
+    """Cut a 64-bit ELF library down to what the loader maps. Debug data is most of PyYAML's."""
+    table_offset, entry_size, entries = struct.unpack_from("<32xQ14xHH", library)
+    end = table_offset + entries * entry_size
+    for index in range(entries):
+        offset, size = struct.unpack_from("<8xQ16xQ", library, table_offset + index * entry_size)
+        end = max(end, offset + size)
+    stripped = bytearray(library[:end])
+    struct.pack_into("<Q", stripped, 40, 0)  # e_shoff: there are no section headers.
+    struct.pack_into("<HH", stripped, 60, 0, 0)  # e_shnum and e_shstrndx
+    return bytes(stripped)
 
 
 def _unpack_sdnotify(path: Path, lib: Path) -> None:
