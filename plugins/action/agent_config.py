@@ -4,10 +4,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..module_utils._host import CONFIG_FOLDER, ROOT_OPTION, ManagedHost, TaskError
 from ..plugin_utils._action import Action, Result
-from ..plugin_utils._agent import environment_of, failing_plainly, topology_in
+from ..plugin_utils._agent_flags import environment_of
 from ..plugin_utils._definitions import checked_definitions
+from ..plugin_utils._topology import read_topology
 
 # isort: split
 from decaf_model.base import document
@@ -38,54 +41,37 @@ class ActionModule(Action):
     }
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        host = ManagedHost(args["root"])
-        usual = {"imex-provided-dir": host.path("/opt/mokka/imex"), "host-fs": host.root}
-        own = {
-            "host-root": host.root,
-            "config": host.path(f"{CONFIG_FOLDER}/config.yaml"),
-            "topology": host.path(f"{CONFIG_FOLDER}/topology.yaml"),
-            "staged-driver": host.path(f"{CONFIG_FOLDER}/staged-driver"),
-            "faults": host.path(f"{CONFIG_FOLDER}/faults.yaml"),
-        }
-        if str(args["flags"].get("ib-mode", "off")).lower() != "off":
-            own["ib-peers"] = host.path(f"{CONFIG_FOLDER}/ib-fabric.yaml")
-            own["ib-secret-file"] = host.path(f"{CONFIG_FOLDER}/ib-secret")
-        for flag in args["flags"]:
-            if flag.lstrip("-").replace("_", "-") in own:
-                raise TaskError(f"node_agent_flags: the role sets {flag} itself; leave it out")
-        settings = {
-            "NODE_NAME": args["node_name"],
-            **environment_of({**usual, **args["flags"], **own}),
-        }
-        with failing_plainly():
-            merged = self._merged(args)
-            resolve(merged, HostFacts.from_environment(settings, 1), args["profile"])
-            staged = self._staged(args["staged_driver_version"])
-        rendered = {"profile": document.dump(merged), "staged_driver": staged, "unit": args["unit"]}
+        flags = _all_flags(ManagedHost(args["root"]), args["flags"])
+        settings = {"NODE_NAME": args["node_name"], **environment_of(flags)}
+        merged = self._merged_profile(args)
+        resolve(merged, HostFacts.from_environment(settings, 1), args["profile"])
+        staged_driver = _staged_driver_text(args["staged_driver_version"])
         faults = checked_definitions(
             self, args["fault_definitions"], "node_agent_fault_definitions"
         )
-        rendered["faults"] = document.dump(faults) if faults else None
+        result = {
+            "changed": False,
+            "profile": document.dump(merged),
+            "staged_driver": staged_driver,
+            "faults": document.dump(faults) if faults else None,
+            "unit": args["unit"],
+            "settings": settings,
+        }
         if args["topology"]:
-            rendered["topology"] = topology_in(self.find(args["topology"]), self._display.warning)
-        return {"changed": False, **rendered, "settings": settings}
+            result["topology"] = read_topology(self.find(args["topology"]), self._display.warning)
+        return result
 
-    def _staged(self, given: object) -> str | None:
-        if given in (None, ""):
-            return None
-        name = "staged_driver_version"
-        return f"{formats.DRIVER_VERSION.read(document.wrap(given), name, Reader())}\n"
-
-    def _merged(self, args: Result) -> Tree:
-        warn, lenient = self._display.warning, args["ignore_unknown_keys"]
+    def _merged_profile(self, args: Result) -> Tree:
+        """Return the profile under the overlay, the GPU count and the driver's version."""
+        warn = self._display.warning
+        lenient = args["ignore_unknown_keys"]
         name = args["profile"]
         if not profile.is_builtin(name):
             names = ", ".join(profile.builtin_names())
             name = self.find(name, f"give a profile's path on the controller, or one of {names}")
         _refuse_short_numbers(args["overlay"], "node_agent_profile_overlay")
-        overlay = formats.PROFILE.read(
-            document.wrap(args["overlay"]), "", Reader("the overlay", warn if lenient else None)
-        )
+        reader = Reader("the overlay", warn if lenient else None)
+        overlay = formats.PROFILE.read(document.wrap(args["overlay"]), "", reader)
         if "extends" in overlay:
             raise TaskError("the overlay: extends belongs in a profile; name that as the profile")
         for key, path, kind in (
@@ -97,8 +83,38 @@ class ActionModule(Action):
         return profile.overlay(profile.load(name, warn, lenient=lenient), overlay)
 
 
+def _all_flags(host: ManagedHost, user_flags: Mapping[str, object]) -> dict[str, object]:
+    """Return the user's flags, with defaults under the node's root and those that the role sets."""
+    defaults = {"imex-provided-dir": host.path("/opt/mokka/imex"), "host-fs": host.root}
+    config_folder = host.path(CONFIG_FOLDER)
+    role_flags = {
+        "host-root": host.root,
+        "config": f"{config_folder}/config.yaml",
+        "topology": f"{config_folder}/topology.yaml",
+        "staged-driver": f"{config_folder}/staged-driver",
+        "faults": f"{config_folder}/faults.yaml",
+    }
+    if str(user_flags.get("ib-mode", "off")).lower() != "off":
+        role_flags["ib-peers"] = f"{config_folder}/ib-fabric.yaml"
+        role_flags["ib-secret-file"] = f"{config_folder}/ib-secret"
+    for flag in user_flags:
+        if flag.lstrip("-").replace("_", "-") in role_flags:
+            raise TaskError(f"node_agent_flags: the role sets {flag} itself; leave it out")
+    return {**defaults, **user_flags, **role_flags}
+
+
+def _staged_driver_text(version: object) -> str | None:
+    if version in (None, ""):
+        return None
+    checked = formats.DRIVER_VERSION.read(document.wrap(version), "staged_driver_version", Reader())
+    return f"{checked}\n"
+
+
 def _refuse_short_numbers(value: object, path: str) -> None:
-    """Ansible has read 0123 as the octal 83 by now. A serial of 13 digits cannot have been one."""
+    """Fail on a serial that Ansible has read as a number, as 0123 is the octal 83 by now.
+
+    One of 13 digits cannot have been octal.
+    """
     if isinstance(value, dict):
         for key, inner in value.items():
             _refuse_short_numbers(inner, f"{path}.{key}")

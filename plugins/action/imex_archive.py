@@ -15,7 +15,7 @@ from ..module_utils._host import (
     digest_of,
 )
 from ..plugin_utils._action import Result
-from ..plugin_utils._agent import environment_of
+from ..plugin_utils._agent_flags import environment_of
 from ..plugin_utils._supply import Supplier
 
 # isort: split

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..module_utils._host import ROOT_OPTION, STATE_OPTION, ManagedHost
 from ..plugin_utils._action import Result
-from ..plugin_utils._agent import environment_of
+from ..plugin_utils._agent_flags import environment_of
 from ..plugin_utils._supply import Supplier
 
 # isort: split

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._host import TaskError
 from ..plugin_utils._action import Action, Result
-from ..plugin_utils._agent import failing_plainly, topology_in, topology_of
+from ..plugin_utils._topology import read_topology, topology_text
 
 # isort: split
 from decaf_model.base import document
@@ -28,22 +29,30 @@ PLACEMENT = (
 )
 
 
+class Domain(NamedTuple):
+    name: str
+    uuid: str
+    nodes_by_clique: dict[str, list[str]]
+
+    def to_json(self) -> dict[str, object]:
+        cliques = [{"id": clique, "nodes": nodes} for clique, nodes in self.nodes_by_clique.items()]
+        return {"name": self.name, "uuid": self.uuid, "cliques": cliques}
+
+
 class ActionModule(Action):
     _requires_connection = False
     argument_spec = {"src": {"type": "str"}}
 
     def act(self, args: Result, task_vars: Result) -> Result:
         self._refuse_play_variables(task_vars)
-        hosts = {name: task_vars["hostvars"][name] for name in sorted(task_vars["hostvars"])}
-        with failing_plainly():
-            nodes = [_ib_node(*x) for x in hosts.items() if _has_infiniband(x[1])]
-            members = fabric.read(document.wrap({"nodes": nodes}), "the inventory's InfiniBand")
+        inventory = {host: task_vars["hostvars"][host] for host in sorted(task_vars["hostvars"])}
+        infiniband = _fabric_text(inventory)
         if args["src"]:
-            text = topology_in(self.find(args["src"]), self._display.warning)
+            text = read_topology(self.find(args["src"]), self._display.warning)
         else:
-            built = document.wrap({"version": 1, "domains": _domains(hosts)})
-            text = topology_of(built, "the inventory's topology")
-        infiniband = document.dump({"version": 1, "nodes": list(members.values())})
+            domains = [domain.to_json() for domain in _domains(inventory)]
+            built = document.wrap({"version": 1, "domains": domains})
+            text = topology_text(built, "the inventory's topology")
         return {"changed": False, "text": text, "infiniband": infiniband}
 
     def _refuse_play_variables(self, task_vars: Result) -> None:
@@ -64,17 +73,23 @@ def _as_text(value: object) -> str:
     return "" if value is None or value is False or value == "off" else str(value)
 
 
-def _has_infiniband(own: Result) -> bool:
-    return str(own.get("node_agent_ib_mode") or "off").lower() != "off"
+def _fabric_text(inventory: Mapping[str, Result]) -> str:
+    """Return the fabric document, which lists every host that has InfiniBand."""
+    nodes = []
+    for host, variables in inventory.items():
+        if str(variables.get("node_agent_ib_mode") or "off").lower() != "off":
+            nodes.append(_fabric_node(host, variables))
+    members = fabric.read(document.wrap({"nodes": nodes}), "the inventory's InfiniBand")
+    return document.dump({"version": 1, "nodes": list(members.values())})
 
 
-def _ib_node(host: str, own: Result) -> Result:
+def _fabric_node(host: str, variables: Result) -> dict[str, object]:
     return {
-        "name": own.get("node_agent_node_name", host),
-        "address": own.get("node_agent_ib_address") or own.get("ansible_host", host),
-        "port": own.get("node_agent_ib_port"),
-        "slot": own.get("node_agent_ib_slot") or None,
-        "relay": None if _has_relay(own) else False,
+        "name": variables.get("node_agent_node_name", host),
+        "address": variables.get("node_agent_ib_address") or variables.get("ansible_host", host),
+        "port": variables.get("node_agent_ib_port"),
+        "slot": variables.get("node_agent_ib_slot") or None,
+        "relay": None if _has_relay(variables) else False,
     }
 
 
@@ -83,27 +98,23 @@ def _has_relay(variables: Result) -> bool:
     return bool(boolean(variables.get("node_agent_ib_fabric", is_full), strict=False))
 
 
-def _domains(hostvars: Mapping[str, Result]) -> list[Result]:
-    uuids: dict[str, str] = {}
-    nodes: dict[str, dict[str, list[str]]] = {}
-    for host, own in hostvars.items():
-        name, clique = own.get("node_agent_domain"), own.get("node_agent_clique")
-        if name in (None, ""):
+def _domains(inventory: Mapping[str, Result]) -> list[Domain]:
+    """Group the hosts into NVLink domains and their cliques."""
+    domains: dict[str, Domain] = {}
+    for host, variables in inventory.items():
+        clique = variables.get("node_agent_clique")
+        if variables.get("node_agent_domain") in (None, ""):
             if clique not in (None, ""):
                 raise TaskError(f"{host} has node_agent_clique but no node_agent_domain; set both")
             continue
-        chosen = str(own.get("node_agent_domain_uuid") or uuid.uuid5(uuid.NAMESPACE_DNS, f"{name}"))
-        if uuids.setdefault(f"{name}", chosen) != chosen:
+        name = f"{variables['node_agent_domain']}"
+        default_uuid = uuid.uuid5(uuid.NAMESPACE_DNS, name)
+        domain_uuid = str(variables.get("node_agent_domain_uuid") or default_uuid)
+        domain = domains.setdefault(name, Domain(name, domain_uuid, {}))
+        if domain.uuid != domain_uuid:
             raise TaskError(
                 f"{host} gives domain {name} another node_agent_domain_uuid than others do"
             )
-        members = nodes.setdefault(f"{name}", {}).setdefault(f"{clique or 0}", [])
-        members.append(own.get("node_agent_node_name", host))
-    return [
-        {
-            "name": name,
-            "uuid": uuids[name],
-            "cliques": [{"id": n, "nodes": x} for n, x in cliques.items()],
-        }
-        for name, cliques in nodes.items()
-    ]
+        nodes = domain.nodes_by_clique.setdefault(f"{clique or 0}", [])
+        nodes.append(variables.get("node_agent_node_name", host))
+    return list(domains.values())

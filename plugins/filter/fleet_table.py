@@ -35,9 +35,12 @@ from typing import Any
 from ..plugin_utils._source import make_importable
 
 
-def _fault(gpu: Mapping[str, Any]) -> str:
+def _describe_gpu(gpu: Mapping[str, Any]) -> str:
+    """Return what is wrong with a GPU, or is overridden on it."""
     named = gpu.get("faults", [])
-    parts = [f"{', '.join(named)} (needs {gpu['cure']})"] if named else []
+    parts = []
+    if named:
+        parts.append(f"{', '.join(named)} (needs {gpu['cure']})")
     if gpu["failure"] == "healthy":
         parts += [key for key in gpu["overridden"] if key != "failure"]
     elif not named or "failure" in gpu["overridden"]:
@@ -45,24 +48,43 @@ def _fault(gpu: Mapping[str, Any]) -> str:
     return ", ".join(parts)
 
 
+def _describe_faults(info: Mapping[str, Any]) -> str:
+    """Return a node's faults, with like GPUs together, and its agent's problems."""
+    indexes_by_description: dict[str, list[str]] = {}
+    for gpu in info["gpus"]:
+        description = _describe_gpu(gpu)
+        if description:
+            indexes_by_description.setdefault(description, []).append(str(gpu["index"]))
+    parts = []
+    for description, indexes in indexes_by_description.items():
+        parts.append(f"GPU {','.join(indexes)}: {description}")
+    waiting = [timer for timer in info.get("timers", ()) if timer["starts_in"] is not None]
+    if waiting:
+        parts.append(f"{len(waiting)} to come")
+    parts += info["agent"]["problems"]
+    return "; ".join(parts) or "none"
+
+
+def _agent_state(info: Mapping[str, Any]) -> str:
+    if not info["installed"]:
+        return "not installed"
+    if info["agent"]["ready"]:
+        return "ready"
+    return "not ready" if info["agent"]["running"] else "stopped"
+
+
 def _row(host: str, info: Mapping[str, Any]) -> dict[str, object]:
+    """Return the table's row for what node_info returned."""
     if "agent" not in info:
         state = "unreachable" if info.get("unreachable") else "unknown"
-        return {"host": host, "agent": state, **dict.fromkeys(("gpus", "driver", "faults"))}
-    agent, gpus = info["agent"], info["gpus"]
-    state = "ready" if agent["ready"] else "not ready" if agent["running"] else "stopped"
-    indexes: dict[str, list[str]] = {}
-    for gpu in gpus:
-        indexes.setdefault(_fault(gpu), []).append(str(gpu["index"]))
-    faults = [f"GPU {','.join(found)}: {fault}" for fault, found in indexes.items() if fault]
-    if waiting := sum(timer["starts_in"] is not None for timer in info.get("timers", ())):
-        faults.append(f"{waiting} to come")
+        return {"host": host, "agent": state, "gpus": None, "driver": None, "faults": None}
+    gpus = info["gpus"]
     return {
         "host": host,
-        "agent": state if info["installed"] else "not installed",
+        "agent": _agent_state(info),
         "gpus": f"{len(gpus)} x {gpus[0]['name']}" if gpus else None,
         "driver": info.get("driver_version"),
-        "faults": "; ".join([*faults, *agent["problems"]]) or "none",
+        "faults": _describe_faults(info),
     }
 
 

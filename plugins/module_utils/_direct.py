@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import sys
 
 from ._host import ManagedHost, Result, TaskError, message_for
 
@@ -36,4 +37,4 @@ def main() -> None:
         result = {"failed": True, "changed": False, "msg": message_for(error)}
     if task.warnings:
         result["warnings"] = task.warnings
-    print(f"\n{json.dumps(result)}")
+    sys.stdout.write(f"\n{json.dumps(result)}\n")

@@ -70,7 +70,7 @@ from ..module_utils._module import run_module
 
 def converge(module: AnsibleModule, host: ManagedHost) -> Result:
     present = module.params["state"] == "present"
-    words = "mig", _ctl.gpu_flag(module), "--instances=-" if present else "--disable"
+    words = ["mig", _ctl.gpu_flag(module), "--instances=-" if present else "--disable"]
     return _ctl.change(module, host, *words, data=module.params["instances"], adds=present)
 
 

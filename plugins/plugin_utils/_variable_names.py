@@ -26,9 +26,9 @@ def refuse_misspelt(scopes: Collection[Result], read: Collection[str]) -> None:
         matches = _misspelling.meant_by(name, read)
         if matches:
             suspects[name] = matches[0]
-    own = _misspelling.used_by_user(scopes) if suspects else set()
+    users_names = _misspelling.used_by_user(scopes) if suspects else set()
     for name, meant in suspects.items():
-        if name not in own:
+        if name not in users_names:
             raise TaskError(f"{name} is no variable of Decaf's; write {meant}, or {IF_YOURS}")
 
 
@@ -43,9 +43,9 @@ def refuse_unused(scopes: Collection[Result], playbooks: Collection[str]) -> Non
         mistake = _why_unused(name, playbooks, defined)
         if mistake:
             mistakes[name] = mistake
-    own = _misspelling.used_by_user(scopes) if mistakes else set()
+    users_names = _misspelling.used_by_user(scopes) if mistakes else set()
     for name, mistake in mistakes.items():
-        if name not in own:
+        if name not in users_names:
             raise TaskError(mistake)
 
 

@@ -96,6 +96,26 @@ def test_a_converged_host_gets_one_visit_and_any_drift_gets_the_rest(tmp_path):
         fleet.play("uninstall")
 
 
+def test_modules_and_direct_runs_leave_the_same_node(fleet):
+    fleet.environment["ANSIBLE_PIPELINING"] = "false"
+    results = remote_tasks(fleet.play("site"))
+    assert ["invocation" in result for result in results] == [True, True, True]
+    fleet.environment["ANSIBLE_PIPELINING"] = "true"
+    results = remote_tasks(fleet.play("site"))
+    assert [(result["converged"], "invocation" in result) for result in results] == [(True, False)]
+
+
+def test_the_ctl_has_no_bytecode_left_to_write_after_site(fleet):
+    """Only the owner could write it, so other users would compile it at every call."""
+    fleet.play("site")
+    root = fleet.folder / "one"
+    compiled = set((root / "opt/decaf/current/lib").rglob("*.pyc"))
+    for words in ("status", "--help", "history", "fault list", "fault add --gpu 0 overheat"):
+        run(root / "usr/local/bin/nvml-mock-ctl", *words.split())
+    assert compiled
+    assert set((root / "opt/decaf/current/lib").rglob("*.pyc")) == compiled
+
+
 def stop(status):
     os.kill(json.loads(status.read_text())["pid"], signal.SIGTERM)
     eventually(lambda: not status.exists())

@@ -10,6 +10,7 @@ from support.tools import BIN, REPO, download, run
 
 def remote_tasks(results):
     local = (
+        "ansible.builtin.include_tasks",
         "ansible.builtin.validate_argument_spec",
         "decaf.gpu.agent_config",
         "decaf.gpu.topology",
