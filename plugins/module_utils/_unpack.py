@@ -21,7 +21,13 @@ from ._release import CHECKSUMS, PYTHON
 MAX_BYTES = 256 << 20
 # Other users cannot write bytecode here, so the ctl's own is written in advance. Python compiles
 # the rest when root first imports it: the libraries in the trial run, and the agent as it starts.
-PRECOMPILED = ("decaf_ctl/*.py", "decaf_model/**/*.py", "decaf_processes/*.py")
+PRECOMPILED = (
+    "decaf_ctl/*.py",
+    "decaf_model/**/*.py",
+    "decaf_processes/*.py",
+    "click/_textwrap.py",
+    "click/shell_completion.py",
+)
 TRIAL_ARGUMENTS = ("exec", "--profile=t4", "--gpus=1", "--expose=none", "--", "nvidia-smi", "-L")
 
 
