@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterable
@@ -118,7 +119,7 @@ def missing_folders(paths: Iterable[str]) -> list[str]:
 
 
 def write(path: str, data: bytes, mode: int, *, keep_owner: bool = False) -> None:
-    """Replace a file at once. With `keep_owner`, it keeps its owner and its SELinux label."""
+    """Replace a file at once. With `keep_owner`, it keeps its owner, label and attributes."""
     partial = partial_of(path)
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
     try:
@@ -136,8 +137,15 @@ def _copy_ownership(source: str, descriptor: int) -> None:
     status = os.stat(source)
     with contextlib.suppress(PermissionError):  # Only root may give a file away.
         os.fchown(descriptor, status.st_uid, status.st_gid)
-    with contextlib.suppress(OSError):  # The file has no label, or its file system keeps none.
-        os.setxattr(descriptor, "security.selinux", os.getxattr(source, "security.selinux"))
+    try:
+        names = os.listxattr(source)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return
+    for name in names:
+        with contextlib.suppress(PermissionError):
+            os.setxattr(descriptor, name, os.getxattr(source, name))
 
 
 def remove_empty(folders: Iterable[str]) -> None:

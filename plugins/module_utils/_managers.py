@@ -97,10 +97,16 @@ class Systemd:
         return os.path.exists(f"/etc/systemd/system/multi-user.target.wants/{UNIT}")
 
     def enable(self) -> None:
-        """Enable the unit. A refresh has to follow."""
-        result = run_command("systemctl", "enable", "--no-reload", UNIT)
+        """Enable the unit. With --root that only makes the link, and calls for no reload."""
+        result = run_command("systemctl", "--root=/", "enable", UNIT)
         if result.returncode:
             raise TaskError(f"cannot enable {UNIT}: {result.stderr.strip()}")
+
+    def _is_up_to_date_and_stopped(self) -> bool:
+        expected = {"LoadState=loaded", "NeedDaemonReload=no", "ActiveState=inactive"}
+        names = "LoadState,NeedDaemonReload,ActiveState"
+        result = run_command("systemctl", "show", f"--property={names}", UNIT)
+        return set(result.stdout.split()) == expected
 
     def _main_pid(self) -> int:
         result = run_command("systemctl", "show", "--property=MainPID", "--value", UNIT)
@@ -108,6 +114,8 @@ class Systemd:
 
     def hand_over(self) -> None:
         """End the agent. In half a second systemd starts the next, on the files of that time."""
+        if self._is_up_to_date_and_stopped():
+            return  # systemd reads a new unit by itself, and a reload costs as much as the agent.
         self.refresh()
         pid = self._main_pid()
         if pid:

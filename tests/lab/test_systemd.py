@@ -21,6 +21,8 @@ def fleet(lab, tmp_path):
 
 
 def test_an_unchanged_rollout_restarts_nothing(fleet, shell):
+    assert shell("systemctl is-enabled node-agent") == "enabled"
+    assert shell("systemctl show --value --property=NeedDaemonReload node-agent") == "no"
     assert len(remote_tasks(fleet.first)) <= 20
     assert len(remote_tasks(fleet.play("site"))) == 1
     assert shell("nvidia-smi -i 0 >/dev/null; echo $?") == "15"
