@@ -39,12 +39,16 @@ def load(node, profile):
     )
 
 
-def break_each(node):
+def break_each(node, profile):
     """Give each GPU but the first its own fault, and return the faults by GPU."""
+    faults = {}
     for gpu, name in enumerate(ON_A_GPU, 1):
+        if (profile, name) == ("gb200", "nvswitch-sxid"):  # Blackwell cannot have it.
+            continue
         flags = ["--count=3"] if name == "gsp-timeout" else []
         node.do(f"fault add --gpu {gpu} {name}", *flags)
-    return dict(enumerate(ON_A_GPU, 1))
+        faults[gpu] = name
+    return faults
 
 
 def evaluate(folder, exporter, before, after, faults, rates=()):
@@ -115,7 +119,7 @@ def test_dcgm_exporter_s_names(node, nvml, tmp_path, profile):
     read = re.findall(r"DCGM_\w+", str(rules_of("dcgm-exporter")))
     assert {*listed} == {*read} == {name.partition("{")[0] for name in before} - {"up"}
 
-    faults = break_each(node)
+    faults = break_each(node, profile)
     began = time.monotonic()
     early = exporter.scrape()
     time.sleep(1)
@@ -164,7 +168,7 @@ def test_nvitop_exporter(node, tmp_path):
     environment = {**node.environment, "PYTHONPATH": str(clients.python_clients())}
     with servers.running(sys.executable, "-m", "nvitop_exporter", *flags, env=environment):
         before = after_a_whole_pass()
-        faults = break_each(node)
+        faults = break_each(node, "h100")
         after = after_a_whole_pass()
     evaluate(tmp_path, "nvitop-exporter", before, after, faults)
     assert_unmoved("nvitop-exporter", "index", before, after, faults)

@@ -3,7 +3,6 @@
 import tomlkit
 from hypothesis import strategies as st
 
-from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.simulators.containerd import config
 from support.generated import for_all
 from support.tools import REPO, run
@@ -25,13 +24,17 @@ def test_the_environment_file(tmp_path, monkeypatch):
     law()
 
 
-def test_containerd_s_files(tmp_path):
+def test_containerd_s_files():
+    runtimes = {"default_runtime_name": "runc", "runtimes": {"runc": {}}}
+    dump = {"plugins": {config.OLD_CRI: {"containerd": runtimes}}}
+
     @for_all(30, 1000, TEXT)
     def law(text):
         paths = config.Paths("/etc/config.toml", f"/etc/{text}/50-mokka.toml")
-        plan = config.plan(HostRoot(str(tmp_path)), paths, "version = 2\n", (1, 7), f"/{text}")
-        assert tomlkit.parse(plan.main) == {"version": 2, "imports": [paths.drop_in]}
-        nri = tomlkit.parse(plan.drop_in)["plugins"][config.NRI]
+        main = config.MainFile("version = 2\n", paths, (1, 7))
+        assert tomlkit.parse(main.with_import) == {"version": 2, "imports": [paths.drop_in]}
+        drop_in = config.Goal(dump, f"/{text}").drop_in(main.version)
+        nri = tomlkit.parse(drop_in)["plugins"][config.NRI]
         assert nri == {"disable": False, "socket_path": f"/{text}"}
 
     law()
