@@ -50,7 +50,9 @@ def test_from_a_file_to_its_score(fleet):
     eventually(lambda: len(node.do("history --campaign drill")["faults"]) == 2)
     fired = time.time()
     history = node.do("history")
-    assert sorted((x["gpu"], x["fault"], x.get("cure", "")) for x in history["faults"]) == [
+    assert sorted(
+        (episode["gpu"], episode["fault"], episode.get("cure", "")) for episode in history["faults"]
+    ) == [
         (0, "inline", ""),
         (1, "xid", ""),
         (2, "carried", "replacement"),

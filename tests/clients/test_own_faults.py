@@ -46,7 +46,8 @@ def test_every_built_in_fault_can_be_shown_renamed_and_defined(node):
         shown = yaml.safe_load(node.attempt("fault show", name).out)
         assert shown["name"] == name
         define(node, {**shown, "name": f"my-{name}"})
-        original, copy = (node.do("fault show", x)["definition"] for x in (name, f"my-{name}"))
+        original = node.do("fault show", name)["definition"]
+        copy = node.do("fault show", f"my-{name}")["definition"]
         assert copy == {**original, "name": f"my-{name}"}
         assert not define(node, node.attempt(f"fault show my-{name}").out)["changed"]
     assert len(node.do("fault list")["faults"]) == 68
@@ -54,7 +55,8 @@ def test_every_built_in_fault_can_be_shown_renamed_and_defined(node):
 
 @pytest.mark.parametrize("name", ["double-bit-ecc", "overheat", "nvlink-down", "missing-gpu"])
 def test_a_copy_does_what_its_original_does(node, name):
-    api, seen = GpuNode(node.config), []
+    api = GpuNode(node.config)
+    seen = []
     api.define_fault({**api.show_fault(name), "name": "copy"})
     for played in (name, "copy"):
         api.add_fault(played, 0)
@@ -88,9 +90,16 @@ def test_it_outlasts_its_definition_a_reboot_and_the_state_file(node):
 
     node.do("fault remove --gpu all loose-cable")
     history = node.do("history")
-    digests = {x["gpu"]: x["definition"] for x in history["faults"] if "definition" in x}
+    digests = {
+        episode["gpu"]: episode["definition"]
+        for episode in history["faults"]
+        if "definition" in episode
+    }
     readings = [history["definitions"][digests[n]]["readings"] for n in (0, 1)]
-    assert [x["clocks.sm_current"] for x in readings] == [{"percent": 40}, {"percent": 10}]
+    assert [reading["clocks.sm_current"] for reading in readings] == [
+        {"percent": 40},
+        {"percent": 10},
+    ]
 
 
 def test_a_definition_outlasts_reset_and_an_upgrade(node, monkeypatch):
@@ -122,8 +131,10 @@ def test_each_journal_file_has_each_definition_once(node, monkeypatch):
         api.remove_fault("overheat")
     for name in ("journal.jsonl", "journal.jsonl.1"):
         records = [json.loads(line) for line in (node.folder / name).read_text().splitlines()]
-        defined = [x["definition"] for x in records if "defines" in x]
-        assert sorted(defined) == sorted({x["definition"] for x in records if "definition" in x})
+        defined = [record["definition"] for record in records if "defines" in record]
+        assert sorted(defined) == sorted(
+            {record["definition"] for record in records if "definition" in record}
+        )
     for old in node.folder.glob("journal.jsonl.*"):
         old.unlink()
     node.state.unlink()
@@ -151,7 +162,10 @@ def test_a_link_fails_in_stages_and_spreads_to_its_peers(node, nvml, later):
     node.do("gpu-reset --gpu 0")
     assert (link_states(nvml, 0), link_states(nvml, 3)) == ([], [])
     (episode,) = node.do("history")["faults"]
-    assert (episode["peers"], [x["stage"] for x in episode["stages"]]) == ([*range(1, 8)], [1])
+    assert (episode["peers"], [stage["stage"] for stage in episode["stages"]]) == (
+        [*range(1, 8)],
+        [1],
+    )
 
 
 def test_without_switches_only_the_gpu_at_the_far_end_is_a_peer(node, nvml):
@@ -159,7 +173,7 @@ def test_without_switches_only_the_gpu_at_the_far_end_is_a_peer(node, nvml):
     peers = {"gpus": "nvlink", "errors": {"nvlink_down": True}}
     define(node, {"name": "own", "affects": "nvlink", "cure": "restart", "peers": peers})
     node.do("fault add --gpu 0 own --link 2")
-    assert [x["index"] for x in node.do("status")["gpus"] if x["affected_by"]] == [1]
+    assert [status["index"] for status in node.do("status")["gpus"] if status["affected_by"]] == [1]
     assert not nvml.nvmlDeviceGetNvLinkState(nvml.nvmlDeviceGetHandleByIndex(1), 2)
 
 
@@ -181,7 +195,8 @@ def test_a_later_stage_counts_and_asks_again_after_a_reset_that_did_not_cure(nod
 
     stages = [{"after": "1m", **stage(7), "recovery_action": "node_reboot"}]
     define(node, {"name": "own", "cure": "restart", **stage(100), "stages": stages})
-    fields, seen = "ecc.errors.corrected.volatile.total,gpu_recovery_action", []
+    fields = "ecc.errors.corrected.volatile.total,gpu_recovery_action"
+    seen = []
     node.do("fault add --gpu 0 own")
     for _ in range(2):
         seen.append(node.query(fields))
@@ -263,12 +278,12 @@ MISTAKES = [
 
 def test_a_mistake_is_named_and_changes_nothing(node):
     good = write(node, CABLE, "good.yaml")
-    for keys, said in MISTAKES:
+    for keys, message in MISTAKES:
         path = write(node, f"{{name: own, cure: gpu-reset, {keys}}}")
         outcome = node.attempt("fault define", good, path)
         assert (outcome.code, outcome.err.count("\n")) == (1, 1), keys
         assert f"{path}:1: " in outcome.err
-        assert said in outcome.err
+        assert message in outcome.err
     for name in ("Overheat", "xid"):
         path = write(node, CABLE.replace("loose-cable", name))
         assert ":2: name: " in node.attempt("fault define", path).err
@@ -282,7 +297,7 @@ def test_a_mistake_is_named_and_changes_nothing(node):
 
 def test_the_definitions_in_force_have_a_limit(node):
     large = [{"name": f"f{n}", "cure": "none", "log": ["a" * 790] * 20} for n in range(33)]
-    changes = [{"command": "fault", "gpu": 0, "name": x["name"]} for x in large]
+    changes = [{"command": "fault", "gpu": 0, "name": definition["name"]} for definition in large]
     batch = write(node, {"definitions": large, "changes": changes})
     assert "512 KiB together" in node.attempt("apply", batch).err
     node.do("apply", write(node, {"definitions": large, "changes": changes[:-1]}))
@@ -325,17 +340,20 @@ def test_a_raised_cure_is_enough_and_a_lesser_one_is_refused(node):
     api.gpu_reset(0)
     assert api.gpus()[0].cure == "restart"
     api.restart()
-    assert [(x.cure, x.ended_by) for x in api.history()] == [("restart", "restart")]
-    for line, said in {
+    assert [(episode.cure, episode.ended_by) for episode in api.history()] == [
+        ("restart", "restart")
+    ]
+    for line, message in {
         "overheat --cure gpu-reset": "overheat needs restart, so it cannot be given a lesser step",
         "fabric-manager-down --cure gpu-reset": "cannot cure a fault of the whole node",
         "overheat --cure replacement --returns-after 1m": "no reset or reboot cures overheat",
     }.items():
-        assert said in node.attempt(f"fault add --gpu 0 {line}").err
+        assert message in node.attempt(f"fault add --gpu 0 {line}").err
 
 
 def test_an_xid_takes_an_address_or_a_uuid_and_its_text(node):
-    uuid, text = gpu_status(node, 1)["uuid"], "pid=7, name=a, {address} <3> 100%"
+    uuid = gpu_status(node, 1)["uuid"]
+    text = "pid=7, name=a, {address} <3> 100%"
     spellings = [uuid, "0000:64:00.0", "00000000:64:00.0", "PCI:0000:64:00", "64:00.0"]
     node.do("process add --gpu 1 --pid 41")
     for gpu in spellings:

@@ -20,7 +20,8 @@ PUMP = {
 
 
 def define(node, definition):
-    (path := node.folder / "fault.json").write_text(json.dumps(definition))
+    path = node.folder / "fault.json"
+    path.write_text(json.dumps(definition))
     node.do("fault define", path)
 
 

@@ -16,18 +16,18 @@ def planned(campaign, fleet):
 
 
 def changes(campaign, fleet):
-    return [(x.host, x.change("")) for x in planned(campaign, fleet).faults]
+    return [(fault.host, fault.change("")) for fault in planned(campaign, fleet).faults]
 
 
 def test_every_fault_and_rates_take_own_faults_and_a_least_cure():
-    each = {"for": "1m", "every": "2m", "cure": "gpu-reset"}
-    campaign = {"definitions": [OWN], "every_fault": each}
-    cures = {x["name"]: x.get("cure") for _, x in changes(campaign, fleet_of(2))}
+    every_fault = {"for": "1m", "every": "2m", "cure": "gpu-reset"}
+    campaign = {"definitions": [OWN], "every_fault": every_fault}
+    cures = {change["name"]: change.get("cure") for _, change in changes(campaign, fleet_of(2))}
     names = ("own", "sm-exception", "overheat", "fabric-manager-down")
     assert [cures[name] for name in names] == [None, "gpu-reset", None, "driver-reload"]
     rates = {"mix": {"own": 1}, "per_1000_node_days": 500, "period": "30d", "within": "1m"}
     campaign = {"definitions": [OWN], "rates": {**rates, "cure": "replacement"}}
-    drawn = {(x["name"], x["cure"]) for _, x in changes(campaign, fleet_of(2))}
+    drawn = {(change["name"], change["cure"]) for _, change in changes(campaign, fleet_of(2))}
     assert drawn == {("own", "replacement")}
 
 
@@ -35,8 +35,8 @@ def test_a_fault_of_the_hosts_goes_only_to_those_that_define_it():
     fleet = fleet_of(3)
     fleet.surveys["gpu-1"].definitions.append(OWN)
     fleet.surveys["gpu-2"].definitions.append({**OWN, "log": ["b"]})
-    each = {"for": "1m", "every": "2m", "only": "own"}
-    assert [host for host, _ in changes({"every_fault": each}, fleet)] == ["gpu-1"]
+    every_fault = {"for": "1m", "every": "2m", "only": "own"}
+    assert [host for host, _ in changes({"every_fault": every_fault}, fleet)] == ["gpu-1"]
     with pytest.raises(DecafError, match="on gpu-0, own is not defined"):
         planned({"steps": [{"fault": "own"}]}, fleet)
 
@@ -59,7 +59,7 @@ def test_a_uuid_picks_its_gpu_and_its_host():
 
 
 @pytest.mark.parametrize(
-    ("campaign", "said"),
+    ("campaign", "message"),
     [
         ({"steps": [{"fault": "hang", "cure": "gpu-reset"}]}, "cannot be given a lesser step"),
         ({"steps": [{"xid": 13, "cure": "restart"}]}, "leave out cure"),
@@ -70,6 +70,6 @@ def test_a_uuid_picks_its_gpu_and_its_host():
         ({"definitions": ["absent.yaml"]}, "there is no file absent.yaml"),
     ],
 )
-def test_a_mistake(campaign, said):
-    with pytest.raises(DecafError, match=said):
+def test_a_mistake(campaign, message):
+    with pytest.raises(DecafError, match=message):
         planned(campaign, fleet_of(1))
