@@ -19,7 +19,8 @@ from decaf_agent.core.staging import Device, Link
 from decaf_agent.service.follower import Follower
 from decaf_agent.simulators import exposure
 from decaf_agent.simulators.devices import all_devices
-from decaf_agent.simulators.infiniband import simulator as infiniband
+from decaf_agent.simulators.infiniband import paths as infiniband
+from decaf_agent.simulators.infiniband.simulator import Infiniband
 from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules
 from decaf_agent.simulators.pci import Pci
@@ -151,7 +152,7 @@ def _serve(folder: str, chosen: agent_settings.AgentSettings, ready: int, lifeli
     def show(node: Node) -> None:
         context = ReconcileContext(node, full_resync=False)
         if adapters:
-            staging.converge(root, infiniband.Infiniband.owns, adapters.staged(context))
+            staging.converge(root, Infiniband.owns, adapters.staged(context))
         if paths:
             paths.show(context)
 

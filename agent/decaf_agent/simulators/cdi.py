@@ -10,7 +10,7 @@ from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Device, Entries, File
 from decaf_agent.simulators import cuda, devices, driver, imex, mig_caps
 from decaf_agent.simulators.containerd import toolkit
-from decaf_agent.simulators.infiniband import simulator as infiniband
+from decaf_agent.simulators.infiniband import paths as infiniband
 from decaf_model.base import document, files, programs
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree

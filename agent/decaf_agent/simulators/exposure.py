@@ -15,7 +15,7 @@ from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, Entry, File, Folder
 from decaf_agent.driver.kernel_modules import MODULE_LIST, host_lines
 from decaf_agent.simulators import devices, kernel_paths, modules
-from decaf_agent.simulators.infiniband import simulator as infiniband
+from decaf_agent.simulators.infiniband import paths as infiniband
 from decaf_agent.simulators.kernel_paths import CLASSES, COVERED_FOLDERS, Mirror
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError

@@ -15,7 +15,7 @@ from decaf_agent.core import mounts
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.staging import Entries, Entry, File, Folder, Link
 from decaf_agent.simulators import machine, modules, pci
-from decaf_agent.simulators.infiniband import simulator as infiniband
+from decaf_agent.simulators.infiniband import paths as infiniband
 from decaf_model.store import DRIVER_ROOT
 
 PROC_DRIVER, PCI, MODULES, CLASSES = "/proc/driver", "/sys/bus/pci", "/sys/module", "/sys/class"

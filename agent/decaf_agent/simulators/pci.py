@@ -8,6 +8,7 @@ from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT, WORK
 from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, Entry, File, Folder, Link, attributes
+from decaf_agent.simulators.pci_adapters import ETHERNET, INFINIBAND, pci_functions
 from decaf_agent.simulators.pci_config import (
     MEMORY,
     REVISION,
@@ -26,7 +27,7 @@ from decaf_model.spec import pcie
 SYS = f"{MOCK_ROOT}/sys"
 BUS = f"{SYS}/bus/pci"
 CONTROLS = f"{WORK}/pci"
-CONTROLLER_3D, OTHER_BRIDGE, INFINIBAND, ETHERNET = 0x030200, 0x068000, 0x020700, 0x020000
+CONTROLLER_3D, OTHER_BRIDGE = 0x030200, 0x068000
 GPU_DRIVER = "nvidia"
 DRIVERS = {
     OTHER_BRIDGE: "nvidia-nvswitch",
@@ -60,8 +61,6 @@ def _functions(context: ReconcileContext) -> Iterator[tuple[Function, RootComple
             context.profile.root_of(gpu.bus_id),
         )
     if context.node.driver.ib_mode != "off":
-        from decaf_agent.simulators.infiniband.ports import pci_functions
-
         yield from pci_functions(context.profile)
     if switch_id := context.profile.switch_device_id:
         link = PcieLink(3, 2)

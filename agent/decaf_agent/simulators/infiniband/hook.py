@@ -12,7 +12,7 @@ import sys
 
 from decaf_agent.core import mounts
 from decaf_agent.core.hostroot import HostRoot
-from decaf_agent.simulators.infiniband.simulator import CLASSES
+from decaf_agent.simulators.infiniband.paths import CLASSES
 from decaf_model.base.errors import DecafError, explain
 
 

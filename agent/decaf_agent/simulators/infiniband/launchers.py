@@ -7,7 +7,7 @@ import shutil
 
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.staging import Copy, Entry, File
-from decaf_agent.simulators.infiniband.simulator import LAUNCHERS, ROOT
+from decaf_agent.simulators.infiniband.paths import LAUNCHERS, ROOT
 from decaf_model.base import native
 
 SOCKET, PRELOAD = f"{ROOT}/run/mad.sock", "libdecaf-umad.so"

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.staging import Entries
 from decaf_agent.simulators.infiniband import launchers, peers, sysfs
-from decaf_agent.simulators.infiniband.ports import Ports, block_of
-from decaf_agent.simulators.infiniband.simulator import PEERS
+from decaf_agent.simulators.infiniband.paths import PEERS
+from decaf_agent.simulators.infiniband.ports import Ports
+from decaf_agent.simulators.pci_adapters import block_of
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.core.staging import File
-from decaf_agent.simulators.infiniband.simulator import PEERS
+from decaf_agent.simulators.infiniband.paths import PEERS
 from decaf_model.base import files
 
 

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from decaf_agent.simulators.pci import ETHERNET, INFINIBAND
-from decaf_agent.simulators.pci_config import Function, Link
+from decaf_agent.simulators.pci_adapters import block_of, device_id_of
 from decaf_model.base.tree import Tree
 from decaf_model.node.definition import Symptoms
 from decaf_model.node.fault import ALL
 from decaf_model.node.node import Node
-from decaf_model.node.profile import Profile, RootComplex
 from decaf_model.spec import formats
 from decaf_model.spec.infiniband import fabric
-from decaf_model.spec.resolve import free_addresses
 from decaf_model.store import read_clock
 
-MELLANOX = 0x15B3
 DOWN, ACTIVE, POLLING, LINK_UP = 1, 4, 2, 5
 FLAP_PERIOD, FLAP_DOWN = 8, 3
 ERRORS_A_SECOND = {"symbol_error": 100, "port_rcv_errors": 10}
@@ -51,29 +47,6 @@ class Port(NamedTuple):
     physical: int
     lanes: int
     gbps: int
-
-
-def block_of(profile: Profile) -> Tree:
-    defaults = {field.path: field.default for field in formats.INFINIBAND}
-    return {**defaults, **profile.document.get("infiniband", {})}
-
-
-def _device_id(block: Tree) -> int:
-    return int(block["hca_type"].removeprefix("MT"))
-
-
-def pci_functions(profile: Profile) -> Iterator[tuple[Function, RootComplex]]:
-    """Each adapter takes the next free bus after its GPU's, under the same root complex."""
-    block, taken = block_of(profile), {*profile.index_by_bus_id, *profile.switches}
-    link = Link({400: 5, 800: 6}.get(block["rate_gbps"], 4), 16)
-    kind = INFINIBAND if block["link_layer"] == "InfiniBand" else ETHERNET
-    for number in range(profile.adapter_count):
-        gpu = profile.gpus[profile.gpu_beside(number)].bus_id
-        address = next(free_addresses(after=gpu, taken=taken))
-        taken.add(address)
-        ids = _device_id(block) << 16 | MELLANOX, MELLANOX
-        function = Function(address, *ids, kind, 0, link, link, {}, adapter=f"mlx5_{number}")
-        yield function, profile.root_of(gpu)
 
 
 class Ports:
@@ -134,7 +107,7 @@ def _port(block: Tree, node: str, number: int, ages: Ages) -> Port:
     return Port(
         fabric.guid(prefix, node, number),
         described.replace("{node_name}", node).encode()[:63].decode(errors="ignore"),
-        _device_id(block),
+        device_id_of(block),
         DOWN if down else formats.PORT_STATE.encode(block["port_state"]),
         POLLING if down else formats.PHYSICAL_STATE.encode(block["phys_state"]),
         1 if any(x.port_degraded for x in ages) else 4,

@@ -7,18 +7,15 @@ import os
 from typing import TYPE_CHECKING
 
 from decaf_agent.core.context import AgentContext, ReconcileContext
-from decaf_agent.core.hostroot import MOCK_ROOT
 from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import COMMANDS_FOLDER, Entries, Link
+from decaf_agent.simulators.infiniband.paths import DEVICES, LAUNCHERS, PEERS, ROOT
 from decaf_model.node.node import DriverSetup
 from decaf_model.node.profile import Profile
 
 if TYPE_CHECKING:
     from decaf_agent.simulators.infiniband.node import InfinibandNode
 
-ROOT = f"{MOCK_ROOT}/ib"
-CLASSES, DEVICES, LAUNCHERS = f"{ROOT}/sys/class", f"{ROOT}/dev/infiniband", f"{ROOT}/bin"
-PEERS = f"{ROOT}/peers.json"
 REAL_DEVICES = "/dev/infiniband"
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from decaf_agent.core.staging import Entry, File, Link, attributes
 from decaf_agent.simulators import pci
-from decaf_agent.simulators.infiniband.ports import Port, Ports, block_of, pci_functions
-from decaf_agent.simulators.infiniband.simulator import CLASSES, DEVICES
+from decaf_agent.simulators.infiniband.paths import CLASSES, DEVICES
+from decaf_agent.simulators.infiniband.ports import Port, Ports
+from decaf_agent.simulators.pci_adapters import block_of, pci_functions
 from decaf_model.node.profile import Profile
 from decaf_model.spec import formats
 from decaf_model.spec.infiniband import adapters, fabric

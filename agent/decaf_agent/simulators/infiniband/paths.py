@@ -1,0 +1,9 @@
+"""Where the InfiniBand adapters' files are staged."""
+
+from decaf_agent.core.hostroot import MOCK_ROOT
+
+ROOT = f"{MOCK_ROOT}/ib"
+CLASSES = f"{ROOT}/sys/class"
+DEVICES = f"{ROOT}/dev/infiniband"
+LAUNCHERS = f"{ROOT}/bin"
+PEERS = f"{ROOT}/peers.json"
