@@ -7,12 +7,13 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 
 from decaf_model import store
 from decaf_model.base import document, files, native, programs
-from decaf_model.base.errors import Warn
+from decaf_model.base.errors import Warn, quote
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree
 from decaf_model.node.node import DriverSetup
@@ -110,6 +111,8 @@ def run_in_private_view(
 
     That leaves a follower behind, which must have ended before the folder goes.
     """
+    if surfaces == "none" and ib_mode == "off":  # There is nothing to make.
+        return _run_or_report(command, environment)
     import socket
 
     lifeline, far_end = socket.socketpair()
@@ -124,6 +127,16 @@ def run_in_private_view(
         with contextlib.suppress(socket.timeout):
             lifeline.recv(1)
     return code
+
+
+def _run_or_report(command: Sequence[str], environment: dict[str, str]) -> int:
+    """Run a command. If it cannot start, say why and return the code that a shell would."""
+    try:
+        return run(command, environment)
+    except OSError as error:
+        cause = f"cannot run {quote(command[0])}: {error.strerror}; check its name and mode"
+        print(f"nvml-mock-ctl: {cause}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError) else 126
 
 
 def _launcher() -> str:

@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from support.plays import Fleet, remote_tasks
-from support.tools import eventually, run
+from support.tools import BIN, eventually, run
 
 
 def test_check_mode_on_a_bare_host_predicts_and_changes_nothing(fleet):
@@ -114,6 +114,8 @@ def test_the_ctl_has_no_bytecode_left_to_write_after_site(fleet):
         run(root / "usr/local/bin/nvml-mock-ctl", *words.split())
     assert compiled
     assert set((root / "opt/decaf/current/lib").rglob("*.pyc")) == compiled
+    # The payload's libyaml is stripped, and PyYAML would do without one that fails to load.
+    run(BIN / "python", "-S", "-c", "import yaml._yaml", cwd=root / "opt/decaf/current/lib")
 
 
 def stop(status):

@@ -222,6 +222,7 @@ def test_exec_runs_on_a_throwaway_node(tmp_path, script, code, out):
     assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (code, out, [])
 
 
-def test_exec_names_a_missing_command():
-    done = run(BIN / "nvml-mock-ctl", "exec", "--profile", "t4", "--", "no-such", check=False)
+@pytest.mark.parametrize("flags", [[], ["--expose=none"]])
+def test_exec_names_a_missing_command(flags):
+    done = run(BIN / "nvml-mock-ctl", "exec", "--profile=t4", *flags, "--", "no-such", check=False)
     assert (done.returncode, done.stderr.count("\n")) == (127, 1)
