@@ -1,5 +1,5 @@
 ---
-# An operator's runbook, in stock commands: from a reset to a reload to a reboot. Scenario vm runs it too.
+# An operator's runbook, in stock commands: from a reset to a reload to a reboot.
 scenario:
   name: runbook
   test_sequence: [destroy, create, prepare, converge, verify, side_effect, destroy]

@@ -7,12 +7,8 @@ all:
     lab_kind: vm
     ansible_ssh_timeout: 120
     node_agent_ready_timeout: 300
-    # As scenario runbook needs.
-    node_agent_gpu_count: 27
+    node_agent_gpu_count: 2
     node_agent_ib_mode: sysfs
     node_agent_flags: {shutdown-timeout: 80s}
-    node_agent_profile_overlay:
-      device_defaults: {fan: {count: 1, speed_percent: 30}}
-      infiniband: {hca_count: 4}
   hosts:
     gpu-1:

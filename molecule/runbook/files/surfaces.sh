@@ -1,4 +1,5 @@
 # The driver's surfaces on a healthy H100 node, each through the stock command for it.
+# Scenario vm runs this too.
 SERVICES='nvidia-persistenced nvidia-fabricmanager'
 GPU=0000:64:00.0
 DEVICE=/sys/bus/pci/devices/$GPU
