@@ -28,7 +28,7 @@ def main(tmp_path):
 
 
 def plan(text, release=(1, 7)):
-    return config.Plan(config.MainFile(text, PATHS, release).with_import, "# Decaf's\n")
+    return config.ConfigTexts(config.MainFile(text, PATHS, release).with_import, "# Decaf's\n")
 
 
 @pytest.mark.parametrize(

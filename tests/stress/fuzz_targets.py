@@ -23,8 +23,9 @@ with atheris.instrument_imports(include=["decaf_model", "decaf_agent"]):
     from decaf_agent.simulators import registry
     from decaf_agent.simulators.driver_socket import handlers
     from decaf_agent.simulators.infiniband import frames
-    from decaf_agent.simulators.infiniband.daemon import Daemon
+    from decaf_agent.simulators.infiniband.daemon import MadRouter
     from decaf_agent.simulators.infiniband.ports import Ports
+    from decaf_agent.simulators.infiniband.subnet import members_of
     from decaf_controller.campaign import format as campaigns
     from decaf_controller.campaign import planner
     from decaf_ctl.capture import importer, reader
@@ -220,7 +221,7 @@ class Silent:
 
 def relay_daemon():
     """Return the InfiniBand daemon's logic, with no thread and no socket."""
-    daemon = Daemon.__new__(Daemon)
+    daemon = MadRouter.__new__(MadRouter)
     ports = Ports()
     ports.refresh(node_of(H100))
     nodes = [{"name": name, "slot": slot} for slot, name in enumerate(("node-a", "peer"), 1)]
@@ -228,8 +229,8 @@ def relay_daemon():
         _agent=CONTEXT,
         _name="node-a",
         _ports=ports,
-        _members=fabric.read(document.wrap({"nodes": nodes}), ""),
-        _up=dict.fromkeys(("node-a", "peer"), ports.current),
+        _members=members_of(fabric.read(document.wrap({"nodes": nodes}), "")),
+        _ports_by_node=dict.fromkeys(("node-a", "peer"), ports.current),
         _umad=Silent(),
         _relay=Silent(),
     )
@@ -258,7 +259,7 @@ def fuzz_request(data):
 
 
 def relay_seeds():
-    greeting = json.dumps(relay_daemon()._greeting())
+    greeting = json.dumps(relay_daemon()._greeting().to_json())
     for kind in (0x01, 0x03, 0x04, 0x32, 0x81):
         for target in (1, fabric.leaf_lid(1), fabric.adapter_lid(1, 0)):
             data = bytes([1, kind, 1, 1, *[0] * 13, 0x12]).ljust(256, b"\0").hex()

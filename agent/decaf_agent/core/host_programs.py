@@ -1,17 +1,15 @@
-"""Run the host's own containerd and systemctl."""
+"""Run the host's own programs, such as systemctl."""
 
 from __future__ import annotations
 
-import functools
 import os
-import re
 import subprocess
 
 from decaf_agent.core.hostroot import HostRoot
 from decaf_model.base.errors import DecafError
 
 FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-QUICK_SECONDS, RESTART_SECONDS = 10, 120
+QUICK_SECONDS = 10
 WITH_A_BLANK_FILE = ("unshare", "--mount", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"')
 
 
@@ -28,28 +26,30 @@ class HostPrograms:
     """From a container they run chrooted into `host_fs`."""
 
     def __init__(self, host_fs: str) -> None:
-        self._root = HostRoot(host_fs)
+        self.root = HostRoot(host_fs)
 
     def find(self, name: str) -> str | None:
-        paths = (f"{folder}/{name}" for folder in FOLDERS)
-        return next((path for path in paths if os.path.isfile(self._root.path(path))), None)
+        """Return a program's path on the host, if it has that."""
+        return self.root.find_file(name, FOLDERS)
 
     def has_file(self, path: str) -> bool:
-        return os.path.exists(self._root.path(path))
+        return os.path.exists(self.root.path(path))
 
     def run(
-        self, name: str, *words: str, seconds: float = QUICK_SECONDS, blank: str | None = None
+        self, name: str, *arguments: str, seconds: float = QUICK_SECONDS, blank: str | None = None
     ) -> str:
-        """Return the command's output. The file `blank` looks empty to it, and to it alone."""
-        prefix = ["chroot", self._root.folder] if self._root.folder else []
+        """Return the program's output. The file `blank` looks empty to it, and to it alone."""
+        command = [self.find(name) or name, *arguments]
+        if self.root.folder:
+            command = ["chroot", self.root.folder, *command]
         if blank and self.has_file(blank):
-            prefix = [*WITH_A_BLANK_FILE, self._root.path(blank), *prefix]
+            command = [*WITH_A_BLANK_FILE, self.root.path(blank), *command]
         # Older versions of systemctl otherwise do nothing in a chroot, and say that all is well.
         environment = {"PATH": ":".join(FOLDERS), "SYSTEMD_IGNORE_CHROOT": "1"}
-        said = " ".join((name, *words))
+        command_line = " ".join([name, *arguments])
         try:
-            done = subprocess.run(
-                [*prefix, self.find(name) or name, *words],
+            result = subprocess.run(
+                command,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -59,35 +59,16 @@ class HostPrograms:
                 check=False,
             )
         except subprocess.TimeoutExpired:
-            raise DecafError(f"`{said}` did not end in {seconds:g} s") from None
-        if done.returncode:
-            cause = " ".join(done.stderr.split())[-400:] or f"exit status {done.returncode}"
-            raise DecafError(f"`{said}` failed: {cause}")
-        return done.stdout
-
-    def release(self) -> tuple[int, ...] | None:
-        """containerd's version, or None if the host has none."""
-        path = self.find("containerd")
-        return _release(self, os.stat(self._root.path(path)).st_mtime_ns) if path else None
+            raise DecafError(f"`{command_line}` did not end in {seconds:g} s") from None
+        if result.returncode:
+            cause = " ".join(result.stderr.split())[-400:] or f"exit status {result.returncode}"
+            raise DecafError(f"`{command_line}` failed: {cause}")
+        return result.stdout
 
     def unit_state(self, unit: str) -> str:
-        """active, starting (it waits for the agent) or stopped."""
+        """Return active, starting (it waits for the agent) or stopped."""
         shown = self.run("systemctl", "show", "--property=ActiveState,Job", "--", unit)
-        values = parse_properties(shown)
-        if values.get("ActiveState") in ("active", "activating", "reloading"):
+        properties = parse_properties(shown)
+        if properties.get("ActiveState") in ("active", "activating", "reloading"):
             return "active"
-        return "starting" if values.get("Job") else "stopped"
-
-    def config_of_unit(self, unit: str) -> str | None:
-        """Return the config file that the unit names on containerd's command line."""
-        shown = self.run("systemctl", "show", "--property=ExecStart", "--", unit)
-        flag = re.search(r"argv\[\]=\S*containerd (?:[^;]* )?--?c(?:onfig)?[ =](/\S+)", shown)
-        return flag[1] if flag else None
-
-
-@functools.lru_cache(maxsize=1)
-def _release(commands: HostPrograms, modified: int) -> tuple[int, ...]:
-    found = re.search(r" v?(\d+)\.(\d+)\.", said := commands.run("containerd", "--version"))
-    if not found:
-        raise DecafError(f"cannot tell containerd's version from {said.strip()!r}")
-    return int(found[1]), int(found[2])
+        return "starting" if properties.get("Job") else "stopped"

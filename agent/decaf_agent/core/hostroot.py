@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 
 from decaf_model.base.errors import DecafError
 from decaf_model.store import DRIVER_ROOT
@@ -20,29 +21,42 @@ class HostRoot:
 
     def path(self, host_path: str) -> str:
         """Follow links as a chroot would, so that /var/run -> /run stays inside the root."""
-        found, links = "", 0
+        resolved = ""
+        link_count = 0
         parts = host_path.split("/")
         while parts:
             part = parts.pop(0)
-            if part == "..":
-                found = found.rpartition("/")[0]
-            elif part in ("", "."):
+            if part in ("", "."):
                 continue
-            elif os.path.islink(link := f"{self.folder}{found}/{part}"):
-                if (links := links + 1) > MAX_LINKS:
-                    raise DecafError(f"{link} leads round a circle of links; remove one")
-                target = os.readlink(link)
-                found, parts = "" if target.startswith("/") else found, target.split("/") + parts
+            place = f"{self.folder}{resolved}/{part}"
+            if part == "..":
+                resolved = resolved.rpartition("/")[0]
+            elif os.path.islink(place):
+                link_count += 1
+                if link_count > MAX_LINKS:
+                    raise DecafError(f"{place} leads round a circle of links; remove one")
+                target = os.readlink(place)
+                if target.startswith("/"):
+                    resolved = ""
+                parts = target.split("/") + parts
             else:
-                found += f"/{part}"
-        return self.folder + found or "/"
+                resolved += f"/{part}"
+        return (self.folder + resolved) or "/"
 
     def entry(self, host_path: str) -> str:
-        """The same, but a link at the very end stays a link."""
+        """Return the same as `path`, but leave a link at the very end a link."""
         folder, name = os.path.split(host_path)
         return os.path.join(self.path(folder), name)
 
+    def find_file(self, name: str, folders: Iterable[str]) -> str | None:
+        """Return the host path of a file, in the first of these folders that has it."""
+        for folder in folders:
+            if os.path.isfile(self.path(f"{folder}/{name}")):
+                return f"{folder}/{name}"
+        return None
+
     def holds(self, host_folder: str, path: str) -> bool:
+        """Return whether a path of this process's leads into a folder of the host."""
         return os.path.realpath(path).startswith(f"{self.path(host_folder)}/")
 
     @property
@@ -52,5 +66,5 @@ class HostRoot:
 
     @property
     def is_live(self) -> bool:
-        """Whether this is a running system's root, and not just a folder."""
+        """Return whether this is a running system's root, and not just a folder."""
         return os.path.exists(self.path("/proc/1"))

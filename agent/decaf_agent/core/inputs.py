@@ -37,40 +37,46 @@ class Inputs:
 
     @property
     def changed(self) -> bool:
-        """Whether any byte differs from when `read` last ran."""
+        """Return whether any byte differs from when `read` last ran."""
         return any(_digest(path) != digest for path, digest in self.digests.items())
 
     def read(self) -> DesiredState:
-        """Raises if a document is bad. Either way `digests` has the files that were tried."""
+        """Read the documents, or raise. Either way `digests` has the files that were tried."""
         settings = self._settings
-        named = settings.config, settings.topology, settings.staged_driver, settings.faults
-        given = [path for path in named if path and not profile.is_builtin(path)]
+        named = [settings.config, settings.topology, settings.staged_driver, settings.faults]
+        paths = [path for path in named if path and not profile.is_builtin(path)]
         # Taken before reading, so that an edit made meanwhile still counts as a change.
-        before = {path: _digest(path) for path in (*given, *self.digests)}
-        seen: list[str] = []
+        before = {path: _digest(path) for path in [*paths, *self.digests]}
+        profile_files: list[str] = []
         try:
-            return self._read(seen)
+            return self._read(profile_files)
         finally:
-            used = [*given, *(path for path in seen if not path.startswith(profile.FOLDER))]
-            self.digests = {path: before.get(path) or _digest(path) for path in used}
+            paths += [path for path in profile_files if not path.startswith(profile.FOLDER)]
+            self.digests = {path: before.get(path) or _digest(path) for path in paths}
 
-    def _read(self, seen: list[str]) -> DesiredState:
-        config, placed = self._settings.config, self._settings.topology
-        lenient = self._settings.ignore_unknown_keys
-        loaded = profile.load(config, log.warning, lenient=lenient, seen=seen)
-        text = files.read_optional(placed) if placed else None
-        places = topology.placements(text or b"", placed, log.warning, lenient=lenient)
-        fabric = places.get(self._host.name)
-        resolved = resolve(loaded, self._host, config, fabric)
-        dumped = document.dump(resolved).encode()
+    def _read(self, profile_files: list[str]) -> DesiredState:
+        """Read the documents, and collect the files that the profile is made of."""
+        settings = self._settings
+        lenient = settings.ignore_unknown_keys
+        loaded = profile.load(settings.config, log.warning, lenient=lenient, seen=profile_files)
+        topology_text = _read_if_set(settings.topology)
+        placements = topology.placements(
+            topology_text or b"", settings.topology, log.warning, lenient=lenient
+        )
+        resolved = resolve(loaded, self._host, settings.config, placements.get(self._host.name))
         return DesiredState(
-            self._host.name, resolved, dumped, text, self._staged_driver(), self._faults()
+            name=self._host.name,
+            profile=resolved,
+            config=document.dump(resolved).encode(),
+            topology=topology_text,
+            staged_driver=self._staged_driver(),
+            faults=self._faults(),
         )
 
     def _faults(self) -> bytes | None:
         """Return users' own faults, as the node keeps them."""
         path = self._settings.faults
-        data = files.read_optional(path) if path else None
+        data = _read_if_set(path)
         if data is None:
             return None
         from decaf_model.faults import format
@@ -79,8 +85,12 @@ class Inputs:
 
     def _staged_driver(self) -> str | None:
         path = self._settings.staged_driver
-        item = document.parse((path and files.read_optional(path)) or b"", path, log.warning)
+        item = document.parse(_read_if_set(path) or b"", path, log.warning)
         return None if item.value is None else DRIVER_VERSION.read(item, "", Reader(path))
+
+
+def _read_if_set(path: str) -> bytes | None:
+    return files.read_optional(path) if path else None
 
 
 def _digest(path: str) -> str:

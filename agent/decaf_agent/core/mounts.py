@@ -29,8 +29,10 @@ class Bind(NamedTuple):
 FolderEntries = Mapping[str, Union[Bind, Link, Device]]
 
 
-def call(function: str, path: str, *args: object) -> None:
-    if getattr(_libc, function)(*(os.fsencode(x) if isinstance(x, str) else x for x in args)):
+def call(function: str, path: str, *arguments: object) -> None:
+    """Call a function of libc, and raise an OSError that names `path` if it fails."""
+    encoded = [os.fsencode(value) if isinstance(value, str) else value for value in arguments]
+    if getattr(_libc, function)(*encoded):
         number = ctypes.get_errno()
         raise OSError(number, f"cannot {function}: {os.strerror(number)}", path)
 
@@ -42,7 +44,7 @@ def mount(
 
 
 def make_read_only(target: str) -> None:
-    """In a user namespace a mount must keep the limits that it came with."""
+    """Make a mount read-only, with the limits that it has, as a user namespace must keep them."""
     kept = os.statvfs(target).f_flag & (NO_SUID | NO_DEV | NO_EXEC)
     mount("none", target, None, REMOUNT | BIND | READ_ONLY | kept)
 
@@ -74,22 +76,24 @@ def own_mounts(kind: str | None = None) -> list[str]:
 
 
 def unmount_own(*points: str) -> None:
-    """Whether this agent made them, or one that was killed."""
+    """Unmount Decaf's mounts at these points, whichever agent has made them."""
     for point in own_mounts():
         if point in points:
             unmount(point)
 
 
 def entries_of(folder: str) -> dict[str, Bind | Link]:
-    with os.scandir(folder) as found:
-        return {
-            x.name: Link(os.readlink(x.path)) if x.is_symlink() else Bind(x.path) for x in found
-        }
+    """Return what would show each of a folder's entries in another folder."""
+    entries: dict[str, Bind | Link] = {}
+    for name in os.listdir(folder):
+        path = os.path.join(folder, name)
+        entries[name] = Link(os.readlink(path)) if os.path.islink(path) else Bind(path)
+    return entries
 
 
 @contextlib.contextmanager
 def scratch(folder: str) -> Iterator[None]:
-    """A private tmpfs to prepare things in, so that no program sees them half made."""
+    """Mount a private tmpfs to prepare things in, so that no program sees them half made."""
     files.make_folder(folder)
     mount(SOURCE, folder, "tmpfs", NO_SUID, "mode=755")
     try:
@@ -100,10 +104,10 @@ def scratch(folder: str) -> Iterator[None]:
         os.rmdir(folder)
 
 
-def cover_folder(target: str, wanted: FolderEntries, workplace: str) -> None:
-    """Cover a folder, once and for good, with a tmpfs that has the wanted entries."""
+def cover_folder(target: str, entries: FolderEntries, workplace: str) -> None:
+    """Cover a folder, once and for good, with a tmpfs that has these entries."""
     with scratch(workplace):
-        for name, entry in wanted.items():
+        for name, entry in entries.items():
             path = os.path.join(workplace, name)
             files.make_folder(os.path.dirname(path))
             if isinstance(entry, Bind):

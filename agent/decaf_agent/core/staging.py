@@ -33,8 +33,8 @@ class File(NamedTuple):
     data: bytes
     mode: int = 0o644
 
-    def is_at(self, path: str, found: os.stat_result) -> bool:
-        if (found.st_mode, found.st_size) != (stat.S_IFREG | self.mode, len(self.data)):
+    def is_at(self, path: str, status: os.stat_result) -> bool:
+        if (status.st_mode, status.st_size) != (stat.S_IFREG | self.mode, len(self.data)):
             return False
         with open(path, "rb") as file:
             return file.read() == self.data
@@ -52,15 +52,15 @@ class Copy(NamedTuple):
 
     @classmethod
     def of(cls, source: str, trailer: bytes = b"") -> Copy:
-        found = os.stat(source)
-        return cls(source, (found.st_size, found.st_mtime_ns), trailer)
+        status = os.stat(source)
+        return cls(source, (status.st_size, status.st_mtime_ns), trailer)
 
     def _file(self) -> File:
         with open(self.source, "rb") as file:
             return File(file.read() + self.trailer, 0o755)
 
-    def is_at(self, path: str, found: os.stat_result) -> bool:
-        return self._file().is_at(path, found)
+    def is_at(self, path: str, status: os.stat_result) -> bool:
+        return self._file().is_at(path, status)
 
     def put(self, path: str) -> None:
         self._file().put(path)
@@ -69,8 +69,8 @@ class Copy(NamedTuple):
 class Link(NamedTuple):
     target: str
 
-    def is_at(self, path: str, found: os.stat_result) -> bool:
-        return stat.S_ISLNK(found.st_mode) and os.readlink(path) == self.target
+    def is_at(self, path: str, status: os.stat_result) -> bool:
+        return stat.S_ISLNK(status.st_mode) and os.readlink(path) == self.target
 
     def put(self, path: str) -> None:
         with files.renaming_to(path) as partial:
@@ -82,8 +82,8 @@ class Folder(NamedTuple):
 
     mode: int = 0o755
 
-    def is_at(self, path: str, found: os.stat_result) -> bool:
-        return stat.S_ISDIR(found.st_mode)
+    def is_at(self, path: str, status: os.stat_result) -> bool:
+        return stat.S_ISDIR(status.st_mode)
 
     def put(self, path: str) -> None:
         files.remove(path)
@@ -95,9 +95,9 @@ class Device(NamedTuple):
     minor: int
     mode: int = 0o666
 
-    def is_at(self, path: str, found: os.stat_result) -> bool:
+    def is_at(self, path: str, status: os.stat_result) -> bool:
         number = os.makedev(self.major, self.minor)
-        return (found.st_mode, found.st_rdev) == (stat.S_IFCHR | self.mode, number)
+        return (status.st_mode, status.st_rdev) == (stat.S_IFCHR | self.mode, number)
 
     def put(self, path: str) -> None:
         with files.renaming_to(path) as partial:
@@ -113,8 +113,8 @@ class Socket(NamedTuple):
 
     mode: int = 0o777
 
-    def is_at(self, path: str, found: os.stat_result) -> bool:
-        return stat.S_ISSOCK(found.st_mode)
+    def is_at(self, path: str, status: os.stat_result) -> bool:
+        return stat.S_ISSOCK(status.st_mode)
 
     def put(self, path: str) -> None:
         with files.renaming_to(path) as partial:
@@ -130,44 +130,58 @@ Entries = Mapping[str, Entry]
 
 
 def attributes(folder: str, **values: object) -> dict[str, Entry]:
-    """Files as sysfs has them: read-only, with one value each."""
+    """Return files as sysfs has them: read-only, with one value each."""
     return {
         f"{folder}/{name}": File(f"{value}\n".encode(), 0o444) for name, value in values.items()
     }
 
 
-def converge(root: HostRoot, owned: Sequence[str], wanted: Entries) -> None:
-    """`owned` are host paths, with wildcards in their last part, under which nothing else stays.
+def converge(root: HostRoot, owned: Sequence[str], entries: Entries) -> None:
+    """Write the entries that differ, and remove all else under `owned`.
 
-    Entries are written in order, and the stale ones go last, so that no link ever dangles.
+    `owned` are host paths, with wildcards in their last part. Entries are written in order, and
+    the stale ones go last, so that no link ever dangles.
     """
-    folder_at = functools.cache(root.path)
+    resolve = functools.cache(root.path)
     kept = set()
-    for host_path, entry in wanted.items():
+    for host_path, entry in entries.items():
         folder, name = os.path.split(host_path)
-        kept.add(path := os.path.join(folder_at(folder), name))
-        try:
-            if entry.is_at(path, os.lstat(path)):
-                continue
-        except FileNotFoundError:
-            files.make_folder(os.path.dirname(path))
-        entry.put(path)
-    system = {folder_at(folder) for folder in SYSTEM_FOLDERS}
+        path = os.path.join(resolve(folder), name)
+        kept.add(path)
+        _put_if_different(entry, path)
+    system_folders = {resolve(folder) for folder in SYSTEM_FOLDERS}
     for pattern in owned:
         folder, name = os.path.split(pattern)
-        folder = folder_at(folder)
+        folder = resolve(folder)
         matches = glob.glob(os.path.join(glob.escape(folder), name))
-        for path in (path for match in matches for path in _bottom_up(match) if path not in kept):
-            if _is_folder(path):
-                _remove_if_empty(path)
-            else:
-                os.unlink(path)
-        while matches and folder not in system and _remove_if_empty(folder):
+        for match in matches:
+            _remove_stale(match, kept)
+        while matches and folder not in system_folders and _remove_if_empty(folder):
             folder = os.path.dirname(folder)
 
 
+def _put_if_different(entry: Entry, path: str) -> None:
+    try:
+        if entry.is_at(path, os.lstat(path)):
+            return
+    except FileNotFoundError:
+        files.make_folder(os.path.dirname(path))
+    entry.put(path)
+
+
+def _remove_stale(top: str, kept: set[str]) -> None:
+    """Remove a path and all below it, except for what is kept."""
+    for path in _bottom_up(top):
+        if path in kept:
+            continue
+        if _is_folder(path):
+            _remove_if_empty(path)
+        else:
+            os.unlink(path)
+
+
 def _is_folder(path: str) -> bool:
-    """It follows no link, as some lead to files that this very process serves."""
+    """Return whether it is a folder, following no link, as the agent serves some targets."""
     return stat.S_ISDIR(os.lstat(path).st_mode)
 
 

@@ -20,24 +20,26 @@ class BadConfigError(DecafError):
     """The settings or the files that they name are refused."""
 
 
-def _one_value(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
-    """Given more than once, a flag that takes a list takes them all. Any other must agree."""
-    if given and agent_settings.FLAGS[option.name or ""].is_list:
-        return ",".join(given)
-    if len(set(given)) > 1:
+def _one_value(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> str | None:
+    """Return a flag's text. A list takes all that were given, and any other's must agree."""
+    if not texts:
+        return None
+    if agent_settings.FLAGS[option.name or ""].is_list:
+        return ",".join(texts)
+    if len(set(texts)) > 1:
         raise BadConfigError(f"{option.opts[0]} is given more than once; give one value")
-    return given[-1] if given else None
+    return texts[0]
 
 
 def _option(name: str, flag: agent_settings.Flag) -> click.Option:
     default = f", else {flag.default}" if flag.default else ""
-    bare = "true" if flag.default == "false" else None
+    bare_value = "true" if flag.default == "false" else None
     return click.Option(
         [agent_settings.option_name(name)],
-        metavar="[BOOL]" if bare else "TEXT",
+        metavar="[BOOL]" if bare_value else "TEXT",
         help=f"{flag.help} [${flag.variable}{default}]",
         is_flag=False,
-        flag_value=bare,
+        flag_value=bare_value,
         multiple=True,
         callback=_one_value,
     )
@@ -52,29 +54,29 @@ def _options(*names: str) -> list[click.Parameter]:
 
 
 @click.command(params=_options(*agent_settings.FLAGS))
-def start(**given: str | None) -> None:
+def start(**flags: str | None) -> None:
     """Stage a GPU node, and keep it true to its profile until SIGTERM or SIGINT."""
     try:
-        chosen = agent_settings.read(given, os.environ)
-        if not chosen.config:
+        settings = agent_settings.read(flags, os.environ)
+        if not settings.config:
             raise DecafError("--config is required")
         gc.disable()  # What imports make stays for good, so the collector need never walk it.
         from decaf_agent.service import daemon
 
         gc.freeze()
         gc.enable()
-        service = daemon.prepare(chosen)
+        service = daemon.prepare(settings)
     except (DecafError, FileNotFoundError) as error:
         raise BadConfigError(explain(error)) from None
     service.run()
 
 
 @click.command(params=_options("host_root", "host_fs", "shutdown_timeout", "staging_lock_path"))
-def teardown(**given: str | None) -> None:
+def teardown(**flags: str | None) -> None:
     """Remove what an agent that was killed has left behind."""
     from decaf_agent.service import daemon
 
-    daemon.clear_up(agent_settings.read(given, os.environ))
+    daemon.clear_up(agent_settings.read(flags, os.environ))
 
 
 @click.group(
@@ -87,7 +89,10 @@ def agent() -> None:
 
 
 def run(args: Sequence[str]) -> int:
-    """Any error is one line, and exit code 1. The unit asks for another where no retry can help."""
+    """Run the command line, and return its exit code. Any error is one line.
+
+    The code is then 1, or the one that the unit asks for where no retry can help.
+    """
     code = 1
     try:
         return int(agent.main(args, PROGRAM, standalone_mode=False) or 0)

@@ -17,25 +17,19 @@ from decaf_agent.core.inputs import DesiredState, Inputs
 from decaf_agent.core.reconciler import STATE, Reconciler
 from decaf_agent.service import probes, sync_socket
 from decaf_agent.service.runfiles import RunFiles
+from decaf_agent.service.status import AgentStatus, PublicSettings
 from decaf_agent.service.wakeups import HAND_OVER, STOP_SIGNALS, Wakeups
 from decaf_agent.simulators import registry
 from decaf_model import __version__
 from decaf_model.base import logs
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import Problems, log
-from decaf_model.base.tree import Tree
 from decaf_model.spec.agent_settings import AgentSettings
 from decaf_model.store import DRIVER_ROOT, is_due, seconds_to_next
 
 POLL_SECONDS = 5.0
 RETRY_SECONDS = 0.25
-# What `nvml-mock-ctl doctor` needs to know. Anyone may read the status.
-SETTINGS_IN_STATUS = (
-    "container_runtime_config",
-    "container_runtime_systemd_unit",
-    "host_fs",
-    "kernel_log",
-)
+WATCHDOG_PINGS = 3  # In each of systemd's watchdog intervals.
 
 
 def prepare(settings: AgentSettings) -> Service:
@@ -53,28 +47,29 @@ class Service:
 
     def __init__(self, settings: AgentSettings) -> None:
         self._wakeups = Wakeups()
-        self._settings, root = settings, HostRoot(settings.host_root)
+        self._settings = settings
+        root = HostRoot(settings.host_root)
         _check_paths(settings, root)
         registry.check_disabled(settings.disable)
-        self._inputs, self._files = Inputs(settings), RunFiles(root)
-        self._crashed = self._files.crashed
-        self._reconciler = _reconciler(
-            AgentContext(settings, root, self._wakeups.wake, crashed=self._crashed)
-        )
-        self._wanted = self._read(
-            self._reconciler.supervisor.staged_before() if self._crashed else None
-        )
-        self._notifier = (
-            sdnotify.SystemdNotifier(debug=True) if os.environ.get("NOTIFY_SOCKET") else None
-        )
-        self._said = ""
+        self._inputs = Inputs(settings)
+        self._run_files = RunFiles(root)
+        self._crashed = self._run_files.crashed
+        agent = AgentContext(settings, root, self._wakeups.wake, crashed=self._crashed)
+        self._reconciler = _reconciler(agent)
+        self._supervisor = self._reconciler.supervisor
+        last_good = self._supervisor.staged_before() if self._crashed else None
+        self._desired = self._read(last_good)
+        self._notifier = None
+        if os.environ.get("NOTIFY_SOCKET"):
+            self._notifier = sdnotify.SystemdNotifier(debug=True)
+        self._last_status_line = ""
         self._writers = sync_socket.SyncSocket(
-            self._reconciler.supervisor.store, is_supervised=bool(self._notifier)
+            self._supervisor.store, is_supervised=self._notifier is not None
         )
         self._socket_problems = Problems(logging.WARNING)
 
     def run(self) -> None:
-        with self._files.sole_agent():
+        with self._run_files.sole_agent():
             if self._settings.health_addr:
                 probes.Server(self._settings.health_addr, self._reconciler).start()
             after = " after a crash or a rollout, keeping the faults" if self._crashed else ""
@@ -86,7 +81,7 @@ class Service:
 
     def _read(self, last_good: DesiredState | None) -> DesiredState:
         try:
-            wanted = self._inputs.read()
+            desired = self._inputs.read()
         except (DecafError, OSError) as error:
             if last_good is None:
                 raise
@@ -95,59 +90,82 @@ class Service:
             )
             return last_good
         self._reconciler.refused.report("profile", None)
-        if last_good and wanted != last_good:
+        if last_good and desired != last_good:
             log.info("the profile or the topology has changed")
-        return wanted
+        return desired
 
     def _follow(self) -> set[int]:
         """Run passes as they fall due, and return the signals that have ended that."""
-        resync = self._settings.resync_interval or float("inf")
-        watchdog = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 or POLL_SECONDS
-        supervisor = self._reconciler.supervisor
-        store = supervisor.store
-        due, full_resync, resync_at = True, True, time.monotonic() + resync
-        backoff = RETRY_SECONDS
+        resync_interval = self._settings.resync_interval or float("inf")
+        resync_at = time.monotonic() + resync_interval
+        retry_seconds = RETRY_SECONDS
         self._listen()
+        self._reconcile(full_resync=True)
         while True:
-            if due or full_resync:
-                self._reconcile(full_resync=full_resync)
-            watched = [*self._inputs.digests, store.config, store.overrides_path, store.state]
-            watched += [path for x in self._reconciler.simulators for path in x.watched]
             # What changed before its folder was watched raised no event.
-            missed = self._wakeups.watch(watched)
+            has_new_watch = self._wakeups.watch(self._watched_paths())
             self._notify("WATCHDOG=1")
-            stuck = bool(
-                self._reconciler.errors.current
-                or self._reconciler.waiting
-                or supervisor.needs_flush
-            )
-            backoff = min(2 * backoff, POLL_SECONDS) if stuck else RETRY_SECONDS
-            pause = backoff if stuck else POLL_SECONDS
-            pause = 0 if missed else min(pause, watchdog, resync_at - time.monotonic())
-            if supervisor.node and (left := seconds_to_next(supervisor.node)) is not None:
-                pause = min(pause, max(left, RETRY_SECONDS if stuck and left <= 0 else 0))
-            if STATE in self._reconciler.errors.current or supervisor.needs_flush:
+            must_retry = self._must_retry()
+            retry_seconds = min(2 * retry_seconds, POLL_SECONDS) if must_retry else RETRY_SECONDS
+            pause = self._pause(retry_seconds if must_retry else None, resync_at)
+            if STATE in self._reconciler.errors.current or self._supervisor.needs_flush:
                 self._wakeups.forget()  # A publish that fails touches the state file too.
-            signals, touched = self._wakeups.sleep(pause, self._writers.descriptors)
-            if signals & {*STOP_SIGNALS, HAND_OVER}:
-                return signals
-            touched |= self._writers.accept(self._reconciler.poll)
-            full_resync = signal.SIGHUP in signals or time.monotonic() >= resync_at
+            wakeup = self._wakeups.sleep(0 if has_new_watch else pause, self._writers.descriptors)
+            if wakeup.signals & STOP_SIGNALS or HAND_OVER in wakeup.signals:
+                return wakeup.signals
+            is_asked = self._writers.accept(self._reconciler.poll)
+            full_resync = signal.SIGHUP in wakeup.signals or time.monotonic() >= resync_at
             if full_resync:
-                resync_at = time.monotonic() + resync
-            # A refused profile may extend a file that has appeared since.
-            retry = full_resync and "profile" in self._reconciler.refused.current
-            if edited := retry or self._inputs.changed:
-                self._wanted = self._read(self._wanted)
-            touched |= supervisor.has_lost_its_file
-            is_time = bool(supervisor.node and is_due(supervisor.node))
-            due = missed or touched or edited or stuck or is_time
+                resync_at = time.monotonic() + resync_interval
+            was_edited = self._read_edits(full_resync=full_resync)
+            has_news = has_new_watch or wakeup.needs_pass or is_asked or was_edited
+            if full_resync or has_news or must_retry or self._is_node_due():
+                self._reconcile(full_resync=full_resync)
+
+    def _watched_paths(self) -> list[str]:
+        store = self._supervisor.store
+        paths = [*self._inputs.digests, store.config, store.overrides_path, store.state]
+        for simulator in self._reconciler.simulators:
+            paths += simulator.watched
+        return paths
+
+    def _must_retry(self) -> bool:
+        """Return whether the last pass has left something undone."""
+        reconciler = self._reconciler
+        return bool(reconciler.errors.current or reconciler.waiting or self._supervisor.needs_flush)
+
+    def _pause(self, retry_seconds: float | None, resync_at: float) -> float:
+        """Return how long the agent may sleep before something falls due."""
+        limits = [retry_seconds or POLL_SECONDS, resync_at - time.monotonic()]
+        watchdog_seconds = int(os.environ.get("WATCHDOG_USEC") or 0) / 1e6
+        if watchdog_seconds:
+            limits.append(watchdog_seconds / WATCHDOG_PINGS)
+        node = self._supervisor.node
+        until_timer = seconds_to_next(node) if node else None
+        if until_timer is not None:
+            # A timer stays overdue for as long as passes fail, which must not make this spin.
+            is_overdue = retry_seconds is not None and until_timer <= 0
+            limits.append(RETRY_SECONDS if is_overdue else until_timer)
+        return min(limits)
+
+    def _read_edits(self, *, full_resync: bool) -> bool:
+        """Read the inputs again if they may have changed, and return whether it has."""
+        # A refused profile may extend a file that has appeared since.
+        may_be_mended = full_resync and "profile" in self._reconciler.refused.current
+        if not may_be_mended and not self._inputs.changed:
+            return False
+        self._desired = self._read(self._desired)
+        return True
+
+    def _is_node_due(self) -> bool:
+        node = self._supervisor.node
+        return self._supervisor.has_lost_its_file or (node is not None and is_due(node))
 
     def _reconcile(self, *, full_resync: bool) -> None:
         mark = None
         if not self._reconciler.driver_loaded:
-            mark = self._files.as_file({**self._status(), "driver_loaded": True})
-        self._reconciler.reconcile(self._wanted, mark, full_resync=full_resync)
+            mark = self._run_files.as_file(self._status()._replace(driver_loaded=True))
+        self._reconciler.reconcile(self._desired, mark, full_resync=full_resync)
         self._listen()
         self._report()
         if not self._reconciler.is_settling:
@@ -161,38 +179,39 @@ class Service:
         else:
             self._socket_problems.report("sync", None)
 
-    def _status(self) -> Tree:
+    def _status(self) -> AgentStatus:
         reconciler = self._reconciler
-        return {
-            "driver_loaded": reconciler.driver_loaded,
-            "ready": reconciler.ready,
-            "errors": reconciler.errors.current,
-            "pending": {name: why for name, why in reconciler.pending.items() if why},
-            "warnings": reconciler.warnings,
-            "ended": reconciler.supervisor.ended,
-            "refused": reconciler.refused.current,
-            "inputs": self._inputs.digests,
-            "simulators": [simulator.name for simulator in reconciler.simulators],
-            "settings": {
-                "expose": sorted(self._settings.expose),
-                "disable": sorted(self._settings.disable),
-                **{name: getattr(self._settings, name) for name in SETTINGS_IN_STATUS},
-            },
-            "rollout": os.environ.get("DECAF_ROLLOUT"),
-        }
+        return AgentStatus(
+            pid=os.getpid(),
+            boot_id=self._run_files.boot_id,
+            driver_loaded=reconciler.driver_loaded,
+            ready=reconciler.ready,
+            errors=reconciler.errors.current,
+            pending={name: reason for name, reason in reconciler.pending.items() if reason},
+            warnings=reconciler.warnings,
+            ended=self._supervisor.ended,
+            refused=reconciler.refused.current,
+            inputs=self._inputs.digests,
+            simulators=[simulator.name for simulator in reconciler.simulators],
+            settings=PublicSettings.of(self._settings),
+            rollout=os.environ.get("DECAF_ROLLOUT"),
+        )
 
     def _report(self) -> None:
+        """Write the status file, and tell systemd and the log if the status line has changed."""
         reconciler = self._reconciler
-        self._files.write_status(status := self._status())
-        waiting = next((f"{name}: {why}" for name, why in status["pending"].items()), "")
-        trouble = str(reconciler.errors) or waiting or str(reconciler.refused)
-        well = f"Simulating {len(self._wanted.profile['devices'])} GPUs"
-        said = f"STATUS={trouble or well}"
-        if said != self._said:
+        status = self._status()
+        self._run_files.write_status(status)
+        pending = [f"{name}: {reason}" for name, reason in status.pending.items()]
+        progress = pending[0] if pending else ""
+        summary = f"Simulating {len(self._desired.profile['devices'])} GPUs"
+        problem = str(reconciler.errors) or progress or str(reconciler.refused)
+        status_line = f"STATUS={problem or summary}"
+        if status_line != self._last_status_line:
             # Once staged, and no later: containerd, whose restart may be pending, waits for this.
-            self._notify(f"READY=1\n{said}" if reconciler.staged else said)
-            log.info("%s: %s", "ready" if reconciler.ready else "not ready", waiting or well)
-        self._said = said
+            self._notify(f"READY=1\n{status_line}" if reconciler.staged else status_line)
+            log.info("%s: %s", "ready" if reconciler.ready else "not ready", progress or summary)
+        self._last_status_line = status_line
 
     def _notify(self, message: str) -> None:
         try:
@@ -204,13 +223,14 @@ class Service:
     def _stop(self) -> None:
         log.info("stopping")
         self._notify("STOPPING=1")
-        _tear_down(self._settings, self._files, self._reconciler)
+        _tear_down(self._settings, self._run_files, self._reconciler)
 
 
 def clear_up(settings: AgentSettings) -> None:
     logs.configure(settings.log_level, settings.log_format)
     root = HostRoot(settings.host_root)
-    with (run_files := RunFiles(root)).sole_agent():
+    run_files = RunFiles(root)
+    with run_files.sole_agent():
         _tear_down(settings, run_files, _reconciler(AgentContext(settings, root)))
 
 

@@ -20,7 +20,8 @@ class Follower:
     """`woken` asks for a pass though the node is the same, as a counter that climbs does."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._writers = store, SyncSocket(store)
+        self._store = store
+        self._writers = SyncSocket(store)
         self._header = self._read_header()
         self.woken = threading.Event()
         self._writers.listen()
@@ -28,8 +29,12 @@ class Follower:
     def follow(self, show: Callable[[Node], None], lifeline: int) -> None:
         """Show each change, until the other end of the lifeline is closed."""
         sources = [lifeline, *self._writers.descriptors]
-        while lifeline not in select.select(sources, [], [], POLL_SECONDS)[0]:
-            is_asked, header = self._writers.accept(), self._read_header()
+        while True:
+            ready, _, _ = select.select(sources, [], [], POLL_SECONDS)
+            if lifeline in ready:
+                return
+            is_asked = self._writers.accept()
+            header = self._read_header()
             if is_asked or header != self._header or self.woken.is_set():
                 self._header = header
                 self.woken.clear()
@@ -37,14 +42,15 @@ class Follower:
 
     def _attempt(self, show: Callable[[Node], None]) -> str | None:
         try:
-            if node := self._store.published():
+            node = self._store.published()
+            if node:
                 show(node)
         except (DecafError, OSError) as error:
             return explain(error)
         return None
 
     def _read_header(self) -> bytes:
-        """Each publish changes it."""
+        """Return the state file's header, which each publish changes."""
         with contextlib.suppress(OSError), open(self._store.state, "rb", buffering=0) as state:
             return state.read(layout.HEADER.size)
         return b""

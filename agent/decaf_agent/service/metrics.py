@@ -15,32 +15,38 @@ Labels = tuple[tuple[str, object], ...]
 
 def _metric(name: str, about: str, samples: Mapping[Labels, int]) -> str:
     kind = "counter" if name.endswith("_total") else "gauge"
-    lines = [f"# HELP decaf_{name} {about}", f"# TYPE decaf_{name} {kind}"]
+    text = f"# HELP decaf_{name} {about}\n# TYPE decaf_{name} {kind}\n"
     for labels, value in samples.items():
-        pairs = ",".join(f'{key}="{str(text).translate(_ESCAPES)}"' for key, text in labels)
-        lines.append(f"decaf_{name}{{{pairs}}} {value}" if pairs else f"decaf_{name} {value}")
-    return "\n".join(lines) + "\n"
+        pairs = ",".join(f'{key}="{str(label).translate(_ESCAPES)}"' for key, label in labels)
+        text += f"decaf_{name}{{{pairs}}} {value}\n" if pairs else f"decaf_{name} {value}\n"
+    return text
+
+
+def _active_faults(node: Node) -> Counter[Labels]:
+    """Count the faults. One of the whole node is on each GPU, to join with an exporter's series."""
+    counts: Counter[Labels] = Counter()
+    for fault in node.journal_state.in_force:
+        gpus = node.profile.gpus
+        for gpu in gpus if fault.gpu == ALL else gpus[fault.gpu : fault.gpu + 1]:
+            labels = {
+                "gpu": gpu.index,
+                "uuid": gpu.uuid,
+                "fault": fault.fault,
+                "xid": fault.xid or "",
+                "campaign": fault.campaign or "",
+            }
+            counts[tuple(labels.items())] += 1
+    return counts
 
 
 def render(node: Node | None, *, ready: bool, passes: int) -> str:
-    """A fault of the whole node has a series for each GPU, so that it joins with an exporter's."""
-    devices = node.profile.gpus if node else []
-    active: Counter[Labels] = Counter(
-        (
-            ("gpu", gpu.index),
-            ("uuid", gpu.uuid),
-            ("fault", each.fault),
-            ("xid", each.xid or ""),
-            ("campaign", each.campaign or ""),
-        )
-        for each in (node.journal_state.in_force if node else ())
-        for gpu in (devices if each.gpu == ALL else devices[each.gpu : each.gpu + 1])
-    )
-    waiting = sum(entry.is_waiting for entry in node.overrides.faults) if node else 0
+    """Return the page. There is no node before the first pass."""
+    gpu_count = len(node.profile.gpus) if node else 0
+    scheduled = sum(fault.is_waiting for fault in node.overrides.faults) if node else 0
     return (
         _metric("ready", "Whether every simulator is ready.", {(): int(ready)})
-        + _metric("gpus", "The GPUs of the profile, missing ones included.", {(): len(devices)})
-        + _metric("fault_active", "Faults in force.", active)
-        + _metric("faults_scheduled", "Faults that have yet to start.", {(): waiting})
+        + _metric("gpus", "The GPUs of the profile, missing ones included.", {(): gpu_count})
+        + _metric("fault_active", "Faults in force.", _active_faults(node) if node else {})
+        + _metric("faults_scheduled", "Faults that have yet to start.", {(): scheduled})
         + _metric("reconciles_total", "The passes of this run of the agent.", {(): passes})
     )

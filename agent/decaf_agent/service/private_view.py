@@ -20,7 +20,6 @@ from decaf_agent.service.follower import Follower
 from decaf_agent.simulators import exposure
 from decaf_agent.simulators.devices import all_devices
 from decaf_agent.simulators.infiniband import paths as infiniband
-from decaf_agent.simulators.infiniband.simulator import Infiniband
 from decaf_agent.simulators.mig_caps import MigCaps
 from decaf_agent.simulators.modules import Modules
 from decaf_agent.simulators.pci import Pci
@@ -36,7 +35,7 @@ NEW_MOUNTS, NEW_USER = 0x0002_0000, 0x1000_0000
 PTMX = Device(5, 2)
 
 
-def _say(message: str) -> None:
+def _print_error(message: str) -> None:
     print(f"nvml-mock-ctl: {message}", file=sys.stderr)
 
 
@@ -53,13 +52,14 @@ def _unshare() -> None:
     mounts.mount("none", "/", None, mounts.PRIVATE | mounts.RECURSIVE)
 
 
-def _others_in(folder: str) -> dict[str, mounts.Bind | Link]:
-    """The real entries, less those of a driver or of a node that the host has already."""
-    return {
-        name: entry
-        for name, entry in mounts.entries_of(folder).items()
-        if not name.startswith("nvidia") and not entry[0].startswith(MOCK_ROOT)
-    }
+def _host_entries(folder: str) -> dict[str, mounts.Bind | Link]:
+    """Return the real entries, less those of a driver or of a node that the host has already."""
+    entries = {}
+    for name, entry in mounts.entries_of(folder).items():
+        target = entry.target if isinstance(entry, Link) else entry.source
+        if not name.startswith("nvidia") and not target.startswith(MOCK_ROOT):
+            entries[name] = entry
+    return entries
 
 
 def _may_make_devices(path: str) -> bool:
@@ -79,32 +79,34 @@ class DevFolder:
         self._shown: mounts.FolderEntries | None = None
 
     def show(self, entries: dict[str, Device | Link]) -> None:
-        wanted = {name: self._stand_in(entry) for name, entry in entries.items()}
+        stand_ins = {name: self._stand_in(entry) for name, entry in entries.items()}
         if self._shown is not None:
-            self._update(self._shown, wanted)
-            self._shown = wanted
-        elif wanted:
-            self._cover(wanted)
-            self._shown = wanted
+            self._update(self._shown, stand_ins)
+            self._shown = stand_ins
+        elif stand_ins:
+            self._cover(stand_ins)
+            self._shown = stand_ins
 
     def _stand_in(self, entry: Device | Link) -> Device | Link | mounts.Bind:
         is_possible = self._may_make_devices or isinstance(entry, Link)
         return entry if is_possible else mounts.Bind("/dev/null")
 
-    def _cover(self, wanted: mounts.FolderEntries) -> None:
-        """A bound /dev/ptmx cannot find its pts folder, so that one needs care."""
+    def _cover(self, stand_ins: mounts.FolderEntries) -> None:
+        """Cover /dev. It gets a ptmx of its own, as a bound one cannot find its pts folder."""
         ptmx = PTMX if self._may_make_devices else Link("pts/ptmx")
-        mounts.cover_folder("/dev", {**_others_in("/dev"), **wanted, "ptmx": ptmx}, self._workplace)
+        mounts.cover_folder(
+            "/dev", {**_host_entries("/dev"), **stand_ins, "ptmx": ptmx}, self._workplace
+        )
         if not self._may_make_devices and not os.access("/dev/ptmx", os.W_OK):
             mounts.mount("devpts", "/dev/pts", "devpts", 0, "newinstance,ptmxmode=666")
 
-    def _update(self, shown: mounts.FolderEntries, wanted: mounts.FolderEntries) -> None:
-        for name in shown.keys() - wanted.keys():
+    def _update(self, shown: mounts.FolderEntries, stand_ins: mounts.FolderEntries) -> None:
+        for name in shown.keys() - stand_ins.keys():
             if isinstance(shown[name], mounts.Bind):
                 mounts.unmount(f"/dev/{name}")
             files.remove(f"/dev/{name}")
-        for name in wanted.keys() - shown.keys():
-            entry, path = wanted[name], f"/dev/{name}"
+        for name in stand_ins.keys() - shown.keys():
+            entry, path = stand_ins[name], f"/dev/{name}"
             if isinstance(entry, mounts.Bind):
                 mounts.make_mount_point(path, entry.source)
                 mounts.bind(entry.source, path)
@@ -117,7 +119,9 @@ class KernelPaths:
 
     def __init__(self, folder: str, agent: AgentContext) -> None:
         self._root, self._surfaces = agent.root, agent.settings.expose
-        self._simulators = [kind(agent) for kind in (Procfs, MigCaps, Pci, Modules)]
+        self._simulators = [
+            simulator_class(agent) for simulator_class in (Procfs, MigCaps, Pci, Modules)
+        ]
         self._view = exposure.PrivateView(self._root, self._surfaces, folder)
         self._dev = DevFolder(folder)
 
@@ -135,14 +139,15 @@ class KernelPaths:
         self._dev.show(entries)
 
 
-def _serve(folder: str, chosen: agent_settings.AgentSettings, ready: int, lifeline: int) -> None:
+def _serve(folder: str, settings: agent_settings.AgentSettings, ready: int, lifeline: int) -> None:
     """Show the node, write to `ready`, and then follow its changes."""
     store = Store.in_folder(f"{folder}/config", ignore)
-    follower, root = Follower(store), HostRoot(chosen.host_root)
-    agent = AgentContext(chosen, root, follower.woken.set)
-    paths = KernelPaths(folder, agent) if chosen.expose else None
+    follower = Follower(store)
+    root = HostRoot(settings.host_root)
+    agent = AgentContext(settings, root, follower.woken.set)
+    paths = KernelPaths(folder, agent) if settings.expose else None
     adapters = None
-    if chosen.ib_mode != "off":
+    if settings.ib_mode != "off":
         from decaf_agent.simulators.infiniband.launchers import TOOL_FOLDERS
         from decaf_agent.simulators.infiniband.node import InfinibandNode
 
@@ -152,7 +157,7 @@ def _serve(folder: str, chosen: agent_settings.AgentSettings, ready: int, lifeli
     def show(node: Node) -> None:
         context = ReconcileContext(node, full_resync=False)
         if adapters:
-            staging.converge(root, Infiniband.owns, adapters.staged(context))
+            staging.converge(root, infiniband.OWNED, adapters.staged(context))
         if paths:
             paths.show(context)
 
@@ -163,10 +168,11 @@ def _serve(folder: str, chosen: agent_settings.AgentSettings, ready: int, lifeli
         adapters.close()
 
 
-def _start_follower(folder: str, chosen: agent_settings.AgentSettings, lifeline: int) -> None:
+def _start_follower(folder: str, settings: agent_settings.AgentSettings, lifeline: int) -> None:
     """Return once the node shows. The follower is no child of the command, which might wait."""
     waiting, ready = os.pipe()
-    if child := os.fork():
+    child = os.fork()
+    if child:
         os.close(ready)
         os.waitpid(child, 0)
         if not os.read(waiting, 1):
@@ -179,14 +185,14 @@ def _start_follower(folder: str, chosen: agent_settings.AgentSettings, lifeline:
         os.dup2(nothing, 0)
         os.dup2(nothing, 1)
         try:
-            _serve(folder, chosen, ready, lifeline)
+            _serve(folder, settings, ready, lifeline)
         except (DecafError, OSError) as error:
-            _say(explain(error))
+            _print_error(explain(error))
     os._exit(0)
 
 
 def _published(folder: str) -> Node:
-    node = Store.in_folder(f"{folder}/config", _say).published()
+    node = Store.in_folder(f"{folder}/config", _print_error).published()
     if not node:
         raise DecafError(f"no node in {folder}")
     return node
@@ -195,26 +201,37 @@ def _published(folder: str) -> Node:
 def _prepare(folder: str, surfaces: str, ib_mode: str, lifeline: int) -> None:
     exposed = surfaces or USUAL_SURFACES
     flags = {"host_root": f"{folder}/host", "expose": exposed, "ib_mode": ib_mode}
-    chosen = agent_settings.read(flags, {})
-    if chosen.expose:
+    settings = agent_settings.read(flags, {})
+    if settings.expose:
         try:
             _unshare()
         except OSError as error:
             cause = explain(error)
             if surfaces:
                 raise DecafError(f"cannot show the kernel paths: {cause}", "--expose") from None
-            _say(f"warning: kernel paths are not shown, as --expose none would ask: {cause}")
-            chosen = dataclasses.replace(chosen, expose=frozenset())
-    if chosen.expose or chosen.ib_mode != "off":
-        _start_follower(folder, chosen, lifeline)
+            _print_error(
+                f"warning: kernel paths are not shown, as --expose none would ask: {cause}"
+            )
+            settings = dataclasses.replace(settings, expose=frozenset())
+    if settings.expose or settings.ib_mode != "off":
+        _start_follower(folder, settings, lifeline)
     os.close(lifeline)
+
+
+def _initial_environment() -> dict[bytes, bytes]:
+    """Return the environment as it was before Python changed its locale variables."""
+    environment = {}
+    with open("/proc/self/environ", "rb") as file:
+        for assignment in file.read().split(b"\0"):
+            name, equals, value = assignment.partition(b"=")
+            if equals:
+                environment[name] = value
+    return environment
 
 
 def main() -> None:
     folder, surfaces, ib_mode, lifeline, *command = sys.argv[1:]
-    # As it was before Python changed its locale variables.
-    with open("/proc/self/environ", "rb") as file:
-        environment = dict(pair.split(b"=", 1) for pair in file.read().split(b"\0") if b"=" in pair)
+    environment = _initial_environment()
     try:
         _prepare(folder, surfaces, ib_mode, int(lifeline))
     except DecafError as error:
@@ -227,5 +244,5 @@ def main() -> None:
     try:
         os.execvpe(command[0], command, environment)
     except OSError as error:
-        _say(f"cannot run {quote(command[0])}: {error.strerror}; check its name and mode")
+        _print_error(f"cannot run {quote(command[0])}: {error.strerror}; check its name and mode")
         sys.exit(127 if isinstance(error, FileNotFoundError) else 126)

@@ -12,79 +12,99 @@ import threading
 import time
 from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler
-from typing import Any
+from typing import Any, NamedTuple
 
 from decaf_agent.core.reconciler import Reconciler
 from decaf_agent.service import metrics
 from decaf_model.base.errors import DecafError
 from decaf_model.base.logs import log
-from decaf_model.base.tree import Tree
 
 REQUEST_SECONDS = 5.0
 MAX_CLIENTS = 64
 UNKNOWN_PATH = "ask for /healthz, /readyz, /stagedz or /metrics"
 
 
-def _verdict(problems: Mapping[str, str | None], note: str = "") -> Tree:
-    components = {
-        name: {"ok": False, "reason": problem} if problem else {"ok": True}
-        for name, problem in problems.items()
-    }
-    failing = [problem for problem in problems.values() if problem]
-    reason = failing[0] if failing else note
-    return {"ok": not failing, **({"reason": reason} if reason else {}), "components": components}
+class ProbeResult(NamedTuple):
+    """`problems` has each component, with why it fails. `note` is the reason if none does."""
+
+    problems: Mapping[str, str | None]
+    note: str = ""
+
+    @property
+    def is_ok(self) -> bool:
+        return not any(self.problems.values())
+
+    def to_json(self) -> dict[str, object]:
+        first_problem = next(filter(None, self.problems.values()), None)
+        body = _verdict(first_problem)
+        if self.is_ok and self.note:
+            body["reason"] = self.note
+        body["components"] = {name: _verdict(problem) for name, problem in self.problems.items()}
+        return body
 
 
-def answer(reconciler: Reconciler, path: str) -> Tree | None:
+def _verdict(problem: str | None) -> dict[str, object]:
+    return {"ok": False, "reason": problem} if problem else {"ok": True}
+
+
+def probe(reconciler: Reconciler, path: str) -> ProbeResult | None:
+    """Return the result of the probe at this path, if there is one."""
     pending = reconciler.pending
     errors = {**dict.fromkeys(pending), **reconciler.errors.current}
     unready = {name: error or pending.get(name) for name, error in errors.items()}
     if path == "/healthz":
-        return _verdict(errors, str(reconciler.refused))
+        return ProbeResult(errors, str(reconciler.refused))
     if path == "/readyz":
-        return _verdict(unready)
+        return ProbeResult(unready)
     if path == "/stagedz":
-        return _verdict(dict.fromkeys(errors) if reconciler.staged else unready)
+        return ProbeResult(dict.fromkeys(errors) if reconciler.staged else unready)
     return None
 
 
-class _Hurried(io.RawIOBase):
+class _DeadlineReader(io.RawIOBase):
     """One deadline for the whole request, which a client that trickles cannot move."""
 
     def __init__(self, client: socket.socket) -> None:
-        self._client, self._deadline = client, time.monotonic() + REQUEST_SECONDS
+        self._client = client
+        self._deadline = time.monotonic() + REQUEST_SECONDS
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if (left := self._deadline - time.monotonic()) <= 0:
+        seconds_left = self._deadline - time.monotonic()
+        if seconds_left <= 0:
             raise socket.timeout
-        self._client.settimeout(left)
+        self._client.settimeout(seconds_left)
         return self._client.recv_into(buffer)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _ProbeHandler(BaseHTTPRequestHandler):
     server: Server
     server_version, sys_version = "node-agent", ""
 
     def setup(self) -> None:
         super().setup()
         self.rfile.close()
-        self.rfile = io.BufferedReader(_Hurried(self.request))
+        self.rfile = io.BufferedReader(_DeadlineReader(self.request))
 
     def do_GET(self) -> None:
-        reconciler, path = self.server.reconciler, self.path.partition("?")[0]
+        reconciler = self.server.reconciler
+        path, _, _ = self.path.partition("?")
         if path == "/metrics":
             text = metrics.render(
                 reconciler.supervisor.node, ready=reconciler.ready, passes=reconciler.passes
             )
             self._send(200, metrics.CONTENT_TYPE, text.encode())
             return
-        found = answer(reconciler, path)
-        verdict = found or {"ok": False, "reason": UNKNOWN_PATH}
-        status = 200 if verdict["ok"] else 503 if found else 404
-        self._send(status, "application/json", json.dumps(verdict).encode() + b"\n")
+        result = probe(reconciler, path)
+        if result is None:
+            self._send_json(404, _verdict(UNKNOWN_PATH))
+        else:
+            self._send_json(200 if result.is_ok else 503, result.to_json())
+
+    def _send_json(self, status: int, body: object) -> None:
+        self._send(status, "application/json", json.dumps(body).encode() + b"\n")
 
     def _send(self, status: int, content_type: str, body: bytes) -> None:
         self.send_response(status)
@@ -108,9 +128,10 @@ class Server(socketserver.ThreadingTCPServer):
         host, port = address
         everywhere = not host and socket.has_dualstack_ipv6()
         self.address_family = socket.AF_INET6 if ":" in host or everywhere else socket.AF_INET
-        self.reconciler, self._clients = reconciler, collections.deque[socket.socket]()
+        self.reconciler = reconciler
+        self._clients: collections.deque[socket.socket] = collections.deque()
         try:
-            super().__init__(address, _Handler)
+            super().__init__(address, _ProbeHandler)
         except (OSError, TypeError) as error:
             cause = getattr(error, "strerror", error)
             raise DecafError(
@@ -127,8 +148,10 @@ class Server(socketserver.ThreadingTCPServer):
         log.info("probes listen on port %d", self.server_address[1])
 
     def process_request(self, request: Any, client_address: Any) -> None:
-        """A probe takes moments, so the oldest client makes room: idle ones cannot keep any out."""
-        self._clients = collections.deque(x for x in self._clients if x.fileno() >= 0)
+        """Serve a client. The oldest makes room, so that idle ones cannot keep any out."""
+        self._clients = collections.deque(
+            client for client in self._clients if client.fileno() >= 0
+        )
         if len(self._clients) >= MAX_CLIENTS:
             with contextlib.suppress(OSError):
                 self._clients.popleft().shutdown(socket.SHUT_RDWR)

@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterator
 
 from decaf_agent.core.hostroot import RUN_FOLDER, HostRoot
+from decaf_agent.service.status import AgentStatus
 from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, describe
 from decaf_model.base.logs import log
-from decaf_model.base.tree import Tree
 from decaf_model.store import read_clock
 
 
@@ -21,23 +21,23 @@ class RunFiles:
     def __init__(self, root: HostRoot) -> None:
         self._root = root
         self._folder = root.path(RUN_FOLDER)
-        self._status = os.path.join(self._folder, "status.json")
+        self._status_path = os.path.join(self._folder, "status.json")
         self.lock = os.path.join(self._folder, "agent.lock")
-        self._boot = read_clock().boot_id
+        self.boot_id = read_clock().boot_id
         self._written = b""
 
-    @property
-    def status(self) -> Tree:
-        """What an agent has last said in this boot, or nothing."""
+    def read_status(self) -> AgentStatus | None:
+        """Return what an agent has last said in this boot, if any has."""
         try:
-            status = json.loads(files.read_bytes(self._status))
-            return dict(status) if status["boot_id"] == self._boot else {}
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
-            return {}
+            status = AgentStatus.from_json(json.loads(files.read_bytes(self._status_path)))
+        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
+            return None
+        return status if status.boot_id == self.boot_id else None
 
     @property
     def crashed(self) -> bool:
-        return bool(self.status.get("driver_loaded"))
+        status = self.read_status()
+        return status is not None and status.driver_loaded
 
     @contextlib.contextmanager
     def sole_agent(self) -> Iterator[None]:
@@ -51,19 +51,19 @@ class RunFiles:
                 raise DecafError(f"another node-agent serves {root}; stop it first") from None
             yield
 
-    def as_file(self, status: Tree) -> dict[str, bytes]:
-        status = {"version": 1, "pid": os.getpid(), "boot_id": self._boot, **status}
-        return {self._status: json.dumps(status, indent=1).encode() + b"\n"}
+    def as_file(self, status: AgentStatus) -> dict[str, bytes]:
+        """Return the status file's path, with the text that it would have."""
+        return {self._status_path: json.dumps(status.to_json(), indent=1).encode() + b"\n"}
 
-    def write_status(self, status: Tree) -> None:
-        text = self.as_file(status)[self._status]
-        if text != self._written or not os.path.exists(self._status):
+    def write_status(self, status: AgentStatus) -> None:
+        text = self.as_file(status)[self._status_path]
+        if text != self._written or not os.path.exists(self._status_path):
             try:
                 files.make_folder(self._folder)
-                files.write(self._status, text)
+                files.write(self._status_path, text)
                 self._written = text
             except OSError as error:
                 log.warning("cannot write the status: %s", describe(error))
 
     def clear(self) -> None:
-        files.remove(self._status)
+        files.remove(self._status_path)

@@ -86,7 +86,7 @@ def remove(store: Store) -> None:
 
 
 def _request_of(connection: socket.socket) -> bytes:
-    """A writer that was too slow to say what it wants gets a pass, which is never wrong."""
+    """Return what a writer asks for. One that is too slow gets a pass, which is never wrong."""
     connection.settimeout(REQUEST_SECONDS)
     try:
         return connection.recv(16)

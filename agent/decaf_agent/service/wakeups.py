@@ -7,6 +7,7 @@ import os
 import select
 import signal
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from inotify_simple import INotify, flags
 
@@ -18,6 +19,13 @@ SETTLE_SECONDS = 0.01
 NO_SIGNAL = 0
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 HAND_OVER = signal.SIGUSR1  # End with no teardown. plugins/module_utils/_managers.py sends it.
+
+
+class Wakeup(NamedTuple):
+    """`needs_pass` says that a watched file may have changed, or that a thread has asked."""
+
+    signals: set[int]
+    needs_pass: bool
 
 
 class Wakeups:
@@ -39,33 +47,37 @@ class Wakeups:
             os.write(self._sink, bytes([NO_SIGNAL]))
 
     def watch(self, paths: Iterable[str]) -> bool:
-        """Watch the files' folders, as editors replace a file. Says whether any is new."""
-        known, self._names = set(self._names), {}
+        """Watch the files' folders, as editors replace a file. Return whether any is new."""
+        if not self._inotify:
+            return False
+        old_watches = set(self._names)
+        self._names = {}
         for path in paths:
-            for folder, name in map(os.path.split, {os.path.abspath(path), os.path.realpath(path)}):
+            for spelling in {os.path.abspath(path), os.path.realpath(path)}:
+                folder, name = os.path.split(spelling)
                 with contextlib.suppress(OSError):  # Not there yet: the next poll tries again.
-                    if self._inotify:
-                        # Kubernetes updates a mounted ConfigMap by replacing the link ..data.
-                        watch = self._inotify.add_watch(folder, CHANGES)
-                        self._names.setdefault(watch, {"..data"}).add(name)
-        return not known.issuperset(self._names)
+                    watch = self._inotify.add_watch(folder, CHANGES)
+                    # Kubernetes updates a mounted ConfigMap by replacing the link ..data.
+                    self._names.setdefault(watch, {"..data"}).add(name)
+        return not old_watches.issuperset(self._names)
 
-    def sleep(self, seconds: float, sockets: Sequence[int] = ()) -> tuple[set[int], bool]:
-        """Return the signals that came, and whether a watched file may have changed.
-
-        A caller at one of the `sockets` ends the sleep too.
-        """
-        sources = [self._signals, *sockets, *([self._inotify.fileno()] if self._inotify else [])]
+    def sleep(self, seconds: float, sockets: Sequence[int] = ()) -> Wakeup:
+        """Sleep, and return why that has ended. A caller at one of the `sockets` ends it too."""
+        sources = [self._signals, *sockets]
+        if self._inotify:
+            sources.append(self._inotify.fileno())
         ready, _, _ = select.select(sources, [], [], max(0, seconds))
         signals = set(os.read(self._signals, 4096) if self._signals in ready else b"")
         if not self._inotify:
-            return signals, True
-        events = self._inotify.read(timeout=0)
-        touched = any(not x.name or x.name in self._names.get(x.wd, ()) for x in events)
-        if touched:
+            return Wakeup(signals, needs_pass=True)
+        has_changed = any(
+            not event.name or event.name in self._names.get(event.wd, ())
+            for event in self._inotify.read(timeout=0)
+        )
+        if has_changed:
             select.select(sockets, [], [], SETTLE_SECONDS)
             self.forget()
-        return signals, touched or NO_SIGNAL in signals
+        return Wakeup(signals, needs_pass=has_changed or NO_SIGNAL in signals)
 
     def forget(self) -> None:
         """Drop the file events so far."""

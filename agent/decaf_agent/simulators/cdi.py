@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.simulator import Simulator
@@ -25,6 +26,22 @@ LIBRARIES = "/usr/lib64"
 NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_-.:")
 
 
+class StagedLibrary(NamedTuple):
+    """`name` is its shortest one, such as libcuda.so, and `path` that of the versioned file."""
+
+    name: str
+    path: str
+
+
+def _staged_libraries(context: ReconcileContext) -> list[StagedLibrary]:
+    libraries = []
+    for library in (driver.LIBRARY, cuda.LIBRARY):
+        versioned = f"{library}.{context.node.installed_version}"
+        if versioned in context.staged:
+            libraries.append(StagedLibrary(os.path.basename(library), versioned))
+    return libraries
+
+
 def _mount(host_path: str, container_path: str) -> Tree:
     options = ["ro", "nosuid", "nodev", "bind"]
     return {"hostPath": host_path, "containerPath": container_path, "options": options}
@@ -40,7 +57,7 @@ def _infiniband_hook() -> Tree:
 
 
 def _is_cdi_name(name: str) -> bool:
-    """A profile's UUID may be any text, and one bad name would void the whole spec."""
+    """Return whether CDI allows a name. A UUID may be any text, and one bad name voids the spec."""
     return NAME_CHARACTERS.issuperset(name.lower()) and (name[0] + name[-1]).isalnum()
 
 
@@ -54,22 +71,23 @@ class Cdi(Simulator):
     def applied(self, context: ReconcileContext) -> Entries:
         if self._is_foreign():
             raise DecafError(f"{PATH} belongs to another driver; remove it, or disable cdi")
-        spec: Tree = {
+        named_devices = [
+            {"name": name, "containerEdits": {"deviceNodes": self._device_nodes(device_files)}}
+            for name, device_files in self._devices(context).items()
+        ]
+        edits = {"deviceNodes": self._device_nodes(devices.CONTROL), **self._programs(context)}
+        has_adapters = any(path.startswith(infiniband.CLASSES) for path in context.staged)
+        if has_adapters and not self.root.folder:
+            edits.setdefault("hooks", []).append(_infiniband_hook())
+        spec = {
             "cdiVersion": VERSION,
             "kind": "nvidia.com/gpu",
-            "devices": [
-                {"name": name, "containerEdits": {"deviceNodes": self._nodes(wanted)}}
-                for name, wanted in self._devices(context).items()
-            ],
-            "containerEdits": {
-                "deviceNodes": self._nodes(devices.CONTROL),
-                **self._programs(context),
-            },
+            "devices": named_devices,
+            "containerEdits": edits,
         }
-        if self.root.folder == "" and any(x.startswith(infiniband.CLASSES) for x in context.staged):
-            spec["containerEdits"].setdefault("hooks", []).append(_infiniband_hook())
         if spec != self._spec:
-            self._spec, self._text = spec, HEADING + document.dump(spec).encode()
+            self._spec = spec
+            self._text = HEADING + document.dump(spec).encode()
         return {PATH: File(self._text)}
 
     def revoke(self) -> None:
@@ -77,60 +95,60 @@ class Cdi(Simulator):
             super().revoke()
 
     def _is_foreign(self) -> bool:
-        return not (files.read_optional(self.root.entry(PATH)) or HEADING).startswith(HEADING)
+        text = files.read_optional(self.root.entry(PATH))
+        return bool(text and not text.startswith(HEADING))
 
     def _devices(self, context: ReconcileContext) -> dict[str, dict[str, Device]]:
-        named: dict[str, dict[str, Device]] = {"all": {}}
+        """Return the device files for each name that a container may ask for."""
+        by_name: dict[str, dict[str, Device]] = {"all": {}}
         for gpu in context.gpus:
-            own = devices.gpu_device(gpu.minor_number)
-            named["all"].update(own)
-            parts = mig_caps.cdi_devices(context.node, gpu, self.settings.imex_caps_major)
-            for place, (uuid, needed) in enumerate(parts):
-                named[f"{gpu.index}:{place}"] = named[uuid] = needed
-                named["all"].update(needed)
-            named[str(gpu.index)] = own
+            gpu_files = devices.gpu_device(gpu.minor_number)
+            by_name["all"].update(gpu_files)
+            mig_devices = mig_caps.cdi_devices(context.node, gpu, self.settings.imex_caps_major)
+            for position, (uuid, mig_files) in enumerate(mig_devices):
+                by_name[f"{gpu.index}:{position}"] = mig_files
+                by_name[uuid] = mig_files
+                by_name["all"].update(mig_files)
+            by_name[str(gpu.index)] = gpu_files
             if _is_cdi_name(gpu.uuid):
-                named.setdefault(gpu.uuid, own)
+                by_name.setdefault(gpu.uuid, gpu_files)
             else:
                 self.warnings.report(gpu.uuid, "CDI cannot have this name; use the GPU's index")
-        return named
+        return by_name
 
-    def _nodes(self, wanted: Mapping[str, Device]) -> list[Tree]:
+    def _device_nodes(self, device_files: Mapping[str, Device]) -> list[Tree]:
         nodes = []
-        for path, device in wanted.items():
+        for path, device in device_files.items():
             node = {"path": path, "type": "c", "major": device.major, "minor": device.minor}
-            staged = os.path.exists(self.root.entry(DRIVER_ROOT + path))
-            nodes.append({**node, "hostPath": DRIVER_ROOT + path} if staged else node)
+            if os.path.exists(self.root.entry(DRIVER_ROOT + path)):
+                node["hostPath"] = DRIVER_ROOT + path
+            nodes.append(node)
         return nodes
 
     def _programs(self, context: ReconcileContext) -> Tree:
-        """Only what is staged, as a missing source fails the container. The config folder is
-        mounted whole, so that a container follows a state file that is replaced.
-        """
+        """Return the mounts and hooks for what is staged, as a missing source fails a container."""
+        # The whole folder, so that a container follows a state file that is replaced.
         config = f"{DRIVER_ROOT}/config"
-        staged = [path for path in (driver.SMI, *imex.PROGRAMS) if path in context.staged]
-        mounts = [
-            _mount(config, config),
-            *(_mount(x, x.removeprefix(DRIVER_ROOT)) for x in staged),
-        ]
-        names = [
-            (os.path.basename(library), versioned)
-            for library in (driver.LIBRARY, cuda.LIBRARY)
-            if (versioned := f"{library}.{context.node.installed_version}") in context.staged
-        ]
-        mounts += [_mount(path, f"{LIBRARIES}/{os.path.basename(path)}") for _, path in names]
-        if names and (hook := toolkit.find(self.root, toolkit_paths.HOOK)):
-            links = [
-                f"--link={target}::{LIBRARIES}/{link}"
-                for name, path in names
-                for target, link in ((os.path.basename(path), f"{name}.1"), (f"{name}.1", name))
-            ]
+        mounts = [_mount(config, config)]
+        for path in [driver.SMI, *imex.PROGRAMS]:
+            if path in context.staged:
+                mounts.append(_mount(path, path.removeprefix(DRIVER_ROOT)))
+        libraries = _staged_libraries(context)
+        links = []
+        for name, path in libraries:
+            file_name = os.path.basename(path)
+            mounts.append(_mount(path, f"{LIBRARIES}/{file_name}"))
+            links.append(f"--link={file_name}::{LIBRARIES}/{name}.1")
+            links.append(f"--link={name}.1::{LIBRARIES}/{name}")
+        hook = toolkit.find(self.root, toolkit_paths.HOOK) if libraries else None
+        if hook:
             hooks = [
                 _hook(hook, "create-symlinks", *links),
                 _hook(hook, "update-ldcache", f"--folder={LIBRARIES}"),
             ]
             return {"mounts": mounts, "hooks": hooks}
         # With no hook to update the loader's cache, go where each family's loader looks anyway.
-        folders = LIBRARIES, f"/usr/lib/{os.uname().machine}-linux-gnu"
-        mounts += [_mount(path, f"{folder}/{name}.1") for name, path in names for folder in folders]
+        for name, path in libraries:
+            for folder in (LIBRARIES, f"/usr/lib/{os.uname().machine}-linux-gnu"):
+                mounts.append(_mount(path, f"{folder}/{name}.1"))
         return {"mounts": mounts}

@@ -14,6 +14,7 @@ CONTROL = {
     "/dev/nvidia-uvm": Device(UVM_MAJOR, 0),
     "/dev/nvidia-uvm-tools": Device(UVM_MAJOR, 1),
 }
+DEV_FULL = Device(1, 7)
 PATTERNS = ("/dev/nvidia[0-9]*", *CONTROL)
 
 
@@ -22,23 +23,28 @@ def gpu_device(minor: int) -> dict[str, Device]:
 
 
 def all_devices(context: ReconcileContext) -> dict[str, Device]:
-    """/dev/nvidiactl comes after the GPUs: once it is there, clients list only those they find."""
+    """Return every device file, nvidiactl after the GPUs: with it, clients list what they find."""
     devices: dict[str, Device] = {}
     for gpu in context.gpus:
         devices.update(gpu_device(gpu.minor_number))
     return {**devices, **CONTROL}
 
 
-def opening(context: ReconcileContext) -> dict[str, Device]:
-    """Those that the driver would open, as the host's /dev has them.
+def openable(context: ReconcileContext) -> dict[str, Device]:
+    """Return the device files that the driver would open, as the host's /dev has them.
 
     They have the number of /dev/full. It opens anywhere, and little breaks where Slurm denies it.
     """
     node = context.node
-    listed = (x.gpu for x in context.healths if x.is_listed and node.is_bound(x.gpu.index))
-    paths = [path for gpu in listed for path in gpu_device(gpu.minor_number)]
-    paths += [x for x in CONTROL if (UVM if "uvm" in x else CORE) in node.modules]
-    return dict.fromkeys(paths, Device(1, 7))
+    paths: list[str] = []
+    for health in context.healths:
+        if health.is_listed and node.is_bound(health.gpu.index):
+            paths += gpu_device(health.gpu.minor_number)
+    for path, device in CONTROL.items():
+        module = UVM if device.major == UVM_MAJOR else CORE
+        if module in node.modules:
+            paths.append(path)
+    return dict.fromkeys(paths, DEV_FULL)
 
 
 class Devices(Simulator):

@@ -21,7 +21,7 @@ OPERATOR_ROOT = "/run/nvidia/driver"
 
 
 def library_files(library: str, built: str, context: ReconcileContext) -> Entries:
-    """The file, under the driver's version, and its two shorter names."""
+    """Return the library's file, under the driver's version, and its two shorter names."""
     versioned = f"{library}.{context.node.installed_version}"
     return {
         versioned: Copy.of(native.path(built)),
@@ -55,7 +55,7 @@ class DriverFiles(Simulator):
             super().revoke()
 
     def _link(self) -> Link:
-        """Relative, so that it holds from inside the host root and from outside."""
+        """Return a relative link, which holds from inside the host root and from outside."""
         folder = self.root.path(os.path.dirname(OPERATOR_ROOT))
         return Link(os.path.relpath(self.root.path(DRIVER_ROOT), folder))
 

@@ -43,12 +43,17 @@ class Watcher(Simulator):
     def apply(self, context: ReconcileContext) -> None:
         if not self._opens and context.full_resync:
             self._start()
-        if self._opens and (context.full_resync or devices.opening(context) != self._watched):
-            self._watched = devices.opening(context)
-            for path in context.devices if "modules" in self.settings.expose else ():
+        if not self._opens:
+            return
+        openable = devices.openable(context)
+        if openable == self._watched and not context.full_resync:
+            return
+        self._watched = openable
+        if "modules" in self.settings.expose:
+            for path in context.devices:
                 with contextlib.suppress(OSError):  # They are not exposed.
                     self._opens.add_watch(self.root.entry(path), OPENS)
-            self._count()
+        self._count_holders()
 
     def _start(self) -> None:
         try:
@@ -56,8 +61,8 @@ class Watcher(Simulator):
             kernel.bind((0, FROM_THE_KERNEL))
             self._opens = INotify()
         except OSError as error:
-            late = f"use counts and the host's modules show only at a resync: {describe(error)}"
-            self.warnings.report(self.name, late)
+            problem = f"use counts and the host's modules show only at a resync: {describe(error)}"
+            self.warnings.report(self.name, problem)
             return
         self.warnings.report(self.name, None)
         threading.Thread(target=self._follow, args=[kernel, self._opens], daemon=True).start()
@@ -71,9 +76,9 @@ class Watcher(Simulator):
             if opens.fileno() in ready:
                 time.sleep(SETTLE_SECONDS)
                 opens.read(timeout=0)
-                self._count()
+                self._count_holders()
 
-    def _count(self) -> None:
+    def _count_holders(self) -> None:
         if holders.rescan(self.agent):
             self.agent.wake()
 

@@ -36,7 +36,7 @@ OWNED = (kernel_paths.PCI_DEVICES, kernel_paths.PCI_DRIVERS, *COVERED_FOLDERS)
 def staged_for(root: HostRoot, surfaces: Collection[str]) -> list[str]:
     """Return the real paths that have something staged to show."""
     paths = set()
-    for place in kernel_paths.PLACES:
+    for place in kernel_paths.PLACEMENTS:
         if place.surface in surfaces and os.path.exists(root.path(place.staged)):
             paths.add(kernel_paths.top_of(place.real))
     if "modules" in surfaces and os.path.exists(root.path(modules.LINES)):
@@ -44,7 +44,7 @@ def staged_for(root: HostRoot, surfaces: Collection[str]) -> list[str]:
     return [path for path in PATHS if path in paths]
 
 
-def _own_modules(staged: Entries) -> bytes:
+def _simulated_modules(staged: Entries) -> bytes:
     lines = staged.get(modules.LINES)
     return lines.data if isinstance(lines, File) else b""
 
@@ -71,14 +71,19 @@ class RealDevices(Simulator):
                 raise DecafError(
                     f"{path} belongs to another driver; remove it, or do not expose dev"
                 )
-        opening = {} if "open-devices" in self.settings.disable else devices.opening(context)
-        shown = {path: opening.get(path, own) for path, own in context.devices.items()}
+        openable = {} if "open-devices" in self.settings.disable else devices.openable(context)
+        shown = {
+            path: openable.get(path, staged_device)
+            for path, staged_device in context.devices.items()
+        }
         return {self.MARK: File(b""), **shown}
 
     def apply(self, context: ReconcileContext) -> None:
         super().apply(context)
         # A node in a folder needs no root, and no program looks for devices there.
-        for path in context.devices if context.full_resync and self.root.is_live else ():
+        if not context.full_resync or not self.root.is_live:
+            return
+        for path in context.devices:
             if not os.path.exists(self.root.entry(path)):
                 raise DecafError(f"no right to make {path}; grant CAP_MKNOD, or do not expose dev")
 
@@ -111,9 +116,12 @@ class RealKernelPaths(Simulator):
         return bool(self.settings.expose - {"dev"})
 
     def apply(self, context: ReconcileContext) -> None:
-        simulated = kernel_paths.own_entries(context.staged, self.settings.expose)
-        module_lines = _own_modules(context.staged) if "modules" in self.settings.expose else b""
-        shown, self._shown = self._shown, None
+        simulated = kernel_paths.simulated_entries(context.staged, self.settings.expose)
+        module_lines = (
+            _simulated_modules(context.staged) if "modules" in self.settings.expose else b""
+        )
+        shown = self._shown
+        self._shown = None  # So that a pass which fails is followed by a whole one.
         host_changes = self.agent.host_changes
         is_host_unchanged = host_changes == self._host_changes and not context.full_resync
         if shown is not None and shown.keys() == simulated.keys() and is_host_unchanged:
@@ -124,7 +132,9 @@ class RealKernelPaths(Simulator):
             self._choose_paths(simulated, module_lines)
             self._show(simulated)
             self._list_modules(module_lines)
-        self._shown, self._module_lines, self._host_changes = simulated, module_lines, host_changes
+        self._shown = simulated
+        self._module_lines = module_lines
+        self._host_changes = host_changes
         if self._mirror and self._mirror.clashes:
             raise DecafError(
                 f"the host has its own {', '.join(sorted(self._mirror.clashes))}; move the"
@@ -132,22 +142,25 @@ class RealKernelPaths(Simulator):
             )
 
     def revoke(self) -> None:
-        """A container may keep its copy of a cover, so the GPUs are taken out of it first."""
+        """Empty the covers, as a container may keep its copy of one, and then unmount them."""
         if self._mirror:
             self._covers.write(self._mirror.entries, OWNED)
             self._list_modules(b"")
-        self._mirror, self._shown, self._paths = None, None, set()
+        self._mirror = None
+        self._shown = None
+        self._paths = set()
         for path in PATHS:
             self._covers.uncover(path)
         self._covers.close()
-        work_folders = [*(PRISTINE_ROOT + top for top in PRISTINE), PRISTINE_ROOT, WRITABLE, WORK]
+        work_folders = [PRISTINE_ROOT + top for top in PRISTINE]
+        work_folders += [PRISTINE_ROOT, WRITABLE, WORK]
         mounts.unmount_own(*map(self.root.path, work_folders))
         for folder in work_folders:
             with contextlib.suppress(OSError):
                 os.rmdir(self.root.path(folder))
 
     def _choose_paths(self, simulated: Entries, module_lines: bytes) -> None:
-        """A cover stays while the driver is unloaded, as a container would not get a new one."""
+        """Add the paths to cover. None is dropped, as a container would not get a new cover."""
         for path in PATHS:
             has_entries = bool(module_lines) if path == MODULE_LIST else path in simulated
             is_exposed = DRIVER_PATHS.get(path) in self.settings.expose
@@ -223,8 +236,8 @@ class PrivateView:
         self._host_modules: bytes | None = None
 
     def show(self, staged: Entries) -> None:
-        """The first call mounts. Later ones only write files, and need no privilege."""
-        simulated = kernel_paths.own_entries(staged, set(self._surfaces) - {"infiniband"})
+        """Show the entries. Only the first call mounts, so later ones need no privilege."""
+        simulated = kernel_paths.simulated_entries(staged, set(self._surfaces) - {"infiniband"})
         if self._mirror:
             self._write(self._mirror, simulated, staged)
             return
@@ -247,7 +260,7 @@ class PrivateView:
     def _write(self, mirror: Mirror, simulated: Entries, staged: Entries) -> None:
         self._covers.write(mirror.beside(simulated), OWNED)
         if self._host_modules is not None:
-            self._covers.rewrite(MODULE_LIST, _own_modules(staged) + self._host_modules)
+            self._covers.rewrite(MODULE_LIST, _simulated_modules(staged) + self._host_modules)
 
     def _mirror_of_the_host(self, simulated: dict[str, Entry]) -> Mirror:
         def is_left_out(path: str) -> bool:
@@ -270,6 +283,7 @@ class PrivateView:
         paths = []
         for name in os.listdir(staged):
             path = f"{CLASSES}/{name}"
-            mirror.entries[path], mirror.binds[path] = Folder(), f"{staged}/{name}"
+            mirror.entries[path] = Folder()
+            mirror.binds[path] = f"{staged}/{name}"
             paths.append(path)
         return paths

@@ -44,11 +44,12 @@ class FabricManager(Simulator):
         return driver._replace(fabric_ready=self.is_on and self._published_up)
 
     def staged(self, context: ReconcileContext) -> Entries:
-        needed = context.profile.switches or any(gpu.has("fabric") for gpu in context.gpus)
-        self.pending = "in its init delay" if needed and not self._published_up else None
-        is_running = (
-            context.node.driver_state.registered is None
-            and not context.node.symptoms.no_fabric_manager
-        )
-        is_up = self._published_up and is_running
-        return {self._marker: File(b"")} if needed and is_up else {}
+        node = context.node
+        self.pending = None
+        if not node.profile.switches and not any(gpu.has("fabric") for gpu in context.gpus):
+            return {}
+        if not self._published_up:
+            self.pending = "in its init delay"
+            return {}
+        is_running = node.driver_state.registered is None and not node.symptoms.no_fabric_manager
+        return {self._marker: File(b"")} if is_running else {}

@@ -26,17 +26,17 @@ FIRST_PAUSE, LONGEST_PAUSE = 1.0, 600.0
 
 def _stamp(path: str) -> object:
     try:
-        found = os.stat(path)
+        status = os.stat(path)
     except OSError:
         return None
-    return found.st_ino, found.st_size, found.st_ctime_ns
+    return status.st_ino, status.st_size, status.st_ctime_ns
 
 
 class Imex(Simulator):
     name = "imex"
     after = ("imex-channels",)
-    owns = (*PROGRAMS, *(f"{DRIVER_ROOT}/{name}" for name in TEXTS))
-    _seen: object = None
+    owns = PROGRAMS + tuple(f"{DRIVER_ROOT}/{name}" for name in TEXTS)
+    _last_seen: object = None
     _has_archive = False
     _downloader: threading.Thread | None = None
 
@@ -46,18 +46,19 @@ class Imex(Simulator):
 
     @property
     def watched(self) -> list[str]:
-        """The provided archive, and then the cached one."""
+        """Return the provided archive, and then the cached one."""
         folders = self.settings.imex_provided_dir, self.root.path(CACHE)
         return [os.path.join(folder, self._pin.name) for folder in folders]
 
     def stage(self, context: ReconcileContext) -> None:
-        """Reading the archive takes a while, so that is done only when some file has changed."""
-        needed, archives = is_multi_node(context.gpus), list(map(_stamp, self.watched))
-        if self._seen != (needed, archives, self._staged_stamps()):
+        """Stage the programs. The archive is slow to read, so only once some file has changed."""
+        needed = is_multi_node(context.gpus)
+        archives = [_stamp(path) for path in self.watched]
+        if self._last_seen != (needed, archives, self._staged_stamps()):
             entries = self._read() if needed else {}
             self._has_archive = bool(entries) or not needed
             staging.converge(self.root, self.owns, entries)
-            self._seen = needed, archives, self._staged_stamps()
+            self._last_seen = needed, archives, self._staged_stamps()
         if needed and self._has_archive:
             context.staged.update({path: staging.File(b"") for path in PROGRAMS})
         elif needed and gates.IMEX_DOWNLOAD in self.settings.feature_gates:

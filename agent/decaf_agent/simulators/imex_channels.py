@@ -32,12 +32,15 @@ class ImexChannels(Simulator):
         major, caps = self.settings.imex_channel_major, self.settings.imex_caps_major
         with open("/proc/devices") as file:
             characters, gap, blocks = file.read().partition("\n\n")
-        own = f"\n{major:3} nvidia-caps-imex-channels\n{caps:3} nvidia-caps"
+        imex_lines = f"\n{major:3} nvidia-caps-imex-channels\n{caps:3} nvidia-caps"
         capability = (
             f"DeviceFileMinor: {IMEX_MANAGEMENT}\nDeviceFileMode: 438\nDeviceFileModify: 0\n"
         )
         return {
-            **{f"{CHANNEL_FOLDER}/channel{n}": Device(major, n) for n in range(CHANNELS)},
-            DEVICE_LIST: File(f"{characters}{own}{gap}{blocks}".encode(), 0o444),
+            **{
+                f"{CHANNEL_FOLDER}/channel{minor}": Device(major, minor)
+                for minor in range(CHANNELS)
+            },
+            DEVICE_LIST: File(f"{characters}{imex_lines}{gap}{blocks}".encode(), 0o444),
             CAPABILITY: File(capability.encode(), 0o444),
         }

@@ -28,19 +28,19 @@ OWN_PCI = f"{PCI}/decaf"
 CONTROLS = f"{OWN_PCI}/controls"
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     surface: str
     staged: str
     real: str
 
 
-PLACES = (
-    Place("procfs", f"{DRIVER_ROOT}/proc/driver", PROC_DRIVER),
-    Place("pci", f"{pci.SYS}/devices", f"{OWN_PCI}/devices"),
-    Place("pci", pci.BUS, PCI),
-    Place("pci", machine.CLASSES, CLASSES),
-    Place("modules", modules.FOLDER, MODULES),
-    Place("infiniband", infiniband.CLASSES, CLASSES),
+PLACEMENTS = (
+    Placement("procfs", f"{DRIVER_ROOT}/proc/driver", PROC_DRIVER),
+    Placement("pci", f"{pci.SYS}/devices", f"{OWN_PCI}/devices"),
+    Placement("pci", pci.BUS, PCI),
+    Placement("pci", machine.CLASSES, CLASSES),
+    Placement("modules", modules.FOLDER, MODULES),
+    Placement("infiniband", infiniband.CLASSES, CLASSES),
 )
 
 
@@ -52,9 +52,9 @@ def top_of(path: str) -> str | None:
     return None
 
 
-def own_entries(staged: Entries, surfaces: Collection[str]) -> dict[str, Entry]:
+def simulated_entries(staged: Entries, surfaces: Collection[str]) -> dict[str, Entry]:
     """Return the staged entries of those surfaces by their real paths, each after its folder."""
-    prefixes = tuple(f"{place.staged}/" for place in PLACES if place.surface in surfaces)
+    prefixes = tuple(f"{place.staged}/" for place in PLACEMENTS if place.surface in surfaces)
     entries: dict[str, Entry] = {}
     for staged_path, entry in staged.items():
         if staged_path.startswith(prefixes):
@@ -74,7 +74,7 @@ def _add_folder(entries: dict[str, Entry], folder: str) -> None:
 
 
 def _real_path(staged_path: str) -> str:
-    for place in PLACES:
+    for place in PLACEMENTS:
         if staged_path == place.staged or staged_path.startswith(f"{place.staged}/"):
             return place.real + staged_path.removeprefix(place.staged)
     raise ValueError(f"{staged_path} has no place in /proc or /sys")

@@ -29,14 +29,17 @@ def minor_of(gpu: int, instance: int, compute: int = -1) -> int:
 
 
 def cdi_devices(node: Node, gpu: Gpu, major: int) -> list[tuple[str, dict[str, Device]]]:
-    """Each MIG device's UUID, with the device files that a container needs for it."""
-    found, number = [], gpu.minor_number
-    for part in node.mig_devices(gpu):
-        ids = part.gpu_instance_id, part.compute_instance_id
-        minors = minor_of(number, ids[0]), minor_of(number, *ids)
-        caps = {f"{DEVICE}{minor}": Device(major, minor, 0o444) for minor in minors}
-        found.append((part.uuid, {**gpu_device(number), **caps}))
-    return found
+    """Return each MIG device's UUID, with the device files that a container needs for it."""
+    mig_devices = []
+    for mig_device in node.mig_devices(gpu):
+        instance = mig_device.gpu_instance_id
+        instance_minor = minor_of(gpu.minor_number, instance)
+        compute_minor = minor_of(gpu.minor_number, instance, mig_device.compute_instance_id)
+        device_files = gpu_device(gpu.minor_number)
+        for minor in (instance_minor, compute_minor):
+            device_files[f"{DEVICE}{minor}"] = Device(major, minor, 0o444)
+        mig_devices.append((mig_device.uuid, device_files))
+    return mig_devices
 
 
 @functools.cache
@@ -46,22 +49,23 @@ def _minors_file(gpus: int) -> File:
         for instance in range(INSTANCES):
             prefix = f"gpu{gpu}/gi{instance}"
             lines.append(f"{prefix}/access {minor_of(gpu, instance)}\n")
-            lines += [
-                f"{prefix}/ci{n}/access {minor_of(gpu, instance, n)}\n" for n in range(COMPUTES)
-            ]
+            for compute in range(COMPUTES):
+                lines.append(f"{prefix}/ci{compute}/access {minor_of(gpu, instance, compute)}\n")
     return File("".join(lines).encode(), 0o444)
 
 
 def _capabilities(node: Node, gpu: Gpu) -> dict[str, int]:
-    number, found = gpu.minor_number, {}
+    """Return the minor number of each capability of a GPU's instances, by its file."""
+    number = gpu.minor_number
+    minors = {}
     for instance in node.mig_layout(gpu):
         profile = mig.find(gpu.mig_profiles, instance.profile)
-        own = mig.instance_id(profile, instance.start)
-        folder = f"gpu{number}/mig/gi{own}"
-        found[f"{folder}/access"] = minor_of(number, own)
+        instance_id = mig.instance_id(profile, instance.start)
+        folder = f"gpu{number}/mig/gi{instance_id}"
+        minors[f"{folder}/access"] = minor_of(number, instance_id)
         for compute in instance.compute:
-            found[f"{folder}/ci{compute.id}/access"] = minor_of(number, own, compute.id)
-    return found
+            minors[f"{folder}/ci{compute.id}/access"] = minor_of(number, instance_id, compute.id)
+    return minors
 
 
 class MigCaps(Simulator):
@@ -82,9 +86,9 @@ class MigCaps(Simulator):
         minors = {"mig/config": CONFIG, "mig/monitor": MONITOR}
         for gpu in gpus:
             minors.update(_capabilities(context.node, gpu))
-        most = max(GPUS, *(gpu.minor_number + 1 for gpu in gpus))
+        gpu_count = max(GPUS, *(gpu.minor_number + 1 for gpu in gpus))
         major = self.settings.imex_caps_major
-        entries: dict[str, Entry] = {MINORS: _minors_file(most)}
+        entries: dict[str, Entry] = {MINORS: _minors_file(gpu_count)}
         for path, minor in minors.items():
             mode = 0o400 if minor == CONFIG else 0o444
             text = f"DeviceFileMinor: {minor}\nDeviceFileMode: {mode}\nDeviceFileModify: 1\n"

@@ -8,18 +8,22 @@ from decaf_agent.core.context import ReconcileContext
 from decaf_agent.core.hostroot import MOCK_ROOT, WORK
 from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import Entries, Entry, File, Folder, Link, attributes
-from decaf_agent.simulators.pci_adapters import ETHERNET, INFINIBAND, pci_functions
-from decaf_agent.simulators.pci_config import (
+from decaf_agent.driver.pci_function import (
+    CONTROLLER_3D,
+    ETHERNET,
+    INFINIBAND,
     MEMORY,
+    OTHER_BRIDGE,
     REVISION,
     SPEEDS,
     WIDE_PREFETCHABLE,
-    Function,
+    PcieLink,
+    PciFunction,
     Region,
 )
-from decaf_agent.simulators.pci_config import Link as PcieLink
 from decaf_agent.simulators.procfs import irq_of
 from decaf_model.node.gpu import Gpu
+from decaf_model.node.health import GpuHealth
 from decaf_model.node.lifecycle import REMOVED
 from decaf_model.node.profile import RootComplex
 from decaf_model.spec import pcie
@@ -27,7 +31,7 @@ from decaf_model.spec import pcie
 SYS = f"{MOCK_ROOT}/sys"
 BUS = f"{SYS}/bus/pci"
 CONTROLS = f"{WORK}/pci"
-CONTROLLER_3D, OTHER_BRIDGE = 0x030200, 0x068000
+NVIDIA = 0x10DE
 GPU_DRIVER = "nvidia"
 DRIVERS = {
     OTHER_BRIDGE: "nvidia-nvswitch",
@@ -38,62 +42,84 @@ REGISTERS_SIZE = 16 << 20
 
 
 def _link(gpu: Gpu, which: str) -> PcieLink:
-    return PcieLink(*(gpu.number(f"pcie.{which}_link_{x}") or 0 for x in ("gen", "width")))
+    """Return the `max` or the `current` link."""
+    generation = gpu.number(f"pcie.{which}_link_gen") or 0
+    width = gpu.number(f"pcie.{which}_link_width") or 0
+    return PcieLink(generation, width)
 
 
 def _class_code(gpu: Gpu) -> int:
-    base, sub = gpu.number("pci.base_class"), gpu.number("pci.sub_class")
-    usual_base, usual_sub, _ = CONTROLLER_3D.to_bytes(3, "big")
-    return (usual_base if base is None else base) << 16 | (usual_sub if sub is None else sub) << 8
+    usual_base, usual_subclass, _ = CONTROLLER_3D.to_bytes(3, "big")
+    base = gpu.number("pci.base_class")
+    subclass = gpu.number("pci.sub_class")
+    if base is None:
+        base = usual_base
+    if subclass is None:
+        subclass = usual_subclass
+    return base << 16 | subclass << 8
 
 
-def _functions(context: ReconcileContext) -> Iterator[tuple[Function, RootComplex]]:
+def _gpu_function(health: GpuHealth) -> PciFunction:
+    gpu = health.gpu
+    regions = {0: Region(0x8000_0000 + gpu.index * REGISTERS_SIZE, REGISTERS_SIZE, MEMORY)}
+    bar1_bytes = gpu.number("bar1_memory.total_bytes")
+    if bar1_bytes:
+        regions[1] = Region((gpu.index + 32) << 40, min(bar1_bytes, 1 << 40), WIDE_PREFETCHABLE)
+    return PciFunction(
+        address=gpu.bus_id,
+        device_id=gpu.number("pci.device_id") or NVIDIA,
+        subsystem_id=gpu.number("pci.subsystem_id") or 0,
+        class_code=_class_code(gpu),
+        irq=irq_of(gpu),
+        max_link=_link(gpu, "max"),
+        current_link=_link(gpu, "current"),
+        regions=regions,
+        is_gone=health.is_lost,
+    )
+
+
+def _functions(context: ReconcileContext) -> Iterator[tuple[PciFunction, RootComplex]]:
+    """Yield the GPUs, the adapters and the NVSwitches."""
+    profile = context.profile
     for health in context.healths:
-        gpu = health.gpu
-        regions = {0: Region(0x8000_0000 + gpu.index * REGISTERS_SIZE, REGISTERS_SIZE, MEMORY)}
-        if size := gpu.number("bar1_memory.total_bytes"):
-            regions[1] = Region(gpu.index + 32 << 40, min(size, 1 << 40), WIDE_PREFETCHABLE)
-        ids = gpu.number("pci.device_id") or 0x10DE, gpu.number("pci.subsystem_id") or 0
-        links = _link(gpu, "max"), _link(gpu, "current")
-        kind = _class_code(gpu)
-        yield (
-            Function(gpu.bus_id, *ids, kind, irq_of(gpu), *links, regions, health.is_lost),
-            context.profile.root_of(gpu.bus_id),
-        )
+        yield _gpu_function(health), profile.root_of(health.gpu.bus_id)
     if context.node.driver.ib_mode != "off":
-        yield from pci_functions(context.profile)
-    if switch_id := context.profile.switch_device_id:
-        link = PcieLink(3, 2)
-        for address in context.profile.switches:
-            function = Function(address, switch_id, 0x10DE, OTHER_BRIDGE, 0, link, link, {})
-            yield function, context.profile.root_of(address)
+        from decaf_agent.driver.adapters import pci_functions
+
+        yield from pci_functions(profile)
+    switch_id = profile.switch_device_id
+    if switch_id:
+        link = PcieLink(generation=3, width=2)
+        for address in profile.switches:
+            function = PciFunction(address, switch_id, NVIDIA, OTHER_BRIDGE, 0, link, link, {})
+            yield function, profile.root_of(address)
 
 
-def files_of(function: Function, root: RootComplex, folder: str) -> dict[str, Entry]:
+def files_of(function: PciFunction, root: RootComplex, folder: str) -> dict[str, Entry]:
     device, vendor = divmod(function.device_id, 0x10000)
-    subsystem, maker = divmod(function.subsystem_id, 0x10000)
-    base, kind, interface = function.class_code.to_bytes(3, "big")
-    ids = f"v{vendor:08X}d{device:08X}sv{maker:08X}sd{subsystem:08X}"
+    subsystem, subsystem_vendor = divmod(function.subsystem_id, 0x10000)
+    base, subclass, interface = function.class_code.to_bytes(3, "big")
+    ids = f"v{vendor:08X}d{device:08X}sv{subsystem_vendor:08X}sd{subsystem:08X}"
     mask = pcie.cpu_mask(root.cpus)
     words = [f"{mask >> bit & 0xFFFF_FFFF:08x}" for bit in range(0, mask.bit_length(), 32)]
     texts = attributes(
         folder,
         vendor=f"0x{vendor:04x}",
         device=f"0x{device:04x}",
-        subsystem_vendor=f"0x{maker:04x}",
+        subsystem_vendor=f"0x{subsystem_vendor:04x}",
         subsystem_device=f"0x{subsystem:04x}",
         revision=f"0x{0xFF if function.is_gone else REVISION:02x}",
-        modalias=f"pci:{ids}bc{base:02X}sc{kind:02X}i{interface:02X}",
+        modalias=f"pci:{ids}bc{base:02X}sc{subclass:02X}i{interface:02X}",
         enable=1,
         irq=function.irq,
         resource=function.resources(),
         numa_node=root.numa_node,
         local_cpulist=root.cpus,
         local_cpus=",".join(reversed(words)),
-        max_link_speed=SPEEDS[function.best.generation],
-        max_link_width=function.best.width,
-        current_link_speed=SPEEDS[function.current.generation],
-        current_link_width=function.current.width,
+        max_link_speed=SPEEDS[function.max_link.generation],
+        max_link_width=function.max_link.width,
+        current_link_speed=SPEEDS[function.current_link.generation],
+        current_link_width=function.current_link.width,
         **{"class": f"0x{function.class_code:06x}"},
     )
     return {**texts, f"{folder}/config": File(function.config(), 0o444)}
@@ -106,34 +132,45 @@ class Pci(Simulator):
     owns = (BUS, f"{SYS}/devices/pci*")  # The links go first, so that none dangles.
 
     def staged(self, context: ReconcileContext) -> Entries:
-        entries: dict[str, Entry] = {}
+        node = context.node
         has_driver = "driver" not in self.settings.disable and context.has_modules
-
         controls = self.root.entry(CONTROLS)
-
-        def control(path: str, name: str) -> None:
-            entries[path] = Link(f"{controls}/{name}")
-
-        for name in ("bind", "unbind") * has_driver:
-            control(f"{BUS}/drivers/{GPU_DRIVER}/{name}", name)
+        refuse = Link(f"{controls}/refuse")  # Only GPUs can be detached or reset.
+        entries: dict[str, Entry] = {}
+        if has_driver:
+            for action in ("bind", "unbind"):
+                entries[f"{BUS}/drivers/{GPU_DRIVER}/{action}"] = Link(f"{controls}/{action}")
         for function, root in _functions(context):
             address = function.address.lower()
-            index = context.profile.index_by_bus_id.get(function.address)
-            if index is not None and context.node.driver_state.detached.get(index) == REMOVED:
+            index = node.profile.index_by_bus_id.get(function.address)
+            if index is not None and node.driver_state.detached.get(index) == REMOVED:
                 continue
             place = f"devices/{root.id}/{address}"
-            entries.update(files_of(function, root, f"{SYS}/{place}"))
-            entries[f"{SYS}/{place}/subsystem"] = Link("../../../bus/pci")
-            driver = DRIVERS[function.class_code] if index is None else GPU_DRIVER
-            control(f"{SYS}/{place}/rescan", "rescan")
-            for name in ("remove", "reset"):
-                control(f"{SYS}/{place}/{name}", "refuse" if index is None else f"{name}@{address}")
+            folder = f"{SYS}/{place}"
+            entries.update(files_of(function, root, folder))
+            entries[f"{folder}/subsystem"] = Link("../../../bus/pci")
+            entries[f"{folder}/rescan"] = Link(f"{controls}/rescan")
+            for action in ("remove", "reset"):
+                control = Link(f"{controls}/{action}@{address}")
+                entries[f"{folder}/{action}"] = refuse if index is None else control
             if function.adapter:
-                entries[f"{SYS}/{place}/infiniband/{function.adapter}"] = Folder()
-            if function.adapter or (has_driver and (index is None or context.node.is_bound(index))):
-                for name in ("bind", "unbind") * (index is None):
-                    control(f"{BUS}/drivers/{driver}/{name}", "refuse")
-                entries[f"{BUS}/drivers/{driver}/{address}"] = Link(f"../../../../{place}")
-                entries[f"{SYS}/{place}/driver"] = Link(f"../../../bus/pci/drivers/{driver}")
+                entries[f"{folder}/infiniband/{function.adapter}"] = Folder()
+            if index is not None:
+                if has_driver and node.is_bound(index):
+                    entries.update(_binding(GPU_DRIVER, place))
+            elif has_driver or function.adapter:
+                driver = DRIVERS[function.class_code]
+                entries[f"{BUS}/drivers/{driver}/bind"] = refuse
+                entries[f"{BUS}/drivers/{driver}/unbind"] = refuse
+                entries.update(_binding(driver, place))
             entries[f"{BUS}/devices/{address}"] = Link(f"../../../{place}")
         return entries
+
+
+def _binding(driver: str, place: str) -> dict[str, Entry]:
+    """Return the links between a driver and the device whose folder is at `place` in /sys."""
+    _, _, address = place.rpartition("/")
+    return {
+        f"{BUS}/drivers/{driver}/{address}": Link(f"../../../../{place}"),
+        f"{SYS}/{place}/driver": Link(f"../../../bus/pci/drivers/{driver}"),
+    }

@@ -32,9 +32,9 @@ class Procfs(Simulator):
             "version", machine=os.uname().machine, driver_version=context.driver_version
         )
         entries = {f"{FOLDER}/version": version, f"{FOLDER}/params": render("params")}
-        for gpu in (
-            health.gpu for health in context.healths if context.node.is_bound(health.gpu.index)
-        ):
+        for gpu in context.gpus:
+            if not context.node.is_bound(gpu.index):
+                continue
             firmware = gpu.value("gsp_firmware.version") or context.driver_version
             dma_bits = 52 if gpu.text("architecture") in ("hopper", "blackwell") else 47
             entries[f"{FOLDER}/gpus/{gpu.bus_id.lower()}/information"] = render(

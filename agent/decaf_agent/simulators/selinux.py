@@ -29,12 +29,14 @@ class Selinux(Simulator):
     def stage(self, context: ReconcileContext) -> None:
         if not context.full_resync:
             return
-        wanted = {}
+        type_by_path = {}
         for part, kind in TYPES.items():
             for folder, _, names in os.walk(self.root.path(f"{DRIVER_ROOT}/{part}")):
-                wanted.update(dict.fromkeys((folder, *(f"{folder}/{x}" for x in names)), kind))
+                type_by_path[folder] = kind
+                for name in names:
+                    type_by_path[f"{folder}/{name}"] = kind
         try:
-            for path, kind in wanted.items():
+            for path, kind in type_by_path.items():
                 _label(path, f"system_u:object_r:{kind}:s0".encode())
         except OSError as error:
             self.warnings.report(self.name, f"cannot label the driver: {describe(error)}")

@@ -11,11 +11,11 @@ import sys
 from collections.abc import Callable, Iterator
 
 from decaf_agent.service.diagnosis import containers, host, infiniband, node, units
-from decaf_agent.service.diagnosis.base import FAIL, Finding, Patient, Verdict
+from decaf_agent.service.diagnosis.base import FAIL, Finding, Inspection, Verdict
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.store import Store
 
-CHECKS: dict[str, Callable[[Patient], Iterator[Verdict]]] = {
+CHECKS: dict[str, Callable[[Inspection], Iterator[Verdict]]] = {
     "service": node.service,
     "units": units.units,
     "release": host.release,
@@ -31,12 +31,13 @@ CHECKS: dict[str, Callable[[Patient], Iterator[Verdict]]] = {
 
 
 def examine(store: Store) -> list[Finding]:
-    """A check that cannot be finished is a finding too, and the others go on."""
-    patient, findings = Patient(store), []
+    """Run every check. One that cannot be finished is a finding too, and the others go on."""
+    inspection = Inspection(store)
+    findings = []
     for name, check in CHECKS.items():
         try:
-            for verdict in check(patient):
-                findings.append(Finding(name, *verdict))
+            for verdict in check(inspection):
+                findings.append(Finding(name, verdict.level, verdict.text, verdict.fix))
         except (DecafError, OSError) as error:
             findings.append(Finding(name, FAIL, explain(error), "fix that, and run this again"))
     return findings

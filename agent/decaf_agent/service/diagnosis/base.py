@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import psutil
@@ -13,12 +14,12 @@ from decaf_agent.core.host_programs import HostPrograms
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.service.runfiles import RunFiles
 from decaf_model.base import locks
-from decaf_model.base.tree import Tree
 from decaf_model.store import DRIVER_ROOT, Store
 
 OK, SKIPPED, WARN, FAIL = "ok", "skipped", "warn", "fail"
-PATIENCE_SECONDS = 3
+START_SECONDS = 3
 INIT_DELAY = "fabric-manager"  # It is pending for as long as the user has asked.
+CONFIG_FOLDER = f"{DRIVER_ROOT}/config"
 SITE = "run the playbook decaf.gpu.site"
 
 
@@ -35,42 +36,62 @@ class Finding(NamedTuple):
     mend: str  # The fix. `doctor --json` has it under this key.
 
 
-class Patient:
-    """A node whose config is not in a driver tree, as under `exec`, has no agent and no host."""
+class Inspection:
+    """The node that is checked, and what is known of its host and its agent.
+
+    has_host:     its config is in a driver tree. Under `exec` it is not, and it has no agent.
+    is_this_host: that tree is in this process's own root, and not in a folder.
+    """
 
     def __init__(self, store: Store) -> None:
-        self.store, self.commands = store, HostPrograms("/")
-        folder, usual = os.path.realpath(os.path.dirname(store.config)), f"{DRIVER_ROOT}/config"
-        self.has_host = folder.endswith(usual)
-        self.root = HostRoot(folder.removesuffix(usual))
-        self.is_whole = self.has_host and not self.root.folder
-        self.has_systemd = self.is_whole and os.path.isdir("/run/systemd/system")
+        self.store = store
+        self.programs = HostPrograms("/")
+        folder = os.path.realpath(os.path.dirname(store.config))
+        self.has_host = folder.endswith(CONFIG_FOLDER)
+        self.root = HostRoot(folder.removesuffix(CONFIG_FOLDER))
+        self.is_this_host = self.has_host and not self.root.folder
+        self.has_systemd = self.has_host and self.root.has_systemd
         run_files = RunFiles(self.root)
-        self.status: Tree = run_files.status if self.has_host else {}
-        self.agent = _agent(locks.holder(run_files.lock) or self.status.get("pid"))
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        self.status = run_files.read_status() if self.has_host else None
+        last_pid = self.status.pid if self.status else None
+        self.agent = _agent_process(locks.holder(run_files.lock) or last_pid)
+        deadline = time.monotonic() + START_SECONDS
         while self.agent and self._is_starting() and time.monotonic() < deadline:
             time.sleep(0.05)
-            self.status = run_files.status
+            self.status = run_files.read_status()
 
     def _is_starting(self) -> bool:
-        return not self.status or bool(set(self.status.get("pending", ())) - {INIT_DELAY})
+        return not self.status or any(name != INIT_DELAY for name in self.status.pending)
 
-    def why_not(self, simulator: str) -> Verdict | None:
-        """Why there is nothing of this simulator's to check."""
+    def skip_unless_on(self, simulator: str) -> Verdict | None:
+        """Return why there is nothing of this simulator's to check, if there is not."""
         if not self.agent or not self.status:
             return Verdict(SKIPPED, "no agent is running")
-        is_on = simulator in self.status.get("simulators", ())
-        return None if is_on else Verdict(SKIPPED, f"{simulator} is off")
+        if simulator not in self.status.simulators:
+            return Verdict(SKIPPED, f"{simulator} is off")
+        return None
 
     @property
     def resync(self) -> str:
-        by_signal = f"run `kill -HUP {self.agent and self.agent.pid}`"
-        return "run `systemctl reload node-agent`" if self.has_systemd else by_signal
+        """Return the advice that has the agent check and repair every file."""
+        if self.has_systemd or not self.agent:
+            return "run `systemctl reload node-agent`"
+        return f"run `kill -HUP {self.agent.pid}`"
 
 
-def _agent(pid: int | None) -> psutil.Process | None:
-    with contextlib.suppress(psutil.Error):
-        if pid and "start" in (process := psutil.Process(pid)).cmdline():
-            return process
+def problems_or(problems: Sequence[Verdict], otherwise: Verdict) -> Iterator[Verdict]:
+    """Yield the problems, or the one verdict if there are none."""
+    if problems:
+        yield from problems
+    else:
+        yield otherwise
+
+
+def _agent_process(pid: int | None) -> psutil.Process | None:
+    """Return the process, if it is an agent that was started and not a teardown."""
+    if pid:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if "start" in process.cmdline():
+                return process
     return None

@@ -11,12 +11,16 @@ import sys
 
 def main() -> None:
     try:
-        nvml, count = ctypes.CDLL(sys.argv[1]), ctypes.c_uint()
+        nvml = ctypes.CDLL(sys.argv[1])
     except OSError as error:
         sys.exit(str(error))
-    code = nvml.nvmlInit_v2() or nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
+    count = ctypes.c_uint()
+    code = nvml.nvmlInit_v2()
+    if not code:
+        code = nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
     nvml.nvmlErrorString.restype = ctypes.c_char_p
     print(nvml.nvmlErrorString(code).decode() if code else count.value)
     with open("/proc/self/maps") as maps:
-        print(next(line[line.index("/") : -1] for line in maps if "/libnvidia-ml" in line))
-    sys.exit(bool(code))
+        mapping = next(line for line in maps if "/libnvidia-ml" in line)
+    print(mapping[mapping.index("/") :], end="")
+    sys.exit(1 if code else 0)

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from decaf_agent.commands import registry
-from decaf_agent.service.diagnosis.base import FAIL, OK, SKIPPED, WARN, Patient, Verdict
+from decaf_agent.core.host_programs import parse_properties
+from decaf_agent.service.diagnosis.base import (
+    FAIL,
+    OK,
+    SKIPPED,
+    WARN,
+    Inspection,
+    Verdict,
+    problems_or,
+)
 from decaf_agent.simulators import services
 from decaf_model.node.node import Node
 
@@ -13,30 +22,33 @@ ROLES_UNITS = "decaf-*.service"
 PROPERTIES = "Id,LoadState,ActiveState,SubState,Result"
 
 
-def units(patient: Patient) -> Iterator[Verdict]:
-    """A unit that has failed is a broken install, unless an injected fault explains it."""
-    node = patient.store.published()
-    if not patient.has_systemd or not patient.agent or not node:
+def units(inspection: Inspection) -> Iterator[Verdict]:
+    """Check the units. One that has failed is a broken install, unless a fault explains it."""
+    node = inspection.store.published()
+    if not inspection.has_systemd or not inspection.agent or not node:
         yield Verdict(SKIPPED, "no agent is running under systemd")
         return
-    names = [] if patient.why_not("services") else services.units_of(node.profile)
-    verdicts, running = [], []
-    for state in _states(patient, [*(f"{name}.service" for name in names), ROLES_UNITS]):
+    names = [] if inspection.skip_unless_on("services") else services.units_of(node.profile)
+    patterns = [f"{name}.service" for name in names] + [ROLES_UNITS]
+    problems = []
+    running = []
+    for state in _states(inspection, patterns):
         unit = state["Id"].removesuffix(".service")
         if state["ActiveState"] == "active":
             running.append(unit)
         elif state["LoadState"] != "not-found":
-            verdicts.append(_not_running(node, unit, state))
-    well = Verdict(OK, f"running: {', '.join(running)}")
-    yield from verdicts or [well if running else Verdict(SKIPPED, "this node has none")]
+            problems.append(_not_running(node, unit, state))
+    if running:
+        summary = Verdict(OK, f"running: {', '.join(running)}")
+    else:
+        summary = Verdict(SKIPPED, "this node has none")
+    yield from problems_or(problems, summary)
 
 
-def _states(patient: Patient, patterns: list[str]) -> list[dict[str, str]]:
-    shown = patient.commands.run("systemctl", "show", f"--property={PROPERTIES}", *patterns)
-    states = []
-    for block in filter(None, shown.strip().split("\n\n")):
-        states.append(dict(line.split("=", 1) for line in block.splitlines()))
-    return states
+def _states(inspection: Inspection, patterns: list[str]) -> list[dict[str, str]]:
+    """Return the properties of each unit that matches."""
+    shown = inspection.programs.run("systemctl", "show", f"--property={PROPERTIES}", *patterns)
+    return [parse_properties(block) for block in shown.strip().split("\n\n") if block]
 
 
 def _not_running(node: Node, unit: str, state: dict[str, str]) -> Verdict:

@@ -7,11 +7,12 @@ import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.simulators import devices, mig_caps
 from decaf_agent.simulators.allocations import ranks
-from decaf_agent.simulators.allocations.ranks import UTILIZATION, Member, Place, Role
+from decaf_agent.simulators.allocations.ranks import UTILIZATION, GpuDevice, JobProcess, Role
 from decaf_model.base import files
 from decaf_model.base.errors import Warn, quote
 from decaf_model.base.procfs import ProcessTree, process_of
@@ -26,48 +27,58 @@ SLURMD_SCRIPTS = ("prolog_slurmd", "epilog_slurmd")  # They get a job's variable
 Variables = Mapping[str, str]
 
 
+class SearchResult(NamedTuple):
+    allocations: list[Allocation]
+    problems: list[str]
+
+
 class Search:
     def __init__(self, root: HostRoot, node: Node, caps_major: int) -> None:
-        self._root, self._node, self._caps_major = root, node, caps_major
+        self._root = root
+        self._node = node
+        self._caps_major = caps_major
         self._host_dev = os.stat(root.path("/dev") if root.is_live else "/dev").st_dev
 
-    def run(self) -> tuple[list[Allocation], list[str]]:
+    def run(self) -> SearchResult:
         """Return one process for each job on each GPU, and the problems."""
-        jobs: dict[str, list[Member]] = {}
-        placed: set[int] = set()
+        jobs: dict[str, list[JobProcess]] = {}
+        pids_in_jobs: set[int] = set()
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):  # It has ended, or is another user's.
                 variables = _variables(pid)
-                job, places = self._given(pid, variables)
+                job, gpu_devices = self._job_of(pid, variables)
                 if job:
-                    placed.add(int(pid))
-                running = process_of(int(pid)) if places else None
+                    pids_in_jobs.add(int(pid))
+                running = process_of(int(pid)) if gpu_devices else None
                 # Until runc has started the container's program, the variables are its own.
                 if running and not running.name.startswith("runc:"):
-                    jobs.setdefault(job, []).append(Member(running, variables, places))
+                    jobs.setdefault(job, []).append(JobProcess(running, variables, gpu_devices))
         if not jobs:
-            return [], []
+            return SearchResult([], [])
         tree = ProcessTree()
         declared = {job.running.pid for job in self._node.driver_state.jobs if not job.allocated}
-        allocations, problems = list[Allocation](), list[str]()
-        for members in jobs.values():
-            _add_descendants(members, tree, placed)
-            if declared.isdisjoint(member.running.pid for member in members):
-                allocations += _allocations(members, tree, problems.append)
-        allocations.sort(key=lambda x: (x.running.started, x.running.pid, x.gpu))
-        return allocations, [*dict.fromkeys(problems)]
+        allocations: list[Allocation] = []
+        problems: list[str] = []
+        for processes in jobs.values():
+            _add_descendants(processes, tree, pids_in_jobs)
+            if declared.isdisjoint(process.running.pid for process in processes):
+                allocations += _allocations(processes, tree, problems.append)
+        allocations.sort(key=_oldest_first)
+        return SearchResult(allocations, list(dict.fromkeys(problems)))
 
-    def _given(self, pid: str, variables: Variables) -> tuple[str, list[Place]]:
-        """The job that a process belongs to, and what it has."""
+    def _job_of(self, pid: str, variables: Variables) -> tuple[str, list[GpuDevice]]:
+        """Return the job that a process belongs to, and the devices that it was given."""
         config = variables.get("MOCK_NVML_CONFIG", "")
         if not self._root.is_live and not self._root.holds(DRIVER_ROOT, config):
             return "", []  # A node in a folder has only the processes that are pointed at it.
-        if job := variables.get("NOMAD_ALLOC_ID"):
+        job = variables.get("NOMAD_ALLOC_ID")
+        if job:
             named = variables.get("NVIDIA_VISIBLE_DEVICES", "")
             return f"nomad {job} {variables.get('NOMAD_TASK_NAME')}", self._named(named)
         if variables.get("SLURM_SCRIPT_CONTEXT") in SLURMD_SCRIPTS:
             return "", []
-        if job := variables.get("SLURM_JOB_ID"):
+        job = variables.get("SLURM_JOB_ID")
+        if job:
             # Only these count from the node's first GPU, but they cannot name a MIG device.
             named = variables.get("SLURM_STEP_GPUS") or variables.get("SLURM_JOB_GPUS", "")
             visible = variables.get("CUDA_VISIBLE_DEVICES", "")
@@ -77,77 +88,96 @@ class Search:
         # A privileged container has every device file, but only a GPU brings the library with it.
         if b"/libnvidia-ml.so" not in files.read_bytes(f"/proc/{pid}/mountinfo"):
             return "", []
-        return os.readlink(f"/proc/{pid}/ns/mnt"), [x for x in self._places if _has(pid, x)]
+        container = os.readlink(f"/proc/{pid}/ns/mnt")
+        return container, [
+            gpu_device for gpu_device in self._gpu_devices if _has_files_of(pid, gpu_device)
+        ]
 
-    def _named(self, text: str) -> list[Place]:
+    def _named(self, text: str) -> list[GpuDevice]:
         names = set(text.split(","))
-        return [place for place in self._places if place.names & names]
+        return [gpu_device for gpu_device in self._gpu_devices if gpu_device.names & names]
 
     @functools.cached_property
-    def _places(self) -> list[Place]:
-        places = []
+    def _gpu_devices(self) -> list[GpuDevice]:
+        gpu_devices = []
         for gpu in map(self._node.overridden, self._node.profile.indexes):
-            parts = self._node.mig_devices(gpu)
+            mig_devices = self._node.mig_devices(gpu)
             needs = dict(mig_caps.cdi_devices(self._node, gpu, self._caps_major))
-            for part in parts:
-                ids = part.gpu_instance_id, part.compute_instance_id
-                places.append(Place(gpu.index, ids, frozenset({part.uuid}), needs[part.uuid]))
-            if not parts:
+            for mig_device in mig_devices:
+                ids = mig_device.gpu_instance_id, mig_device.compute_instance_id
+                gpu_devices.append(
+                    GpuDevice(gpu.index, ids, frozenset({mig_device.uuid}), needs[mig_device.uuid])
+                )
+            if not mig_devices:
                 names = frozenset({gpu.uuid, str(gpu.index)})
-                places.append(Place(gpu.index, (), names, devices.gpu_device(gpu.minor_number)))
-        return places
+                gpu_devices.append(
+                    GpuDevice(gpu.index, (), names, devices.gpu_device(gpu.minor_number))
+                )
+        return gpu_devices
+
+
+def _oldest_first(allocation: Allocation) -> tuple[int, int, int]:
+    return allocation.running.started, allocation.running.pid, allocation.gpu
 
 
 def _variables(pid: str) -> Variables:
-    pairs = os.fsdecode(files.read_bytes(f"/proc/{pid}/environ")).split("\0")
-    return dict(pair.partition("=")[::2] for pair in pairs)
+    variables = {}
+    for assignment in os.fsdecode(files.read_bytes(f"/proc/{pid}/environ")).split("\0"):
+        name, _, value = assignment.partition("=")
+        variables[name] = value
+    return variables
 
 
-def _has(pid: str, place: Place) -> bool:
+def _has_files_of(pid: str, gpu_device: GpuDevice) -> bool:
     try:
         return all(
             os.lstat(f"/proc/{pid}/root{path}").st_rdev == os.makedev(device.major, device.minor)
-            for path, device in place.files.items()
+            for path, device in gpu_device.files.items()
         )
     except FileNotFoundError:
         return False
 
 
-def _add_descendants(members: list[Member], tree: ProcessTree, placed: set[int]) -> None:
+def _add_descendants(
+    processes: list[JobProcess], tree: ProcessTree, pids_in_jobs: set[int]
+) -> None:
     """Add those that show no job's variables, as after `env -i` or a change of their title."""
-    waiting = list(members)
+    waiting = list(processes)
     while waiting:
         parent = waiting.pop()
         for child in tree.children(parent.running):
-            if child.pid not in placed:
-                members.append(parent._replace(running=child))
-                waiting.append(members[-1])
+            if child.pid not in pids_in_jobs:
+                processes.append(parent._replace(running=child))
+                waiting.append(processes[-1])
 
 
-def _allocations(members: list[Member], tree: ProcessTree, warn: Warn) -> Iterator[Allocation]:
-    for place, user in ranks.users_of_places(members, tree):
-        if user.member.is_hidden:
+def _allocations(
+    processes: list[JobProcess], tree: ProcessTree, warn: Warn
+) -> Iterator[Allocation]:
+    for gpu_device, user in ranks.users_of_devices(processes, tree):
+        if user.process.is_hidden:
             continue
-        running = user.member.running
-        utilization = _number(user.member, UTILIZATION, 100, warn)
+        running = user.process.running
+        utilization = _number(user.process, UTILIZATION, 100, warn)
         yield Allocation(
             running,
             _name(running),
-            place.gpu,
-            place.instance,
+            gpu_device.gpu,
+            gpu_device.instance,
             USUAL_UTILIZATION if utilization is None else utilization,
-            _number(user.member, MEMORY, 2**32 - 1, warn),
+            _number(user.process, MEMORY, 2**32 - 1, warn),
             is_launcher=user.role == Role.LAUNCHER,
         )
 
 
-def _number(member: Member, name: str, most: int, warn: Warn) -> int | None:
-    """A job with a bad value is still shown, as it would otherwise outlive its GPU's faults."""
-    if not (text := member.variables.get(name)):
+def _number(process: JobProcess, name: str, maximum: int, warn: Warn) -> int | None:
+    """Return a variable's number. A bad one only warns, lest the job outlive its GPU's faults."""
+    text = process.variables.get(name)
+    if not text:
         return None
-    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) > most:
-        pid = member.running.pid
-        warn(f"pid {pid} has the default load: {name} is {quote(text)}, not 0 to {most}")
+    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) > maximum:
+        pid = process.running.pid
+        warn(f"pid {pid} has the default load: {name} is {quote(text)}, not 0 to {maximum}")
         return None
     return int(text)
 

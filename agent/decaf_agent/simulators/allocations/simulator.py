@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from decaf_agent.core.context import AgentContext, ReconcileContext
@@ -14,9 +13,9 @@ from decaf_model.node.node import Node
 from decaf_model.store import is_due
 
 if TYPE_CHECKING:
-    from decaf_model.changes.allocations import Allocation
+    from decaf_agent.simulators.allocations.search import SearchResult
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 
 class Allocations(Simulator):
@@ -25,9 +24,9 @@ class Allocations(Simulator):
     name = "allocations"
     after = ("services",)
     can_be_disabled = False
-    _found: tuple[Sequence[Allocation], Sequence[str]] | None = None
-    _followed: object = None  # What the last pass took up.
-    _looker: threading.Thread | None = None
+    _last_result: SearchResult | None = None
+    _applied_result: object = None  # What the last pass took up.
+    _poller: threading.Thread | None = None
 
     def __init__(self, agent: AgentContext) -> None:
         super().__init__(agent)
@@ -42,12 +41,15 @@ class Allocations(Simulator):
 
         if is_due(node):  # A timed fault must strike the processes that run now.
             self._search(node)
-        if not (found := self._found):
+        result = self._last_result
+        if not result:
             return node
-        self._followed = found
-        living = [allocation for allocation in found[0] if procfs.is_alive(allocation.running)]
+        self._applied_result = result
+        living = [
+            allocation for allocation in result.allocations if procfs.is_alive(allocation.running)
+        ]
         node, problems = allocations.follow(node, living)
-        self.warnings.report(self.name, "; ".join((*found[1], *problems)))
+        self.warnings.report(self.name, "; ".join([*result.problems, *problems]))
         return node
 
     def switched_off(self, node: Node) -> Node:
@@ -55,26 +57,26 @@ class Allocations(Simulator):
         return node._replace(driver_state=node.driver_state._replace(jobs=jobs))
 
     def poll(self) -> bool:
-        if node := self.agent.node:
-            self._search(node)
-        return self._found != self._followed
+        if self.agent.node:
+            self._search(self.agent.node)
+        return self._last_result != self._applied_result
 
     def apply(self, context: ReconcileContext) -> None:
-        if not self._looker or not self._looker.is_alive():
-            self._looker = threading.Thread(target=self._look, daemon=True)
-            self._looker.start()
+        if not self._poller or not self._poller.is_alive():
+            self._poller = threading.Thread(target=self._keep_searching, daemon=True)
+            self._poller.start()
 
-    def _look(self) -> None:
-        while node := self.agent.node:
-            if self._search(node):
+    def _keep_searching(self) -> None:
+        while self.agent.node:
+            if self._search(self.agent.node):
                 self.agent.wake()
-            time.sleep(LOOK_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     def _search(self, node: Node) -> bool:
         """Look now, and return whether anything differs from the last look."""
         from decaf_agent.simulators.allocations.search import Search
 
         with self._searching:
-            earlier = self._found
-            self._found = Search(self.root, node, self.settings.imex_caps_major).run()
-            return self._found != earlier
+            earlier = self._last_result
+            self._last_result = Search(self.root, node, self.settings.imex_caps_major).run()
+            return self._last_result != earlier

@@ -27,7 +27,7 @@ BOM = "\ufeff"
 FIRST_WITH_CDI = (1, 7)
 
 
-class Plan(NamedTuple):
+class ConfigTexts(NamedTuple):
     main: str
     drop_in: str
 
@@ -59,13 +59,14 @@ class Goal:
         self._changes = {self._cri: cri}
         if nri_socket:
             self._changes[NRI] = {"disable": False, "socket_path": nri_socket}
-        self._wanted = merge(site["plugins"], self._changes)
+        self._target = merge(site["plugins"], self._changes)
 
     def differences(self, dump: Tree) -> list[str]:
         """Return the plugins' settings in which a dump is not what it must be."""
-        wanted, actual = flatten(self._wanted), flatten(dump["plugins"])
-        names = wanted.keys() | actual.keys()
-        return sorted(name for name in names if wanted.get(name) != actual.get(name))
+        target = flatten(self._target)
+        actual = flatten(dump["plugins"])
+        names = target.keys() | actual.keys()
+        return sorted(name for name in names if target.get(name) != actual.get(name))
 
     def has_handler(self, dump: Tree) -> bool:
         """Return whether a dump has Decaf's handler at all."""
@@ -85,7 +86,7 @@ class Goal:
         Before containerd 2.1, an imported table replaces a plugin's.
         """
         tables = {}
-        for name, table in self._wanted.items():
+        for name, table in self._target.items():
             if name in self._changes or dump["plugins"].get(name) != table:
                 tables[name] = table
         return _drop_in(version, tables)
@@ -113,11 +114,13 @@ def _default_runtime(cri: Tree) -> Tree:
 def _low_level_runtime(cri: Tree, default: Tree) -> str:
     """Return the program that NVIDIA's runtime is to call, or nothing for the usual one."""
     program: str = get(default, "options.BinaryName", "")
-    if os.path.basename(program).startswith(
-        toolkit_paths.RUNTIME
-    ):  # The site has set it up already.
+    if _is_nvidia_runtime(program):  # The site has set it up already.
         program = get(cri, "containerd.runtimes.runc.options.BinaryName", "")
-    return "" if os.path.basename(program).startswith(toolkit_paths.RUNTIME) else program
+    return "" if _is_nvidia_runtime(program) else program
+
+
+def _is_nvidia_runtime(program: str) -> bool:
+    return os.path.basename(program).startswith(toolkit_paths.RUNTIME)
 
 
 def read(root: HostRoot, path: str) -> str | None:
@@ -154,10 +157,10 @@ class MainFile:
                 "needs `version = 2` or later; config version 1 cannot be extended", paths.main
             )
         self.version = version
-        self.as_it_is = _like(original, document)
+        self.as_it_is = _text_like(original, document)
         if paths.drop_in not in _imports(document, paths.main):
             document.setdefault("imports", []).append(paths.drop_in)
-        self.with_import = _like(original, document)
+        self.with_import = _text_like(original, document)
 
 
 def _imports(document: tomlkit.TOMLDocument, path: str) -> list[str]:
@@ -167,7 +170,7 @@ def _imports(document: tomlkit.TOMLDocument, path: str) -> list[str]:
     return values
 
 
-def _like(original: str, document: tomlkit.TOMLDocument) -> str:
+def _text_like(original: str, document: tomlkit.TOMLDocument) -> str:
     """Return the document's text, with the original's line ends and byte order mark."""
     text = tomlkit.dumps(document)
     if "\r\n" in original:
@@ -176,11 +179,11 @@ def _like(original: str, document: tomlkit.TOMLDocument) -> str:
 
 
 def without_import(text: str, paths: Paths) -> str:
-    """For a main file that someone has edited since Decaf did."""
+    """Return a main file without Decaf's import, for one that someone has edited since."""
     document = parse(text, paths.main)
     if paths.drop_in not in _imports(document, paths.main):
         return text
     document.setdefault("imports", []).remove(paths.drop_in)
     if not document["imports"]:
         del document["imports"]
-    return _like(text, document)
+    return _text_like(text, document)

@@ -11,58 +11,65 @@ import os
 import threading
 
 from decaf_agent.core.context import AgentContext
-from decaf_agent.core.host_programs import RESTART_SECONDS, HostPrograms
+from decaf_agent.core.host_programs import HostPrograms
 from decaf_agent.simulators.containerd import config, dumps, toolkit
-from decaf_agent.simulators.containerd.edits import Edits
+from decaf_agent.simulators.containerd.edits import Edits, RestartMethod
 from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import log
 from decaf_model.base.tree import Tree
 
 DROP_IN_NAME = "50-mokka.toml"
-MOST_NAMED = 3
+MAX_NAMED = 3
+RESTART_SECONDS = 120
 
 
 class Setup:
     def __init__(self, agent: AgentContext) -> None:
-        chosen, self._root, self._wake = agent.settings, agent.root, agent.wake
-        drop_in = f"{chosen.container_runtime_config_dir}/{DROP_IN_NAME}"
-        self._paths = config.Paths(chosen.container_runtime_config, drop_in)
-        self._nri = chosen.container_runtime_nri_socket
-        self._unit = chosen.container_runtime_systemd_unit
-        self._how = {"how": chosen.container_runtime_restart, "unit": self._unit}
-        self._commands = HostPrograms(chosen.host_fs if self._root.folder else "/")
-        self._edits, self._editing = Edits(self._root), threading.Lock()
-        self._tried: object = None
+        settings = agent.settings
+        self._root = agent.root
+        self._wake = agent.wake
+        drop_in = f"{settings.container_runtime_config_dir}/{DROP_IN_NAME}"
+        self._paths = config.Paths(settings.container_runtime_config, drop_in)
+        self._nri = settings.container_runtime_nri_socket
+        self._unit = settings.container_runtime_systemd_unit
+        self._restart_method = RestartMethod(settings.container_runtime_restart, self._unit)
+        self._programs = HostPrograms(settings.host_fs if self._root.folder else "/")
+        self._edits = Edits(self._root)
+        self._editing = threading.Lock()
+        self._last_attempt: object = None
         self.restarting = False
         self.failure: str | None = None
 
     def converge(self) -> None:
         """Bring the config up to date. What has failed is not tried again until a file changes."""
-        release = self._commands.release()
+        release = dumps.version(self._programs)
         if not release:
             raise DecafError(
                 "no containerd on the host's PATH; install it, or leave --container-runtime unset"
             )
-        paths, edits = self._paths, self._edits
-        if edits.record.get("paths", list(paths)) != list(paths):
+        paths = self._paths
+        record = self._edits.record
+        if record and record.paths != paths:
             self.revert()
-        self._check_the_unit_s_config()
-        main = config.MainFile(edits.original(paths), paths, release)
-        goal = config.Goal(dumps.of_the_site(self._commands, paths), self._nri)
+        self._check_config_path()
+        main = config.MainFile(self._edits.original(paths), paths, release)
+        goal = config.Goal(dumps.of_the_site(self._programs, paths), self._nri)
         toolkit.install(self._root, goal.runc)
-        is_running = edits.record.get("running") and edits.record["restart"] == self._how
-        if is_running and not goal.differences(dumps.in_effect(self._commands, paths)):
+        record = self._edits.record
+        is_running = record and record.running and record.restart == self._restart_method
+        if is_running and not goal.differences(dumps.in_effect(self._programs, paths)):
             self.failure = None
             return
         attempt = goal.site["plugins"], main.as_it_is, release, self._other_drop_ins()
-        if not self.failure or attempt != self._tried:
-            self._tried, self.failure = attempt, None
+        if not self.failure or attempt != self._last_attempt:
+            self._last_attempt = attempt
+            self.failure = None
             self._try(main, goal)
 
-    def _check_the_unit_s_config(self) -> None:
-        if self._how["how"] != "systemd":
+    def _check_config_path(self) -> None:
+        if self._restart_method.how != "systemd":
             return
-        path = self._commands.config_of_unit(self._unit)
+        path = dumps.config_of_unit(self._programs, self._unit)
         if path and self._root.path(path) != self._root.path(self._paths.main):
             raise DecafError(
                 f"unit {self._unit} reads {path}, not {self._paths.main};"
@@ -80,7 +87,8 @@ class Setup:
 
     def _write(self, main: config.MainFile, goal: config.Goal) -> None:
         """Write the smallest change with which containerd dumps the goal, or raise."""
-        main_text, drop_in = main.as_it_is, goal.drop_in(main.version)
+        main_text = main.as_it_is
+        drop_in = goal.drop_in(main.version)
         dump = self._dump_with(main_text, drop_in)
         if not goal.has_handler(dump):
             main_text = main.with_import
@@ -90,18 +98,18 @@ class Setup:
         differences = goal.differences(dump)
         if differences:
             raise DecafError(
-                f"containerd would get {', '.join(differences[:MOST_NAMED])} wrong; if a file"
+                f"containerd would get {', '.join(differences[:MAX_NAMED])} wrong; if a file"
                 f" imported after {DROP_IN_NAME} overrides it, rename that"
             )
 
     def _dump_with(self, main_text: str, drop_in: str) -> Tree:
-        self._edits.write(self._paths, config.Plan(main_text, drop_in), self._how)
-        return dumps.in_effect(self._commands, self._paths)
+        self._edits.write(self._paths, config.ConfigTexts(main_text, drop_in), self._restart_method)
+        return dumps.in_effect(self._programs, self._paths)
 
     def _try(self, main: config.MainFile, goal: config.Goal) -> None:
         try:
             self._write(main, goal)
-            state = self._state(self._how)
+            state = self._state(self._restart_method)
         except DecafError as error:
             self._edits.undo()
             self.failure = f"containerd's config is left as it was: {error}"
@@ -110,26 +118,27 @@ class Setup:
             self._edits.undo()
             raise
         if state == "stopped":
-            self._note_running()
+            self._mark_running()
             log.info("containerd takes up the nvidia handler when it is next started")
         else:
             self.restarting = True
             verb = "restart" if state == "active" else "start"
             threading.Thread(target=self._restart, args=(verb,), daemon=True).start()
 
-    def _state(self, restart: Tree) -> str:
-        by_systemd = restart["how"] == "systemd"
-        return self._commands.unit_state(restart["unit"]) if by_systemd else "stopped"
+    def _state(self, restart: RestartMethod) -> str:
+        """Return the unit's state. One that is not Decaf's to restart counts as stopped."""
+        return self._programs.unit_state(restart.unit) if restart.how == "systemd" else "stopped"
 
-    def _note_running(self) -> None:
+    def _mark_running(self) -> None:
         with self._editing:
-            if record := self._edits.record:
-                self._edits.save({**record, "running": True})
+            record = self._edits.record
+            if record:
+                self._edits.save(record._replace(running=True))
 
     def _restart(self, verb: str) -> None:
         try:
             self._systemctl(verb, self._unit)
-            self._note_running()
+            self._mark_running()
             log.info("containerd runs with the nvidia handler")
         except (DecafError, OSError) as error:
             outcome = "its old config is back, and it runs again"
@@ -137,8 +146,8 @@ class Setup:
                 with self._editing:
                     self._edits.undo()
                 self._systemctl("restart", self._unit)
-            except (DecafError, OSError) as again:
-                outcome = f"nor did it come back after a rollback: {explain(again)}"
+            except (DecafError, OSError) as rollback_error:
+                outcome = f"nor did it come back after a rollback: {explain(rollback_error)}"
             self.failure = f"containerd did not come back: {explain(error)}; {outcome}"
         finally:
             self.restarting = False
@@ -146,12 +155,13 @@ class Setup:
 
     def _systemctl(self, verb: str, unit: str, *flags: str) -> None:
         with contextlib.suppress(DecafError):  # So that earlier restarts do not use up its limit.
-            self._commands.run("systemctl", "reset-failed", "--", unit)
-        self._commands.run("systemctl", verb, *flags, "--", unit, seconds=RESTART_SECONDS)
+            self._programs.run("systemctl", "reset-failed", "--", unit)
+        self._programs.run("systemctl", verb, *flags, "--", unit, seconds=RESTART_SECONDS)
 
     def revert(self) -> None:
+        """Put the site's config back, and queue a restart if containerd runs."""
         with self._editing:
-            restart = self._edits.record.get("restart")
+            record = self._edits.record
             self._edits.undo()
-        if restart and self._state(restart) == "active":
-            self._systemctl("try-restart", restart["unit"], "--no-block")
+        if record and self._state(record.restart) == "active":
+            self._systemctl("try-restart", record.restart.unit, "--no-block")

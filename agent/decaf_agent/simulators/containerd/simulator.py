@@ -25,7 +25,7 @@ class ContainerRuntime(Simulator):
 
     @functools.cached_property
     def _setup(self) -> Setup:
-        """Imported late, so that other hosts pay nothing for it."""
+        """Return the part that does the work, imported late so that other hosts pay nothing."""
         from decaf_agent.simulators.containerd.setup import Setup
 
         return Setup(self.agent)

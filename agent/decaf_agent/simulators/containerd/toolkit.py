@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shlex
 import shutil
 
@@ -14,23 +13,32 @@ from decaf_model.spec.toolkit_paths import CTK, FOLDERS, HOME, LAUNCHER, PROGRAM
 
 
 def find(root: HostRoot, name: str) -> str | None:
-    paths = (f"{folder}/{name}" for folder in FOLDERS)
-    return next((path for path in paths if os.path.isfile(root.path(path))), None)
+    """Return the host path of one of the toolkit's programs, if the host has it."""
+    return root.find_file(name, FOLDERS)
 
 
 def gather(root: HostRoot) -> dict[str, staging.Entry]:
-    """What the host lacks, from the agent's own PATH, as where the agent runs in a container."""
-    missing = {name: shutil.which(name) for name in PROGRAMS if not find(root, name)}
-    if absent := [name for name, source in missing.items() if not source]:
+    """Return copies of what the host lacks, from the PATH of an agent that runs in a container."""
+    copies: dict[str, staging.Entry] = {}
+    absent = []
+    for name in PROGRAMS:
+        if find(root, name):
+            continue
+        source = shutil.which(name)
+        if source:
+            copies[f"{HOME}/bin/{name}"] = staging.Copy.of(source)
+        else:
+            absent.append(name)
+    if absent:
         raise DecafError(
             f"{', '.join(absent)} not found; install NVIDIA's container toolkit,"
             " or use role containerd_nvidia"
         )
-    return {f"{HOME}/bin/{name}": staging.Copy.of(path) for name, path in missing.items() if path}
+    return copies
 
 
 def install(root: HostRoot, runc: str) -> None:
-    """The launcher has a config of its own, so the host's is left alone."""
+    """Write the launcher, with a config of its own so that the host's is left alone."""
     staging.converge(root, (), gather(root))
     config = f"""\
 [nvidia-container-runtime]

@@ -22,9 +22,9 @@ def _show(bundle: str) -> None:
     target = root.path("/sys/class")
     if not (os.path.isdir(target) and os.path.isdir(CLASSES)):
         return
-    own = mounts.entries_of(CLASSES)
-    mounts.cover_folder(target, {**mounts.entries_of(target), **own}, root.path("/dev/.decaf"))
-    for path in (target, *(f"{target}/{name}" for name in own)):
+    classes = mounts.entries_of(CLASSES)
+    mounts.cover_folder(target, {**mounts.entries_of(target), **classes}, root.path("/dev/.decaf"))
+    for path in (target, *(f"{target}/{name}" for name in classes)):
         mounts.make_read_only(path)
 
 

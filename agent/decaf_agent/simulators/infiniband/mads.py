@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from decaf_agent.simulators.infiniband.ports import ACTIVE, COUNTERS, LINK_UP, Port
-from decaf_agent.simulators.infiniband.subnet import Device, Subnet
+from decaf_agent.simulators.infiniband.subnet import Subnet, SubnetNode
 from decaf_agent.simulators.infiniband.sysfs import CAPABILITIES
 from decaf_model.spec.infiniband import fabric
 
@@ -19,20 +19,26 @@ BY_LID, DIRECTED, ADMINISTRATION, PERFORMANCE, PING = 0x01, 0x81, 0x03, 0x04, 0x
 GET, SET, GET_TABLE, RESPONSE = 0x01, 0x02, 0x12, 0x80
 UNSUPPORTED, BAD_VALUE, NO_RECORDS, RETURNING = 0x000C, 0x001C, 0x0300, 0x8000
 CLASS_PORT_INFO, PORT_COUNTERS, EXTENDED_COUNTERS, PATH_RECORD = 0x01, 0x12, 0x1D, 0x35
-NODE_DESCRIPTION, NODE_INFO, SWITCH_INFO, GUID_INFO, PORT_INFO, KEYS = (
-    0x10,
-    0x11,
-    0x12,
-    0x14,
-    0x15,
-    0x16,
-)
+NODE_DESCRIPTION = 0x10
+NODE_INFO = 0x11
+SWITCH_INFO = 0x12
+GUID_INFO = 0x14
+PORT_INFO = 0x15
+KEYS = 0x16
 SM_INFO, VENDOR_PORT_INFO = 0x20, 0xFF90
 DATA_AT = {ADMINISTRATION: 56, PING: 40}
 SUBNET_PREFIX, MELLANOX_OUI, MASTER = 0xFE80 << 48, 0x0002C9, 3
 # By rate on four lanes: the speed, the extended speed and the second extended speed.
-SPEED_BITS = {10: (1, 0, 0), 20: (2, 0, 0), 40: (4, 0, 0), 56: (4, 1, 0), 100: (4, 2, 0)}
-SPEED_BITS.update({200: (4, 4, 0), 400: (4, 8, 0), 800: (4, 8, 1)})
+SPEED_BITS = {
+    10: (1, 0, 0),
+    20: (2, 0, 0),
+    40: (4, 0, 0),
+    56: (4, 1, 0),
+    100: (4, 2, 0),
+    200: (4, 4, 0),
+    400: (4, 8, 0),
+    800: (4, 8, 1),
+}
 COUNTER_AT = dict(zip(COUNTERS, (32, 48, 56, 64, 80, 96, 112, 128, 136, 152, 156, 176)))
 Fields = Mapping[tuple[int, int], int]
 
@@ -63,12 +69,15 @@ class Mad(NamedTuple):
     def route(self) -> bytes:
         return self.data[129 : 129 + min(self.data[7], 63)]
 
-    def answered(self, content: bytes | int) -> Mad:
-        """`content` is the attribute, or the status that says why there is none."""
-        data, at = bytearray(self.data), DATA_AT.get(self.kind, 64)
+    def response_with(self, content: bytes | int) -> Mad:
+        """Return the response, with this attribute or with the status that says why it has none."""
+        data = bytearray(self.data)
+        at = DATA_AT.get(self.kind, 64)
         status = content if isinstance(content, int) else 0
+        if self.kind == DIRECTED:
+            status |= RETURNING
         data[3] = RESPONSE | (GET if self.method == SET else self.method)
-        data[4:6] = (status | RETURNING * (self.kind == DIRECTED)).to_bytes(2, "big")
+        data[4:6] = status.to_bytes(2, "big")
         if isinstance(content, bytes):
             room = 64 if self.kind == DIRECTED else SIZE - at
             data[at : at + room] = content[:room].ljust(room, b"\0")
@@ -76,24 +85,24 @@ class Mad(NamedTuple):
 
 
 def _packed(fields: Fields) -> bytes:
-    whole = sum(value << 512 - first - bits for (first, bits), value in fields.items())
+    whole = sum(value << (512 - first - bits) for (first, bits), value in fields.items())
     return whole.to_bytes(64, "big")
 
 
-def _node_info(device: Device, entry: int) -> Fields:
+def _node_info(device: SubnetNode, entry_port: int) -> Fields:
     return {
         (0, 16): 0x0101,  # The versions.
-        (16, 8): 1 + device.is_switch,
+        (16, 8): 2 if device.is_switch else 1,  # The type.
         (24, 8): len(device.cables),
         **dict.fromkeys(((32, 64), (96, 64), (160, 64)), device.guid),  # System, node and port.
         (224, 16): 1,  # Partitions.
         (240, 16): device.device_id,
-        (288, 8): entry,
+        (288, 8): entry_port,
         (296, 24): MELLANOX_OUI,
     }
 
 
-def _port_info(device: Device, entry: int, port: Port) -> Fields:
+def _port_info(device: SubnetNode, entry_port: int, port: Port) -> Fields:
     speed, extended, second = SPEED_BITS[port.gbps]
     widths = {(232, 8): 3, (240, 8): 3, (248, 8): 2 if port.lanes == 4 else 1}
     speeds = {(256, 4): 2 * speed - 1, (280, 4): speed, (284, 4): 2 * speed - 1}
@@ -104,7 +113,7 @@ def _port_info(device: Device, entry: int, port: Port) -> Fields:
         (128, 16): device.lid,
         (144, 16): fabric.SPINE_LID,
         (160, 32): CAPABILITIES,
-        (224, 8): entry,
+        (224, 8): entry_port,
         **widths,
         **speeds,
         (260, 4): port.state,
@@ -117,8 +126,8 @@ def _port_info(device: Device, entry: int, port: Port) -> Fields:
     }
 
 
-def management(device: Device, entry: int, mad: Mad) -> bytes | int:
-    """What a device's subnet management agent says. `entry` is the port that was asked."""
+def management(device: SubnetNode, entry_port: int, mad: Mad) -> bytes | int:
+    """Return what a device's subnet management agent says, asked through `entry_port`."""
     if mad.method != GET:
         return UNSUPPORTED
     if mad.attribute == PORT_INFO:
@@ -127,16 +136,16 @@ def management(device: Device, entry: int, mad: Mad) -> bytes | int:
             return BAD_VALUE
         port = device.cables[number or 1].port
         if device.is_switch and not number:
-            best = max((cable.port for cable in device.cables.values()), key=lambda x: x.gbps)
-            port = best._replace(state=ACTIVE, physical=LINK_UP, lanes=4)
-        return _packed(_port_info(device, entry, port))
+            fastest = max(device.cables.values(), key=lambda cable: cable.port.gbps)
+            port = fastest.port._replace(state=ACTIVE, physical=LINK_UP, lanes=4)
+        return _packed(_port_info(device, entry_port, port))
     if mad.attribute == SWITCH_INFO and device.is_switch:
         return _packed({(0, 16): 0xC000, (48, 16): fabric.leaf_lid(fabric.MAX_NODES + 1) - 1})
     if mad.attribute == SM_INFO and device.lid == fabric.SPINE_LID:
         activity = int(time.time()) & 0xFFFF_FFFF
         return _packed({(0, 64): device.guid, (128, 32): activity, (160, 4): 15, (164, 4): MASTER})
     if mad.attribute == NODE_INFO:
-        return _packed(_node_info(device, entry))
+        return _packed(_node_info(device, entry_port))
     return {
         NODE_DESCRIPTION: device.description.encode(),
         GUID_INFO: device.guid.to_bytes(8, "big"),
@@ -145,8 +154,8 @@ def management(device: Device, entry: int, mad: Mad) -> bytes | int:
     }.get(mad.attribute, UNSUPPORTED)
 
 
-def administration(subnet: Subnet, source: Device, mad: Mad) -> bytes | int:
-    """The subnet administrator has the paths, by which tools find a GUID's LID."""
+def administration(subnet: Subnet, source: SubnetNode, mad: Mad) -> bytes | int:
+    """Return the subnet administrator's answer. It has the paths, which give a GUID's LID."""
     if (mad.method, mad.attribute) == (GET, CLASS_PORT_INFO):
         return _packed({(0, 16): 0x0102})
     if (mad.method, mad.attribute) == (GET_TABLE, PATH_RECORD):
@@ -156,22 +165,32 @@ def administration(subnet: Subnet, source: Device, mad: Mad) -> bytes | int:
     target = subnet.by_guid.get(mad.number(DATA_AT[ADMINISTRATION] + 16, 8))
     if not target or not target.is_active:
         return NO_RECORDS
-    gids = {(at, 128): SUBNET_PREFIX << 64 | x.guid for at, x in ((64, target), (192, source))}
-    return _packed({**gids, (320, 16): target.lid, (336, 16): source.lid, (400, 16): 0xFFFF})
+    return _packed(
+        {
+            (64, 128): SUBNET_PREFIX << 64 | target.guid,
+            (192, 128): SUBNET_PREFIX << 64 | source.guid,
+            (320, 16): target.lid,
+            (336, 16): source.lid,
+            (400, 16): 0xFFFF,
+        }
+    )
 
 
 def selected_counters(mad: Mad) -> list[str]:
-    """Those that a Set clears."""
+    """Return the counters that a Set clears."""
     if (mad.method, mad.attribute) != (SET, PORT_COUNTERS):
         return []
     return [name for bit, name in enumerate(COUNTERS) if mad.number(66, 2) >> bit & 1]
 
 
 def performance(counters: Mapping[str, int], mad: Mad) -> bytes | int:
-    """There is no data path, so the traffic counters stay at 0."""
+    """Return a port's counters. There is no data path, so those of traffic stay at 0."""
     if mad.attribute == CLASS_PORT_INFO:
         return _packed({(0, 16): 0x0101, (16, 16): 0x1400})  # Extended counters, and XmitWait.
     if mad.attribute not in (PORT_COUNTERS, EXTENDED_COUNTERS):
         return UNSUPPORTED
-    shown = counters.items() if mad.attribute == PORT_COUNTERS else ()
-    return _packed({(8, 8): mad.number(65), **{(COUNTER_AT[x], COUNTERS[x]): n for x, n in shown}})
+    fields = {(8, 8): mad.number(65)}  # The port that was asked about.
+    if mad.attribute == PORT_COUNTERS:
+        for name, count in counters.items():
+            fields[COUNTER_AT[name], COUNTERS[name]] = count
+    return _packed(fields)

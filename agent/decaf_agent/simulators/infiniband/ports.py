@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from decaf_agent.simulators.pci_adapters import block_of, device_id_of
-from decaf_model.base.tree import Tree
+from decaf_agent.driver.adapters import AdapterSpec
 from decaf_model.node.definition import Symptoms
 from decaf_model.node.fault import ALL
 from decaf_model.node.node import Node
@@ -14,8 +13,11 @@ from decaf_model.spec import formats
 from decaf_model.spec.infiniband import fabric
 from decaf_model.store import read_clock
 
-DOWN, ACTIVE, POLLING, LINK_UP = 1, 4, 2, 5
-FLAP_PERIOD, FLAP_DOWN = 8, 3
+# The logical states, and the physical ones.
+DOWN, ACTIVE = 1, 4
+POLLING, LINK_UP = 2, 5
+FLAP_PERIOD = 8  # Seconds.
+FLAP_DOWN = 3
 ERRORS_A_SECOND = {"symbol_error": 100, "port_rcv_errors": 10}
 # The error counters, in the order of the bits that select them, with their widths.
 COUNTERS = {
@@ -32,9 +34,8 @@ COUNTERS = {
     "excessive_buffer_overrun_errors": 4,
     "VL15_dropped": 16,
 }
-Ages = dict[
-    Symptoms, int
-]  # An adapter's faults, with the seconds for which each has been in force.
+# An adapter's faults, with the seconds for which each has been in force.
+Ages = dict[Symptoms, int]
 
 
 class Port(NamedTuple):
@@ -59,21 +60,14 @@ class Ports:
         self._cleared: dict[tuple[int, str], int] = {}
 
     def refresh(self, node: Node) -> None:
-        profile, block = node.profile, block_of(node.profile)
-        ages: list[Ages] = [{} for _ in range(profile.adapter_count)]
-        for entry in node.overrides.in_force():
-            if (
-                entry.fault.affects == "infiniband"
-                and entry.gpu != ALL
-                and entry.gpu in profile.indexes
-            ):
-                age = node.history.of(entry.gpu).rate_count(
-                    entry.age_key(profile, entry.gpu), read_clock()
-                )
-                ages[entry.adapter_on(profile, entry.gpu)][entry.stage(profile).symptoms] = age
-        self.current = [_port(block, node.name, n, own) for n, own in enumerate(ages)]
-        self.is_changing = any(x.port_flaps or x.port_errors for own in ages for x in own)
-        self._counts = [*map(_counts, ages)]
+        """Work out the ports and their counts from the faults in force."""
+        spec = AdapterSpec.of(node.profile)
+        by_adapter = _fault_ages(node)
+        self.current = [
+            _port(spec, node.name, number, ages) for number, ages in enumerate(by_adapter)
+        ]
+        self.is_changing = any(map(_changes_with_time, by_adapter))
+        self._counts = [_counts(ages) for ages in by_adapter]
         # A count that has gone back, with its fault, is no longer one that was cleared.
         self._cleared = {
             (number, name): level
@@ -86,40 +80,62 @@ class Ports:
         return counts[number].get(name, 0) if 0 <= number < len(counts) else 0
 
     def counters(self, number: int) -> dict[str, int]:
-        """They stop at the top, as a port's do."""
-        return {
-            name: min(
-                max(0, self._raw(number, name) - self._cleared.get((number, name), 0)), 2**bits - 1
-            )
-            for name, bits in COUNTERS.items()
-        }
+        """Return an adapter's error counters, which stop at the top as a port's do."""
+        counters = {}
+        for name, bits in COUNTERS.items():
+            since_cleared = self._raw(number, name) - self._cleared.get((number, name), 0)
+            counters[name] = min(max(0, since_cleared), 2**bits - 1)
+        return counters
 
     def clear(self, number: int, names: Iterable[str]) -> None:
         self._cleared.update({(number, name): self._raw(number, name) for name in names})
 
 
-def _port(block: Tree, node: str, number: int, ages: Ages) -> Port:
-    down = any(
-        x.port_down or (x.port_flaps and age % FLAP_PERIOD < FLAP_DOWN) for x, age in ages.items()
-    )
-    prefix = int(block["guid_prefix"].removeprefix("0x").replace(":", "")[:6], 16)
-    described = block["node_desc_template"].replace("{idx}", str(number))
+def _fault_ages(node: Node) -> list[Ages]:
+    """Return the faults of each adapter."""
+    profile = node.profile
+    by_adapter: list[Ages] = [{} for _ in range(profile.adapter_count)]
+    for entry in node.overrides.in_force():
+        index = entry.gpu
+        if entry.fault.affects != "infiniband" or index == ALL or index not in profile.indexes:
+            continue
+        age = node.history.of(index).rate_count(entry.age_key(profile, index), read_clock())
+        by_adapter[entry.adapter_on(profile, index)][entry.stage(profile).symptoms] = age
+    return by_adapter
+
+
+def _changes_with_time(ages: Ages) -> bool:
+    return any(symptoms.port_flaps or symptoms.port_errors for symptoms in ages)
+
+
+def _is_down(ages: Ages) -> bool:
+    for symptoms, age in ages.items():
+        if symptoms.port_down or (symptoms.port_flaps and age % FLAP_PERIOD < FLAP_DOWN):
+            return True
+    return False
+
+
+def _port(spec: AdapterSpec, node_name: str, number: int, ages: Ages) -> Port:
+    is_down = _is_down(ages)
+    prefix = int(spec.guid_prefix.removeprefix("0x").replace(":", "")[:6], 16)
+    description = spec.node_desc_template.replace("{idx}", str(number))
+    description = description.replace("{node_name}", node_name)
     return Port(
-        fabric.guid(prefix, node, number),
-        described.replace("{node_name}", node).encode()[:63].decode(errors="ignore"),
-        device_id_of(block),
-        DOWN if down else formats.PORT_STATE.encode(block["port_state"]),
-        POLLING if down else formats.PHYSICAL_STATE.encode(block["phys_state"]),
-        1 if any(x.port_degraded for x in ages) else 4,
-        block["rate_gbps"],
+        guid=fabric.guid(prefix, node_name, number),
+        description=description.encode()[:63].decode(errors="ignore"),
+        device_id=spec.device_id,
+        state=DOWN if is_down else formats.PORT_STATE.encode(spec.port_state),
+        physical=POLLING if is_down else formats.PHYSICAL_STATE.encode(spec.phys_state),
+        lanes=1 if any(symptoms.port_degraded for symptoms in ages) else 4,
+        gbps=spec.rate_gbps,
     )
 
 
 def _counts(ages: Ages) -> dict[str, int]:
-    flaps = sum(1 + age // FLAP_PERIOD for x, age in ages.items() if x.port_flaps)
-    seconds = sum(1 + age for x, age in ages.items() if x.port_errors)
+    flaps = sum(1 + age // FLAP_PERIOD for symptoms, age in ages.items() if symptoms.port_flaps)
+    seconds = sum(1 + age for symptoms, age in ages.items() if symptoms.port_errors)
     return {
-        "link_downed": flaps + any(x.port_down for x in ages),
+        "link_downed": flaps + any(symptoms.port_down for symptoms in ages),
         "link_error_recovery": flaps,
         **{name: rate * seconds for name, rate in ERRORS_A_SECOND.items()},
     }

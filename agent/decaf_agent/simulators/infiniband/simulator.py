@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.simulator import Simulator
 from decaf_agent.core.staging import COMMANDS_FOLDER, Entries, Link
-from decaf_agent.simulators.infiniband.paths import DEVICES, LAUNCHERS, PEERS, ROOT
+from decaf_agent.simulators.infiniband.paths import DEVICES, LAUNCHERS, OWNED, ROOT
 from decaf_model.node.node import DriverSetup
 from decaf_model.node.profile import Profile
 
 if TYPE_CHECKING:
     from decaf_agent.simulators.infiniband.node import InfinibandNode
+
 
 REAL_DEVICES = "/dev/infiniband"
 
@@ -22,7 +23,7 @@ REAL_DEVICES = "/dev/infiniband"
 class Infiniband(Simulator):
     name = "infiniband"
     after = ("pci",)
-    owns = (LAUNCHERS, f"{ROOT}/lib", f"{ROOT}/sys", f"{ROOT}/dev", PEERS)
+    owns = OWNED
     _node: InfinibandNode | None = None
 
     def __init__(self, agent: AgentContext) -> None:
@@ -47,33 +48,33 @@ class Infiniband(Simulator):
         return self._node.staged(context) if self._node else {}
 
     def applied(self, context: ReconcileContext) -> Entries:
-        """Links, so that what is Decaf's can be told from what is not."""
-        self.owns_outside = self._own_links()
+        """Return only links, so that what is Decaf's can be told from what is not."""
+        self.owns_outside = self._existing_links()
         if self.name not in self.settings.expose:
             return {}
-        wanted = {
-            f"{COMMANDS_FOLDER}/{os.path.basename(path)}": path
-            for path in context.staged
-            if path.startswith(f"{LAUNCHERS}/")
-        }
-        if any(path.startswith(DEVICES) for path in context.staged):
-            wanted[REAL_DEVICES] = DEVICES
-        taken = [
-            x for x in wanted if os.path.lexists(self.root.entry(x)) and x not in self.owns_outside
-        ]
+        targets = {}
+        for path in context.staged:
+            if path.startswith(f"{LAUNCHERS}/"):
+                targets[f"{COMMANDS_FOLDER}/{os.path.basename(path)}"] = path
+            elif path.startswith(DEVICES):
+                targets[REAL_DEVICES] = DEVICES
+        links = {}
+        taken = []
+        for path, target in targets.items():
+            if os.path.lexists(self.root.entry(path)) and path not in self.owns_outside:
+                taken.append(path)
+            else:
+                folder = self.root.path(os.path.dirname(path))
+                links[path] = Link(os.path.relpath(self.root.path(target), folder))
         self.warnings.report("links", f"left alone: {', '.join(taken)}" if taken else None)
-        return {
-            path: Link(os.path.relpath(self.root.path(own), self.root.path(os.path.dirname(path))))
-            for path, own in wanted.items()
-            if path not in taken
-        }
+        return links
 
     def apply(self, context: ReconcileContext) -> None:
-        wanted = self.applied(context)
-        self._converge(self.owns_outside, wanted, full_resync=True)
+        links = self.applied(context)
+        self._converge(self.owns_outside, links, full_resync=True)
 
     def revoke(self) -> None:
-        self.owns_outside = self._own_links()
+        self.owns_outside = self._existing_links()
         super().revoke()
 
     def discard(self) -> None:
@@ -81,12 +82,14 @@ class Infiniband(Simulator):
             self._node.close()
         self._converge((ROOT,), {}, full_resync=True)
 
-    def _own_links(self) -> tuple[str, ...]:
-        commands = glob.glob(f"{glob.escape(self.root.path(COMMANDS_FOLDER))}/*")
-        paths = (REAL_DEVICES, *(f"{COMMANDS_FOLDER}/{os.path.basename(x)}" for x in commands))
+    def _existing_links(self) -> tuple[str, ...]:
+        """Return the host's links that lead into the adapters' tree."""
+        candidates = [REAL_DEVICES]
+        for place in glob.glob(f"{glob.escape(self.root.path(COMMANDS_FOLDER))}/*"):
+            candidates.append(f"{COMMANDS_FOLDER}/{os.path.basename(place)}")
+        tree = f"{self.root.path(ROOT)}/"
         return tuple(
             path
-            for path in paths
-            if os.path.islink(self.root.entry(path))
-            and self.root.path(path).startswith(f"{self.root.path(ROOT)}/")
+            for path in candidates
+            if os.path.islink(self.root.entry(path)) and self.root.path(path).startswith(tree)
         )

@@ -3,24 +3,43 @@
 from __future__ import annotations
 
 from decaf_agent.core.staging import Entry, File, Link, attributes
+from decaf_agent.driver.adapters import AdapterSpec, pci_functions
 from decaf_agent.simulators import pci
 from decaf_agent.simulators.infiniband.paths import CLASSES, DEVICES
 from decaf_agent.simulators.infiniband.ports import Port, Ports
-from decaf_agent.simulators.pci_adapters import block_of, pci_functions
 from decaf_model.node.profile import Profile
 from decaf_model.spec import formats
 from decaf_model.spec.infiniband import adapters, fabric
 
 CAPABILITIES = 0xA651E848
 SUBNET = "fe80:0000:0000:0000"
-TRAFFIC = "port_xmit_data port_rcv_data port_xmit_packets port_rcv_packets port_xmit_wait"
+TRAFFIC = (
+    "port_xmit_data",
+    "port_rcv_data",
+    "port_xmit_packets",
+    "port_rcv_packets",
+    "port_xmit_wait",
+)
 # mlx5 has these for its RDMA traffic. node_exporter skips every adapter if the folder is missing.
-HARDWARE = """duplicate_request implied_nak_seq_err local_ack_timeout_err out_of_buffer
-out_of_sequence packet_seq_err req_cqe_error resp_cqe_error rnr_nak_retry_err rx_read_requests
-rx_write_requests"""
-MAD, VERBS = f"{CLASSES}/infiniband_mad", f"{CLASSES}/infiniband_verbs"
-MAJOR, FIRST_MINORS = 231, {"umad": 0, "issm": 64, "uverbs": 192}
-STATES, PHYSICAL_STATES = list(formats.PORT_STATE.codes), list(formats.PHYSICAL_STATE.codes)
+HARDWARE = (
+    "duplicate_request",
+    "implied_nak_seq_err",
+    "local_ack_timeout_err",
+    "out_of_buffer",
+    "out_of_sequence",
+    "packet_seq_err",
+    "req_cqe_error",
+    "resp_cqe_error",
+    "rnr_nak_retry_err",
+    "rx_read_requests",
+    "rx_write_requests",
+)
+MAD = f"{CLASSES}/infiniband_mad"
+VERBS = f"{CLASSES}/infiniband_verbs"
+MAJOR = 231
+FIRST_MINORS = {"umad": 0, "issm": 64, "uverbs": 192}
+STATES = list(formats.PORT_STATE.codes)
+PHYSICAL_STATES = list(formats.PHYSICAL_STATE.codes)
 
 
 def _guid(port: Port) -> str:
@@ -45,13 +64,13 @@ def _port(folder: str, port: Port, lid: int, link_layer: str) -> dict[str, Entry
 
 
 def _device_files(number: int) -> dict[str, Entry]:
-    """Plain files: a device with these numbers would reach a real adapter, if the host had one."""
+    """Return plain files, as a device with these numbers would reach a real adapter."""
     entries: dict[str, Entry] = {}
     for kind, first in FIRST_MINORS.items():
         folder = f"{VERBS if kind == 'uverbs' else MAD}/{kind}{number}"
-        own = {"abi_version": 1} if kind == "uverbs" else {"port": 1}
+        extra = {"abi_version": 1} if kind == "uverbs" else {"port": 1}
         entries.update(
-            attributes(folder, ibdev=f"mlx5_{number}", dev=f"{MAJOR}:{first + number}", **own)
+            attributes(folder, ibdev=f"mlx5_{number}", dev=f"{MAJOR}:{first + number}", **extra)
         )
         entries[f"{folder}/device"] = Link(f"../../infiniband/mlx5_{number}/device")
         entries[f"{DEVICES}/{kind}{number}"] = File(b"", 0o444 if kind == "uverbs" else 0o400)
@@ -59,30 +78,33 @@ def _device_files(number: int) -> dict[str, Entry]:
 
 
 def entries_for(profile: Profile, ports: Ports, slot: int) -> dict[str, Entry]:
-    block, entries = block_of(profile), {}
+    """Return the files of every adapter."""
+    spec = AdapterSpec.of(profile)
+    entries: dict[str, Entry] = {}
     for number, (function, root) in enumerate(pci_functions(profile)):
-        port, folder = ports.current[number], f"{CLASSES}/infiniband/mlx5_{number}"
-        entries.update(
-            attributes(
-                folder,
-                node_type="1: CA",
-                node_guid=_guid(port),
-                sys_image_guid=_guid(port),
-                node_desc=port.description,
-                fw_ver=block["fw_version"],
-                **{key: block[key] for key in ("hw_rev", "board_id", "hca_type")},
-            )
+        port = ports.current[number]
+        folder = f"{CLASSES}/infiniband/mlx5_{number}"
+        entries |= attributes(
+            folder,
+            node_type="1: CA",
+            node_guid=_guid(port),
+            sys_image_guid=_guid(port),
+            node_desc=port.description,
+            fw_ver=spec.fw_version,
+            hw_rev=spec.hw_rev,
+            board_id=spec.board_id,
+            hca_type=spec.hca_type,
         )
         # A copy, so that the link holds in a container too, which has no such PCI device.
-        entries.update(pci.files_of(function, root, f"{folder}/{function.address.lower()}"))
+        entries |= pci.files_of(function, root, f"{folder}/{function.address.lower()}")
         entries[f"{folder}/device"] = Link(function.address.lower())
-        lid = fabric.adapter_lid(slot, number) if block["link_layer"] == "InfiniBand" else 0
-        entries.update(_port(f"{folder}/ports/1", port, lid, block["link_layer"]))
-        counters = {**ports.counters(number), **dict.fromkeys(TRAFFIC.split(), 0)}
-        entries.update(attributes(f"{folder}/ports/1/counters", **counters))
-        hardware = dict.fromkeys(HARDWARE.split(), 0)
-        entries.update(attributes(f"{folder}/ports/1/hw_counters", **hardware))
-        entries.update(_device_files(number))
+        lid = fabric.adapter_lid(slot, number) if spec.is_infiniband else 0
+        entries |= _port(f"{folder}/ports/1", port, lid, spec.link_layer)
+        counters = ports.counters(number) | dict.fromkeys(TRAFFIC, 0)
+        entries |= attributes(f"{folder}/ports/1/counters", **counters)
+        entries |= attributes(f"{folder}/ports/1/hw_counters", **dict.fromkeys(HARDWARE, 0))
+        entries |= _device_files(number)
     if entries:
-        entries.update({**attributes(MAD, abi_version=5), **attributes(VERBS, abi_version=6)})
+        entries |= attributes(MAD, abi_version=5)
+        entries |= attributes(VERBS, abi_version=6)
     return entries

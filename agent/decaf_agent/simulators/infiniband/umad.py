@@ -13,6 +13,7 @@ import os
 import socket
 import struct
 from collections.abc import Callable
+from typing import NamedTuple
 
 from decaf_agent.simulators.infiniband.mads import RESPONSE, SIZE, Mad
 from decaf_model.base import files
@@ -23,19 +24,28 @@ QUEUE_AT, LID_AT = 20, 28
 MAX_CLIENTS, MAX_WAITING, MAX_SECONDS = 128, 4096, 60
 
 
-class Client:
+class UmadClient:
     def __init__(self, connection: socket.socket, serial: int) -> None:
-        self.connection, self.serial = connection, serial.to_bytes(4, "big")
+        self.connection = connection
+        self.serial = serial.to_bytes(4, "big")
         self.adapter: int | None = None
         self.serves: dict[int, int] = {}  # Classes, by the agent that is registered for each.
 
     def send(self, agent: int, mad: Mad, lid: int, status: int = 0) -> None:
-        """What a client does not read in time is lost, as on a real port."""
+        """Hand the client a datagram. What it does not read in time is lost, as on a real port."""
         header = bytearray(HEADER.pack(agent, status, 0, 0, HEADER.size + SIZE))
         struct.pack_into(">I", header, QUEUE_AT, mad.kind & 0x7F != 1)
         struct.pack_into(">H", header, LID_AT, lid)
         with contextlib.suppress(OSError):
             self.connection.send(header + mad.data)
+
+
+class _Transaction(NamedTuple):
+    """A request that waits for its response, or for its timer."""
+
+    client: UmadClient
+    agent: int
+    timer: asyncio.TimerHandle
 
 
 class Umad:
@@ -44,10 +54,12 @@ class Umad:
     def __init__(
         self, loop: asyncio.AbstractEventLoop, path: str, on_mad: Callable[[int, int, Mad], None]
     ) -> None:
-        self._loop, self._on_mad, self._serials = loop, on_mad, itertools.count(1)
-        self._clients: set[Client] = set()
-        self._waiting: dict[bytes, tuple[Client, int, asyncio.TimerHandle]] = {}
-        self._listener = _listening(path)
+        self._loop = loop
+        self._on_mad = on_mad
+        self._serials = itertools.count(1)
+        self._clients: set[UmadClient] = set()
+        self._waiting: dict[bytes, _Transaction] = {}
+        self._listener = _listen(path)
         loop.add_reader(self._listener, self._accept)
 
     def _accept(self) -> None:
@@ -57,15 +69,16 @@ class Umad:
                 connection.close()
                 return
             connection.setblocking(False)
-            self._clients.add(client := Client(connection, next(self._serials) & 0xFFFF_FFFF))
+            client = UmadClient(connection, next(self._serials) & 0xFFFF_FFFF)
+            self._clients.add(client)
             self._loop.add_reader(connection, self._read, client)
 
-    def _drop(self, client: Client) -> None:
+    def _drop(self, client: UmadClient) -> None:
         self._clients.discard(client)
         self._loop.remove_reader(client.connection)
         client.connection.close()
 
-    def _read(self, client: Client) -> None:
+    def _read(self, client: UmadClient) -> None:
         try:
             packet = client.connection.recv(HEADER.size + SIZE)
         except BlockingIOError:
@@ -73,17 +86,19 @@ class Umad:
         except OSError:
             packet = b""
         if len(packet) >= HEADER.size + 24 and client.adapter is not None:
-            self._sent(client, client.adapter, packet)
+            self._on_sent(client, client.adapter, packet)
         elif len(packet) != 4:
             self._drop(client)
-        elif packet[0] == OPEN:
-            client.adapter = packet[1]
-        elif packet[0] == REGISTER and packet[3]:
-            client.serves[packet[1]] = packet[2]
-        elif packet[0] == UNREGISTER:
-            client.serves.pop(packet[1], None)
+        else:
+            verb, number, kind, is_server = packet
+            if verb == OPEN:
+                client.adapter = number
+            elif verb == REGISTER and is_server:
+                client.serves[number] = kind
+            elif verb == UNREGISTER:
+                client.serves.pop(number, None)
 
-    def _sent(self, client: Client, adapter: int, packet: bytes) -> None:
+    def _on_sent(self, client: UmadClient, adapter: int, packet: bytes) -> None:
         agent, _, timeout_ms, retries, _ = HEADER.unpack_from(packet)
         (lid,) = struct.unpack_from(">H", packet, LID_AT)
         mad = Mad(packet[HEADER.size :].ljust(SIZE, b"\0"))
@@ -91,22 +106,23 @@ class Umad:
             # As the kernel does, the top half of the transaction's id says whose it is.
             mad = Mad(mad.data[:8] + client.serial + mad.data[12:])
             if timeout_ms and len(self._waiting) < MAX_WAITING:
-                self._settle(mad)
+                self._end_transaction(mad)
                 seconds = min(timeout_ms * (1 + retries) / 1000, MAX_SECONDS)
                 timer = self._loop.call_later(seconds, self.respond, mad, lid, errno.ETIMEDOUT)
-                self._waiting[mad.transaction] = client, agent, timer
+                self._waiting[mad.transaction] = _Transaction(client, agent, timer)
         self._on_mad(adapter, lid, mad)
 
-    def _settle(self, mad: Mad) -> tuple[Client, int] | None:
-        if mad.transaction not in self._waiting:
-            return None
-        client, agent, timer = self._waiting.pop(mad.transaction)
-        timer.cancel()
-        return client, agent
+    def _end_transaction(self, mad: Mad) -> _Transaction | None:
+        """Stop waiting for this datagram's transaction, and return that."""
+        transaction = self._waiting.pop(mad.transaction, None)
+        if transaction:
+            transaction.timer.cancel()
+        return transaction
 
     def respond(self, mad: Mad, lid: int, status: int = 0) -> None:
-        if asker := self._settle(mad):
-            asker[0].send(asker[1], mad, lid, status)
+        transaction = self._end_transaction(mad)
+        if transaction:
+            transaction.client.send(transaction.agent, mad, lid, status)
 
     def offer(self, adapter: int, mad: Mad, lid: int) -> bool:
         """Hand a request to a program that serves its class, such as `ibping -S`."""
@@ -124,16 +140,14 @@ class Umad:
         self._listener.close()
 
 
-def _listening(path: str) -> socket.socket:
-    """For its owner alone, as the real devices are. A descriptor keeps its address short."""
+def _listen(path: str) -> socket.socket:
+    """Return a socket for its owner alone, as the real devices are."""
     folder, name = os.path.split(path)
     files.make_folder(folder)
     os.chmod(folder, 0o700)
     files.remove(path)
-    listener, descriptor = (
-        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET),
-        os.open(folder, os.O_PATH),
-    )
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    descriptor = os.open(folder, os.O_PATH)  # It keeps the address short.
     try:
         listener.bind(f"/proc/self/fd/{descriptor}/{name}")
     finally:

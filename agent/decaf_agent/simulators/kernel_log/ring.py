@@ -9,31 +9,42 @@ import re
 import stat
 import threading
 import time
+from typing import NamedTuple
 
 from decaf_agent.core import fuse
 from decaf_model.base import files
 
-MOST_BYTES = 1 << 20
-KERNEL_WARNING, USER = 4, 1 << 3
+MAX_BYTES = 1 << 20
+KERNEL_WARNING = 4
+USER_FACILITY = 1 << 3
+
+
+class _Cursor(NamedTuple):
+    """A reader's next file offset, and how many dropped bytes it has been moved past."""
+
+    offset: int = 0
+    skipped: int = 0
 
 
 def _escaped(text: bytes) -> bytes:
-    return re.sub(rb"[^ -\[\]-~]", lambda found: b"\\x%02x" % found[0][0], text)
+    return re.sub(rb"[^ -\[\]-~]", lambda match: b"\\x%02x" % ord(match[0]), text)
 
 
 class Ring(fuse.Files):
-    """A file offset counts the bytes ever logged. `kept` carries the records over a restart."""
+    """A file offset counts the bytes ever logged. `backup` carries the records over a restart."""
 
     root_mode = stat.S_IFREG | 0o644
 
-    def __init__(self, point: str, kept: str) -> None:
-        self._kept, self._lock = kept, threading.RLock()
-        text = files.read_optional(kept) or b""
-        self._text, self._dropped = text[: text.rfind(b"\n") + 1], 0
-        last = re.findall(rb"(?m)^\d+,(\d+),", self._text)[-1:]
+    def __init__(self, point: str, backup: str) -> None:
+        self._backup = backup
+        self._lock = threading.RLock()
+        text = files.read_optional(backup) or b""
+        self._text = text[: text.rfind(b"\n") + 1]
+        self._dropped = 0
+        sequences = re.findall(rb"(?m)^\d+,(\d+),", self._text)
         # journald skips the numbers that it has seen in this boot, even before an uninstall.
-        self._sequence = int(last[0]) if last else time.monotonic_ns() // 1000
-        self._places: dict[int, tuple[int, int]] = {}  # By handle: its next offset, and how far on.
+        self._sequence = int(sequences[-1]) if sequences else time.monotonic_ns() // 1000
+        self._cursors: dict[int, _Cursor] = {}  # By handle.
         self._blocked: dict[int, tuple[fuse.Call, fuse.Transfer]] = {}
         self._waiters: set[int] = set()
         super().__init__(point)
@@ -43,58 +54,83 @@ class Ring(fuse.Files):
         return not self._text
 
     def add(self, records: list[bytes], priority: int = KERNEL_WARNING) -> None:
+        """Log the records, and wake whoever waits for one."""
         with self._lock:
-            now, first = time.monotonic_ns() // 1000, self._sequence + 1
-            lines = enumerate(map(_escaped, records), first)
-            new = b"".join(b"%d,%d,%d,-;%b\n" % (priority, n, now, line) for n, line in lines)
-            self._text, self._sequence = self._text + new, self._sequence + len(records)
-            cut = (
-                self._text.find(b"\n", -MOST_BYTES // 2) + 1 if len(self._text) > MOST_BYTES else 0
-            )
-            self._text, self._dropped = self._text[cut:], self._dropped + cut
-            with contextlib.suppress(OSError), open(self._kept, "wb" if cut else "ab") as file:
-                file.write(self._text if cut else new)
-            blocked, self._blocked = self._blocked, {}
-            for call, transfer in blocked.values():
+            microseconds = time.monotonic_ns() // 1000
+            lines = []
+            for record in records:
+                self._sequence += 1
+                header = b"%d,%d,%d,-;" % (priority, self._sequence, microseconds)
+                lines.append(header + _escaped(record) + b"\n")
+            self._append(b"".join(lines))
+            blocked = list(self._blocked.values())
+            self._blocked.clear()
+            for call, transfer in blocked:
                 self.read(call, transfer)
             while self._waiters:
                 self.wake(self._waiters.pop())
+
+    def _append(self, lines: bytes) -> None:
+        """Add lines to the text and its backup. Past the limit, the older half is dropped."""
+        self._text += lines
+        cut = 0
+        if len(self._text) > MAX_BYTES:
+            cut = self._text.find(b"\n", -MAX_BYTES // 2) + 1
+            self._text = self._text[cut:]
+            self._dropped += cut
+        with contextlib.suppress(OSError), open(self._backup, "wb" if cut else "ab") as file:
+            file.write(self._text if cut else lines)
 
     def mode_and_size(self, inode: int) -> tuple[int, int]:
         with self._lock:
             return self.root_mode, self._dropped + len(self._text)
 
     def read(self, call: fuse.Call, transfer: fuse.Transfer) -> None:
-        """A reader whose record has been dropped goes on from the oldest."""
+        """Answer with the next record, or with the oldest if that one has been dropped."""
         with self._lock:
-            expected, ahead = self._places.get(transfer.handle, (0, 0))
-            place = max(self._dropped, transfer.offset + ahead * (expected == transfer.offset))
-            start = place - self._dropped
-            data = self._text[start : self._text.find(b"\n", start) + 1][: transfer.size]
-            self._places[transfer.handle] = transfer.offset + len(data), place - transfer.offset
-            if data or transfer.flags & os.O_NONBLOCK:
-                self.reply(call, data, 0 if data else errno.EAGAIN)
+            cursor = self._cursors.get(transfer.handle, _Cursor())
+            position = transfer.offset
+            if cursor.offset == transfer.offset:  # Else the reader has sought.
+                position += cursor.skipped
+            position = max(position, self._dropped)
+            start = position - self._dropped
+            end = self._text.find(b"\n", start) + 1
+            data = self._text[start:end][: transfer.size]
+            self._cursors[transfer.handle] = _Cursor(
+                offset=transfer.offset + len(data), skipped=position - transfer.offset
+            )
+            if data:
+                self.reply(call, data)
+            elif transfer.flags & os.O_NONBLOCK:
+                self.reply(call, error=errno.EAGAIN)
             else:
                 self._blocked[call.id] = call, transfer
 
     def write(self, call: fuse.Call, data: bytes) -> None:
-        """As in the kernel, what a program writes is never of the kernel's facility."""
-        given = re.match(rb"<(\d{1,3})>", data)
-        priority = int(given[1]) if given else KERNEL_WARNING
-        text = data[given.end() if given else 0 :].removesuffix(b"\n")
-        self.add([text], priority if priority >= USER else priority | USER)
+        """Log a program's record, which as in the kernel is never of the kernel's facility."""
+        priority = KERNEL_WARNING
+        text = data.removesuffix(b"\n")
+        prefix = re.match(rb"<(\d{1,3})>", text)
+        if prefix:
+            priority = int(prefix[1])
+            text = text[prefix.end() :]
+        if priority < USER_FACILITY:
+            priority |= USER_FACILITY
+        self.add([text], priority)
         self.written(call, len(data))
 
     def interrupt(self, call_id: int) -> None:
         with self._lock:
-            if blocked := self._blocked.pop(call_id, None):
-                self.reply(blocked[0], error=errno.EINTR)
+            if call_id in self._blocked:
+                call, _ = self._blocked.pop(call_id)
+                self.reply(call, error=errno.EINTR)
 
     def is_readable(self, handle: int, waiter: int) -> bool:
         with self._lock:
             self._waiters.add(waiter)
-            return sum(self._places.get(handle, (0, 0))) < self._dropped + len(self._text)
+            cursor = self._cursors.get(handle, _Cursor())
+            return cursor.offset + cursor.skipped < self._dropped + len(self._text)
 
     def release(self, handle: int) -> None:
         with self._lock:
-            self._places.pop(handle, None)
+            self._cursors.pop(handle, None)

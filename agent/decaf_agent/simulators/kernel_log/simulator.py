@@ -15,6 +15,7 @@ from decaf_model.base.errors import DecafError, explain
 from decaf_model.base.logs import log
 from decaf_model.faults import xids
 from decaf_model.node.history import Message
+from decaf_model.node.node import Node
 
 if TYPE_CHECKING:
     from decaf_agent.simulators.kernel_log.ring import Ring
@@ -24,12 +25,32 @@ PROGRESS = f"{RUN_FOLDER}/kernel-log.json"
 
 
 class Progress(NamedTuple):
-    """`said` is the last message that was begun. `left` has the repeats that storms have to go."""
+    """The keys of the stored file.
+
+    origin:     tells one node's messages from another's.
+    said:       the last message that was begun.
+    introduced: the GPUs whose UUID the log has.
+    left:       by message, the repeats that a storm has to go.
+    """
 
     origin: int
     said: int
     introduced: list[str]
     left: dict[str, int]
+
+
+def _read_progress(path: str, node: Node) -> Progress:
+    """Return how far the log has got with this node's messages."""
+    history = node.history
+    saved = json.loads(files.read_optional(path) or b"{}")
+    if saved.get("origin") != history.origin:
+        saved = {}
+    return Progress(
+        origin=history.origin,
+        said=saved.get("said", history.loaded_after),
+        introduced=saved.get("introduced", []),
+        left=saved.get("left", {}),
+    )
 
 
 class KernelLog(Simulator):
@@ -40,50 +61,50 @@ class KernelLog(Simulator):
     _ring: Ring | None = None
 
     def stage(self, context: ReconcileContext) -> None:
-        agent = self.agent
-        others, agent.kernel_records = agent.kernel_records, []
+        other_records = self.agent.kernel_records
+        self.agent.kernel_records = []
         if not self.settings.kernel_log:
             self.revoke()  # The agent before this may have served one.
             return
         self.omission = ""
-        history, path = context.node.history, self.root.entry(PROGRESS)
-        saved = json.loads(files.read_optional(path) or b"{}")
-        before = Progress(history.origin, history.loaded_after, [], {})
-        if saved.get("origin") == history.origin:
-            before = before._replace(
-                **{key: saved[key] for key in saved if key in Progress._fields}
-            )
-        messages = [
-            xids.with_caller(message, agent.stalled_clients.get(message.gpu))
-            for message in history.messages
-            if message.sequence > before.said or str(message.sequence) in before.left
-        ]
-        lost_storms = before.left.keys() - {str(message.sequence) for message in messages}
-        if history.last_unlogged > before.said or lost_storms:
-            self.omission = "Xids came faster than they were logged, so the kernel log lacks some"
-            log.warning("%s", self.omission)
+        path = self.root.entry(PROGRESS)
+        before = _read_progress(path, context.node)
+        messages = self._unfinished_messages(context.node, before)
         lines, after = _next_lines(context, messages, before)
-        stalling = {x.gpu.index for x in context.healths if x.symptoms.stall_ms}
-        agent.stalled_clients = {
-            index: agent.stalled_clients[index] for index in stalling & agent.stalled_clients.keys()
-        }
-        if others or lines or context.full_resync:
-            self._write(context, others + lines)
+        for health in context.healths:
+            if not health.symptoms.stall_ms:
+                self.agent.stalled_clients.pop(health.gpu.index, None)
+        if other_records or lines or context.full_resync:
+            self._write(context, other_records + lines)
         if after != before:
             files.write(path, json.dumps(after._asdict()).encode())
         if after.left:
             self.agent.wake()
 
+    def _unfinished_messages(self, node: Node, progress: Progress) -> list[Message]:
+        """Return the messages that are new or have repeats to go, and warn of any that are lost."""
+        messages = []
+        for message in node.history.messages:
+            if message.sequence > progress.said or str(message.sequence) in progress.left:
+                caller = self.agent.stalled_clients.get(message.gpu)
+                messages.append(xids.with_caller(message, caller))
+        lost_storms = progress.left.keys() - {str(message.sequence) for message in messages}
+        if node.history.last_unlogged > progress.said or lost_storms:
+            self.omission = "Xids came faster than they were logged, so the kernel log lacks some"
+            log.warning("%s", self.omission)
+        return messages
+
     def revoke(self) -> None:
         if not self.root.folder:
-            sinks.remove_own()
+            sinks.remove_ring()
 
     def _write(self, context: ReconcileContext, records: list[str]) -> None:
         try:
-            if not self._ring and sinks.needs_its_own(self.settings):
-                self._ring = sinks.start_own()
+            if not self._ring and sinks.needs_ring(self.settings):
+                self._ring = sinks.start_ring()
                 # To dmesg an empty log is one that it cannot read.
-                records = [loading_record(context.node)] * self._ring.is_empty + records
+                if self._ring.is_empty:
+                    records = [loading_record(context.node), *records]
                 sinks.show_to_journald()
             if self._ring:
                 self._ring.add([record.encode(errors="replace") for record in records])
@@ -94,28 +115,35 @@ class KernelLog(Simulator):
         except (DecafError, OSError) as error:
             problem = f"Xids are not announced: {explain(error)}"
             self.warnings.report(self.name, problem)
-            self.omission = problem if records else self.omission
+            if records:
+                self.omission = problem
         else:
             self.warnings.report(self.name, None)
 
 
 def _next_lines(
-    context: ReconcileContext, messages: list[Message], done: Progress
+    context: ReconcileContext, messages: list[Message], progress: Progress
 ) -> tuple[list[str], Progress]:
-    """Every message gets its share of each pass, so that none waits behind a storm."""
-    due = {x.sequence: done.left.get(str(x.sequence), x.repeats) for x in messages}
+    """Return this pass's lines. Each message has a share, so that none waits behind a storm."""
+    due = {
+        message.sequence: progress.left.get(str(message.sequence), message.repeats)
+        for message in messages
+    }
     storms = sum(count > 1 for count in due.values())
     is_crowded = sum(due.values()) > xids.XIDS_A_PASS
     share = max(1, xids.XIDS_A_PASS // storms) if is_crowded and storms else xids.XIDS_A_PASS
-    lines, introduced, left = [], list(done.introduced), {}
+    lines = []
+    introduced = list(progress.introduced)
+    left = {}
     # What is new goes first. A storm that a cure has ended has had its last share.
-    for message in sorted(messages, key=lambda x: x.sequence <= done.said):
-        is_over = message.is_ended and message.sequence <= done.said
+    for message in sorted(messages, key=lambda message: message.sequence <= progress.said):
+        is_over = message.is_ended and message.sequence <= progress.said
         if is_over or message.gpu not in context.profile.indexes:
             continue
-        gpu, times = context.healths[message.gpu].gpu, min(share, due[message.sequence])
+        gpu = context.healths[message.gpu].gpu
+        times = min(share, due[message.sequence])
         lines += xids.introduction(gpu, message, introduced)
         lines += xids.lines(context.profile, gpu, message) * times
         if due[message.sequence] > times:
             left[str(message.sequence)] = due[message.sequence] - times
-    return lines, Progress(done.origin, max([done.said, *due]), introduced, left)
+    return lines, Progress(progress.origin, max([progress.said, *due]), introduced, left)

@@ -24,13 +24,14 @@ DEVKMSG = "/proc/sys/kernel/printk_devkmsg"
 MARK = f"{WORK}/kmsg"  # It says that /dev/kmsg is Decaf's.
 
 
-def _is_the_kernel_s(path: str) -> bool:
-    found = os.stat(path)
-    return stat.S_ISCHR(found.st_mode) and found.st_rdev == os.makedev(1, 11)
+def _is_real_kmsg(path: str) -> bool:
+    status = os.stat(path)
+    return stat.S_ISCHR(status.st_mode) and status.st_rdev == os.makedev(1, 11)
 
 
-def refuse_a_deaf_kernel(path: str) -> None:
-    if not _is_the_kernel_s(path) or not os.path.exists(DEVKMSG):
+def check_devkmsg(path: str) -> None:
+    """Raise if the kernel drops what is written to this path."""
+    if not _is_real_kmsg(path) or not os.path.exists(DEVKMSG):
         return
     with open(DEVKMSG, "rb") as file:  # A sysctl refuses a read as large as read_bytes makes.
         is_off = file.read().startswith(b"off")
@@ -42,20 +43,23 @@ def refuse_a_deaf_kernel(path: str) -> None:
 
 
 def write(path: str, records: list[str], *, prefix: bool) -> None:
-    """A descriptor for each record, as the kernel rate-limits each. With no records, a trial."""
+    """Append the records. With none, only try whether the file opens."""
     files.refuse_untrusted_link(path)
-    refuse_a_deaf_kernel(path)
-    for record in records or [""]:
-        flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
+    check_devkmsg(path)
+    flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
+    if not records:
+        os.close(os.open(path, flags))
+    for record in filter(None, records):
+        line = f"kernel: {record}\n" if prefix else f"{record}\n"
+        # A descriptor for each, as the kernel limits the rate of each descriptor.
         with open(os.open(path, flags), "wb", buffering=0) as file:
-            if record:
-                file.write(f"{'kernel: ' * prefix}{record}\n".encode(errors="replace"))
-    if not prefix and _is_the_kernel_s(path):
+            file.write(line.encode(errors="replace"))
+    if not prefix and _is_real_kmsg(path):
         _copy_to_journal(records)
 
 
 def _copy_to_journal(records: list[str]) -> None:
-    """journald takes a program's `NVRM:` for its name, and leaves that out of MESSAGE."""
+    """Send journald the whole records, as it takes `NVRM:` for a name and leaves that out."""
     fields = b"PRIORITY=4\nSYSLOG_FACILITY=0\nSYSLOG_IDENTIFIER=kernel\nMESSAGE\n"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
         journal.settimeout(1)
@@ -64,34 +68,34 @@ def _copy_to_journal(records: list[str]) -> None:
                 journal.sendto(b"%b%b%b\n" % (fields, struct.pack("<Q", len(text)), text), JOURNAL)
 
 
-def needs_its_own(settings: AgentSettings) -> bool:
+def needs_ring(settings: AgentSettings) -> bool:
     is_wanted = (settings.kernel_log, settings.host_root) == (KMSG, "/")
     is_free = os.path.exists(MARK) or not os.path.lexists(KMSG)
     return is_wanted and "kmsg" not in settings.disable and is_free
 
 
-def start_own() -> Ring:
+def start_ring() -> Ring:
     from decaf_agent.simulators.kernel_log.ring import Ring
 
-    remove_own()
+    remove_ring()
     files.make_folder(WORK)
     files.write(MARK, b"")
     files.write(KMSG, b"", 0)
     try:
         return Ring(KMSG, f"{RUN_FOLDER}/kmsg")
     except OSError as error:
-        remove_own()
+        remove_ring()
         cause = f"this host has no {KMSG}, and no FUSE to serve one: {describe(error)}"
         raise DecafError(cause) from None
 
 
 def show_to_journald() -> None:
-    """It opens /dev/kmsg only as it starts."""
+    """Restart journald, which opens /dev/kmsg only as it starts."""
     if os.path.exists(JOURNAL):
         HostPrograms("/").run("systemctl", "--no-block", "try-restart", "systemd-journald.service")
 
 
-def remove_own() -> None:
+def remove_ring() -> None:
     if os.path.exists(MARK):
         mounts.unmount_own(KMSG)
         files.remove(KMSG)

@@ -5,15 +5,25 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
+# The class codes.
+CONTROLLER_3D = 0x030200
+OTHER_BRIDGE = 0x068000
+INFINIBAND = 0x020700
+ETHERNET = 0x020000
+
 REVISION = 0xA1
 MEMORY, WIDE_PREFETCHABLE = 0x0, 0xC
 EXPRESS_AT, EXPRESS_ID = 0x60, 0x10
-SPEEDS = ("Unknown", *(f"{rate} GT/s PCIe" for rate in (2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0)))
+SPEEDS = ["Unknown"] + [f"{rate} GT/s PCIe" for rate in (2.5, 5.0, 8.0, 16.0, 32.0, 64.0, 128.0)]
 
 
-class Link(NamedTuple):
+class PcieLink(NamedTuple):
     generation: int
     width: int
+
+    @property
+    def register(self) -> int:
+        return self.width << 4 | self.generation
 
 
 class Region(NamedTuple):
@@ -22,7 +32,7 @@ class Region(NamedTuple):
     flags: int
 
 
-class Function(NamedTuple):
+class PciFunction(NamedTuple):
     """The ids have the device in their high half and the vendor in their low, as NVML's do."""
 
     address: str
@@ -30,8 +40,8 @@ class Function(NamedTuple):
     subsystem_id: int
     class_code: int
     irq: int
-    best: Link
-    current: Link
+    max_link: PcieLink
+    current_link: PcieLink
     regions: dict[int, Region]
     is_gone: bool = False
     adapter: str = ""  # Such as mlx5_0.
@@ -50,13 +60,16 @@ class Function(NamedTuple):
         struct.pack_into(
             "<I4xB7xBB", space, 0x2C, self.subsystem_id, EXPRESS_AT, self.irq & 0xFF, 1
         )
-        best, current = (link.width << 4 | link.generation for link in (self.best, self.current))
-        struct.pack_into("<BxH8xI2xH", space, EXPRESS_AT, EXPRESS_ID, 2, best, current)
+        capabilities = self.max_link.register
+        status = self.current_link.register
+        struct.pack_into("<BxH8xI2xH", space, EXPRESS_AT, EXPRESS_ID, 2, capabilities, status)
         return bytes(space)
 
     def resources(self) -> str:
-        """The start, end and kernel flags of six BARs and the ROM."""
+        """Return the start, end and kernel flags of six BARs and the ROM."""
         rows = [(0, 0, 0)] * 7
         for number, (start, size, flags) in self.regions.items():
             rows[number] = (start, start + size - 1, 0x14220C if flags else 0x40200)
-        return "\n".join(" ".join(f"0x{value:016x}" for value in row) for row in rows)
+        return "\n".join(
+            f"0x{start:016x} 0x{end:016x} 0x{flags:016x}" for start, end, flags in rows
+        )
