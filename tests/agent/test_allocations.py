@@ -82,8 +82,8 @@ def test_a_job_with_a_bad_variable_or_too_much_memory_does_not_escape_a_fault(ag
 def test_a_job_on_a_mig_device_takes_that_device_s_memory(agent, job):
     agent.node.do("mig --gpu 0 3g.40gb 1g.10gb")
     (uuid,) = re.findall(r"1g.10gb.*(MIG-[-\w]+)", agent.smi("-L").stdout)
-    own = job(SLURM_JOB_ID="7", SLURM_JOB_GPUS="1", CUDA_VISIBLE_DEVICES=uuid)
-    address, mib = eventually(lambda: listed(agent).get(own.pid))
+    task = job(SLURM_JOB_ID="7", SLURM_JOB_GPUS="1", CUDA_VISIBLE_DEVICES=uuid)
+    address, mib = eventually(lambda: listed(agent).get(task.pid))
     assert address == "53" and 7000 < mib < 10_000
 
 
@@ -117,7 +117,8 @@ def script(agent, tmp_path):
         path = f"{tmp_path}:/usr/bin:/bin"
         environment = {"MOCK_NVML_CONFIG": str(agent.node.config), "PATH": path, **variables}
         how = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True, "cwd": tmp_path}
-        started.append(shell := subprocess.Popen(["/bin/sh", "-c", text], env=environment, **how))
+        shell = subprocess.Popen(["/bin/sh", "-c", text], env=environment, **how)
+        started.append(shell)
         lines = [shell.stdout.readline().split() for _ in range(count)]
         return shell, {name: process_of(int(pid)) for name, pid in lines}
 
@@ -182,7 +183,7 @@ def test_an_epilog_that_resets_a_gpu_is_no_job(agent, script):
 
 
 def test_an_agent_that_takes_over_with_the_flag_off_shows_no_job(agent, job):
-    own = job(**SLURM)
-    eventually(lambda: own.pid in listed(agent))
+    task = job(**SLURM)
+    eventually(lambda: task.pid in listed(agent))
     assert agent.stop(signal.SIGUSR1) == 0
     assert listed(agent.start()) == {}

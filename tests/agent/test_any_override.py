@@ -27,7 +27,8 @@ def extremes(field):
 def layers():
     for field in overrides.LAYER.fields:
         for value in extremes(field):
-            put(layer := {}, field.path, value)
+            layer = {}
+            put(layer, field.path, value)
             yield layer
     yield from ({block: None} for block in overrides.LAYER.keys if block != "pci")
 
@@ -36,12 +37,13 @@ def layers():
     "text", ["extends: h100", "system: {driver_version: '1.0'}\ndevice_defaults: {name: x}"]
 )
 def test_every_simulator_copes_with_every_extreme(tmp_path, text):
-    (path := tmp_path / "profile.yaml").write_text(text)
+    path = tmp_path / "profile.yaml"
+    path.write_text(text)
     resolved = resolve(profile.load(str(path)), HostFacts("node-a", 2, gpu_count=1), "test")
-    chosen = agent_settings.read(
+    settings = agent_settings.read(
         {"host_root": str(tmp_path), "kernel_log": "", "feature_gates": "IMEXDownload=false"}, {}
     )
-    simulators = registry.build(AgentContext(chosen, HostRoot(chosen.host_root)))
+    simulators = registry.build(AgentContext(settings, HostRoot(settings.host_root)))
     here = store.Store.in_folder(str(tmp_path), print)
     for layer in layers():
         parsed = entries.parse(document.dump({"all": layer}).encode(), "test")

@@ -5,10 +5,11 @@ import tomlkit
 
 from decaf_agent.core.hostroot import HostRoot
 from decaf_agent.simulators.containerd import config
-from decaf_agent.simulators.containerd.edits import Edits
+from decaf_agent.simulators.containerd.edits import Edits, RestartMethod
 from decaf_model.base.errors import DecafError
 from support.tools import eventually
 
+NO_RESTART = RestartMethod("none", "containerd")
 PATHS = config.Paths("/etc/containerd/config.toml", "/etc/containerd/conf.d/50-mokka.toml")
 SITE = f"""\
 # Ours.
@@ -44,12 +45,13 @@ def test_a_main_file_gets_the_import_and_a_version(text, release, version):
     "saved", [SITE, SITE.replace("\n", "\r\n"), f"\ufeff{SITE}", SITE.rstrip()]
 )
 def test_removal_restores_the_file_byte_for_byte(main, tmp_path, saved):
-    (real := tmp_path / "etc/real.toml").write_bytes(saved.encode())
+    real = tmp_path / "etc/real.toml"
+    real.write_bytes(saved.encode())
     real.chmod(0o640)
     main.symlink_to("/etc/real.toml")
     edits = Edits(HostRoot(str(tmp_path)))
     for _ in range(2):
-        edits.write(PATHS, plan(edits.original(PATHS)), {})
+        edits.write(PATHS, plan(edits.original(PATHS)), NO_RESTART)
     assert real.read_bytes().decode() == saved.replace('.toml"]', f'.toml", "{PATHS.drop_in}"]')
     edits.undo()
     assert (real.read_bytes().decode(), real.stat().st_mode & 0o777, main.is_symlink()) == (
@@ -63,7 +65,7 @@ def test_removal_restores_the_file_byte_for_byte(main, tmp_path, saved):
 def test_an_edit_made_meanwhile_survives_removal(main, tmp_path):
     main.write_text(SITE)
     edits = Edits(HostRoot(str(tmp_path)))
-    edits.write(PATHS, plan(SITE), {})
+    edits.write(PATHS, plan(SITE), NO_RESTART)
     main.write_text(main.read_text().replace("mine", "newer"))
     edits.undo()
     assert main.read_text() == SITE.replace("mine", "newer")

@@ -103,7 +103,7 @@ def test_doctor_sees_an_edit_that_the_handler_lacks_and_a_resync_follows_it(host
     agent.start(*host.flags)
     host.put(MAIN, (host.root / MAIN[1:]).read_text().replace("false", "true"))
     findings = json.loads(agent.node.attempt("--json doctor").out)["findings"]
-    (finding,) = [x for x in findings if x["check"] == "runtime"]
+    (finding,) = [finding for finding in findings if finding["check"] == "runtime"]
     assert finding["level"] == "fail"
     assert finding["text"].endswith("nvidia.options.SystemdCgroup")
     agent.process.send_signal(signal.SIGHUP)

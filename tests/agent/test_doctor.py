@@ -16,13 +16,20 @@ def findings(node, *levels):
     outcome = node.attempt("--json doctor")
     result = json.loads(outcome.out)
     assert outcome.code == (not result["ok"])
-    assert all(x["mend"] for x in result["findings"] if x["level"] in ("warn", "fail"))
-    return [x for x in result["findings"] if x["level"] in levels]
+    assert all(
+        finding["mend"] for finding in result["findings"] if finding["level"] in ("warn", "fail")
+    )
+    return [finding for finding in result["findings"] if finding["level"] in levels]
 
 
 def test_a_well_node_and_its_faults(agent):
     node = agent.start().node
-    assert [x["check"] for x in findings(node, "ok")][-4:] == ["state", "library", "cdi", "faults"]
+    assert [finding["check"] for finding in findings(node, "ok")][-4:] == [
+        "state",
+        "library",
+        "cdi",
+        "faults",
+    ]
     node.do("fault add --gpu 0 hang")
     node.do("fault add driver-not-loaded")
     assert not findings(node, "fail")
@@ -32,7 +39,7 @@ def test_a_well_node_and_its_faults(agent):
 
 
 def test_a_node_with_no_agent(node):
-    assert [x["check"] for x in findings(node, "ok")] == ["state", "library", "faults"]
+    assert [finding["check"] for finding in findings(node, "ok")] == ["state", "library", "faults"]
     node.overrides.write_text("all: {performance_state: P5}")
     assert "do not see the edit" in findings(node, "fail")[0]["text"]
 
@@ -109,39 +116,51 @@ def rival(agent):
     (agent.root / "etc/cdi/other.json").write_text('{"kind": "nvidia.com/gpu"}')
 
 
-def frozen(harm):
+def frozen(cause_defect):
     """So that the agent does not mend it first."""
-    return lambda agent: (agent.freeze(), harm(agent))
+    return lambda agent: (agent.freeze(), cause_defect(agent))
 
 
 CASES = {
-    "has crashed": ("service", lambda x: x.stop(signal.SIGKILL)),
-    "is not running": ("service", lambda x: x.stop()),
+    "has crashed": ("service", lambda agent: agent.stop(signal.SIGKILL)),
+    "is not running": ("service", lambda agent: agent.stop()),
     "is frozen": ("service", frozen(bool)),
-    "profile: keeping the last good": ("service", lambda x: x.write("extends: nothing")),
-    "was damaged": ("state", frozen(lambda x: x.node.state.write_text("oops"))),
-    "lets other users change": ("state", lambda x: x.node.state.chmod(0o666)),
-    "overrides.yaml:1": ("state", lambda x: x.node.overrides.write_text("all: 3")),
-    "is not staged": ("library", lambda x: (x.driver / "usr/lib64/libnvidia-ml.so.1").unlink()),
-    "nvidia.yaml is missing": ("cdi", lambda x: (x.root / "var/run/cdi/nvidia.yaml").unlink()),
-    "containers fail to start": ("cdi", lambda x: (x.driver / "usr/bin/nvidia-smi").unlink()),
+    "profile: keeping the last good": ("service", lambda agent: agent.write("extends: nothing")),
+    "was damaged": ("state", frozen(lambda agent: agent.node.state.write_text("oops"))),
+    "lets other users change": ("state", lambda agent: agent.node.state.chmod(0o666)),
+    "overrides.yaml:1": ("state", lambda agent: agent.node.overrides.write_text("all: 3")),
+    "is not staged": (
+        "library",
+        lambda agent: (agent.driver / "usr/lib64/libnvidia-ml.so.1").unlink(),
+    ),
+    "nvidia.yaml is missing": (
+        "cdi",
+        lambda agent: (agent.root / "var/run/cdi/nvidia.yaml").unlink(),
+    ),
+    "containers fail to start": (
+        "cdi",
+        lambda agent: (agent.driver / "usr/bin/nvidia-smi").unlink(),
+    ),
     "other.json also defines": ("cdi", rival),
 }
 
 
-@pytest.mark.parametrize("said", CASES)
-def test_each_harm_is_named_and_a_command_that_it_suggests_mends_it(agent, said):
-    check, harm = CASES[said]
-    harm(agent.start())
+@pytest.mark.parametrize("symptom", CASES)
+def test_each_defect_is_named_and_a_command_that_it_suggests_mends_it(agent, symptom):
+    check, cause_defect = CASES[symptom]
+    cause_defect(agent.start())
 
     def named():
         return [
-            x for x in findings(agent.node, "fail") if x["check"] == check and said in x["text"]
+            finding
+            for finding in findings(agent.node, "fail")
+            if finding["check"] == check and symptom in finding["text"]
         ]
 
-    if command := re.match(r"run `(.*?)`", eventually(named)[0]["mend"]):
+    command = re.match(r"run `(.*?)`", eventually(named)[0]["mend"])
+    if command:
         environment = {**agent.node.environment, "PATH": f"{BIN}:{os.defpath}"}
-        if said != "is frozen":  # Other advice is for an agent that runs.
+        if symptom != "is frozen":  # Other advice is for an agent that runs.
             agent.process.send_signal(signal.SIGCONT)
         run("sh", "-c", command[1], env=environment)
         eventually(lambda: not named())

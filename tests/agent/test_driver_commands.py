@@ -48,14 +48,18 @@ def test_unloading_is_refused_as_kmod_refuses_it(agent, sh):
     assert sh("modprobe -rn nvidia && lsmod | grep -c nvidia") == (0, "1")
     assert sh("modprobe -r nvidia") == sh("modprobe -r nvidia") == (0, "")
     assert sh("rmmod nvidia") == (1, "rmmod: ERROR: Module nvidia is not currently loaded")
-    assert not [x for x in agent.files() if "sys/module" in x or "proc/driver/nvidia/version" in x]
+    assert not [
+        path
+        for path in agent.files()
+        if "sys/module" in path or "proc/driver/nvidia/version" in path
+    ]
     assert sh("modinfo -F license nvidia-peermem") == (0, "Dual BSD/GPL")
     assert "not recognized" in sh("modprobe --bogus nvidia")[1]
     assert sh("nvidia-smi -L | wc -l; lsmod | grep -c nvidia") == (0, "2\n1")
     assert "NVRM: loading NVIDIA UNIX Open Kernel Module" in agent.kernel_log.read_text()
     steps = [
-        (x["step"], x["target"], x["command"], "refused" in x)
-        for x in agent.node.do("history")["steps"]
+        (step["step"], step["target"], step["command"], "refused" in step)
+        for step in agent.node.do("history")["steps"]
     ]
     assert steps[-3:] == [
         ("module-unload", "nvidia", "modprobe", True),
@@ -72,7 +76,7 @@ def test_what_outlasts_a_reload(agent, sh):
     assert (
         agent.node.query("power.limit,compute_mode,persistence_mode") == "700.00, Default, Disabled"
     )
-    counts = ",".join(f"ecc.errors.corrected.{x}.total" for x in ("volatile", "aggregate"))
+    counts = ",".join(f"ecc.errors.corrected.{scope}.total" for scope in ("volatile", "aggregate"))
     assert agent.node.query(counts) == "0, 1000"
     assert agent.node.query("ecc.mode.current,ecc.mode.pending", 1) == "Enabled, Disabled"
     assert agent.node.do("status")["gpus"][0]["faults"] == ["double-bit-ecc", "overheat"]
@@ -86,12 +90,12 @@ def test_a_staged_upgrade_refuses_new_clients_until_the_driver_is_loaded_again(a
         agent.write("590.48.01\n", staged)
         eventually(lambda: sh("modinfo -F version nvidia") == (0, "590.48.01"))
         assert client.communicate("\n")[0] == f"{old}\n"
-    said = (
+    mismatch = (
         "Failed to initialize NVML: Driver/library version mismatch\nNVML library version: 590.48"
     )
     code, text = sh("echo $$; exec nvidia-smi")
     pid, _, text = text.partition("\n")
-    assert (code, text) == (18, said)
+    assert (code, text) == (18, mismatch)
     assert agent.kernel_log.read_text().startswith(
         f"NVRM: API mismatch: the client 'nvidia-smi' (pid {pid})\n"
         f"NVRM: has the version 590.48.01, but this kernel module has\nNVRM: the version {old}."

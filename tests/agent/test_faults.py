@@ -20,34 +20,36 @@ def settle(agent):
     """Wait until all that came before is in the log, and leave that out of it."""
     agent.node.do("xid --gpu 1 9999")
     eventually(lambda: any(": 9999, " in line for line in lines(agent)))
-    said = lines(agent)
+    logged = lines(agent)
     agent.kernel_log.write_text("")
-    return [line for line in said[:-1] if not re.match("NVRM: GPU (at|Board)", line)]
+    return [line for line in logged[:-1] if not re.match("NVRM: GPU (at|Board)", line)]
 
 
 def test_each_fault_s_lines(agent):
-    said = {}
+    logged = {}
     agent.start().node.do("set --gpu 0 fan.count=1")
     for name, fault in FAULTS.items():
         agent.node.do(f"fault add --gpu 0 {name}", *["--link=5"] * fault.has_link)
-        said[name] = settle(agent)
+        logged[name] = settle(agent)
         agent.node.do(f"fault remove --gpu 0 {name}")
-        codes = re.findall(r"NVRM: Xid \(PCI:0000:53:00\): (\d+), ", "\n".join(said[name]))
+        codes = re.findall(r"NVRM: Xid \(PCI:0000:53:00\): (\d+), ", "\n".join(logged[name]))
         expected = fault.xids + [154] * bool(fault.action)
         assert [*map(int, codes)] == expected, name
-    assert said["fallen-off-bus"][3].endswith("from 0x0 (None) to 0x1 (GPU Reset Required)")
+    assert logged["fallen-off-bus"][3].endswith("from 0x0 (None) to 0x1 (GPU Reset Required)")
     agent.node.do("process add --gpu 0 --pid 41 --name", "/usr/bin/python3 train.py")
     agent.node.do("fault add --gpu 0 mmu-fault")
     assert ": 31, pid=41, name=python3, channel " in settle(agent)[0]
-    assert "on link 5(" in said["nvlink-down"][0]
-    assert said["nvswitch-sxid"] == [
+    assert "on link 5(" in logged["nvlink-down"][0]
+    assert logged["nvswitch-sxid"] == [
         "nvidia-nvswitch1: SXid (PCI:0000:e1:00.0): 20034, Fatal, Link 5 LTSSM Fault Up"
     ]
-    assert said["missing-gpu"][:2] == [
+    assert logged["missing-gpu"][:2] == [
         "NVRM: The NVIDIA GPU 0000:53:00.0",
         "NVRM: (PCI ID: 10de:2330) installed in this system has",
     ]
-    assert said["version-mismatch"] == said["adapter-init-failed"] == []  # Until a client comes.
+    assert (
+        logged["version-mismatch"] == logged["adapter-init-failed"] == []
+    )  # Until a client comes.
 
 
 @pytest.mark.parametrize(
@@ -112,18 +114,21 @@ def test_a_restart_keeps_only_damage_and_a_campaign_s_future(agent):
     node = agent.start().node
     for line in ("row-remap-failure", "double-bit-ecc", "hang --after 1h", "fallen-off-bus"):
         node.do(f"fault add --gpu 0 {line}")
-    (batch := agent.root / "batch").write_text(
-        "[{command: fault, gpu: 1, name: hang, after: 1h, campaign: drill}]"
-    )
+    batch = agent.root / "batch"
+    batch.write_text("[{command: fault, gpu: 1, name: hang, after: 1h, campaign: drill}]")
     node.do("apply", batch)
     settle(agent)
     agent.stop()
     assert len(node.do("history")["faults"]) == 4
     agent.start()
     assert node.query("remapped_rows.failure,ecc.errors.uncorrected.aggregate.total") == "Yes, 1"
-    assert [x.get("campaign") for x in node.do("status")["timers"]] == ["drill"]
+    assert [timer.get("campaign") for timer in node.do("status")["timers"]] == ["drill"]
     assert settle(agent) == []
-    assert [x["ended_by"] for x in node.do("history")["faults"][:3]] == [None, "restart", "restart"]
+    assert [fault["ended_by"] for fault in node.do("history")["faults"][:3]] == [
+        None,
+        "restart",
+        "restart",
+    ]
 
 
 def test_metrics_list_the_faults_in_force(agent):
@@ -131,7 +136,8 @@ def test_metrics_list_the_faults_in_force(agent):
         families = text_string_to_metric_families(agent.get("/metrics")[1])
         return [sample[:3] for family in families for sample in family.samples]
 
-    (batch := agent.start().root / "batch").write_text(
+    batch = agent.start().root / "batch"
+    batch.write_text(
         "- {command: fault, gpu: 1, name: gsp-timeout, campaign: 'a\"b\\c'}\n"
         "- {command: fault, gpu: 0, name: hang, after: 1h}"
     )

@@ -48,7 +48,8 @@ def test_a_cure_ends_a_storm(agent, storm, cure):
 def test_a_flood_of_single_xids_costs_another_gpu_no_line(agent):
     agent.start().stop(signal.SIGKILL)
     agent.node.do("fault add --gpu 1 fallen-off-bus")
-    (batch := agent.root / "batch").write_text("- {command: xid, gpu: 0, code: 13}\n" * 900)
+    batch = agent.root / "batch"
+    batch.write_text("- {command: xid, gpu: 0, code: 13}\n" * 900)
     for _ in range(3):
         agent.node.do("apply", batch)
     agent.start()
@@ -101,7 +102,7 @@ def test_a_crash_at_any_point_of_the_first_start_heals_nothing(agent):
         eventually(lambda: turn % 2 or agent.log.read_text())  # noqa: B023
         agent.stop(signal.SIGKILL)
     timers = agent.start().node.do("status")["timers"]
-    assert [round((x["starts_in"] or x["ends_in"]) / 3600) for x in timers] == [1, 2]
+    assert [round((timer["starts_in"] or timer["ends_in"]) / 3600) for timer in timers] == [1, 2]
     assert agent.node.query("temperature.gpu") == "91"
 
 

@@ -30,7 +30,7 @@ def fabric(tmp_path):
 
 def test_with_off_nothing_is_staged_or_imported(agent):
     agent.start("--expose=infiniband", PYTHONPROFILEIMPORTTIME=1)
-    assert [x for x in agent.files() if "/ib/" in x or "mlx5" in x] == []
+    assert [path for path in agent.files() if "/ib/" in path or "mlx5" in path] == []
     imported = agent.log.read_text()
     assert ("decaf_agent.simulators.infiniband.node" in imported, "asyncio" in imported) == (
         False,
@@ -41,7 +41,8 @@ def test_with_off_nothing_is_staged_or_imported(agent):
 def test_a_wrong_mode_or_a_fabric_with_no_secret_fails_start_up(agent, fabric):
     assert "off, sysfs, full" in agent.refusal(MOCK_IB="ful")
     assert "--ib-secret-file" in agent.refusal("--ib-mode=full", "--ib-fabric")
-    (secret := agent.root.parent / "secret").write_text("short")
+    secret = agent.root.parent / "secret"
+    secret.write_text("short")
     flags = [
         "--ib-mode=full",
         "--ib-fabric",
@@ -60,12 +61,15 @@ def test_launchers_are_for_installed_tools_and_leave_a_site_s_own_alone(agent):
     before = agent.files()
     agent.start("--ib-mode=full", "--expose=infiniband")
     commands = agent.root / "usr/local/bin"
-    assert {x.name: x.is_symlink() for x in commands.iterdir()} == {"ibping": True, "sminfo": False}
+    assert {path.name: path.is_symlink() for path in commands.iterdir()} == {
+        "ibping": True,
+        "sminfo": False,
+    }
     assert (agent.root / "dev/infiniband/umad1").exists()
     agent.stop(signal.SIGKILL)
     agent.start().stop()
     assert [
-        x for x in agent.files() if "driver/config" not in x and "agent.lock" not in x
+        path for path in agent.files() if "driver/config" not in path and "agent.lock" not in path
     ] == before
 
 
@@ -107,7 +111,11 @@ def absences(fabric, number=0):
     """What `doctor` holds against a node's fabric."""
     outcome = fabric.agents[number].node.attempt("--json doctor")
     findings = json.loads(outcome.out)["findings"]
-    texts = [x["text"] for x in findings if (x["check"], x["level"]) == ("fabric", "fail")]
+    texts = [
+        finding["text"]
+        for finding in findings
+        if (finding["check"], finding["level"]) == ("fabric", "fail")
+    ]
     assert outcome.code == 1 or not texts
     return " ".join(texts)
 
@@ -172,16 +180,16 @@ def test_the_relay_survives_garbage_replays_and_idle_connections(fabric):
             return True
 
     hello, port = {"hello": "n1"}, {"guid": 1, "lanes": 99}
-    assert not is_refused(lambda x: x.frame(hello) + x.frame({}))
+    assert not is_refused(lambda stream: stream.frame(hello) + stream.frame({}))
     for make in (
         *[lambda _: dice.randbytes(dice.randrange(40, 5000))] * 20,
         lambda _: b"\xff" * 4,
         lambda _: frames.Stream(SECRET.encode(), bytes(32), "n0").frame(hello),
-        lambda x: x.frame({"hello": "stranger"}),
-        lambda x: x.frame(hello) * 2,
-        lambda x: x.frame(hello) + x.frame({"ports": [port]}),
-        lambda x: x.frame(hello) + x.frame({"mad": {"data": "0" * 70_000}}),
-        lambda x: x.frame(hello) + x.frame([[[]]]),
+        lambda stream: stream.frame({"hello": "stranger"}),
+        lambda stream: stream.frame(hello) * 2,
+        lambda stream: stream.frame(hello) + stream.frame({"ports": [port]}),
+        lambda stream: stream.frame(hello) + stream.frame({"mad": {"data": "0" * 70_000}}),
+        lambda stream: stream.frame(hello) + stream.frame([[[]]]),
     ):
         assert is_refused(make)
     with contextlib.ExitStack() as stack:
@@ -200,9 +208,9 @@ def test_slots_are_unique_and_can_be_pinned():
 
     nodes = [{"name": f"host-{n}"} for n in range(254)]
     assert read(nodes) == read(nodes[::-1])
-    assert sorted(x["slot"] for x in read(nodes).values()) == list(range(1, 255))
+    assert sorted(node["slot"] for node in read(nodes).values()) == list(range(1, 255))
     assert read([*nodes[:200], {"name": "z", "slot": 7}])["z"]["slot"] == 7
     with pytest.raises(DecafError, match="the limit is 254"):
         read([*nodes, {"name": "z"}])
     with pytest.raises(DecafError, match="a and b share slot 7"):
-        read([{"name": x, "slot": 7} for x in "ab"])
+        read([{"name": name, "slot": 7} for name in "ab"])

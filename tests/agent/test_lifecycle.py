@@ -45,8 +45,8 @@ def test_device_files_or_one_warning(agent):
             "nvidiactl": (195, 255),
             "nvidia-uvm": (510, 0),
         }.items():
-            found = (agent.driver / "dev" / name).stat()
-            assert (found.st_mode, found.st_rdev) == (stat.S_IFCHR | 0o666, os.makedev(*number))
+            device = (agent.driver / "dev" / name).stat()
+            assert (device.st_mode, device.st_rdev) == (stat.S_IFCHR | 0o666, os.makedev(*number))
         agent.stop()
         agent.start(prefix=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
     agent.write("extends: t4")
@@ -55,7 +55,8 @@ def test_device_files_or_one_warning(agent):
 
 
 def test_links_in_the_root_never_lead_out_of_it(agent, tmp_path):
-    (outside := tmp_path / "outside").mkdir()
+    outside = tmp_path / "outside"
+    outside.mkdir()
     agent.root.mkdir()
     (agent.root / "var").symlink_to(outside)
     agent.start()
@@ -144,7 +145,8 @@ def test_a_restart_or_a_reboot_clears_both_override_files(agent, how):
     if how == "reboot":
         status = agent.root / "run/nvml-mock/status.json"
         status.write_text(json.dumps({**json.loads(status.read_text()), "boot_id": "earlier"}))
-    (older := agent.root / "var/lib/nvml-mock/config/overrides.yaml").parent.mkdir()
+    older = agent.root / "var/lib/nvml-mock/config/overrides.yaml"
+    older.parent.mkdir()
     older.write_text("version: 1")
     assert agent.start().smi("-L").returncode == 0
     assert not older.exists()

@@ -7,14 +7,14 @@ from support.agent import Agent
 
 
 def test_the_defaults():
-    found = agent_settings.read({"config": "h100"}, {})
-    assert (found.host_root, found.health_addr, found.kernel_log) == (
+    settings = agent_settings.read({"config": "h100"}, {})
+    assert (settings.host_root, settings.health_addr, settings.kernel_log) == (
         "/host",
         ("", 9090),
         "/dev/kmsg",
     )
-    assert (found.shutdown_timeout, found.resync_interval) == (30, 60)
-    assert (found.log_level, found.log_format, found.feature_gates) == (
+    assert (settings.shutdown_timeout, settings.resync_interval) == (30, 60)
+    assert (settings.log_level, settings.log_format, settings.feature_gates) == (
         "info",
         "json",
         {"IMEXDownload"},
@@ -30,9 +30,13 @@ def test_a_flag_beats_its_variable_and_empty_text_has_its_meaning():
         "MOKKA_LOG_LEVEL": "bogus",
         "MOKKA_AGENT_RESYNC_INTERVAL": "1m30.5s",
     }
-    found = agent_settings.read({"log_level": "warning"}, environ)
-    assert (found.config, found.health_addr, found.kernel_log) == ("t4", None, "")
-    assert (found.log_level, found.log_format, found.resync_interval) == ("warn", "json", 90.5)
+    settings = agent_settings.read({"log_level": "warning"}, environ)
+    assert (settings.config, settings.health_addr, settings.kernel_log) == ("t4", None, "")
+    assert (settings.log_level, settings.log_format, settings.resync_interval) == (
+        "warn",
+        "json",
+        90.5,
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,8 @@ def test_lspci_agrees_with_the_library(agent):
         "64:00.0 0302: 10de:2330 (rev a1)",
         "e0:00.0 0680: 10de:22a3 (rev a1)",
     ]
-    shown = eventually(
-        lambda: "Width x4 (downgraded)" in (text := lspci(agent, "-vv", "-s", "64:")) and text
-    )
+    eventually(lambda: "Width x4 (downgraded)" in lspci(agent, "-vv", "-s", "64:"))
+    shown = lspci(agent, "-vv", "-s", "64:")
     for fact in (
         "Speed 32GT/s, Width x16",
         "[size=128G]",
@@ -71,18 +70,19 @@ def test_the_cdi_spec_names_every_gpu_and_mounts_only_what_exists(agent):
     spec = agent.start().cdi
     assert (spec["cdiVersion"], spec["kind"]) == ("0.5.0", "nvidia.com/gpu")
     nodes = {
-        x["name"]: [node["path"] for node in x["containerEdits"]["deviceNodes"]]
-        for x in spec["devices"]
+        device["name"]: [node["path"] for node in device["containerEdits"]["deviceNodes"]]
+        for device in spec["devices"]
     }
     first, second = (agent.node.query("uuid", n) for n in range(2))
     five, one = ["/dev/nvidia5"], ["/dev/nvidia1"]
     assert nodes == {"0": five, first: five, "1": one, second: one, "all": five + one}
-    mounts = {x["containerPath"]: x for x in spec["containerEdits"]["mounts"]}
+    mounts = {mount["containerPath"]: mount for mount in spec["containerEdits"]["mounts"]}
     assert {"/usr/bin/nvidia-smi", "/usr/lib64/libnvidia-ml.so.1", f"/{ROOT}/driver/config"} <= set(
         mounts
     )
     assert all(
-        "ro" in x["options"] and (agent.root / x["hostPath"][1:]).exists() for x in mounts.values()
+        "ro" in mount["options"] and (agent.root / mount["hostPath"][1:]).exists()
+        for mount in mounts.values()
     )
 
 
@@ -147,7 +147,8 @@ def test_the_topology_is_followed_live_and_a_broken_one_changes_nothing(agent, t
         )
 
     agent.write("extends: gb200")
-    agent.start("--topology", path := tmp_path / "topology.yaml")
+    path = tmp_path / "topology.yaml"
+    agent.start("--topology", path)
     assert agent.node.query("fabric.cliqueId") == "2"
     place(7)
     eventually(lambda: agent.node.query("fabric.clusterUuid,fabric.cliqueId") == f"{CLUSTER}, 7")

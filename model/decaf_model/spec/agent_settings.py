@@ -46,8 +46,9 @@ def _choice(*names: str, **aliases: str) -> Callable[[str], str]:
 
 def _some_of(*names: str) -> Callable[[str], frozenset[str]]:
     def parse(text: str) -> frozenset[str]:
-        words = filter(None, map(str.strip, text.split(",")))
-        return frozenset(map(_choice(*names, "none"), words)) - {"none"}
+        parse_name = _choice(*names, "none")
+        words = [word.strip() for word in text.split(",")]
+        return frozenset(parse_name(word) for word in words if word) - {"none"}
 
     return parse
 
@@ -67,8 +68,9 @@ def _matching(pattern: str, expects: str) -> Callable[[str], str]:
 
 
 def _absolute(text: str) -> str:
-    """These end up in containerd's config, where it would take * and its kin for a pattern."""
-    return _matching(r"/[^\x00-\x1f*?\[\\]*", "an absolute path")(text) and os.path.normpath(text)
+    """Parse a path that has no wildcard, which containerd's config would take for a pattern."""
+    path = _matching(r"/[^\x00-\x1f*?\[\\]*", "an absolute path")(text)
+    return os.path.normpath(path) if path else ""
 
 
 def _major(text: str) -> int:
@@ -84,14 +86,19 @@ def _port(text: str) -> int:
 
 
 def _address(text: str) -> tuple[str, int] | None:
-    found = re.fullmatch(r"(?:\[(.+)\]|([^:]*)):(\d{1,5})", text, re.ASCII)
-    if text and (not found or int(found[3]) > 65535):
+    """Parse HOST:PORT, with an IPv6 host in brackets."""
+    if not text:
+        return None
+    match = re.fullmatch(r"(?:\[(.+)\]|([^:]*)):(\d{1,5})", text, re.ASCII)
+    if not match or int(match[3]) > 65535:
         raise ValueError(f"expected an address such as 127.0.0.1:9090 or :9090, got {quote(text)}")
-    return (found[1] or found[2], int(found[3])) if found else None
+    ipv6_host, host, port = match.groups()
+    return ipv6_host or host, int(port)
 
 
 def _timeout(text: str) -> float:
-    if not (seconds := parse_duration(text)):
+    seconds = parse_duration(text)
+    if not seconds:
         raise ValueError("a time limit must be more than 0")
     return seconds
 
@@ -313,24 +320,27 @@ def option_name(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def read(given: Mapping[str, str | None], environ: Mapping[str, str]) -> AgentSettings:
+def read(options: Mapping[str, str | None], environ: Mapping[str, str]) -> AgentSettings:
+    """Return the settings, each from its option, else its variable, else its default."""
     values = {}
     for name, flag in FLAGS.items():
-        text, source = given.get(name), option_name(name)
+        text = options.get(name)
+        source = option_name(name)
         if text is None and flag.variable in environ:
-            text, source = environ[flag.variable], flag.variable
+            text = environ[flag.variable]
+            source = flag.variable
         if text is None or not (text or flag.empty_is_off):
             text = flag.default
         try:
             values[name] = flag.parse(text)
         except ValueError as error:
             raise DecafError(str(error), source) from None
-    chosen = AgentSettings(**values)
-    folder = os.path.join(os.path.dirname(chosen.container_runtime_config), "")
-    if not chosen.container_runtime_config_dir.startswith(folder):
+    settings = AgentSettings(**values)
+    folder = os.path.join(os.path.dirname(settings.container_runtime_config), "")
+    if not settings.container_runtime_config_dir.startswith(folder):
         raise DecafError(f"expected a folder under {folder}", "--container-runtime-config-dir")
-    if chosen.ib_fabric and not (
-        chosen.ib_mode == "full" and chosen.ib_peers and chosen.ib_secret_file
+    if settings.ib_fabric and not (
+        settings.ib_mode == "full" and settings.ib_peers and settings.ib_secret_file
     ):
         raise DecafError("it needs --ib-mode full, --ib-peers and --ib-secret-file", "--ib-fabric")
-    return chosen
+    return settings
