@@ -1,7 +1,6 @@
 import fcntl
 import json
 import os
-import shutil
 import signal
 import socket
 import stat
@@ -118,10 +117,10 @@ def test_a_hand_edit_of_the_overrides_is_published_unless_it_is_bad(agent):
 
 
 @pytest.mark.parametrize("interval", ["100ms", "0"])
-def test_resync_or_hup_mends_the_tree(agent, interval):
+def test_resync_or_hup_mends_the_tree(agent, interval, tmp_path):
     agent.start("--resync-interval", interval)
     staged = agent.files()
-    shutil.rmtree(agent.driver / "usr")
+    (agent.driver / "usr").rename(tmp_path / "gone")  # At once, as a resync may be under way.
     if interval == "0":
         agent.process.send_signal(signal.SIGHUP)
     eventually(lambda: agent.files() == staged)
