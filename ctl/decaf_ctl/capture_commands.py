@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from decaf_ctl.options import Command, as_json, with_option
+from decaf_ctl.options import CtlCommand, as_json, with_option
 from decaf_ctl.session import Session
 from decaf_model.base import document, native
 from decaf_model.base.errors import DecafError
@@ -61,7 +61,7 @@ def import_capture(
     session.show({"profile": imported}, lambda: document.dump(imported))
 
 
-@click.command(cls=Command)
+@click.command(cls=CtlCommand)
 @click.argument("folder")
 @with_option("--nvidia-smi", "smi", metavar="PATH", help="NVIDIA's program, in place of Decaf's.")
 @click.option(

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import click
 
-from decaf_ctl.change_syntax import CHANGES, TARGET_HELP, Flag, Operand
-from decaf_ctl.options import Command, Option, changing, with_option
+from decaf_ctl.change_syntax import CHANGES, TARGET_HELP, OperandSyntax, OptionSyntax
+from decaf_ctl.options import CtlCommand, CtlOption, changing, with_option
 from decaf_ctl.session import Session
 from decaf_model.changes.batch import Batch
 
 gpu_option = with_option("--gpu", metavar="TARGET", required=True, help=TARGET_HELP)
 
 
-class ChangeCommand(Command):
+class ChangeCommand(CtlCommand):
     """Takes -5 for a value, so that the error gives the range, not "no such option"."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -40,8 +40,8 @@ def command(words: str) -> click.Command:
     return changing(ChangeCommand(name, help=syntax.text, params=params, callback=callback))
 
 
-def option(flag: Flag) -> click.Option:
-    return Option(
+def option(flag: OptionSyntax) -> click.Option:
+    return CtlOption(
         [flag.name, flag.key],
         metavar=flag.metavar,
         is_flag=flag.metavar is None,
@@ -50,14 +50,14 @@ def option(flag: Flag) -> click.Option:
     )
 
 
-def _argument(operand: Operand) -> click.Argument:
+def _argument(operand: OperandSyntax) -> click.Argument:
     count = -1 if operand.many else 1
     return click.Argument(
         [operand.key], nargs=count, required=operand.required, metavar=operand.metavar
     )
 
 
-@click.command(cls=Command)
+@click.command(cls=CtlCommand)
 @click.argument("source", metavar="FILE|-")
 @changing
 @click.pass_obj

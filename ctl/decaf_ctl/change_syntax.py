@@ -16,7 +16,7 @@ from decaf_model.changes.pins import REASON
 TARGET_HELP = "An index, all, a UUID or a PCI address. Separate several with commas."
 
 
-class Flag:
+class OptionSyntax:
     """An option. With no `metavar` it takes no value. `key` is its name in the change."""
 
     def __init__(
@@ -29,7 +29,7 @@ class Flag:
         self.required = required
 
 
-class Operand:
+class OperandSyntax:
     """The words that are no options: one, or with `many` a list."""
 
     def __init__(
@@ -48,15 +48,15 @@ class Syntax:
         self,
         command: str,
         text: str,
-        operand: Operand | None = None,
-        flags: Sequence[Flag] = (),
+        operand: OperandSyntax | None = None,
+        flags: Sequence[OptionSyntax] = (),
         *,
         absent: bool = False,
     ) -> None:
         self.command = command
         self.text = text
         self.operand = operand
-        self.target = Flag(
+        self.target = OptionSyntax(
             "--gpu", "TARGET", TARGET_HELP, required=command not in ("reset", "fault")
         )
         self.flags = flags
@@ -92,129 +92,139 @@ def _assignments(pairs: Sequence[str], warn: Warn) -> dict[str, document.Item]:
 
 
 _INSTANCE = (
-    Flag("--gpu-instance-id", "ID", "For an Xid in one MIG instance. Default: its process's."),
-    Flag("--compute-instance-id", "ID", "Within that GPU instance."),
+    OptionSyntax(
+        "--gpu-instance-id", "ID", "For an Xid in one MIG instance. Default: its process's."
+    ),
+    OptionSyntax("--compute-instance-id", "ID", "Within that GPU instance."),
 )
 _PLACES = (
-    Flag("--link", "N", "For a fault of one NVLink. Default: the first active one."),
-    Flag("--hca", "N", "For a fault of mlx5_N. Default: the first adapter beside the GPU."),
+    OptionSyntax("--link", "N", "For a fault of one NVLink. Default: the first active one."),
+    OptionSyntax("--hca", "N", "For a fault of mlx5_N. Default: the first adapter beside the GPU."),
     *_INSTANCE,
 )
-_COUNT = Flag("--count", "N", "How often the Xid is sent. Default: once.")
+_COUNT = OptionSyntax("--count", "N", "How often the Xid is sent. Default: once.")
 _START = (
-    Flag("--after", "DURATION", "Start this much later, such as 10s."),
-    Flag("--at", "TIME", "Start then, such as 2027-01-31T09:30:00Z."),
+    OptionSyntax("--after", "DURATION", "Start this much later, such as 10s."),
+    OptionSyntax("--at", "TIME", "Start then, such as 2027-01-31T09:30:00Z."),
 )
 LOAD = (
-    Flag("--memory", "MIB", "The memory that it holds.", key="used_memory_mib"),
-    Flag("--type", "TYPE", "C (compute, the default), G (graphics) or C+G."),
-    Flag("--sm-util", "PERCENT", "Its share of the multiprocessors."),
-    Flag("--mem-util", "PERCENT", "Its share of the memory bandwidth."),
-    Flag("--enc-util", "PERCENT", "Its share of the encoder."),
-    Flag("--dec-util", "PERCENT", "Its share of the decoder."),
-    Flag("--gpu-instance-id", "ID", "Under MIG. Default: the first device."),
-    Flag("--compute-instance-id", "ID", "Under MIG."),
+    OptionSyntax("--memory", "MIB", "The memory that it holds.", key="used_memory_mib"),
+    OptionSyntax("--type", "TYPE", "C (compute, the default), G (graphics) or C+G."),
+    OptionSyntax("--sm-util", "PERCENT", "Its share of the multiprocessors."),
+    OptionSyntax("--mem-util", "PERCENT", "Its share of the memory bandwidth."),
+    OptionSyntax("--enc-util", "PERCENT", "Its share of the encoder."),
+    OptionSyntax("--dec-util", "PERCENT", "Its share of the decoder."),
+    OptionSyntax("--gpu-instance-id", "ID", "Under MIG. Default: the first device."),
+    OptionSyntax("--compute-instance-id", "ID", "Under MIG."),
 )
 
 CHANGES = {
-    "temp": Syntax("temp", "Pin the GPU temperature, 0 to 200.", Operand("celsius")),
-    "power": Syntax("power", "Pin the power draw.", Operand("watts")),
-    "fan": Syntax("fan", "Pin the fan speed, adding a fan if need be.", Operand("percent")),
-    "util": Syntax("util", "Pin GPU and memory utilization.", Operand("percent")),
-    "clocks": Syntax("clocks", "Pin the SM and graphics clocks, 0 to 100000.", Operand("mhz")),
-    "pstate": Syntax("pstate", "Pin the performance state, 0 to 15.", Operand("pstate")),
+    "temp": Syntax("temp", "Pin the GPU temperature, 0 to 200.", OperandSyntax("celsius")),
+    "power": Syntax("power", "Pin the power draw.", OperandSyntax("watts")),
+    "fan": Syntax("fan", "Pin the fan speed, adding a fan if need be.", OperandSyntax("percent")),
+    "util": Syntax("util", "Pin GPU and memory utilization.", OperandSyntax("percent")),
+    "clocks": Syntax(
+        "clocks", "Pin the SM and graphics clocks, 0 to 100000.", OperandSyntax("mhz")
+    ),
+    "pstate": Syntax("pstate", "Pin the performance state, 0 to 15.", OperandSyntax("pstate")),
     "throttle": Syntax(
         "throttle",
         f"Set the active throttle reasons; none clears them.\n\nA reason is {REASON.expects}.",
-        Operand("reasons", many=True),
+        OperandSyntax("reasons", many=True),
     ),
     "fail": Syntax(
         "fail",
         "Inject a failure: lost, fallen_off_bus or ecc_uncorrectable. Mode healthy recovers.",
         flags=[
-            Flag(
+            OptionSyntax(
                 "--mode",
                 "MODE",
                 "healthy, lost, fallen_off_bus or ecc_uncorrectable.",
                 required=True,
             ),
-            Flag(
+            OptionSyntax(
                 "--after-calls", "N", "Trip in each process at its Nth guarded call, not at once."
             ),
-            Flag("--xid", "CODE", "Send this Xid to event sets when the GPU fails."),
+            OptionSyntax("--xid", "CODE", "Send this Xid to event sets when the GPU fails."),
         ],
     ),
     "nvlink-error": Syntax(
         "nvlink-error",
         "Make NVLink errors climb by RATE a second. 0 puts back the profile's counts.",
-        Operand("rate"),
-        [Flag("--links", "A,B,C", "Only these links. Default: every active link.")],
+        OperandSyntax("rate"),
+        [OptionSyntax("--links", "A,B,C", "Only these links. Default: every active link.")],
     ),
     "sram-ecc": Syntax(
         "sram-ecc",
         "Report COUNT SRAM ECC errors, volatile and aggregate; 0 heals.",
-        Operand("count"),
+        OperandSyntax("count"),
         [
-            Flag("--type", "TYPE", "correctable, parity or secded (the default)."),
-            Flag("--source", "UNIT", "l2, sm, microcontroller, pcie or other (the default)."),
-            Flag("--threshold-exceeded", None, "Say that the GPU needs service."),
+            OptionSyntax("--type", "TYPE", "correctable, parity or secded (the default)."),
+            OptionSyntax(
+                "--source", "UNIT", "l2, sm, microcontroller, pcie or other (the default)."
+            ),
+            OptionSyntax("--threshold-exceeded", None, "Say that the GPU needs service."),
         ],
     ),
     "fabric-health": Syntax(
         "fabric-health",
         "Degrade NVLink fabric health; healthy clears it. A GPU with no fabric gets one.\n\n"
         f"A condition is {CONDITION.expects}.",
-        Operand("conditions", many=True),
+        OperandSyntax("conditions", many=True),
     ),
     "set": Syntax(
         "set",
         "Set any device fields. Each value is YAML, and null removes a block.\n\n"
         "It refuses an identity field, and a value that the GPU cannot show.",
-        Operand("pairs", many=True, metavar="KEY.PATH=VALUE..."),
+        OperandSyntax("pairs", many=True, metavar="KEY.PATH=VALUE..."),
     ),
     "reset": Syntax(
         "reset",
         "Remove one GPU's overrides, faults and damage, or the whole node's.",
-        flags=[Flag("--settings", None, "Also undo NVML settings, such as a power limit.")],
+        flags=[OptionSyntax("--settings", None, "Also undo NVML settings, such as a power limit.")],
     ),
     "fault add": Syntax(
         "fault",
         "Add a fault from `fault list`. Those of the whole node need no --gpu.",
-        Operand("name"),
+        OperandSyntax("name"),
         [
             *_START,
-            Flag("--for", "DURATION", "End after this long, such as 2m."),
-            Flag("--every", "DURATION", "Start again this often, for as long as --for says."),
-            Flag(
+            OptionSyntax("--for", "DURATION", "End after this long, such as 2m."),
+            OptionSyntax(
+                "--every", "DURATION", "Start again this often, for as long as --for says."
+            ),
+            OptionSyntax(
                 "--returns-after", "DURATION", "Come back this long after each step that cures it."
             ),
-            Flag("--cure", "STEP", "Make it need this greater step, such as replacement."),
+            OptionSyntax("--cure", "STEP", "Make it need this greater step, such as replacement."),
             *_PLACES,
             _COUNT,
-            Flag("--id", "TEXT", "With another id, a fault in force can be added again."),
+            OptionSyntax("--id", "TEXT", "With another id, a fault in force can be added again."),
         ],
     ),
     "fault remove": Syntax(
         "fault",
         "Remove a fault, started or not, leaving no damage. With no NAME, every one and `fail`.",
-        Operand("name", required=False),
+        OperandSyntax("name", required=False),
         [
             *_PLACES,
-            Flag("--id", "TEXT", "Only the entry with this id."),
-            Flag("--campaign", "NAME", "Only those of this campaign."),
+            OptionSyntax("--id", "TEXT", "Only the entry with this id."),
+            OptionSyntax("--campaign", "NAME", "Only those of this campaign."),
         ],
         absent=True,
     ),
     "xid": Syntax(
         "xid",
         "Send an Xid to event sets and to the kernel log, and leave the GPU as it is.",
-        Operand("code"),
+        OperandSyntax("code"),
         [
-            Flag("--text", "TEXT", "What follows the code in its line. Default: the real one."),
+            OptionSyntax(
+                "--text", "TEXT", "What follows the code in its line. Default: the real one."
+            ),
             *_INSTANCE,
             _COUNT,
             *_START,
-            Flag("--id", "TEXT", "Send nothing if the journal has this id for the GPU."),
+            OptionSyntax("--id", "TEXT", "Send nothing if the journal has this id for the GPU."),
         ],
     ),
     "process add": Syntax(
@@ -222,15 +232,15 @@ CHANGES = {
         "Add a process, or replace the one with its pid. Used and free memory follow.\n\n"
         "It is refused if the memory is not free or the compute mode forbids it. A GPU takes 256.",
         flags=[
-            Flag("--pid", "PID", "It need not be a real process.", required=True),
-            Flag("--name", "NAME", "Default: the real process's command."),
+            OptionSyntax("--pid", "PID", "It need not be a real process.", required=True),
+            OptionSyntax("--name", "NAME", "Default: the real process's command."),
             *LOAD,
         ],
     ),
     "process remove": Syntax(
         "process",
         "Remove a process, or every one.",
-        flags=[Flag("--pid", "PID", "Default: every process.")],
+        flags=[OptionSyntax("--pid", "PID", "Default: every process.")],
         absent=True,
     ),
 }

@@ -10,7 +10,7 @@ import click
 
 from decaf_ctl import change_commands
 from decaf_ctl.change_syntax import CHANGES
-from decaf_ctl.options import Group, changing, printing
+from decaf_ctl.options import CtlGroup, changing, printing
 from decaf_ctl.session import COMPLETE, PROGRAM, Session
 from decaf_model import __version__
 from decaf_model.base.errors import DecafError, describe, misuse
@@ -33,7 +33,7 @@ COMMANDS = {
 _NAMES = sorted({*COMMANDS, *(words.split()[0] for words in CHANGES)})
 
 
-class LazyGroup(Group):
+class LazyGroup(CtlGroup):
     """Imports and makes each command when it is asked for, as that is most of a run's own time."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:

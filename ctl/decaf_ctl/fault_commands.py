@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from decaf_ctl.change_commands import command, gpu_option
-from decaf_ctl.options import Command, Group, changing, on_node, with_option
+from decaf_ctl.options import CtlCommand, CtlGroup, changing, on_node, with_option
 from decaf_ctl.session import Session
 from decaf_model.base import document, files
 from decaf_model.base.kinds import Reader
@@ -17,7 +17,7 @@ from decaf_model.faults import catalogue, rules
 if TYPE_CHECKING:
     from decaf_model.node.definition import Fault
 
-fault = Group("fault", help="List, add and remove named faults, and define your own.")
+fault = CtlGroup("fault", help="List, add and remove named faults, and define your own.")
 fault.add_command(command("fault add"))
 fault.add_command(command("fault remove"))
 
@@ -114,7 +114,7 @@ def survey(session: Session, definitions: str | None) -> None:
     session.show(answer, lambda: "\n".join(answer["unfit"].values()) or "it can have every fault")
 
 
-@click.command("gpu-reset", cls=Command)
+@click.command("gpu-reset", cls=CtlCommand)
 @gpu_option
 @changing
 @click.pass_obj

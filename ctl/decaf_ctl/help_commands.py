@@ -6,13 +6,13 @@ import json
 
 import click
 
-from decaf_ctl.options import Command, on_node
+from decaf_ctl.options import CtlCommand, on_node
 from decaf_ctl.session import COMPLETE, PROGRAM, Session
 from decaf_model.base import programs
 from decaf_model.base.errors import DecafError, one_line
 
 
-@click.command(cls=Command)
+@click.command(cls=CtlCommand)
 @on_node
 @click.pass_context
 def doctor(context: click.Context) -> None:
@@ -37,7 +37,7 @@ def doctor(context: click.Context) -> None:
     context.exit(0 if is_well else 1)
 
 
-@click.command(cls=Command)
+@click.command(cls=CtlCommand)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:

@@ -8,7 +8,7 @@ import time
 import click
 
 from decaf_ctl import summary
-from decaf_ctl.options import Command, on_node, with_option
+from decaf_ctl.options import CtlCommand, on_node, with_option
 from decaf_ctl.session import Session
 from decaf_model.base import durations
 from decaf_model.base.document import Item
@@ -23,7 +23,7 @@ from decaf_model.store import read_clock
 STEP_COLUMNS = ("time", "step", "gpu", "target", "command", "pid", "uid", "refused")
 
 
-@click.command(cls=Command)
+@click.command(cls=CtlCommand)
 @with_option(
     "--since",
     metavar="WHEN",

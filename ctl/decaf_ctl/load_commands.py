@@ -5,22 +5,22 @@ from __future__ import annotations
 import click
 
 from decaf_ctl.change_commands import command, gpu_option, option
-from decaf_ctl.change_syntax import LOAD, Flag
-from decaf_ctl.options import Command, Group, changing, on_node, with_option
+from decaf_ctl.change_syntax import LOAD, OptionSyntax
+from decaf_ctl.options import CtlCommand, CtlGroup, changing, on_node, with_option
 from decaf_ctl.session import Session
 from decaf_model.base import document
 from decaf_model.base.errors import DecafError
 
-_NAME = Flag("--name", "NAME", "Default: the command's first word.")
+_NAME = OptionSyntax("--name", "NAME", "Default: the command's first word.")
 
-process = Group("process", help="Put a process on a GPU, take it off, or run a real one.")
+process = CtlGroup("process", help="Put a process on a GPU, take it off, or run a real one.")
 process.add_command(command("process add"))
 process.add_command(command("process remove"))
 
 
 @process.command(
     "run",
-    cls=Command,
+    cls=CtlCommand,
     params=[option(flag) for flag in (_NAME, *LOAD)],
     context_settings={"allow_interspersed_args": False},
 )
@@ -36,7 +36,7 @@ def run_process(session: Session, /, gpu: str, words: tuple[str, ...], **load: s
     running.run(session.node(), gpu, options, words)
 
 
-@click.command(cls=Command)
+@click.command(cls=CtlCommand)
 @gpu_option
 @click.argument("profiles", metavar="[PROFILE...]", nargs=-1)
 @with_option("--disable", is_flag=True, help="Destroy the instances and turn MIG off.")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from decaf_ctl import surfaces, timekeeper
-from decaf_ctl.outcome import MigOutcome, Outcome
+from decaf_ctl.outcome import ChangeOutcome, MigOutcome
 from decaf_model import store
 from decaf_model.base.errors import DecafError, Warn
 from decaf_model.base.tree import Tree
@@ -48,7 +48,7 @@ class NodeFolder:
         self._warn = warn
         self._lenient = lenient
 
-    def change(self, batch: Batch, *, dry_run: bool = False) -> Outcome:
+    def change(self, batch: Batch, *, dry_run: bool = False) -> ChangeOutcome:
         """Apply a batch. Every surface shows it by the time this returns."""
 
         def step(node: Node) -> Node:
@@ -64,11 +64,13 @@ class NodeFolder:
             or settings.current(after).settings != before.settings
         )
         if not batch.resets_settings:
-            return Outcome(before.overrides.document(), after.overrides.document(), changed=changed)
+            return ChangeOutcome(
+                before.overrides.document(), after.overrides.document(), changed=changed
+            )
         changed = changed or after.settings != before.settings
-        return Outcome(_with_settings(before), _with_settings(after), changed=changed)
+        return ChangeOutcome(_with_settings(before), _with_settings(after), changed=changed)
 
-    def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> Outcome:
+    def gpu_reset(self, targets: list[str], *, dry_run: bool = False) -> ChangeOutcome:
         """Reset all of these GPUs, or none."""
         from decaf_model.changes import recovery
 
@@ -94,7 +96,7 @@ class NodeFolder:
             index = min(refusals)
             raise DecafError(f"cannot reset GPU {index}: {refusals[index]}")
         before, after = _with_settings(update.before), _with_settings(update.after)
-        return Outcome(before, after, changed=before != after)
+        return ChangeOutcome(before, after, changed=before != after)
 
     def restart(self) -> None:
         """Cure what a reboot cures, as a restart of the agent does."""
@@ -104,7 +106,7 @@ class NodeFolder:
 
     def partition(
         self, targets: list[str], entries: list[Tree] | None, *, dry_run: bool
-    ) -> Outcome:
+    ) -> ChangeOutcome:
         """Give GPUs a MIG layout, or with None turn MIG off: all of them, or none."""
         from decaf_model.changes import partition
 

@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 LIST_METAVARS = ("TARGET", "A,B,C", "SURFACES")
 
 
-class Option(click.Option):
+class CtlOption(click.Option):
     """Given more than once, one that takes a list takes them all. Any other has one value."""
 
     def add_to_parser(self, parser: click.OptionParser, ctx: click.Context) -> None:
@@ -39,10 +39,10 @@ def _given_twice(option: click.Parameter, context: click.Context) -> click.Usage
     return click.UsageError(f"{option.opts[0]} is given more than once; keep one.", context)
 
 
-with_option = functools.partial(click.option, cls=Option)
+with_option = functools.partial(click.option, cls=CtlOption)
 
 
-def printing(names: list[str], text: str, answer: Callable[[click.Context], str]) -> Option:
+def printing(names: list[str], text: str, answer: Callable[[click.Context], str]) -> CtlOption:
     """Return a flag that prints something and ends the run."""
 
     def show(context: click.Context, _: click.Parameter, is_given: bool) -> None:
@@ -50,19 +50,21 @@ def printing(names: list[str], text: str, answer: Callable[[click.Context], str]
             click.echo(answer(context))
             context.exit()
 
-    return Option(names, help=text, is_flag=True, is_eager=True, expose_value=False, callback=show)
+    return CtlOption(
+        names, help=text, is_flag=True, is_eager=True, expose_value=False, callback=show
+    )
 
 
 HELP = printing(["-h", "--help"], "Show this message and exit.", click.Context.get_help)
 
 
-class Command(click.Command):
+class CtlCommand(click.Command):
     def get_help_option(self, ctx: click.Context) -> click.Option:
         """Return the one help option, as click's own looks for a translation on every run."""
         return HELP
 
 
-class Group(Command, click.Group):
+class CtlGroup(CtlCommand, click.Group):
     pass
 
 

@@ -7,7 +7,7 @@ import json
 from decaf_model.base.tree import Tree, flatten
 
 
-class Outcome:
+class ChangeOutcome:
     """`before` and `after` are the documents that are shown as its difference."""
 
     def __init__(self, before: Tree, after: Tree, *, changed: bool) -> None:
@@ -30,7 +30,7 @@ class Outcome:
         return removed + added
 
 
-class MigOutcome(Outcome):
+class MigOutcome(ChangeOutcome):
     """Its documents have each GPU's MIG mode, instances and devices, by the GPU's index."""
 
     def difference(self) -> list[str]:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from decaf_ctl.node import NodeFolder
-from decaf_ctl.outcome import Outcome
+from decaf_ctl.outcome import ChangeOutcome
 from decaf_model import definitions
 from decaf_model.base import files
 from decaf_model.base.errors import DecafError
@@ -17,7 +17,7 @@ from decaf_model.node.definition import Fault
 _OF_THE_AGENT = "node-agent defines it, from --faults or node_agent_fault_definitions"
 
 
-def define(folder: NodeFolder, faults: Sequence[Fault], *, dry_run: bool = False) -> Outcome:
+def define(folder: NodeFolder, faults: Sequence[Fault], *, dry_run: bool = False) -> ChangeOutcome:
     """Add definitions, in place of those that have their names: all of them, or none."""
 
     def edit(records: Tree) -> None:
@@ -37,7 +37,7 @@ def define(folder: NodeFolder, faults: Sequence[Fault], *, dry_run: bool = False
     return _change(folder, edit, dry_run=dry_run)
 
 
-def undefine(folder: NodeFolder, names: Sequence[str], *, dry_run: bool = False) -> Outcome:
+def undefine(folder: NodeFolder, names: Sequence[str], *, dry_run: bool = False) -> ChangeOutcome:
     """Remove definitions. One that is not there is no change."""
 
     def edit(records: Tree) -> None:
@@ -53,7 +53,7 @@ def undefine(folder: NodeFolder, names: Sequence[str], *, dry_run: bool = False)
     return _change(folder, edit, dry_run=dry_run)
 
 
-def _change(folder: NodeFolder, edit: Callable[[Tree], None], *, dry_run: bool) -> Outcome:
+def _change(folder: NodeFolder, edit: Callable[[Tree], None], *, dry_run: bool) -> ChangeOutcome:
     store = folder.store
     node = folder.current()  # With no node here, this fails before a lock file is made.
     with contextlib.nullcontext() if dry_run else store.locked():
@@ -72,7 +72,7 @@ def _change(folder: NodeFolder, edit: Callable[[Tree], None], *, dry_run: bool) 
         name = entry.fault.name
         if before.get(name) != after.get(name) and entry.fault.digest != after.get(name):
             store.warn(f"{name} on GPU {entry.gpu} keeps the definition that it was added with")
-    return Outcome({"definitions": before}, {"definitions": after}, changed=after != before)
+    return ChangeOutcome({"definitions": before}, {"definitions": after}, changed=after != before)
 
 
 def _digests(records: Tree) -> dict[str, str]:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 
 from decaf_ctl.node import NodeFolder
-from decaf_ctl.outcome import Outcome
+from decaf_ctl.outcome import ChangeOutcome
 from decaf_model.base import document, files
 from decaf_model.base.errors import DecafError, one_line
 from decaf_model.base.tree import Tree
@@ -46,7 +46,7 @@ class Session:
     def change(self, batch: Batch) -> None:
         self.show_change(self.node().change(batch, dry_run=self.dry_run))
 
-    def show_change(self, outcome: Outcome) -> None:
+    def show_change(self, outcome: ChangeOutcome) -> None:
         self.show(outcome.to_json(), lambda: outcome.to_text(dry_run=self.dry_run))
 
     def show(self, data: Tree, text: Callable[[], str]) -> None:

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from decaf_ctl.change_syntax import CHANGES, Flag, Syntax
+from decaf_ctl.change_syntax import CHANGES, OptionSyntax, Syntax
 from decaf_ctl.session import Session
 
 # Their keys are attributes of the Session.
 _GLOBAL_FLAGS = (
-    Flag("--config", "PROFILE", ""),
-    Flag("--file", "PATH", ""),
-    Flag("--json", None, ""),
-    Flag("--dry-run", None, ""),
+    OptionSyntax("--config", "PROFILE", ""),
+    OptionSyntax("--file", "PATH", ""),
+    OptionSyntax("--json", None, ""),
+    OptionSyntax("--dry-run", None, ""),
 )
 Values = dict[str, object]
 
@@ -60,7 +60,7 @@ def _take_command(words: list[str]) -> Syntax | None:
     return None
 
 
-def _take_flag(words: list[str], flags: Mapping[str, Flag], values: Values) -> bool:
+def _take_flag(words: list[str], flags: Mapping[str, OptionSyntax], values: Values) -> bool:
     """Move the first option from `words` to `values`, and return whether it was plainly written."""
     name, equals, value = words.pop(0).partition("=")
     flag = flags.get(name)

@@ -15,7 +15,7 @@ from decaf_model.base.kinds import BOOL, Enum, Kind, Reader, Text, Version
 from decaf_model.base.schema import Block, Field, List
 from decaf_model.base.tree import Tree
 from decaf_model.changes import pruning, recording, visibility
-from decaf_model.changes.edit import Draft, Edit, Request, find_targets
+from decaf_model.changes.edit import ChangeRequest, Draft, Edit, find_targets
 from decaf_model.node.definition import Fault
 from decaf_model.node.fault import ALL, REPLACEMENT, Target
 from decaf_model.node.node import Node
@@ -42,7 +42,7 @@ _TARGETS.expects = "an index, all, a UUID or a PCI address"
 class Change(NamedTuple):
     """One entry of a batch. `where` is its file and line, and `spelling` all its keys, sorted."""
 
-    request: Request
+    request: ChangeRequest
     targets: list[str]
     absent: bool
     where: str
@@ -50,9 +50,9 @@ class Change(NamedTuple):
 
 
 @functools.cache
-def command_of(name: str) -> type[Request]:
+def command_of(name: str) -> type[ChangeRequest]:
     module = importlib.import_module(f"{__package__}.{COMMANDS[name]}")
-    commands: tuple[type[Request], ...] = module.COMMANDS
+    commands: tuple[type[ChangeRequest], ...] = module.COMMANDS
     return next(request_type for request_type in commands if request_type.command == name)
 
 

@@ -243,7 +243,7 @@ class Edit:
             self.warn(f"GPU {','.join(indexes)}: {message}")
 
 
-class Request:
+class ChangeRequest:
     """What one change asks for. Each command is a subclass, listed in its module's COMMANDS.
 
     It is made from the values of `params`, which their kinds have read, and keeps them as typed

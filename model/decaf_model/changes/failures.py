@@ -9,7 +9,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.kinds import BOOL, COUNTER, Enum, Int
 from decaf_model.base.schema import Field, List
 from decaf_model.base.tree import Tree, flatten, get, merge
-from decaf_model.changes.edit import Edit, Request, asks_to_clear
+from decaf_model.changes.edit import ChangeRequest, Edit, asks_to_clear
 from decaf_model.node.fault import ALL
 from decaf_model.node.health import HEALTHY
 from decaf_model.spec import enums
@@ -27,7 +27,7 @@ def _heal(edit: Edit, path: str, is_fault: Callable[[Any], object], healthy: Tre
         edit.put(path, healthy)
 
 
-class Fail(Request):
+class Fail(ChangeRequest):
     command = "fail"
     params = (
         Field("mode", enums.FAILURE_MODE, required=True),
@@ -86,7 +86,7 @@ def _seal_failures(edit: Edit) -> None:
         target_edit.layer["failure"] = failure
 
 
-class NvlinkErrors(Request):
+class NvlinkErrors(ChangeRequest):
     command = "nvlink-error"
     params = (Field("rate", RATE, required=True), Field("links", List(LINK, MAX_LINKS, loose=True)))
 
@@ -134,7 +134,7 @@ def cure_by_reset(edit: Edit) -> None:
     _heal_every_link(edit)
 
 
-class SramErrors(Request):
+class SramErrors(ChangeRequest):
     command = "sram-ecc"
     params = (
         Field("count", Int(0, 1_000_000_000), required=True),
@@ -177,7 +177,7 @@ def _no_sram_errors() -> Tree:
     }
 
 
-class FabricHealth(Request):
+class FabricHealth(ChangeRequest):
     command = "fabric-health"
     params = (Field("conditions", List(CONDITION, 32, loose=True), required=True),)
 

@@ -8,7 +8,7 @@ from decaf_model.base.kinds import BOOL, Kind, Reader
 from decaf_model.base.schema import Block, Field, join
 from decaf_model.base.tree import Tree, drop, get
 from decaf_model.changes import layers, settings, visibility
-from decaf_model.changes.edit import Edit, Request
+from decaf_model.changes.edit import ChangeRequest, Edit
 from decaf_model.node.fault import ALL
 from decaf_model.spec.fields import DEVICE_FIELDS, MASKED_BY
 from decaf_model.spec.overrides import IDENTITY_FIX, IDENTITY_PATHS, LAYER
@@ -46,7 +46,7 @@ class Assignments(Kind):
         return values
 
 
-class SetFields(Request):
+class SetFields(ChangeRequest):
     command = "set"
     params = (Field("values", Assignments(), required=True),)
 
@@ -100,7 +100,7 @@ def _restore_dynamic(edit: Edit, block: str) -> None:
             drop(layer, block)
 
 
-class Reset(Request):
+class ResetTarget(ChangeRequest):
     """Stands for a replacement: the target's overrides, faults and damage go."""
 
     command = "reset"
@@ -140,4 +140,4 @@ def _restore_settings(edit: Edit) -> None:
         draft.node = settings.with_settings(draft.node, index, kept, None)
 
 
-COMMANDS = (SetFields, Reset)
+COMMANDS = (SetFields, ResetTarget)

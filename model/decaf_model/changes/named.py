@@ -9,7 +9,7 @@ from decaf_model.base.errors import DecafError
 from decaf_model.base.schema import Field
 from decaf_model.base.tree import Tree
 from decaf_model.changes import failures, timing, visibility
-from decaf_model.changes.edit import Draft, Edit, Request
+from decaf_model.changes.edit import ChangeRequest, Draft, Edit
 from decaf_model.faults import codes, entries, needs, rules
 from decaf_model.faults.catalogue import Catalogue
 from decaf_model.node.definition import Fault
@@ -211,7 +211,7 @@ def _options(arguments: Tree) -> FaultEntry:
 _SENDING = (Field("count", entries.COUNT), *entries.LABELS, *entries.START)
 
 
-class AddFault(Request):
+class AddFault(ChangeRequest):
     command = "fault"
     params = (
         Field("name", rules.NAME, required=True),
@@ -265,7 +265,7 @@ class AddFault(Request):
             raise DecafError("fault.gpu: missing; give an index, all, a UUID or a PCI address")
 
 
-class SendXid(Request):
+class SendXid(ChangeRequest):
     command = "xid"
     params = (
         Field("code", rules.CODE, required=True),

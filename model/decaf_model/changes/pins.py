@@ -8,7 +8,7 @@ from typing import ClassVar
 from decaf_model.base.kinds import PERCENT, U32, Enum, Float
 from decaf_model.base.schema import Field, List
 from decaf_model.base.tree import Tree
-from decaf_model.changes.edit import Edit, Request, asks_to_clear
+from decaf_model.changes.edit import ChangeRequest, Edit, asks_to_clear
 from decaf_model.spec import enums
 from decaf_model.spec.fields import CELSIUS, MHZ
 
@@ -25,7 +25,7 @@ REASON = Enum.of(" ".join(("none", *enums.THROTTLE_REASONS)), aliases=REASON_ALI
 REASON.expects += f", or the short {', '.join(REASON_ALIASES)}"
 
 
-class Pin(Request):
+class PinReading(ChangeRequest):
     """Writes a value to each of `paths`. A None there switches a dynamic metric off."""
 
     paths: ClassVar[tuple[str, ...]]
@@ -41,7 +41,7 @@ class Pin(Request):
         edit.revert(*self.paths)
 
 
-class PinTemperature(Pin):
+class PinTemperature(PinReading):
     command = "temp"
     params = (Field("celsius", CELSIUS, required=True),)
     paths = ("thermal.temperature_gpu_c", "dynamic_metrics.temperature")
@@ -53,7 +53,7 @@ class PinTemperature(Pin):
         return [self.celsius, None]
 
 
-class PinPower(Pin):
+class PinPower(PinReading):
     command = "power"
     params = (Field("watts", Float(0, U32 // 1000), required=True),)
     paths = ("power.current_draw_mw", "dynamic_metrics.power")
@@ -65,7 +65,7 @@ class PinPower(Pin):
         return [round(self.watts * 1000), None]
 
 
-class PinFan(Request):
+class PinFan(ChangeRequest):
     command = "fan"
     params = (Field("percent", PERCENT, required=True),)
 
@@ -85,7 +85,7 @@ class PinFan(Request):
         edit.revert("fan.speed_percent", "fan.count")
 
 
-class PinUtilization(Pin):
+class PinUtilization(PinReading):
     command = "util"
     params = (Field("percent", PERCENT, required=True),)
     paths = ("utilization.gpu", "utilization.memory", "dynamic_metrics.utilization")
@@ -97,7 +97,7 @@ class PinUtilization(Pin):
         return [self.percent, self.percent, None]
 
 
-class PinClocks(Pin):
+class PinClocks(PinReading):
     command = "clocks"
     params = (Field("mhz", MHZ, required=True),)
     paths = ("clocks.sm_current", "clocks.graphics_current")
@@ -109,7 +109,7 @@ class PinClocks(Pin):
         return [self.mhz, self.mhz]
 
 
-class PinThrottleReasons(Pin):
+class PinThrottleReasons(PinReading):
     command = "throttle"
     params = (Field("reasons", List(REASON, 32, loose=True), required=True),)
     paths = tuple(f"clocks_throttle_reasons.{reason}" for reason in enums.THROTTLE_REASONS)
@@ -128,7 +128,7 @@ class PinThrottleReasons(Pin):
                 gpu_edit.drop(*self.paths)
 
 
-class PinPerformanceState(Pin):
+class PinPerformanceState(PinReading):
     command = "pstate"
     params = (Field("pstate", enums.PSTATE, required=True),)
     paths = ("performance_state",)

@@ -6,14 +6,14 @@ from operator import attrgetter
 
 from decaf_model.base.errors import DecafError
 from decaf_model.base.tree import Tree
-from decaf_model.changes.edit import Edit, Request
+from decaf_model.changes.edit import ChangeRequest, Edit
 from decaf_model.node import load
 from decaf_model.node.gpu import Gpu, Process
 from decaf_model.node.node import Node
 from decaf_model.spec.fields import MAX_PROCESSES, PROCESS
 
 
-class DeclareProcess(Request):
+class DeclareProcess(ChangeRequest):
     command = "process"
     params = PROCESS.fields
 

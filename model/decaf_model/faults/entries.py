@@ -158,21 +158,20 @@ def definitions_for_state(present: Overrides) -> Tree:
     return {"records": records, "digests": [entry.fault.digest for entry in present.faults]}
 
 
-def from_state(stored_entries: list[Tree], definitions: Tree | None) -> tuple[FaultEntry, ...]:
+def from_state(stored_entries: list[Tree], definitions: Tree) -> tuple[FaultEntry, ...]:
     """Read the entries of a state file, which another release may have written.
 
-    Those up to 0.2.0 stored no definitions, and had only built-in faults.
+    An entry whose digest has no record is of the built-in fault with its name.
     """
     by_digest: dict[str, Fault] = {}
-    for record in definitions["records"] if definitions else ():
+    for record in definitions["records"]:
         try:
             by_digest[record["digest"]] = catalogue.from_record(record)
         except DecafError:
             by_digest[record["digest"]] = UnknownFault(record["definition"]["name"])
-    digests = definitions["digests"] if definitions else [""] * len(stored_entries)
     known_keys = {"gpu", "name", "cleared", *OPTION_KEYS.values()}
     read = []
-    for keys, digest in zip(stored_entries, digests):
+    for keys, digest in zip(stored_entries, definitions["digests"]):
         name = keys["name"]
         fault = BARE_XID if name == BARE_XID.name else by_digest.get(digest)
         fault = fault or catalogue.builtin(name) or UnknownFault(name)

@@ -95,7 +95,7 @@ class Xid(NamedTuple):
     only_with_process: bool = False
 
 
-class Reading(NamedTuple):
+class FaultReading(NamedTuple):
     """A device field's value under a fault: `value`, or else one scaled from the field `source`."""
 
     path: str
@@ -142,7 +142,7 @@ class Stage(NamedTuple):
     events: tuple[int, ...] = ()
     kills: str = NOBODY
     counters: Mapping[str, int] = {}
-    readings: tuple[Reading, ...] = ()
+    readings: tuple[FaultReading, ...] = ()
     symptoms: Symptoms = NO_SYMPTOMS
     actions: tuple[str, ...] = ()
     log_on_init: tuple[str, ...] = ()
@@ -312,14 +312,14 @@ def _records(records: Iterable[str | Tree]) -> tuple[str, ...]:
     return tuple(text if isinstance(text, str) else "\n".join(text["lines"]) for text in records)
 
 
-def _reading(path: str, keys: Any) -> Reading:
+def _reading(path: str, keys: Any) -> FaultReading:
     if not isinstance(keys, dict):
-        return Reading(path, keys)
+        return FaultReading(path, keys)
     optional = keys.get("optional", False)
     if "value" in keys:
-        return Reading(path, keys["value"], optional=optional)
+        return FaultReading(path, keys["value"], optional=optional)
     source = keys.get("from", path)
-    return Reading(path, None, source, keys.get("percent", 100), keys.get("add", 0), optional)
+    return FaultReading(path, None, source, keys.get("percent", 100), keys.get("add", 0), optional)
 
 
 def _symptoms(errors: Tree) -> Symptoms:

@@ -67,7 +67,7 @@ class Effect(NamedTuple):
     link: int | None
 
 
-class Cause(NamedTuple):
+class HealthCause(NamedTuple):
     """A reason why a GPU is unhealthy. `mode` is the mode of `fail` that stands for it."""
 
     cure: str
@@ -139,7 +139,7 @@ def assess(profile: Profile, gpu: Gpu, overrides: Overrides) -> GpuHealth:
     """Lay the faults and the damage over a GPU that has its overrides already."""
     index = gpu.index
     failure = FailureMode.of(gpu)
-    causes = [Cause(failure.cure, failure.xid, failure.mode)] if failure else []
+    causes = [HealthCause(failure.cure, failure.xid, failure.mode)] if failure else []
     effects = []
     counts = dict(overrides.damage.get(index, {}))
 
@@ -162,7 +162,7 @@ def assess(profile: Profile, gpu: Gpu, overrides: Overrides) -> GpuHealth:
             cure = (
                 min(entry.cure, REBOOT, key=LADDER.index) if spread.only_under_load else entry.cure
             )
-            causes.append(Cause(cure, stage.xid))
+            causes.append(HealthCause(cure, stage.xid))
             sources.add(int(entry.gpu))
 
     symptoms = NO_SYMPTOMS
@@ -187,10 +187,10 @@ def assess(profile: Profile, gpu: Gpu, overrides: Overrides) -> GpuHealth:
     )
 
 
-def _cause(profile: Profile, entry: FaultEntry) -> Cause:
+def _cause(profile: Profile, entry: FaultEntry) -> HealthCause:
     xids = [stage.xid for stage in entry.stages_so_far(profile) if stage.xid]
     modes = entry.fault.fail_modes
-    return Cause(entry.cure, xids[-1] if xids else 0, modes[0] if modes else "")
+    return HealthCause(entry.cure, xids[-1] if xids else 0, modes[0] if modes else "")
 
 
 def _shown_values(gpu: Gpu, effects: Sequence[Effect], counts: Mapping[str, int]) -> Tree:

@@ -107,7 +107,9 @@ def _overrides(stored: Tree) -> Overrides:
         return Overrides(shared, devices, {}, ())
     from decaf_model.faults import entries
 
-    faults = entries.from_state(document.get("faults", []), stored.get("fault_definitions"))
+    faults: tuple[FaultEntry, ...] = ()
+    if "faults" in document:
+        faults = entries.from_state(document["faults"], stored["fault_definitions"])
     return Overrides(shared, devices, entries.damage_of(document.get("damage", {})), faults)
 
 

@@ -32,7 +32,8 @@ def upgrade(stored: Tree, tail: bytes) -> None:
     stored["heap_end"], stored["heap_limit"] = stored.get("heap", (0, -1))
     stored["fault_timers"] = _upgraded_timers(stored)
     stored["driver_state"] = _upgraded_driver_state(stored["life"]) if "life" in stored else {}
-    stored.pop("fault_definitions", None)
+    fault_count = len(stored["overrides"].get("faults", ()))
+    stored["fault_definitions"] = {"records": [], "digests": [""] * fault_count}  # All built-in.
     history["gpus"] = _upgraded_counters(history["kept"])
     lines = tail[history["events"] :].splitlines()
     messages = [dict(zip(_MESSAGE, json.loads(line))) for line in lines]
