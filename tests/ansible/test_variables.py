@@ -140,8 +140,8 @@ def test_a_misspelling_is_told_from_a_name_of_the_user_s(helpers, name, meant):
 def test_the_table_has_the_variables_that_the_playbooks_read(helpers):
     for playbook, names in helpers("_playbooks").PLAYBOOKS.items():
         text = (REPO / f"playbooks/{playbook}.yml").read_text()
-        if "vars/lab.yml" in text:
-            text += (REPO / "playbooks/vars/lab.yml").read_text()
+        for included in re.findall(r"\b(?:vars|tasks)/\w+\.yml", text):
+            text += (REPO / "playbooks" / included).read_text()
         read = set(re.findall(r"\b(decaf_\w+) \| default", text))
         if "play_hosts')" in text:
             read.add("decaf_hosts")
