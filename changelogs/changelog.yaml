@@ -168,8 +168,9 @@ releases:
         to a file or to ``''''``, or free port 6666.'
       - 'In a fabric document of your own, give ``relay: false`` to nodes that run without ``--ib-fabric``.'
       - Restart containers that mount the host's ``/sys`` with private propagation once, after the upgrade.
-      - Before going back to 0.2.0, run ``systemctl stop node-agent``. That release takes the new PCI
-        links for real GPUs.
+      - Before going back to 0.2.0, remove faults of your own and those with ``--cure`` or ``--text``,
+        and run ``systemctl stop node-agent``. That release cannot read them, and takes the new PCI links
+        for real GPUs.
       - An agent that manages containerd from a container needs the right to mount.
       - With ``node_agent_follow_allocations``, a stand-in job that loops around ``sleep`` outlives a
         fault. Use ``sleep infinity``.
@@ -186,6 +187,12 @@ releases:
       - For the former link of ``t4``, ``a10g`` or ``l40s``, set ``device_defaults.pcie.current_link_width``
         to 8. In a profile that is wired that way, set ``pcie.max_link_width`` too, or the schedulers'
         health checks grade it ``PreSeparate``.
+      - Save as UTF-8, or as UTF-16 with a BOM, any file that is in another encoding. The error names
+        the line.
+      - JSON is read as YAML. Put a key and its colon on one line, and do not mix tab indents with escaped
+        surrogate pairs.
+      - Module ``reset`` needs hosts on 0.2.0 or later, so run ``site`` first.
+      - '``make -C native`` needs PyYAML.'
       - '``decaf-lab`` takes ``--hosts`` and ``--kind`` only after ``up``.'
       bugfixes:
       - An alert answers a fault only if it is about that fault. ``DiskFull``, ``GpuTooHot`` for a memory
@@ -246,6 +253,7 @@ releases:
       - '``nvlink-error 0 --links`` heals only those links.'
       - A change that the GPU cannot show is refused, such as NVLink errors with no link, or ECC errors
         with ECC off. So is an override that would cure a named fault.
+      - A process's name cannot put a line break or a control character into a kernel record.
       - '``throttle none`` and ``set features.*`` are not journalled as faults.'
       - A bare heading in a profile, ``overrides.yaml`` or a topology changes nothing, where it removed
         the block. Any other key with no value is an error, and so is a tag such as ``!env``.
@@ -279,12 +287,16 @@ releases:
         switched on but missing.'
       minor_changes:
       - 'Faults of your own, as YAML definitions: ``fault show``, ``fault define`` and ``fault undefine``.
-        The role, campaigns, the Python API and the fixture take them too.'
-      - '``--cure STEP`` makes a fault need a greater step. ``xid`` takes a PCI address or a UUID, and
-        the text of its line.'
+        The module ``fault_definition``, ``node_agent_fault_definitions``, campaigns, batches, the Python
+        API and the fixture take them too.'
+      - '``--cure STEP`` makes a fault need a greater step. ``xid --text`` gives the text of its line.'
+      - Any GPU can be given by its PCI address. A campaign's step can name GPUs with ``gpu``.
       - VictoriaMetrics as a source of alerts, and ``grace`` in an entry of ``expect``.
       - '``history --since`` and ``decaf_report_since`` take an instant. ``history`` has ``missing_until``,
-        ``devices`` and ``definitions``.'
+        ``devices`` and ``definitions``, the journal has ``stage`` and ``spread`` records, and ``status
+        --json`` has ``affected_by``.'
       - '``inject`` takes a fault''s options as variables, such as ``decaf_for``, ``decaf_after`` and
         ``decaf_link``.'
+      - The state file is stored by key, as version 2. Those of earlier releases are migrated when read.
+      - '``fault list`` and completion are in alphabetical order.'
       - '``decaf_own_variables`` lists variables of yours that look like Decaf''s.'

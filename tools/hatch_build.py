@@ -21,6 +21,7 @@ COLLECTION_PARTS = (
     "bin",
     "lab",
     "model",
+    "processes",
     "controller",
     "agent",
     "ctl",

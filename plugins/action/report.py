@@ -25,8 +25,8 @@ class ActionModule(Action):
     }
 
     def act(self, args: Result, task_vars: Result) -> Result:
-        if not any("faults" in found for found in args["hosts"].values()):
-            causes = (found.get("msg") for found in args["hosts"].values())
+        if not any("faults" in journal for journal in args["hosts"].values()):
+            causes = (journal.get("msg") for journal in args["hosts"].values())
             raise TaskError(f"no host gave its journal: {next(causes, 'there are no hosts')}")
         report = fleet_report.gathered(args["hosts"], args["title"])
         if args["campaign"] and not report["faults"]:

@@ -20,7 +20,7 @@ from decaf_model.base import document
 SHIPPED = ROOT / "examples/monitoring"
 
 
-def _spec_of(option: sources.Option) -> Result:
+def _spec_of(option: sources.SourceOption) -> Result:
     spec: Result = {"type": "str"}
     if option.default:
         spec["default"] = option.default

@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE_FOLDERS = {
     "decaf_model": "model",
-    "decaf_processes": "model",
+    "decaf_processes": "processes",
     "decaf_controller": "controller",
 }
 

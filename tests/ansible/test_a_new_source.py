@@ -8,11 +8,11 @@ from support.tools import BIN, REPO, run
 
 SOURCE = """
 from decaf_controller.score.alerts import Alert
-from decaf_controller.score.sources.base import Option, Reading, Source
+from decaf_controller.score.sources.base import SourceOption, Reading, Source
 
 
 class Pager(Source):
-    options = (Option("pager", "decaf_pager", "The host that was paged."),)
+    options = (SourceOption("pager", "decaf_pager", "The host that was paged."),)
 
     def read(self, start, end):
         alert = Alert("GpuTooHot", {"node": self.values["pager"]}, start + 9, start + 60)
@@ -22,7 +22,17 @@ class Pager(Source):
 
 def test_its_variable_is_known_and_its_alerts_are_scored(tmp_path):
     collection = tmp_path / "collections/ansible_collections/decaf/gpu"
-    for part in ("agent", "controller", "ctl", "model", "schedulers", "meta", "plugins", "roles"):
+    for part in (
+        "agent",
+        "controller",
+        "ctl",
+        "model",
+        "processes",
+        "schedulers",
+        "meta",
+        "plugins",
+        "roles",
+    ):
         shutil.copytree(REPO / part, collection / part, ignore=lambda *_: ["_native"])
     (collection / "controller/decaf_controller/score/sources/pager.py").write_text(SOURCE)
     options = {"hosts": {"localhost": journal([fault("overheat", 3, 0, 60)])}, "dest": "out"}

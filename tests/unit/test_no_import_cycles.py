@@ -7,7 +7,7 @@ import pytest
 
 from support.tools import REPO
 
-SOURCE_FOLDERS = ("agent", "controller", "ctl", "lab", "model", "schedulers", "tools")
+SOURCE_FOLDERS = ("agent", "controller", "ctl", "lab", "model", "processes", "schedulers", "tools")
 
 
 def imports_in(path):

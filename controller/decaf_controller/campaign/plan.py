@@ -26,7 +26,7 @@ CAPPED = "were past max_hosts"
 AWAY = "were on hosts that did not answer"
 
 
-class Placement(NamedTuple):
+class GpuChoice(NamedTuple):
     """Where on its host a fault goes."""
 
     gpus: Sequence[Target]
@@ -41,7 +41,7 @@ class PlannedFault(NamedTuple):
     id: str
     name: str | None
     xid: int | None
-    placement: Placement
+    placement: GpuChoice
     options: FaultOptions
 
     def change(self, digest: str) -> Tree:
@@ -144,13 +144,13 @@ def digest_in(fault_id: str) -> str:
 
 def place(
     fault: Fault, survey: Survey, rng: Rng, count: int = 1, link: int | None = None
-) -> Placement:
+) -> GpuChoice:
     """Draw that many GPUs for a fault, and a link if it needs one and has none."""
     if fault.whole_node:
-        return Placement([ALL])
+        return GpuChoice([ALL])
     if link is None and "link" in fault.places and survey.links:
         link = survey.links[int(rng.random("link") * len(survey.links))]
-    return Placement(draw_gpus(survey, rng, count), link)
+    return GpuChoice(draw_gpus(survey, rng, count), link)
 
 
 def draw_gpus(survey: Survey, rng: Rng, count: int) -> list[int]:

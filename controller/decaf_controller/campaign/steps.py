@@ -6,7 +6,7 @@ import itertools
 
 from decaf_controller.campaign.campaign import CampaignStep, Scope, count_of
 from decaf_controller.campaign.fleet import Fleet
-from decaf_controller.campaign.plan import CAPPED, Placement, Plan, PlannedFault, draw_gpus, place
+from decaf_controller.campaign.plan import CAPPED, GpuChoice, Plan, PlannedFault, draw_gpus, place
 from decaf_controller.campaign.rng import Rng
 from decaf_model.base.errors import DecafError
 
@@ -23,7 +23,7 @@ def add(plan: Plan, step: CampaignStep, campaign_hosts: set[str], rng: Rng, labe
         if name:
             placement = place(plan.catalogue.require(name), survey, host_rng, gpu_count, step.link)
         else:
-            placement = Placement(draw_gpus(survey, host_rng, gpu_count))
+            placement = GpuChoice(draw_gpus(survey, host_rng, gpu_count))
         if step.named_gpus:
             placement = placement._replace(gpus=survey.indexes_of(step.named_gpus) or [])
         first_start = step.after + position * step.stagger + step.spread * host_rng.random("start")

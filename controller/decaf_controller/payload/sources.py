@@ -13,7 +13,7 @@ ROOT = HERE.parents[2]
 NATIVE = ROOT / "native"
 HOST_PACKAGES = (
     ROOT / "model/decaf_model",
-    ROOT / "model/decaf_processes",
+    ROOT / "processes/decaf_processes",
     ROOT / "agent/decaf_agent",
     ROOT / "ctl/decaf_ctl",
     ROOT / "schedulers/decaf_schedulers",

@@ -16,7 +16,7 @@ from decaf_model.base.errors import DecafError
 FindFile = Callable[[str], str]  # From a name that the user gave to a path on the controller.
 
 
-class Option(NamedTuple):
+class SourceOption(NamedTuple):
     """An option of module `score`, and the variable that sets it in the playbook."""
 
     name: str
@@ -37,7 +37,7 @@ class Reading(NamedTuple):
 class Source:
     """A subclass is registered by being defined. Giving the first of its `options` selects it."""
 
-    options: ClassVar[tuple[Option, ...]]
+    options: ClassVar[tuple[SourceOption, ...]]
 
     def __init__(self, values: Mapping[str, str], card: Scorecard, find_file: FindFile) -> None:
         """`values` has each of its options by name, and is empty text for one that is not set."""
@@ -57,7 +57,7 @@ def all_sources() -> list[type[Source]]:
     return sorted(Source.__subclasses__(), key=lambda source: source.options[0].name)
 
 
-def all_options() -> list[Option]:
+def all_options() -> list[SourceOption]:
     return [option for source in all_sources() for option in source.options]
 
 

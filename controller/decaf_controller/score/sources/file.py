@@ -15,7 +15,7 @@ from typing import Any
 
 from decaf_controller.score import cycle_collector, text_files, times
 from decaf_controller.score.alerts import OPEN, Alert
-from decaf_controller.score.sources.base import Option, Reading, Source
+from decaf_controller.score.sources.base import Reading, Source, SourceOption
 from decaf_model.base.errors import DecafError, quote
 from decaf_model.base.tree import Tree
 
@@ -39,7 +39,7 @@ Records = Iterator[tuple[str, Tree]]  # Each record, after where it is.
 
 class AlertFile(Source):
     options = (
-        Option("alerts", "decaf_alerts", "A JSON or CSV file of alerts, on the controller."),
+        SourceOption("alerts", "decaf_alerts", "A JSON or CSV file of alerts, on the controller."),
     )
 
     def read(self, start: float, end: float) -> Reading:

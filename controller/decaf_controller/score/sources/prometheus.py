@@ -10,7 +10,7 @@ from typing import NamedTuple
 from decaf_controller.score.alerts import OPEN, Alert
 from decaf_controller.score.ground_truth import clock_offset
 from decaf_controller.score.prometheus_api import Api, Login
-from decaf_controller.score.sources.base import Option, Reading, Source
+from decaf_controller.score.sources.base import Reading, Source, SourceOption
 from decaf_model.base import document
 from decaf_model.base.durations import LENGTH, format_instant, parse_duration
 from decaf_model.base.errors import DecafError
@@ -48,23 +48,27 @@ class Grid(NamedTuple):
 
 class Prometheus(Source):
     options = (
-        Option(
+        SourceOption(
             "prometheus",
             "decaf_prometheus",
             "The address of a server that has the series ALERTS and up.",
         ),
-        Option("token", "decaf_prometheus_token", "A bearer token for it.", is_secret=True),
-        Option("username", "decaf_prometheus_username", "For basic authentication."),
-        Option(
+        SourceOption("token", "decaf_prometheus_token", "A bearer token for it.", is_secret=True),
+        SourceOption("username", "decaf_prometheus_username", "For basic authentication."),
+        SourceOption(
             "password", "decaf_prometheus_password", "For basic authentication.", is_secret=True
         ),
-        Option("tenant", "decaf_prometheus_tenant", "Sent as X-Scope-OrgID and THANOS-TENANT."),
-        Option(
+        SourceOption(
+            "tenant", "decaf_prometheus_tenant", "Sent as X-Scope-OrgID and THANOS-TENANT."
+        ),
+        SourceOption(
             "ca_file",
             "decaf_prometheus_ca_file",
             "The certificates to trust, in PEM, on the controller.",
         ),
-        Option("step", "decaf_prometheus_step", "The resolution of alerts' times.", default="1s"),
+        SourceOption(
+            "step", "decaf_prometheus_step", "The resolution of alerts' times.", default="1s"
+        ),
     )
 
     def read(self, start: float, end: float) -> Reading:
