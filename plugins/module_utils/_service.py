@@ -162,7 +162,9 @@ class Service:
         if not desired.documents:
             return
         for name in DOCUMENTS:
-            self._files.put(self._host.path(f"{CONFIG_FOLDER}/{name}"), desired.documents.get(name))
+            # Before ansible-core 2.19, a template turns none into empty text.
+            text = desired.documents.get(name) or None
+            self._files.put(self._host.path(f"{CONFIG_FOLDER}/{name}"), text)
         self._files.put_secret(self._host.path(SECRET), desired.ib_secret)
 
     def _apply(self, desired: DesiredService, environment: Environment, *, restart: bool) -> None:

@@ -10,13 +10,14 @@ from collections.abc import Collection
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._host import Result as Result
-from ..module_utils._host import TaskError
+from ..module_utils._host import Result, TaskError
 from ._source import make_importable
 
 make_importable()
 
 from decaf_model.base.errors import DecafError, explain
+
+__all__ = ["Action", "Result", "some_of"]
 
 MOST_NAMED = 20
 PLAIN_CONNECTIONS = ("ansible.plugins.connection.ssh", "ansible.plugins.connection.local")
