@@ -11,11 +11,11 @@ all:
   children:
     hopper:
       hosts:
-        gpu-[1:4]:
+        gpu-[1:2]:
     racks:
       vars:
         node_agent_profile: gb200
         node_agent_domain: hall
       hosts:
-        gpu-[5:6]: {node_agent_clique: 1}
-        gpu-[7:8]: {node_agent_clique: 2}
+        gpu-[3:4]: {node_agent_clique: 1}
+        gpu-5: {node_agent_clique: 2}

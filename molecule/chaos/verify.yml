@@ -12,7 +12,6 @@
     - name: Start it unprivileged, with an empty environment
       ansible.builtin.shell: |
         set -eu
-        install -m 644 /dev/null /run/kernel.log
         systemd-run --unit=monitor --collect --uid=nobody --property=RuntimeDirectory=monitor \
           env -i /usr/bin/python3 /run/decaf-client/monitor.py /run/kernel.log /run/monitor/found
         timeout 120 sh -c 'until grep -qs ready /run/monitor/found; do sleep 0.2; done'
@@ -45,7 +44,7 @@
         that:
           - report.faults | length == planned | map(attribute='gpu') | flatten | length
           - report.faults | map(attribute='fault') | unique | length >= 11
-          - report.faults | map(attribute='host') | unique | length == 7
+          - report.faults | map(attribute='host') | unique | length == 4
           - report.faults | map(attribute='end') | reject | list == []
         quiet: true
       run_once: true  # noqa: run-once[task]
@@ -60,10 +59,10 @@
       retries: 5
 
     - name: Stop the monitor
-      ansible.builtin.shell: systemctl stop monitor && rm -r /run/decaf-client /run/kernel.log  # noqa: command-instead-of-module
+      ansible.builtin.shell: systemctl stop monitor && rm -r /run/decaf-client  # noqa: command-instead-of-module
       changed_when: true
 
 - name: Walk three GPUs up the recovery ladder
   ansible.builtin.import_playbook: ../../examples/ladder.yml
   vars:
-    decaf_hosts: gpu-1
+    decaf_hosts: gpu-2
