@@ -17,7 +17,7 @@ from decaf_agent.core.inputs import DesiredState, Inputs
 from decaf_agent.core.reconciler import STATE, Reconciler
 from decaf_agent.service import probes, sync_socket
 from decaf_agent.service.runfiles import RunFiles
-from decaf_agent.service.status import AgentStatus, PublicSettings
+from decaf_agent.service.status import PublicSettings, StatusFile
 from decaf_agent.service.wakeups import HAND_OVER, STOP_SIGNALS, Wakeups
 from decaf_agent.simulators import registry
 from decaf_model import __version__
@@ -32,17 +32,17 @@ RETRY_SECONDS = 0.25
 WATCHDOG_PINGS = 3  # In each of systemd's watchdog intervals.
 
 
-def prepare(settings: AgentSettings) -> Service:
+def prepare(settings: AgentSettings) -> MainLoop:
     logs.configure(settings.log_level, settings.log_format)
     os.umask(0o022)
-    return Service(settings)
+    return MainLoop(settings)
 
 
 def _reconciler(agent: AgentContext) -> Reconciler:
     return Reconciler(agent, registry.build(agent))
 
 
-class Service:
+class MainLoop:
     """Making one checks all that can be checked without changing the host."""
 
     def __init__(self, settings: AgentSettings) -> None:
@@ -179,9 +179,9 @@ class Service:
         else:
             self._socket_problems.report("sync", None)
 
-    def _status(self) -> AgentStatus:
+    def _status(self) -> StatusFile:
         reconciler = self._reconciler
-        return AgentStatus(
+        return StatusFile(
             pid=os.getpid(),
             boot_id=self._run_files.boot_id,
             driver_loaded=reconciler.driver_loaded,
