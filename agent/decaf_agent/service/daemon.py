@@ -17,7 +17,7 @@ from decaf_agent.core.inputs import DesiredState, Inputs
 from decaf_agent.core.reconciler import STATE, Reconciler
 from decaf_agent.service import probes, sync_socket
 from decaf_agent.service.runfiles import RunFiles
-from decaf_agent.service.status import PublicSettings, StatusFile
+from decaf_agent.service.status import PublicSettings, StatusSnapshot
 from decaf_agent.service.wakeups import HAND_OVER, STOP_SIGNALS, Wakeups
 from decaf_agent.simulators import registry
 from decaf_model import __version__
@@ -179,9 +179,9 @@ class MainLoop:
         else:
             self._socket_problems.report("sync", None)
 
-    def _status(self) -> StatusFile:
+    def _status(self) -> StatusSnapshot:
         reconciler = self._reconciler
-        return StatusFile(
+        return StatusSnapshot(
             pid=os.getpid(),
             boot_id=self._run_files.boot_id,
             driver_loaded=reconciler.driver_loaded,

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 
 from decaf_agent.core.hostroot import RUN_FOLDER, HostRoot
-from decaf_agent.service.status import StatusFile
+from decaf_agent.service.status import StatusSnapshot
 from decaf_model.base import files, locks
 from decaf_model.base.errors import DecafError, describe
 from decaf_model.base.logs import log
@@ -26,10 +26,10 @@ class RunFiles:
         self.boot_id = read_clock().boot_id
         self._written = b""
 
-    def read_status(self) -> StatusFile | None:
+    def read_status(self) -> StatusSnapshot | None:
         """Return what an agent has last said in this boot, if any has."""
         try:
-            status = StatusFile.from_json(json.loads(files.read_bytes(self._status_path)))
+            status = StatusSnapshot.from_json(json.loads(files.read_bytes(self._status_path)))
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return None
         return status if status.boot_id == self.boot_id else None
@@ -51,11 +51,11 @@ class RunFiles:
                 raise DecafError(f"another node-agent serves {root}; stop it first") from None
             yield
 
-    def as_file(self, status: StatusFile) -> dict[str, bytes]:
+    def as_file(self, status: StatusSnapshot) -> dict[str, bytes]:
         """Return the status file's path, with the text that it would have."""
         return {self._status_path: json.dumps(status.to_json(), indent=1).encode() + b"\n"}
 
-    def write_status(self, status: StatusFile) -> None:
+    def write_status(self, status: StatusSnapshot) -> None:
         text = self.as_file(status)[self._status_path]
         if text != self._written or not os.path.exists(self._status_path):
             try:

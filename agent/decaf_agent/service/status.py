@@ -42,7 +42,7 @@ class PublicSettings(NamedTuple):
         )
 
 
-class StatusFile(NamedTuple):
+class StatusSnapshot(NamedTuple):
     """
     pending: for each component that is not ready though nothing is wrong, why.
     ended:   the faults and overrides that the present profile has ended.
@@ -68,7 +68,7 @@ class StatusFile(NamedTuple):
         return {"version": FORMAT_VERSION, **self._asdict(), "settings": self.settings._asdict()}
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> StatusFile:
+    def from_json(cls, record: dict[str, Any]) -> StatusSnapshot:
         """Read the status of this release or of another, which may lack some keys."""
         return cls(
             pid=record.get("pid", 0),
