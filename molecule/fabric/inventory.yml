@@ -18,4 +18,4 @@ all:
     right:
       vars: {node_agent_clique: 2}
       hosts:
-        gpu-[3:4]:
+        gpu-3:

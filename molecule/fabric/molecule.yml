@@ -1,5 +1,5 @@
 ---
-# Four gb200 hosts in two cliques, with IMEX from an archive of the lab's own.
+# Three gb200 hosts in two cliques, with IMEX from an archive of the lab's own.
 scenario:
   name: fabric
 ansible:
