@@ -14,9 +14,11 @@ pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("systemd")]
 
 @pytest.fixture
 def fleet(lab, tmp_path):
+    """Converge the host, and lose its GPU 0."""
     fleet = Fleet.in_lab(tmp_path, lab)
     fleet.first = fleet.play("site")
-    fleet.play("inject", decaf_gpu=0)
+    lost = lab.ssh("gpu-1", "sudo nvml-mock-ctl fail --gpu 0 --mode lost")
+    assert lost.returncode == 0, lost.stderr
     return fleet
 
 
