@@ -239,7 +239,8 @@ def test_what_lacks_fuse_or_is_switched_off_fails_and_says_so(fleet, shell):
     shell("sudo umount /dev/fuse")
     assert (found.count("FUSE"), code) == (2, "2")
     off = ["open-devices", "kmod", "services", "pci-control", "kmsg"]
-    fleet.play("site", node_agent_disable=off)
+    assert "Xids are not announced" in fleet.refusal("site", node_agent_disable=off)
+    fleet.play("site", node_agent_disable=off, node_agent_kernel_log="")
     assert shell(remove) == "2"
     assert shell("stat -c %Hr /dev/nvidia0; pidof nvidia-persistenced") == "195"
     gone = "/dev/kmsg /usr/local/bin/rmmod /usr/local/lib/systemd"
