@@ -171,6 +171,9 @@ releases:
       - Before going back to 0.2.0, remove faults of your own and those with ``--cure`` or ``--text``,
         and run ``systemctl stop node-agent``. That release cannot read them, and takes the new PCI links
         for real GPUs.
+      - Among the probes' ``components``, read ``commands`` in place of ``imex-status``.
+      - A wrong name in ``node_agent_disable`` is refused as the agent starts, and the rollout is then
+        rolled back.
       - An agent that manages containerd from a container needs the right to mount.
       - With ``node_agent_follow_allocations``, a stand-in job that loops around ``sleep`` outlives a
         fault. Use ``sleep infinity``.
@@ -213,8 +216,9 @@ releases:
       - An Xid can be alerted until the deadline, however short its fault was.
       - The other GPUs' alerts are no false alarms when a busy GPU falls off the bus, or one stalls. Nor
         are those that a repair raises.
-      - Healing a whole node is no repair, and a pinned reading justifies no reboot. A failed reset of
-        a lost or hung GPU is a refused step.
+      - Healing a whole node is no repair, and a pinned reading justifies no reboot.
+      - A failed reset of a lost or hung GPU is a refused step. So is a failed ``drain -r``, PCI removal,
+        bind or module load.
       - An empty scorecard or baseline is an error, and so is a baseline with none of the drill's faults.
       - A drill in which nothing fired scores 0%.
       - The journal keeps a million records, and only the time that is scored must be complete.
@@ -272,6 +276,8 @@ releases:
         and ``topo -C`` works.
       - '``nvidia-persistenced`` and ``nv-fabricmanager`` do not start on ``--help`` or an unknown option.
         ``modprobe -r -D`` unloads nothing.'
+      - '``modinfo -0`` prints its separators. A bug in a host command is reported as one, with exit code
+        70.'
       - '``t4``, ``a10g`` and ``l40s`` have a link of x16. ``a10g``, ``l4`` and ``rtx-pro-6000`` run at
         their link''s highest generation.'
       - '``profile import`` keeps a GPU''s fabric status, and fails on health values and MIG instances
@@ -298,5 +304,7 @@ releases:
       - '``inject`` takes a fault''s options as variables, such as ``decaf_for``, ``decaf_after`` and
         ``decaf_link``.'
       - The state file is stored by key, as version 2. Those of earlier releases are migrated when read.
+      - '``site`` costs less, most of all with pipelining, and the payload is 2.3 MB in place of 5.8.'
+      - '``lsmod``, ``modinfo`` and dry runs do not wait for the writers'' lock.'
       - '``fault list`` and completion are in alphabetical order.'
       - '``decaf_own_variables`` lists variables of yours that look like Decaf''s.'

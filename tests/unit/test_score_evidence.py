@@ -136,6 +136,13 @@ def test_a_host_of_the_same_name_in_another_domain(labels):
         assert detections(score(hosts, [alert("GpuBad", 7, 70, node=name)], names=names)) == "found"
 
 
+def test_a_uuid_names_the_host_unless_a_label_names_one_outside_the_drill():
+    hosts = {"gpu-1": journal(ECC), "gpu-2": journal([], number=2)}
+    for node, detection in (("gpu-2", "found"), ("gpu-3", "missed")):
+        alerts = [alert("GpuBad", 7, 70, node=node, UUID="GPU-a1-3")]
+        assert detections(score(hosts, alerts, names={"gpu-3": []})) == detection
+
+
 def test_two_domains_for_a_host_that_has_none_are_refused():
     alerts = [alert("GpuBad", 7, 70, node=f"gpu-1.{site}.example") for site in ("lab", "prod")]
     with pytest.raises(DecafError, match="either could be gpu-1"):

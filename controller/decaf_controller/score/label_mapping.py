@@ -45,6 +45,7 @@ class LabelMapping:
         _check_hosts("hosts", card.hosts.values(), aliases)
         _check_hosts("clock_offsets", card.clock_offsets, aliases)
         self._host_names = HostNames(aliases, card.hosts)
+        self._drill_hosts = truth.gpus.keys()
         self._indexes: dict[tuple[str, GpuName], int] = {}
         for host, gpus in truth.gpus.items():
             for gpu in gpus:
@@ -75,12 +76,15 @@ class LabelMapping:
         values = [labels[label] for label in HOST_LABELS if label in labels]
         if any(map(self._host_names.is_namesake, values)):
             return None
+        hosts = [self._host_names.find(value) for value in values]
+        labelled = next(filter(None, hosts), None)
+        if labelled and labelled not in self._drill_hosts:
+            return labelled  # Its GPUs are not known, and a profile can give two hosts one UUID.
         for names in named.gpus:
             host = self._by_uuid.get(names[0])
             if host:
                 return host
-        hosts = [self._host_names.find(value) for value in values]
-        return next(filter(None, hosts), None)
+        return labelled
 
 
 def _check_hosts(key: str, hosts: Collection[str], inventory: Collection[str]) -> None:
