@@ -70,19 +70,19 @@ def _commands(command: click.Command = ctl, *path: str) -> Iterator[Row]:
         ctl.load_all()
         yield "Command", "Effect"
     if isinstance(command, click.Group):
-        for name, inner in command.commands.items():
+        for name, inner in sorted(command.commands.items()):  # They load in any order.
             yield from _commands(inner, *path, name)
     else:
-        own = [_usage(x) for x in command.params if x.name not in COMMON_FLAGS]
-        yield f"`{' '.join((*path, *own))}`", " ".join((command.help or "").split())
+        names = [_usage(param) for param in command.params if param.name not in COMMON_FLAGS]
+        yield f"`{' '.join((*path, *names))}`", " ".join((command.help or "").split())
 
 
 def _modules() -> Iterator[Row]:
     yield "Module", "Does", "Options, beside `gpu` and `state`"
     for name in yaml.safe_load((REPO / "meta/runtime.yml").read_text())["action_groups"]["node"]:
         about = yaml.safe_load((REPO / f"plugins/modules/{name}.py").read_text().split('"""')[1])
-        own = [x for x in about.get("options", ()) if x not in ("gpu", "state")]
-        options = ", ".join(f"`{option}`" for option in own)
+        names = [option for option in about.get("options", ()) if option not in ("gpu", "state")]
+        options = ", ".join(f"`{option}`" for option in names)
         yield f"`{name}`", about["short_description"], options
 
 
