@@ -169,7 +169,7 @@ def test_a_node_without_a_relay_is_not_missed(fabric):
 
 
 def test_the_relay_survives_garbage_replays_and_idle_connections(fabric):
-    first, dice = fabric.start(0), random.Random(1)
+    first, rng = fabric.start(0), random.Random(1)
 
     def is_refused(make):
         with socket.create_connection(("127.0.0.1", fabric.ports[0]), timeout=30) as peer:
@@ -182,7 +182,7 @@ def test_the_relay_survives_garbage_replays_and_idle_connections(fabric):
     hello, port = {"hello": "n1"}, {"guid": 1, "lanes": 99}
     assert not is_refused(lambda stream: stream.frame(hello) + stream.frame({}))
     for make in (
-        *[lambda _: dice.randbytes(dice.randrange(40, 5000))] * 20,
+        *[lambda _: rng.randbytes(rng.randrange(40, 5000))] * 20,
         lambda _: b"\xff" * 4,
         lambda _: frames.Stream(SECRET.encode(), bytes(32), "n0").frame(hello),
         lambda stream: stream.frame({"hello": "stranger"}),

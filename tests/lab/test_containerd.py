@@ -47,7 +47,7 @@ def test_containerd_restarts_only_on_a_change(fleet, shell):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [
         (f"echo [plugins >>{CONFIG}", "not valid TOML"),
         (f"echo [plugins.nonsense] >>{CONFIG}", "config dump` failed"),
@@ -74,9 +74,9 @@ def test_containerd_restarts_only_on_a_change(fleet, shell):
     ],
     ids=["not-toml", "refused", "overridden", "no-restart", "other-file", "full-disk"],
 )
-def test_a_failure_is_named_and_leaves_the_host_working(fleet, shell, spoil, message):
+def test_a_failure_is_named_and_leaves_the_host_working(fleet, shell, corrupt, message):
     fleet.play("site", decaf_containerd=False)
-    assert shell(f"sudo sh <<'END'\n{spoil}\nEND") == ""
+    assert shell(f"sudo sh <<'END'\n{corrupt}\nEND") == ""
     before = shell(STATE)
     assert message in fleet.refusal("site", decaf_containerd=True)
     assert shell(STATE) == before

@@ -128,7 +128,8 @@ def test_a_daemon_that_loses_the_agent_as_it_starts_holds_up_no_later_start(flee
         eventually(lambda: shell(f"systemctl show -P ControlPID {unit}") == "0")
         assert shell(f"systemctl is-active {unit}") == "active"
     finally:
-        shell(f"sudo rm -r {drop_in}; sudo systemctl kill -s CONT {unit}")
+        shell(f"sudo rm -r {drop_in}; sudo systemctl daemon-reload")
+        shell(f"sudo systemctl kill -s CONT {unit}")
     eventually(lambda: shell(f"systemctl is-active {unit}") == "inactive")
     assert fleet.changes("site") == {"gpu-1"}
     assert shell(f"systemctl show -P MainPID {unit}") == shell(f"cat {pid_file}")
@@ -173,18 +174,18 @@ def test_mounts_never_stack_and_go_after_a_crash(fleet, shell):
     assert shell(f"{mounts}; ls -d /dev/nvidia* /run/decaf /run/cdi 2>/dev/null") == ""
 
 
-def test_the_doctor_finds_each_harm_and_its_advice_mends_it(fleet, shell):
-    lock = "/run/staging.lock"  # Held, so that the agent does not mend a harm before it is seen.
+def test_the_doctor_finds_each_defect_and_its_advice_mends_it(fleet, shell):
+    lock = "/run/staging.lock"  # Held, so that the agent does not mend a defect before it is seen.
     fleet.play("site", node_agent_flags={"staging-lock-path": lock})
-    for harm, said in {
+    for defect, said in {
         "rm /usr/lib/*/libnvidia-ml*; mv /etc/ld.so.conf.d/decaf.conf /; ldconfig; mv /decaf.conf /etc/ld.so.conf.d": "cache",
         "umount -l /proc/driver": "/proc/driver is not covered",
         "rm /dev/nvidia1": "/dev/nvidia1 is missing",
         "systemctl disable node-agent": "will not start at boot",
         "systemctl stop node-agent": "is not running",
     }.items():
-        hold = "" if harm.startswith("systemctl") else f"flock {lock}"  # A stop takes it too.
-        found = shell(f"sudo {hold} sh -c '{harm}; sudo -u $SUDO_USER nvml-mock-ctl doctor'")
+        hold = "" if defect.startswith("systemctl") else f"flock {lock}"  # A stop takes it too.
+        found = shell(f"sudo {hold} sh -c '{defect}; sudo -u $SUDO_USER nvml-mock-ctl doctor'")
         advice = re.search(rf"{said}\n *-> run `(.*?)`", found)
         assert advice, found
         shell(f"sudo {advice[1]}")
@@ -198,8 +199,8 @@ def test_podman_needs_no_toolkit(fleet, shell):
     script = (REPO / "molecule/shared/files/make-image.sh").read_text()
     shell(f"sudo systemctl start containerd; sudo sh <<'END'\n{script}\nEND")
     run = "sudo podman run --rm --network=none --pids-limit=0 --device nvidia.com/gpu=1 localhost/tiny:1"
-    uuid = shell("nvidia-smi -i 1 --query-gpu=uuid --format=noheader")
-    assert shell(f"{run} nvidia-smi --query-gpu=index,uuid --format=noheader") == f"0, {uuid}"
+    uuid = shell("nvidia-smi -i 1 --query-gpu=uuid --format=csv,noheader")
+    assert shell(f"{run} nvidia-smi --query-gpu=index,uuid --format=csv,noheader") == f"0, {uuid}"
 
 
 def test_a_dead_agent_leaves_nothing_hanging(fleet, shell):

@@ -166,7 +166,7 @@ class Services(Simulator):
                 has_changed = True
         for unit in new_units:
             if not os.path.lexists(f"/etc/systemd/system/{unit}.service"):  # Else it is masked.
-                self._systemctl("enable", "--no-reload", f"{unit}.service")
+                self._systemctl("enable", "--no-reload", f"{unit}.service", seconds=60)
         if has_changed:
             self._systemctl("daemon-reload", seconds=60)
         return new_units
