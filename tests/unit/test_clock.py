@@ -23,7 +23,12 @@ def node_with(*changes):
     resolved = resolve(profile.load("h100", ignore), HostFacts.from_environment({}, 2), "h100")
     batch = Batch.read(document.wrap(list(changes)))
     node = batch.apply(Node("node-a", Profile(resolved)), START, Actor(1, 0, "test"), ignore)
-    return timing.advance(node, START)
+    return published(timing.advance(node, START))
+
+
+def published(node):
+    """Return the node with its records numbered, as a publish leaves it."""
+    return node._replace(journal_state=node.journal_state.numbered(0))
 
 
 def test_a_month_of_timers_is_played_without_waiting():
@@ -35,10 +40,10 @@ def test_a_month_of_timers_is_played_without_waiting():
     now = START
     while now.wall + timing.seconds_to_next(node, now) < START.wall + 31 * DAY:
         now = now.after(timing.seconds_to_next(node, now))
-        node = timing.advance(node, now)
+        node = published(timing.advance(node, now))
 
     records = [
-        (record.what.gpu, record.event, record.time) for record in node.journal_state.pending
+        (record.what.gpu, record.event, record.time) for record in node.journal_state.unflushed
     ]
     assert Counter(event for gpu, event, _ in records if gpu == 0) == {
         "injected": 31,
@@ -57,4 +62,5 @@ def test_a_campaigns_timer_keeps_its_date_across_a_reboot():
         {"command": "fault", "gpu": 0, "name": "overheat", "after": "9d", "campaign": "drill"}
     )
     rebooted = Now(START.wall + 2 * DAY, 5.0, "second boot", 5 * 10**9)
-    assert timing.seconds_to_next(recovery.restarted(node, rebooted), rebooted) == 7 * DAY
+    node = published(recovery.restarted(node, rebooted))
+    assert timing.seconds_to_next(node, rebooted) == 7 * DAY
