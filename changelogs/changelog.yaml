@@ -185,8 +185,8 @@ releases:
       - Give each flag of ``nvml-mock-ctl`` and ``node-agent`` one value, except those that take a list.
       - Send Xids 144 to 150 on a Blackwell profile, and 74 on one with NVLink. Leave ``--source`` off
         ``sram-ecc --type correctable``.
-      - Correct any nvidia-smi line that is now refused. NVIDIA's refuses it too, or ignores a part of
-        it.
+      - Correct any nvidia-smi line that is now refused, such as ``--format=noheader`` without ``csv``.
+        NVIDIA's refuses it too, or ignores a part of it.
       - For the former link of ``t4``, ``a10g`` or ``l40s``, set ``device_defaults.pcie.current_link_width``
         to 8. In a profile that is wired that way, set ``pcie.max_link_width`` too, or the schedulers'
         health checks grade it ``PreSeparate``.
