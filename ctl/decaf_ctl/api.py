@@ -196,8 +196,8 @@ class GpuNode:
         return gpus
 
     def history(self) -> list[Episode]:
-        _, episodes, is_complete = self._node.history()
-        if not is_complete:
+        _, recorded = self._node.history()
+        if recorded.missing_until:
             _warn("the journal lacks some records")
         return [
             Episode(
@@ -209,7 +209,7 @@ class GpuNode:
                 end=_time(episode.end),
                 cure=episode.what.cure,
             )
-            for episode in episodes
+            for episode in recorded.episodes
         ]
 
     def kernel_log(self) -> list[str]:

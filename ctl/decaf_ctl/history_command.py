@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 
 import click
@@ -18,7 +17,6 @@ from decaf_model.base.tree import Tree
 from decaf_model.journal import JournalEpisode
 from decaf_model.node.definition import INSTANCE_KEYS, Fault
 from decaf_model.node.profile import Profile
-from decaf_model.store import read_clock
 
 STEP_COLUMNS = ("time", "step", "gpu", "target", "command", "pid", "uid", "refused")
 
@@ -36,12 +34,7 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
     """Show what was injected and cleared on this node, and what was done to its driver."""
     cutoff = "" if since is None else _cutoff(since)
     folder = session.node()
-    node = folder.store.published()
-    if not node and not os.path.exists(folder.store.journal.path):
-        node = folder.current()
-    recorded = folder.store.journal.history(
-        node.journal_state if node else None, read_clock(), session.warn, cutoff
-    )
+    node, recorded = folder.history(cutoff)
     episodes = [item for item in recorded.episodes if campaign in (None, item.what.campaign)]
     definitions = {**(node.overrides.definitions if node else {}), **recorded.definitions}
     episodes = [_with_digest(episode, definitions) for episode in episodes]

@@ -16,7 +16,7 @@ from decaf_model.base.tree import Tree
 from decaf_model.changes import settings
 from decaf_model.changes.batch import Batch
 from decaf_model.changes.edit import find_indexes
-from decaf_model.journal import JournalEpisode
+from decaf_model.journal import History
 from decaf_model.node.fault import RESET
 from decaf_model.node.node import Node
 from decaf_model.node.records import Step
@@ -127,13 +127,15 @@ class NodeFolder:
         """Return the node as its files have it. This takes no lock, so anyone may look."""
         return self.store.read_overrides(self._with_profile(self.store.published()))
 
-    def history(self) -> tuple[Node | None, list[JournalEpisode], bool]:
-        """Return the node, its faults, and whether those are all, even if the agent is stopped."""
+    def history(self, since: str = "") -> tuple[Node | None, History]:
+        """Return the node and its journal from an instant on, even if the agent is stopped."""
         node = self.store.published()
         if not node and not os.path.exists(self.store.journal.path):
             node = self._with_profile(None)
         journal_state = node.journal_state if node else None
-        return node, *self.store.journal.episodes(journal_state, store.read_clock(), self._warn)
+        return node, self.store.journal.history(
+            journal_state, store.read_clock(), self._warn, since
+        )
 
     def update(
         self, step: Callable[[Node], Node], *, dry_run: bool = False, afresh: bool = False

@@ -218,9 +218,6 @@ class Edit:
             return self.draft.in_profile(path)
         return [self.profile.gpus[self.target].under(self.draft.shared).value(path)]
 
-    def each_gpu(self) -> list[Edit]:
-        return [Edit(self.draft, index) for index in self.indexes]
-
     def overriding(self, *paths: str) -> list[Edit]:
         """Return, for `all`, an editor for each GPU whose layer has the block of one of these."""
         if self.target != ALL:

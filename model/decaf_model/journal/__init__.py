@@ -101,12 +101,6 @@ class Journal:
             definitions_in(records),
         )
 
-    def episodes(
-        self, journal_state: JournalState | None, now: Now, warn: Warn
-    ) -> tuple[list[JournalEpisode], bool]:
-        history = self.history(journal_state, now, warn)
-        return history.episodes, not history.missing_until
-
     def sent(self, journal_state: JournalState) -> list[Injection]:
         """Return the bare Xids that have an id, as far back as the journal goes."""
         records: list[JournalRecord | None] = list(journal_state.unflushed)
