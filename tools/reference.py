@@ -21,8 +21,7 @@ from decaf_controller.score.scorecard import SCORECARD
 from decaf_model.base import native
 from decaf_model.base.kinds import Float, Int, Kind
 from decaf_model.base.schema import Block, Field, List
-from decaf_model.faults import entries, needs, option_format, templates
-from decaf_model.faults import format as fault_format
+from decaf_model.faults import definition_keys, entries, needs, option_format, templates
 from decaf_model.spec import agent_settings, fields, formats
 from decaf_model.spec.infiniband.fabric import FABRIC
 from tables import GENERATED
@@ -94,7 +93,7 @@ def _fields_page() -> str:
 
 def _fault_sections() -> list[str]:
     """Return the keys of a fault's definition, with each block that recurs in it given once."""
-    recurring = {field.path for field in (*fault_format.EFFECTS, *fault_format.OWN_EFFECTS)}
+    recurring = {field.path for field in (*definition_keys.EFFECTS, *definition_keys.OWN_EFFECTS)}
 
     def own_rows(block: Block) -> list[str]:
         rows = []
@@ -105,17 +104,19 @@ def _fault_sections() -> list[str]:
                 rows += _rows([field])
         return rows
 
-    peers_row = next(_rows([fault_format.DEFINITION.keys["peers"]]))
-    own_effects = [field for field in fault_format.OWN_EFFECTS if field.path != "peers"]
+    peers_row = next(_rows([definition_keys.DEFINITION.keys["peers"]]))
+    own_effects = [field for field in definition_keys.OWN_EFFECTS if field.path != "peers"]
     sections = {
-        "## Fault definition": own_rows(fault_format.DEFINITION),
-        "### Effects, in a definition, a stage, a variant and `peers`": _rows(fault_format.EFFECTS),
+        "## Fault definition": own_rows(definition_keys.DEFINITION),
+        "### Effects, in a definition, a stage, a variant and `peers`": _rows(
+            definition_keys.EFFECTS
+        ),
         "### Further effects, in all but `peers`": [*_rows(own_effects), peers_row],
-        "### A scaled or optional reading": _rows(fault_format.READING_KEYS),
+        "### A scaled or optional reading": _rows(definition_keys.READING_KEYS),
         "### One entry of `options`": _rows(option_format.OPTION.fields),
-        "### One entry of `stages`": own_rows(fault_format.STAGE),
-        "### One entry of `variants`": own_rows(fault_format.VARIANT),
-        "### `peers`": own_rows(fault_format.PEERS),
+        "### One entry of `stages`": own_rows(definition_keys.STAGE),
+        "### One entry of `variants`": own_rows(definition_keys.VARIANT),
+        "### `peers`": own_rows(definition_keys.PEERS),
     }
     lines = []
     for title, rows in sections.items():
@@ -208,7 +209,7 @@ def pages() -> dict[Path, str]:
         texts[proto.with_suffix(".json")] = _descriptor(proto)
     blocks = {
         "profile": formats.PROFILE,
-        "fault": fault_format.DEFINITION,
+        "fault": definition_keys.DEFINITION,
         "overrides": entries.OVERRIDES,
         "topology": formats.TOPOLOGY,
         "campaign": CAMPAIGN,
@@ -216,7 +217,7 @@ def pages() -> dict[Path, str]:
     }
     for name, block in blocks.items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **block.schema()}
-        if block is fault_format.DEFINITION:
+        if block is definition_keys.DEFINITION:
             schema = _with_options(schema)
         texts[DOCS / f"schemas/{name}.json"] = json.dumps(schema, separators=(",", ":")) + "\n"
     return texts

@@ -1,4 +1,4 @@
-"""A fault's definition, as typed values. faults/format.py has the keys that users write."""
+"""A fault's definition, as typed values. faults/definition_keys.py has what users write."""
 
 from __future__ import annotations
 
