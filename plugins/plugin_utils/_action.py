@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
 
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
@@ -15,18 +14,11 @@ from ._source import make_importable
 
 make_importable()
 
-from decaf_model.base.errors import DecafError, explain
+from decaf_model.base.errors import DecafError, explain, some_of
 
 __all__ = ["Action", "Result", "some_of"]
 
-MOST_NAMED = 20
 PLAIN_CONNECTIONS = ("ansible.plugins.connection.ssh", "ansible.plugins.connection.local")
-
-
-def some_of(hosts: Collection[str]) -> str:
-    """Return the first few names of a list that may be long."""
-    more = f" and {len(hosts) - MOST_NAMED:,} more" if len(hosts) > MOST_NAMED else ""
-    return ", ".join(sorted(hosts)[:MOST_NAMED]) + more
 
 
 class Action(ActionBase):

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from decaf_controller.score import results
-from decaf_controller.score.ground_truth import some
 from decaf_controller.score.results import Check, Cost, FaultTotals, Score, Times
-from decaf_model.base.errors import one_line
+from decaf_model.base.errors import one_line, some_of
 from decaf_model.base.tables import table
 from decaf_model.node.fault import ALL, Target
 
@@ -86,7 +85,7 @@ def mistakes(score: Score) -> dict[str, list[str]]:
             by_kind[_HEALTHY].append(f"{outage.host} ({outage.reason or 'no reason given'})")
     if score.summary.jobs:
         started = [job for job in score.jobs if job.broken_on]
-        by_kind[_ON_BROKEN] = [f"{job.name} on {some(job.broken_on)}" for job in started]
+        by_kind[_ON_BROKEN] = [f"{job.name} on {some_of(job.broken_on)}" for job in started]
     return by_kind
 
 

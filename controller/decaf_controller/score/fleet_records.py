@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from decaf_controller.score.alerts import OPEN
-from decaf_controller.score.ground_truth import GroundTruth, some
+from decaf_controller.score.ground_truth import GroundTruth
 from decaf_controller.score.host_labels import HostNames
 from decaf_controller.score.records import JobRun, Outage, Reading
 from decaf_controller.score.scorecard import Scorecard
 from decaf_model.base.durations import format_instant
-from decaf_model.base.errors import DecafError
+from decaf_model.base.errors import DecafError, some_of
 
 # Some of Slurm's records have no fraction, and a busy slurmctld logs a start after it has set it.
 SAME_START_SECONDS = 5
@@ -91,7 +91,7 @@ def combine(
     jobs = _jobs(of_jobs, truth, hosts) if of_jobs else None
     if hosts.unknown and not card.ignores_other_hosts:
         raise DecafError(
-            f"the scheduler's records name {some(hosts.unknown)}, which the inventory lacks;"
+            f"the scheduler's records name {some_of(hosts.unknown)}, which the inventory lacks;"
             " in a scorecard, give hosts or ignore_other_hosts"
         )
     return FleetRecords(outages, jobs)
@@ -103,8 +103,7 @@ class _Hosts:
     def __init__(
         self, truth: GroundTruth, names: Mapping[str, Collection[str]], card: Scorecard
     ) -> None:
-        aliases = {host: names.get(host, ()) for host in (*truth.gpus, *names)}
-        self._names = HostNames(aliases, card.hosts)
+        self._names = HostNames(names, card.hosts)
         self._in_drill = truth.gpus
         self.unknown: set[str] = set()
 

@@ -16,7 +16,8 @@ from decaf_controller.score.ground_truth import GroundTruth
 from decaf_controller.score.records import COMPLETED, FAILED
 from decaf_controller.score.results import Cost, GpuHours, Job
 from decaf_controller.score.scorecard import Scorecard
-from decaf_controller.score.work import CORRUPT, UNSAVED, Work
+from decaf_controller.score.work import Work
+from decaf_model.journal.work import CORRUPT, UNSAVED
 
 # The parts that jobs take, then the states of a host, as positions in a list of counts.
 USEFUL, UNDETECTED, HUNG, SLOWED, REDONE, BROKEN, OUT, REPAIRED = range(8)

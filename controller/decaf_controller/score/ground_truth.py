@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from decaf_controller.score import cycle_collector, fault_kinds
@@ -18,7 +18,7 @@ from decaf_model.base.durations import (
     parse_duration,
     parse_instant,
 )
-from decaf_model.base.errors import DecafError, nearest
+from decaf_model.base.errors import DecafError, nearest, some_of
 from decaf_model.base.kinds import Reader
 from decaf_model.base.tree import Tree, flatten
 from decaf_model.faults import format
@@ -27,7 +27,6 @@ from decaf_model.node.definition import Fault
 from decaf_model.node.fault import BARE_XID, LADDER, NO_STEP, REBOOT, RESET, Target, greatest
 from decaf_model.spec.fields import VOLATILE
 
-MOST_NAMED = 5
 _VOLATILE_PATHS = frozenset(field.path for field in VOLATILE)
 
 
@@ -158,12 +157,6 @@ def clock_offset(theirs: float, asked: float, answered: float) -> float:
     return 0 if asked - 0.001 <= theirs <= answered + 0.001 else round(theirs - answered, 3)
 
 
-def some(names: Collection[str]) -> str:
-    """Return the first few names, and how many more there are."""
-    listed = ", ".join(sorted(names)[:MOST_NAMED])
-    return f"{listed} and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else listed
-
-
 def parse_since(text: str, now: float) -> float:
     """Return an instant, or the time a duration before `now`, in seconds since 1970."""
     if ":" in text:
@@ -238,7 +231,7 @@ def _check_all_answered(journals: Mapping[str, Tree]) -> None:
     silent = [host for host, journal in journals.items() if "faults" not in journal]
     if silent:
         cause = journals[min(silent)].get("msg", "no answer")
-        raise DecafError(f"no journal from {some(silent)}: {cause}; or leave out with --limit")
+        raise DecafError(f"no journal from {some_of(silent)}: {cause}; or leave out with --limit")
 
 
 def _check_complete(journals: Mapping[str, Tree], offsets: dict[str, float], start: float) -> None:
@@ -256,7 +249,7 @@ def _check_complete(journals: Mapping[str, Tree], offsets: dict[str, float], sta
         last_gap = instant(max(partial.values()))
         fix = f"set decaf_report_since to a time after {last_gap}" if last_gap else "run site"
         raise DecafError(
-            f"the journal lacks records on {some(partial)}, so a score would be wrong;"
+            f"the journal lacks records on {some_of(partial)}, so a score would be wrong;"
             f" {fix}, or leave out with --limit"
         )
 

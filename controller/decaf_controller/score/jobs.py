@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
 from decaf_controller.score.alerts import OPEN
@@ -11,7 +10,7 @@ from decaf_controller.score.ground_truth import GroundTruth
 from decaf_controller.score.records import COMPLETED, FAILED, RUNNING, JobRun
 from decaf_controller.score.results import Job
 from decaf_controller.score.scorecard import Scorecard
-from decaf_controller.score.work import Work
+from decaf_controller.score.work import Work, WorkByHost
 
 KILL_WAIT_SECONDS = 30  # A process may outlive its job by Slurm's KillWait.
 
@@ -20,11 +19,12 @@ def gather(
     runs: Sequence[JobRun], truth: GroundTruth, breakage: Breakage, card: Scorecard
 ) -> list[Job]:
     """Return the jobs by their start. One that only ran tests is no job."""
-    work = _WorkByHost(truth.work, card.tolerance)
+    work = WorkByHost(truth.work)
     jobs = []
     claimed: set[int] = set()
     for run in runs:
-        processes = [process for process in work.during(run) if id(process) not in claimed]
+        started = _processes_of(run, work, card.tolerance)
+        processes = [process for process in started if id(process) not in claimed]
         claimed.update(map(id, processes))
         ranks = [process for process in processes if not process.is_test]
         if ranks or not processes:
@@ -66,29 +66,12 @@ def _broken_hosts(job: Job, breakage: Breakage) -> tuple[str, ...]:
     return tuple(sorted(broken))
 
 
-class _WorkByHost:
-    def __init__(self, work: Sequence[Work], tolerance: float) -> None:
-        """`work` is in the order of its starts."""
-        self._tolerance = tolerance
-        self._work: dict[str, list[Work]] = {}
-        self._starts: dict[str, list[float]] = {}
-        for process in work:
-            self._work.setdefault(process.host, []).append(process)
-            self._starts.setdefault(process.host, []).append(process.start)
-
-    def during(self, run: JobRun) -> Iterator[Work]:
-        """Yield the processes that a run started: those that name it, or name no job."""
-        names = (None, run.job, run.job.rpartition("/")[2])
-        for host in run.nodes:
-            starts = self._starts.get(host)
-            if not starts:
-                continue
-            first = bisect_left(starts, run.start - self._tolerance)
-            last = bisect_right(starts, run.end + self._tolerance)
-            for process in self._work[host][first:last]:
-                # A requeued job keeps its name, so one that goes on is of the next run.
-                latest_end = run.end + (
-                    KILL_WAIT_SECONDS if process.start < run.end else self._tolerance
-                )
-                if process.job in names and process.end <= latest_end:
-                    yield process
+def _processes_of(run: JobRun, work: WorkByHost, tolerance: float) -> Iterator[Work]:
+    """Yield the processes that a run started: those that name it, or name no job."""
+    names = (None, run.job, run.job.rpartition("/")[2])
+    for host in run.nodes:
+        for process in work.started_between(host, run.start - tolerance, run.end + tolerance):
+            # A requeued job keeps its name, so one that goes on is of the next run.
+            latest_end = run.end + (KILL_WAIT_SECONDS if process.start < run.end else tolerance)
+            if process.job in names and process.end <= latest_end:
+                yield process

@@ -41,10 +41,9 @@ class LabelMapping:
     def __init__(
         self, truth: GroundTruth, names: Mapping[str, Collection[str]], card: Scorecard
     ) -> None:
-        aliases = {host: names.get(host, ()) for host in (*truth.gpus, *names)}
-        _check_hosts("hosts", card.hosts.values(), aliases)
-        _check_hosts("clock_offsets", card.clock_offsets, aliases)
-        self._host_names = HostNames(aliases, card.hosts)
+        _check_hosts("hosts", card.hosts.values(), names)
+        _check_hosts("clock_offsets", card.clock_offsets, names)
+        self._host_names = HostNames(names, card.hosts)
         self._drill_hosts = truth.gpus.keys()
         self._indexes: dict[tuple[str, GpuName], int] = {}
         for host, gpus in truth.gpus.items():

@@ -44,12 +44,13 @@ def score(
     earlier: Summary | None = None,
 ) -> Score:
     """Score a drill. `names` has the inventory's hosts with their other names."""
+    names = {**dict.fromkeys(truth.gpus, ()), **(names or {})}
     limit = fleet_records.known_until(readings, truth, card)
-    records = fleet_records.combine(readings, truth, names or {}, card)
+    records = fleet_records.combine(readings, truth, names, card)
     truth = truth.until(limit.until)
     has_alerts = any(reading.alerts is not None for reading in readings)
     alerts = [alert for reading in readings for alert in reading.alerts or ()]
-    mapped, left_out = label_mapping.map_alerts(alerts, truth, names or {}, card)
+    mapped, left_out = label_mapping.map_alerts(alerts, truth, names, card)
 
     detections = DetectionGrader(truth, mapped, card)
     repairs = RepairGrader(truth, card)

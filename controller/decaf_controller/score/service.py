@@ -32,7 +32,7 @@ from decaf_controller.score.results import (
     Service,
 )
 from decaf_controller.score.scorecard import Scorecard
-from decaf_controller.score.work import Work
+from decaf_controller.score.work import Work, WorkByHost
 from decaf_model.node.fault import ALL, REPLACEMENT, Target
 
 ROUNDING_SECONDS = 1  # A source may have cut the fraction off the time of a resume.
@@ -58,12 +58,7 @@ class ServiceGrader:
         for host, host_outages in outages.items():
             self._drains[host] = [item for item in host_outages if item.drained_at is not None]
             self._drain_ends[host] = [outage.end for outage in self._drains[host]]
-        self._tests: dict[str, list[Work]] = {}
-        self._test_starts: dict[str, list[float]] = {}
-        for test in truth.work:
-            if test.is_test:
-                self._tests.setdefault(test.host, []).append(test)
-                self._test_starts.setdefault(test.host, []).append(test.start)
+        self._tests = WorkByHost(process for process in truth.work if process.is_test)
         self._repair_times = repairs.times_by_host()
         self._next_alike = _next_alike(truth.episodes)
         self.first_drains = {episode: self._first_drain(episode) for episode in truth.episodes}
@@ -153,12 +148,9 @@ class ServiceGrader:
         repair_times = self._repair_times.get(drain.host, [])
         taken = bisect_right(repair_times, drain.end)
         since = max(drain.start, repair_times[taken - 1]) if taken else drain.start
-        starts = self._test_starts.get(drain.host, [])
-        during = slice(
-            bisect_left(starts, since), bisect_right(starts, drain.end + ROUNDING_SECONDS)
-        )
-        for test in self._tests.get(drain.host, [])[during]:
-            if test.end <= drain.end + ROUNDING_SECONDS and _reaches(test, episode):
+        until = drain.end + ROUNDING_SECONDS
+        for test in self._tests.started_between(drain.host, since, until):
+            if test.end <= until and _reaches(test, episode):
                 return True
         return False
 

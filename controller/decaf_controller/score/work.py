@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from decaf_controller.score.alerts import OPEN
 from decaf_model.base.durations import parse_instant
 from decaf_model.base.tree import Tree
-
-KEPT, UNSAVED, CORRUPT = "kept", "unsaved", "corrupt"
-
-
-class Span(NamedTuple):
-    """Completed steps of a job. `pace` is 1 on healthy hardware."""
-
-    start: float
-    end: float
-    pace: float
-    state: str
+from decaf_model.journal.work import TEST, Span
 
 
 class Work(NamedTuple):
@@ -48,7 +40,7 @@ class Work(NamedTuple):
         return cls(
             host=host,
             program=record["program"],
-            is_test=record["kind"] == "test",
+            is_test=record["kind"] == TEST,
             gpus=tuple(record["gpus"]),
             hcas=tuple(record.get("hcas", ())),
             start=parse_instant(record["start"]) - offset,
@@ -58,3 +50,21 @@ class Work(NamedTuple):
             job=record.get("job"),
             spans=tuple(spans),
         )
+
+
+class WorkByHost:
+    """Finds a host's processes by when they started."""
+
+    def __init__(self, work: Iterable[Work]) -> None:
+        """`work` is in the order of its starts."""
+        self._work: dict[str, list[Work]] = {}
+        self._starts: dict[str, list[float]] = {}
+        for process in work:
+            self._work.setdefault(process.host, []).append(process)
+            self._starts.setdefault(process.host, []).append(process.start)
+
+    def started_between(self, host: str, earliest: float, latest: float) -> list[Work]:
+        starts = self._starts.get(host)
+        if not starts:
+            return []
+        return self._work[host][bisect_left(starts, earliest) : bisect_right(starts, latest)]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 Warn = Callable[[str], None]
+MOST_NAMED = 20
 
 
 class DecafError(Exception):
@@ -29,6 +30,12 @@ def one_line(text: str) -> str:
 
 def quote(text: str) -> str:
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
+
+
+def some_of(names: Collection[str]) -> str:
+    """Return the first names of a list that may be long, and how many more there are."""
+    listed = ", ".join(sorted(names)[:MOST_NAMED])
+    return f"{listed} and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else listed
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
