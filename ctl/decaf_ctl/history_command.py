@@ -53,6 +53,7 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
             f"the journal lacks some records up to {recorded.missing_until},"
             " as it or the disk was full, or it was damaged"
         )
+    work = WorkLog(folder.store.work_folder).history(read_clock(), session.warn, cutoff)
     answer = {
         "node": node.name if node else None,
         "gpus": [summary.identity(gpu) for gpu in node.profile.gpus] if node else [],
@@ -61,7 +62,8 @@ def history(session: Session, since: str | None, campaign: str | None) -> None:
         "missing_until": recorded.missing_until,
         "faults": faults,
         "steps": steps,
-        "work": WorkLog(folder.store.work_folder).history(read_clock(), session.warn, cutoff),
+        "work": work.entries,
+        "work_missing_until": work.missing_until,
         "definitions": {key: fault.document for key, fault in definitions.items() if key in used},
         "defined": sorted(set[str]().union(*folder.store.own_faults())),
     }

@@ -76,6 +76,11 @@ missing_until:
   returned: success
   type: str
   sample: "2027-01-30T22:10:00.000Z"
+work_missing_until:
+  description: The time up to which records of C(work) may be missing, or null.
+  returned: success
+  type: str
+  sample: "2027-01-30T22:10:00.000Z"
 definitions:
   description: The definition that each fault began with, by the digest in its C(definition).
   returned: success

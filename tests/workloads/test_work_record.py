@@ -125,9 +125,43 @@ def test_a_full_folder_loses_the_records_of_the_user_with_the_most(tmp_path, mon
     for pid, uid in enumerate([0, 0] + [1000] * 30):
         log.put(REPORT, uid, Running(pid, 1, "test"), read_clock())
     warnings = []
-    owners = [record["uid"] for record in log.history(read_clock(), warnings.append)]
+    history = log.history(read_clock(), warnings.append)
+    owners = [record["uid"] for record in history.entries]
     assert (owners.count(0), len(owners) <= 10) == (2, True)
     assert "were deleted, as a host keeps 10" in warnings[0]
+    assert log.history(read_clock(), pytest.fail, "2999-01-01T00:00:00Z").missing_until is None
+
+
+@pytest.mark.parametrize("loss", ["damaged", "deleted"])
+def test_a_drill_is_not_scored_without_the_record_of_one_of_its_jobs(node, monkeypatch, loss):
+    """Else the job that started on the broken GPU would be missing from the score."""
+
+    def score_from(since):
+        truth = ground_truth.gather(
+            {"node-a": node.do("history")}, card, time.time() + 3600, since=since
+        )
+        return scoring.score(truth, [Reading("scheduler", outages=[])], card)
+
+    monkeypatch.setattr(work, "MAX_RECORDS", 1)
+    card = scorecard.Scorecard({})
+    log = work.WorkLog(str(node.folder / "work"))
+    began = time.time() - 1
+    node.do("fault add --gpu 0 double-bit-ecc")
+    job = REPORT._replace(kind="job", start=time.time() + 60, end=time.time() + 61, exit=1)
+    log.put(job, 0, Running(1, 1, "job"), read_clock())
+    assert [item.broken_on for item in score_from(began).jobs] == [("node-a",)]
+
+    (record,) = (node.folder / "work").iterdir()
+    if loss == "damaged":
+        record.write_text("")
+    os.utime(record, (job.end, job.end))
+    if loss == "deleted":
+        log.put(REPORT, 0, Running(2, 1, "test"), read_clock())
+    with pytest.raises(DecafError, match="records of tests and jobs are lost on node-a"):
+        score_from(began)
+    assert parse_instant(node.do("history")["work_missing_until"]) == pytest.approx(
+        job.end, abs=0.01
+    )
 
 
 @given(st.randoms(use_true_random=True))

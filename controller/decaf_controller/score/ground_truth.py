@@ -235,21 +235,30 @@ def _check_all_answered(journals: Mapping[str, Tree]) -> None:
 
 
 def _check_complete(journals: Mapping[str, Tree], offsets: dict[str, float], start: float) -> None:
-    """Refuse a journal that lacks records from `start` on."""
-    gaps: dict[str, float] = {}
+    """Refuse a journal, or a record of work, that lacks records from `start` on."""
+    journal_gaps: dict[str, float] = {}
+    work_gaps: dict[str, float] = {}
     for host, journal in journals.items():
         if journal.get("read_since", 0) > start:
             raise DecafError(f"the journal of {host} was read from a later time than is scored")
         if journal.get("missing_until"):
-            gaps[host] = parse_instant(journal["missing_until"]) - offsets[host]
+            journal_gaps[host] = parse_instant(journal["missing_until"]) - offsets[host]
         elif not journal["complete"]:
-            gaps[host] = OPEN
+            journal_gaps[host] = OPEN
+        if journal.get("work_missing_until"):
+            work_gaps[host] = parse_instant(journal["work_missing_until"]) - offsets[host]
+    _refuse_gaps("the journal lacks records", journal_gaps, start)
+    _refuse_gaps("records of tests and jobs are lost", work_gaps, start)
+
+
+def _refuse_gaps(cause: str, gaps: dict[str, float], start: float) -> None:
+    """Raise an error if some host's last gap is not before `start`."""
     partial = {host: gap for host, gap in gaps.items() if gap >= start}
     if partial:
         last_gap = instant(max(partial.values()))
         fix = f"set decaf_report_since to a time after {last_gap}" if last_gap else "run site"
         raise DecafError(
-            f"the journal lacks records on {some_of(partial)}, so a score would be wrong;"
+            f"{cause} on {some_of(partial)}, so a score would be wrong;"
             f" {fix}, or leave out with --limit"
         )
 

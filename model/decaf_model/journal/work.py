@@ -107,6 +107,13 @@ def _is_span(span: Span) -> bool:
     return has_times and _is_number(span.pace, 1) and span.state in (KEPT, UNSAVED, CORRUPT)
 
 
+class WorkHistory(NamedTuple):
+    """`missing_until` is when the last process reported whose record is lost, if one is."""
+
+    entries: list[Tree]
+    missing_until: str | None
+
+
 class WorkLog:
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -127,10 +134,11 @@ class WorkLog:
         }
         files.write(path, json.dumps(stored, separators=(",", ":")).encode() + b"\n")
 
-    def history(self, now: Now, warn: Warn, since: str = "") -> list[Tree]:
+    def history(self, now: Now, warn: Warn, since: str = "") -> WorkHistory:
         """Return the work that had not ended by an instant, oldest first."""
         cutoff = parse_instant(since) if since else 0
         entries = []
+        last_gap = 0.0
         for name in self._names():
             path = os.path.join(self.folder, name)
             try:
@@ -140,17 +148,20 @@ class WorkLog:
             except (DecafError, ValueError, KeyError, TypeError) as error:
                 cause = error if isinstance(error, DecafError) else "it is damaged"
                 warn(f"{path}: this record of work is left out, as {cause}")
+                last_gap = max(last_gap, _last_change(path))
                 continue
             if not entry["end"] or parse_instant(entry["end"]) >= cutoff:
                 entries.append(entry)
-        with contextlib.suppress(FileNotFoundError):
-            pruned_until = os.stat(os.path.join(self.folder, _PRUNED_MARK)).st_mtime
-            if pruned_until >= cutoff:
-                warn(
-                    f"some records of work up to {format_instant(pruned_until)} were deleted,"
-                    f" as a host keeps {MAX_RECORDS}"
-                )
-        return sorted(entries, key=lambda entry: entry["start"])
+        # After the records, so that none can be deleted unnoticed between the two readings.
+        pruned_until = _last_change(os.path.join(self.folder, _PRUNED_MARK))
+        if pruned_until > cutoff:
+            warn(
+                f"some records of work up to {format_instant(pruned_until)} were deleted,"
+                f" as a host keeps {MAX_RECORDS}"
+            )
+        last_gap = max(last_gap, pruned_until)
+        entries.sort(key=lambda entry: entry["start"])
+        return WorkHistory(entries, format_instant(last_gap) if last_gap > cutoff else None)
 
     def _names(self) -> list[str]:
         try:
@@ -174,18 +185,24 @@ class WorkLog:
                 with contextlib.suppress(FileNotFoundError):
                     dated_paths.append((os.stat(path).st_mtime, path))
         oldest = sorted(dated_paths)[:PRUNED_AT_ONCE]
-        for _, path in oldest:
-            files.remove(path)
         if oldest:
             self._mark_pruned(oldest[-1][0])
+        for _, path in oldest:
+            files.remove(path)
 
     def _mark_pruned(self, until: float) -> None:
         path = os.path.join(self.folder, _PRUNED_MARK)
-        if os.path.exists(path):
-            until = max(until, os.stat(path).st_mtime)
-        else:
-            files.write(path, b"")
+        until = max(until, _last_change(path))
+        files.write(path, b"")
         os.utime(path, (until, until))
+
+
+def _last_change(path: str) -> float:
+    """Return when a file was last written, or 0 if there is none."""
+    try:
+        return os.stat(path).st_mtime
+    except FileNotFoundError:
+        return 0
 
 
 def _entry_of(stored: Tree, now: Now) -> Tree:
