@@ -71,6 +71,20 @@ def test_launchers_are_for_installed_tools_and_leave_a_site_s_own_alone(agent):
     ] == before
 
 
+def test_a_change_writes_only_its_own_files_and_a_reload_repairs_the_rest(agent):
+    agent.start("--ib-mode=sysfs", "--expose=infiniband")
+    adapter = agent.root / "var/lib/nvml-mock/ib/sys/class/infiniband/mlx5_0"
+    firmware = (adapter / "fw_ver").read_text()
+    (adapter / "fw_ver").unlink()
+    (agent.root / "dev/infiniband").unlink()
+    agent.node.do("fault add --hca 0 ib-port-down")
+    assert (adapter / "ports/1/state").read_text() == "1: DOWN\n"
+    assert not (adapter / "fw_ver").exists()
+    agent.process.send_signal(signal.SIGHUP)
+    eventually((agent.root / "dev/infiniband/umad0").exists)
+    assert (adapter / "fw_ver").read_text() == firmware
+
+
 def test_peers_join_drop_out_and_come_back(fabric):
     first, second = fabric.start(0), fabric.start(1)
     eventually(lambda: fabric.seen_from(0) == fabric.seen_from(1) == BOTH)

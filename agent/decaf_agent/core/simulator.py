@@ -119,15 +119,20 @@ class Simulator:
     def _converge(
         self, owned: tuple[str, ...], entries: staging.Entries, *, full_resync: bool
     ) -> None:
-        """Write the entries, unless the last pass has written the same."""
+        """Write the entries, or just those that have changed if the paths are as last time."""
         last_written = self._written.pop(owned, None)
-        if entries != last_written or full_resync:
-            try:
-                staging.converge(self.root, owned, entries)
-            except staging.NoDevicesError:
-                DEVICE_WARNING.report("dev", "no right to make device files; going on without")
-                staging.converge(self.root, owned, _without_devices(entries))
+        if full_resync or last_written is None or entries.keys() != last_written.keys():
+            self._write_entries(owned, entries)
+        elif entries != last_written:
+            self._write_entries((), staging.changed(entries, since=last_written))
         self._written[owned] = entries
+
+    def _write_entries(self, owned: tuple[str, ...], entries: staging.Entries) -> None:
+        try:
+            staging.converge(self.root, owned, entries)
+        except staging.NoDevicesError:
+            DEVICE_WARNING.report("dev", "no right to make device files; going on without")
+            staging.converge(self.root, owned, _without_devices(entries))
 
 
 def _without_devices(entries: staging.Entries) -> staging.Entries:

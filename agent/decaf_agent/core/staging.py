@@ -137,6 +137,11 @@ def attributes(folder: str, **values: object) -> dict[str, Entry]:
     }
 
 
+def changed(entries: Entries, since: Entries) -> Entries:
+    """Return the entries that differ from earlier ones, which have the same paths."""
+    return {path: entry for path, entry in entries.items() if entry != since[path]}
+
+
 def converge(root: HostRoot, owned: Sequence[str], entries: Entries) -> None:
     """Write the entries that differ, and remove all else under `owned`.
 

@@ -7,7 +7,7 @@ import glob
 import os
 from collections.abc import Collection
 
-from decaf_agent.core import mounts
+from decaf_agent.core import mounts, staging
 from decaf_agent.core.context import AgentContext, ReconcileContext
 from decaf_agent.core.covers import Binds, Covers
 from decaf_agent.core.hostroot import MOCK_ROOT, PRISTINE_ROOT, WORK, HostRoot
@@ -217,7 +217,7 @@ class RealKernelPaths(Simulator):
                     self._covers.bind(path, real)
 
     def _update(self, simulated: Entries, shown: Entries) -> None:
-        changed = {path: entry for path, entry in simulated.items() if entry != shown[path]}
+        changed = staging.changed(simulated, since=shown)
         if changed and self._mirror:
             entries = self._mirror.beside(changed)
             self._covers.write({path: entries[path] for path in changed if path in entries})

@@ -34,6 +34,7 @@ class Infiniband(Simulator):
     _node: InfinibandNode | None = None
     _hardware: HostHardware | None = None
     _host_changes = 0
+    _linked: dict[str, str] | None = None
 
     def __init__(self, agent: AgentContext) -> None:
         super().__init__(agent)
@@ -91,9 +92,8 @@ class Infiniband(Simulator):
             self.agent.wake()
         return entries
 
-    def applied(self, context: ReconcileContext) -> Entries:
-        """Return only links, so that what is Decaf's can be told from what is not."""
-        self.owns_outside = self._existing_links()
+    def _link_targets(self, context: ReconcileContext) -> dict[str, str]:
+        """Return, for each real path that should be a link, the staged path that it leads to."""
         if self.name not in self.settings.expose:
             return {}
         targets = {}
@@ -102,9 +102,14 @@ class Infiniband(Simulator):
                 targets[f"{COMMANDS_FOLDER}/{os.path.basename(path)}"] = path
             elif path.startswith(DEVICES):
                 targets[REAL_DEVICES] = DEVICES
+        return targets
+
+    def applied(self, context: ReconcileContext) -> Entries:
+        """Return only links, so that what is Decaf's can be told from what is not."""
+        self.owns_outside = self._existing_links()
         links = {}
         taken = []
-        for path, target in targets.items():
+        for path, target in self._link_targets(context).items():
             if os.path.lexists(self.root.entry(path)) and path not in self.owns_outside:
                 taken.append(path)
             else:
@@ -114,8 +119,12 @@ class Infiniband(Simulator):
         return links
 
     def apply(self, context: ReconcileContext) -> None:
-        links = self.applied(context)
-        self._converge(self.owns_outside, links, full_resync=True)
+        targets = self._link_targets(context)
+        # While a place is taken, each pass looks whether it has become free.
+        if context.full_resync or targets != self._linked or "links" in self.warnings.current:
+            links = self.applied(context)
+            self._converge(self.owns_outside, links, full_resync=True)
+            self._linked = targets
         if self._node and self._has_interfaces and context.node.driver.ib_mode != "off":
             self._show_interfaces(self._node.adapters)
         else:
