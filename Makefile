@@ -17,7 +17,8 @@ demo: build .venv/.with-demo
 # TESTS passes arguments to pytest, such as TESTS='-m "not lab"'.
 # The Go programs that the tests build run for moments, so they are not optimised.
 test: export GOFLAGS += -trimpath '-gcflags=all=-N -l -dwarf=false'
-test: export GOGC := 400
+test: export GOGC := off
+test: export GOMEMLIMIT := 1GiB
 test: export CGO_CFLAGS := -O0
 test: build .venv/.with-dev
 	pytest -n 3 --dist loadgroup --no-loadscope-reorder --durations=15 $(TESTS) </dev/null
@@ -26,10 +27,8 @@ test: build .venv/.with-dev
 check: build .venv/.with-dev
 	@$(MAKE) --no-print-directory -j2 -O lint quick-tests LINT_ONCE=1
 
-# A test that passes has its files removed at once, which is cheap while they are not yet on the disk.
 quick-tests: build .venv/.with-dev
-	DECAF_QUICK=1 DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 4 --dist loadgroup -m "not lab" \
-	    -o tmp_path_retention_policy=failed $(TESTS) </dev/null
+	DECAF_QUICK=1 DECAF_NO_DOWNLOADS=1 pytest -q -rfE -n 4 --dist loadgroup -m "not lab" $(TESTS) </dev/null
 
 # The full sizes, with a new seed unless DECAF_SEED gives one. TESTS works here too.
 stress: build .venv/.with-dev
@@ -88,9 +87,9 @@ clean:
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	"$(BIN)/pip" install --quiet --disable-pip-version-check --editable .
+	"$(BIN)/pip" install --quiet --disable-pip-version-check --no-compile --editable .
 	touch $@
 
 .venv/.with-%: .venv/.installed
-	"$(BIN)/pip" install --quiet --disable-pip-version-check --editable ".[$*]"
+	"$(BIN)/pip" install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
 	touch $@

@@ -25,12 +25,18 @@ TOOLKIT = "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-ctk@v1.20.2"
 
 
 @contextlib.contextmanager
-def cached(name):
-    """Yield the folder to fill, or None if that was done before."""
+def _locked(name):
     CACHE.mkdir(parents=True, exist_ok=True)
-    folder, done = CACHE / name, CACHE / f"{name}.done"
     with (CACHE / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
+def cached(name):
+    """Yield the folder to fill, or None if that was done before."""
+    folder, done = CACHE / name, CACHE / f"{name}.done"
+    with _locked(name):
         if done.exists():
             yield None
             return
@@ -53,29 +59,35 @@ def _mirror():
     return found[1]
 
 
+def _download_from_debian(suite, packages, folder):
+    """Put the packages' files in a folder. A suite's lists are kept, as they are slow to unpack."""
+    apt_folder = CACHE / f"apt-{suite}"
+    (apt_folder / "lists/partial").mkdir(parents=True, exist_ok=True)
+    options = {
+        "Dir::Etc::sourcelist": apt_folder / "sources.list",
+        "Dir::Etc::sourceparts": "-",
+        "Dir::State::lists": apt_folder / "lists",
+        "Dir::Cache": apt_folder,
+        "APT::Sandbox::User": "root",
+        "Acquire::Languages": "none",
+    }
+    apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in options.items())]
+    keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    with _locked(apt_folder.name):
+        source = f"deb [signed-by={keys}] {_mirror()} {suite} main contrib non-free\n"
+        (apt_folder / "sources.list").write_text(source)
+        _fetch(*apt, "update")
+        _fetch(*apt, "download", *packages.split(), cwd=folder)
+
+
 def _debian(suite, packages):
     download()
     name = f"{suite}-{packages.split()[0]}"
     with cached(name) as folder:
         if folder:
-            (folder / "apt/lists/partial").mkdir(parents=True)
-            keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
-            source = f"deb [signed-by={keys}] {_mirror()} {suite} main contrib non-free\n"
-            (folder / "apt/sources.list").write_text(source)
-            options = {
-                "Dir::Etc::sourcelist": folder / "apt/sources.list",
-                "Dir::Etc::sourceparts": "-",
-                "Dir::State::lists": folder / "apt/lists",
-                "Dir::Cache": folder / "apt",
-                "APT::Sandbox::User": "root",
-                "Acquire::Languages": "none",
-            }
-            apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in options.items())]
-            _fetch(*apt, "update")
-            _fetch(*apt, "download", *packages.split(), cwd=folder)
+            _download_from_debian(suite, packages, folder)
             for package in folder.glob("*.deb"):
                 run("dpkg-deb", "-x", package, folder / "root")
-            shutil.rmtree(folder / "apt")
     return CACHE / name
 
 
