@@ -36,7 +36,7 @@ class Parameter(NamedTuple):
     default: str
 
 
-class Settings(NamedTuple):
+class LoadParameters(NamedTuple):
     """What the kernel makes of a module's options.
 
     values:   every parameter's, as sysfs prints it.
@@ -67,7 +67,7 @@ def split_words(text: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=16)
-def read_options(module: str, options: str) -> Settings:
+def read_options(module: str, options: str) -> LoadParameters:
     """Apply options in order, so that the last one of a name wins."""
     parameters = parameters_of(module)
     values = {name: parameter.default for name, parameter in parameters.items()}
@@ -86,7 +86,7 @@ def read_options(module: str, options: str) -> Settings:
                 errors.append(printk.at_level("err", line))
         elif name not in FOR_EVERY_MODULE:
             warnings.append(f"{module}: unknown parameter '{spelling}' ignored")
-    return Settings(values, warnings, errors, error_number)
+    return LoadParameters(values, warnings, errors, error_number)
 
 
 def proc_params(options: str) -> str:

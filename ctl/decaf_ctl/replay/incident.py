@@ -28,7 +28,7 @@ _ACTIONS = {code: name for name, code in enums.RECOVERY_ACTION.codes.items() if 
 
 
 @dataclasses.dataclass
-class Episode:
+class LoggedFault:
     """One fault of the incident, with its lines. `action` is the last that an Xid 154 asked for."""
 
     entry: FaultEntry
@@ -59,12 +59,12 @@ class Match(NamedTuple):
 
 class Recognizer:
     def __init__(self, node: Node, known: Catalogue, warn: Warn) -> None:
-        self.episodes: list[Episode] = []
+        self.episodes: list[LoggedFault] = []
         self._node = node
         self._warn = warn
         self._patterns = {fault: patterns_of(fault) for fault in known.faults()}
         self._matches: dict[tuple[Signature, bool], dict[Fault, Match]] = {}
-        self._open: list[Episode] = []
+        self._open: list[LoggedFault] = []
 
     def read(self, events: Sequence[Event]) -> None:
         for position, event in enumerate(events):
@@ -141,7 +141,7 @@ class Recognizer:
                 return True
         return False
 
-    def _explains(self, episode: Episode, event: Event) -> bool:
+    def _explains(self, episode: LoggedFault, event: Event) -> bool:
         entry, told = episode.entry, self._told_by(event)
         silence = episode.silence_before(event)
         if entry.gpu != event.gpu and not entry.fault.whole_node:
@@ -287,15 +287,15 @@ class Recognizer:
             cause = self._begin(event, self._candidates(event, [event]))
         cause.action, cause.action_seconds = action, event.seconds
 
-    def _gives_peers(self, episode: Episode, event: Event, action: str) -> bool:
+    def _gives_peers(self, episode: LoggedFault, event: Event, action: str) -> bool:
         spread = episode.entry._replace(under_load=True).spread(self._node.profile)
         if not spread or action not in spread.effects.actions:
             return False
         is_recent = episode.silence_before(event) <= CONSEQUENCE_SECONDS
         return is_recent and self._reaches(episode.entry, event)
 
-    def _begin(self, event: Event, faults: Sequence[Fault]) -> Episode:
-        episode = Episode(self._entry_for(event, faults), [])
+    def _begin(self, event: Event, faults: Sequence[Fault]) -> LoggedFault:
+        episode = LoggedFault(self._entry_for(event, faults), [])
         episode.take(event)
         self.episodes.append(episode)
         self._open.append(episode)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from decaf_ctl.replay import steps, timeline
 from decaf_ctl.replay.addresses import AddressMap, plain_text
-from decaf_ctl.replay.incident import Episode, Recognizer
+from decaf_ctl.replay.incident import LoggedFault, Recognizer
 from decaf_ctl.replay.patterns import is_users
 from decaf_ctl.replay.reader import LogReader
 from decaf_ctl.replay.sample import MOST_LINES, shape_of
@@ -138,7 +138,7 @@ class Replay:
         }
 
 
-def _fault_row(episode: Episode, step: Tree) -> Tree:
+def _fault_row(episode: LoggedFault, step: Tree) -> Tree:
     keys = {key: value for key, value in step.items() if key != "silent"}
     is_bare = episode.entry.fault is BARE_XID
     return {

@@ -6,7 +6,7 @@ import bisect
 from collections.abc import Sequence
 
 from decaf_ctl.replay.addresses import escaped, plain_text
-from decaf_ctl.replay.incident import Episode
+from decaf_ctl.replay.incident import LoggedFault
 from decaf_ctl.replay.timeline import Event
 from decaf_model.base.durations import MAX_SECONDS, format_duration
 from decaf_model.base.errors import DecafError
@@ -56,7 +56,7 @@ def _ticks(times: Sequence[float], grain: float) -> list[float]:
     return ticks
 
 
-def fault_step(episode: Episode, clock: Clock, profile: Profile) -> Tree:
+def fault_step(episode: LoggedFault, clock: Clock, profile: Profile) -> Tree:
     entry = episode.entry
     start = clock.at(episode.events[0].seconds)
     step: Tree = {"after": format_duration(start)}
@@ -79,13 +79,13 @@ def fault_step(episode: Episode, clock: Clock, profile: Profile) -> Tree:
     return {**step, "silent": True}
 
 
-def cure_of(episode: Episode) -> str:
+def cure_of(episode: LoggedFault) -> str:
     """Return the fault's own cure, or a reboot if that is more and the driver has asked for it."""
     cure = episode.entry.cure
     return greatest([cure, REBOOT]) if episode.action == "node_reboot" else cure
 
 
-def _action_by_itself(episode: Episode, clock: Clock, profile: Profile) -> str | None:
+def _action_by_itself(episode: LoggedFault, clock: Clock, profile: Profile) -> str | None:
     """Return the action that the definition asks for by the time of the log's Xid 154."""
     age = clock.at(episode.action_seconds) - clock.at(episode.events[0].seconds)
     begun = [stage for stage in episode.entry.stages(profile) if stage.seconds <= age]

@@ -12,7 +12,7 @@ from decaf_model.node.fault import ALL
 from decaf_model.node.health import FailureMode
 from decaf_model.node.node import Node
 from decaf_model.node.records import INJECTED, SENT, SPREAD, STAGE, Injection, JournalRecord
-from decaf_model.node.work import Work
+from decaf_model.node.work import WorkEffects
 from decaf_model.spec import cuda_errors
 
 
@@ -22,7 +22,7 @@ class Strike(NamedTuple):
     gpu: int
     pid: int
     kills: bool
-    work: Work
+    work: WorkEffects
 
 
 def killed_by(node: Node, record: JournalRecord) -> set[int]:
@@ -54,12 +54,12 @@ def strikes_of(node: Node, record: JournalRecord) -> Iterator[Strike]:
 
 def _effect_on_processes(
     node: Node, index: int, record: JournalRecord, what: Injection
-) -> tuple[str, Work]:
+) -> tuple[str, WorkEffects]:
     """Return whom it kills, and what work meets."""
     stage = record.effects(node.profile)
     if stage:
         return stage.kills, stage.work
-    kills, work = NOBODY, Work()
+    kills, work = NOBODY, WorkEffects()
     if what.xid:
         meaning = codes.meaning_of(what.xid)
         kills, work = meaning.kills, meaning.work._replace(hangs=False)  # An Xid does not last.
@@ -67,7 +67,7 @@ def _effect_on_processes(
         return kills, work
     failure = FailureMode.of(node.overridden(index))
     if not failure or not failure.is_at_once:
-        return NOBODY, Work()  # Each client trips it for itself.
+        return NOBODY, WorkEffects()  # Each client trips it for itself.
     if not failure.is_of_memory:
         return EVERYONE, work
     work = work._replace(in_run=cuda_errors.ECC_UNCORRECTABLE)

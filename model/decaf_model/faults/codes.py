@@ -22,7 +22,7 @@ from decaf_model.node.definition import (
 from decaf_model.node.drivers import DriverRange, DriverRanges
 from decaf_model.node.gpu import Gpu
 from decaf_model.node.profile import Profile
-from decaf_model.node.work import Work
+from decaf_model.node.work import WorkEffects
 
 CHANNEL = "{channel}"
 
@@ -33,7 +33,7 @@ class Meaning(NamedTuple):
     xid: Xid
     kills: str
     log: tuple[LogRecord, ...] = ()
-    work: Work = Work()
+    work: WorkEffects = WorkEffects()
 
 
 def _fifth_generation(heading: str, info: int, status: int) -> str:

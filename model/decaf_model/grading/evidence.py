@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from decaf_model.node.definition import NO_SYMPTOMS, Stage, Symptoms
-from decaf_model.node.work import Work
+from decaf_model.node.work import WorkEffects
 
 COUNTER_SECONDS = 1.2  # By then a counter that climbs each second has moved.
 
@@ -34,7 +34,7 @@ def first_shown(stages: tuple[Stage, ...]) -> Stage | None:
     for stage in stages:
         has_state = stage.readings or stage.counters or stage.aer or stage.symptoms != NO_SYMPTOMS
         lasting_work = stage.work.followed_by({})
-        if has_state or is_logged(stage) or lasting_work != Work():
+        if has_state or is_logged(stage) or lasting_work != WorkEffects():
             return stage
     return None
 

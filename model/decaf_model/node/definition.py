@@ -12,7 +12,7 @@ from decaf_model.base.tree import Tree
 from decaf_model.node import fault_options
 from decaf_model.node.drivers import EVERY_DRIVER, DriverRanges, includes, ranges_of
 from decaf_model.node.gpu import Gpu, top_of
-from decaf_model.node.work import Work
+from decaf_model.node.work import WorkEffects
 from decaf_model.spec.fields import DEVICE, MASKED_BY
 
 ACTION_CHANGED = 154  # The Xid that the driver logs for each new recovery action.
@@ -182,7 +182,7 @@ class Stage(NamedTuple):
     log_on_init: tuple[LogRecord, ...] = ()
     peers: Peers | None = None
     aer: tuple[AerError, ...] = ()
-    work: Work = Work()
+    work: WorkEffects = WorkEffects()
 
     @property
     def xid(self) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from decaf_model.base.tree import Tree
 
 
-class Work(NamedTuple):
+class WorkEffects(NamedTuple):
     """The first three are CUDA error codes, or 0. A factor is the share of a rate that is left.
 
     at_start:  what new work gets while the fault lasts.
@@ -24,6 +24,6 @@ class Work(NamedTuple):
     nvlink_factor: float = 1
     ib_factor: float = 1
 
-    def followed_by(self, keys: Tree) -> Work:
+    def followed_by(self, keys: Tree) -> WorkEffects:
         """Return the next stage's, which keeps all that lasts but for the keys that it gives."""
         return self._replace(**{"in_run": 0, "for_peers": 0, **keys})

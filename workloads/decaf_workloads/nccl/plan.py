@@ -70,7 +70,7 @@ FLAGS = (
 )
 
 
-class Plan(NamedTuple):
+class NcclTestPlan(NamedTuple):
     """`factor` replaces `step_bytes` if it is above 1. A `root` of -1 is every rank in turn."""
 
     threads: int
@@ -90,7 +90,7 @@ class Plan(NamedTuple):
     has_parallel_init: bool
 
     @classmethod
-    def of(cls, line: CommandLine) -> Plan:
+    def of(cls, line: CommandLine) -> NcclTestPlan:
         if line.operands:
             raise DecafError(f"unexpected argument {quote(line.operands[0])}")
         line.integer("average", 1, high=3)

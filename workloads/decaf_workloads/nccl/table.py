@@ -6,14 +6,14 @@ import os
 
 from decaf_workloads.core.cuda import Device
 from decaf_workloads.core.notice import NOTICE
-from decaf_workloads.nccl.plan import Plan
+from decaf_workloads.nccl.plan import NcclTestPlan
 from decaf_workloads.nccl.settings import VERSION_CODE
 
 VERSION = f"nccl-tests version 2.19.6 nccl-headers={VERSION_CODE} nccl-library={VERSION_CODE}"
 _WIDTHS = (10, 12, 8, 6, 6, 7, 6, 6, 6, 7, 6, 6, 6)
 
 
-def opening(name: str, plan: Plan) -> list[str]:
+def opening(name: str, plan: NcclTestPlan) -> list[str]:
     step = f"{plan.factor}(factor)" if plan.factor > 1 else f"{plan.step_bytes}(bytes)"
     lines = [
         f"# {VERSION}",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from decaf_workloads.perftest.endpoint import Endpoint, FailedError, State
-from decaf_workloads.perftest.settings import USUAL_PORT, Settings
+from decaf_workloads.perftest.settings import USUAL_PORT, PerftestOptions
 from decaf_workloads.ranks.channel import Channel, ClosedError
 
 NO_SOCKET = " Unable to init the socket connection"
@@ -16,7 +16,7 @@ NO_EXCHANGE = " Failed to exchange data between server and clients"
 HELLO_SECONDS = 60  # Real ones, for a peer that is not this program.
 
 
-def open_socket(settings: Settings) -> socket.socket:
+def open_socket(settings: PerftestOptions) -> socket.socket:
     """Connect to the server, or as the server wait for one client."""
     line = settings.line
     port = line.integer("port", USUAL_PORT, 1, 65535)
@@ -43,7 +43,9 @@ def open_socket(settings: Settings) -> socket.socket:
 class Connection:
     """`own` and `other` are the states of the two ends, as last exchanged."""
 
-    def __init__(self, connected: socket.socket, settings: Settings, endpoint: Endpoint) -> None:
+    def __init__(
+        self, connected: socket.socket, settings: PerftestOptions, endpoint: Endpoint
+    ) -> None:
         self.channel = Channel(connected)
         self._endpoint = endpoint
         self.own = endpoint.state()

@@ -84,7 +84,7 @@ class Test(NamedTuple):
     duration: int
 
 
-class Settings(NamedTuple):
+class PerftestOptions(NamedTuple):
     """`server` is empty for the server itself. `output` is the one figure to print, if any."""
 
     test: Test
@@ -98,7 +98,7 @@ class Settings(NamedTuple):
     line: CommandLine
 
     @classmethod
-    def read(cls, name: str, line: CommandLine) -> Settings:
+    def read(cls, name: str, line: CommandLine) -> PerftestOptions:
         _, verb, kind = name.split("_")
         is_latency = kind == "lat"
         if len(line.operands) > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from decaf_model.node.adapters import AdapterHealth
-from decaf_workloads.perftest.settings import Settings
+from decaf_workloads.perftest.settings import PerftestOptions
 
 RULE = "-" * 87
 _VERBS = {"write": "RDMA_Write", "read": "RDMA_Read", "send": "Send"}
@@ -28,16 +28,16 @@ class Result(NamedTuple):
     messages: int
     seconds: float
 
-    def message_rate(self, settings: Settings) -> float:
+    def message_rate(self, settings: PerftestOptions) -> float:
         return (2 if settings.test.both_ways else 1) / self.seconds
 
-    def bandwidth(self, settings: Settings) -> float:
+    def bandwidth(self, settings: PerftestOptions) -> float:
         """Return it in the unit that the flags ask for."""
         unit = 1e9 / 8 if settings.line.has("report_gbits") else 1 << 20
         return self.size * self.message_rate(settings) / unit
 
 
-def head(settings: Settings, adapter: AdapterHealth, lid: int, other_lid: int) -> list[str]:
+def head(settings: PerftestOptions, adapter: AdapterHealth, lid: int, other_lid: int) -> list[str]:
     """Return the lines above the rows."""
     test, line = settings.test, settings.line
     kind = "Latency" if test.is_latency else "Bidirectional BW" if test.both_ways else "BW"
@@ -59,14 +59,14 @@ def head(settings: Settings, adapter: AdapterHealth, lid: int, other_lid: int) -
     return [*lines, RULE, _heading(settings)]
 
 
-def _heading(settings: Settings) -> str:
+def _heading(settings: PerftestOptions) -> str:
     if settings.test.is_latency:
         return _TIMED_LATENCY_HEADING if settings.test.duration else _LATENCY_HEADING
     unit = "Gb/sec" if settings.line.has("report_gbits") else "MiB/sec"
     return f" #bytes     #iterations    BW peak[{unit}]    BW average[{unit}]   MsgRate[Mpps]"
 
 
-def row(settings: Settings, result: Result) -> str:
+def row(settings: PerftestOptions, result: Result) -> str:
     size, messages, seconds = result
     bandwidth = result.bandwidth(settings)
     rate = result.message_rate(settings) / MEGA

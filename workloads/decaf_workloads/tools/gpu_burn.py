@@ -37,14 +37,14 @@ MIB = 1 << 20
 _FLAG = re.compile(r"-(d|tc|l|h|-help|-version)|-(stts|m|i|c)(.*)")
 
 
-class Settings(NamedTuple):
+class BurnOptions(NamedTuple):
     """`flags` has each that was given, with its value or empty text."""
 
     flags: dict[str, str]
     seconds: int | None
 
     @classmethod
-    def read(cls, arguments: list[str]) -> Settings:
+    def read(cls, arguments: list[str]) -> BurnOptions:
         flags = {}
         seconds = None
         words = iter(arguments)
@@ -78,7 +78,7 @@ class Settings(NamedTuple):
 
 
 def main(name: str, arguments: list[str]) -> int:
-    settings = Settings.read(arguments)
+    settings = BurnOptions.read(arguments)
     if settings.flags.keys() & {"h", "-help", "-version"}:
         print(notice.version_line("GPU Burn") if "-version" in settings.flags else HELP)
         return 0
@@ -97,7 +97,7 @@ def main(name: str, arguments: list[str]) -> int:
         return _burn(workload, settings, devices)
 
 
-def _burn(workload: Workload, settings: Settings, devices: list[Device]) -> int:
+def _burn(workload: Workload, settings: BurnOptions, devices: list[Device]) -> int:
     seconds = settings.seconds or USUAL_SECONDS
     if settings.seconds is None:
         print("Run length not specified in the command line. ", end="")
@@ -140,7 +140,7 @@ def _burn(workload: Workload, settings: Settings, devices: list[Device]) -> int:
     return 0
 
 
-def _take_memory(workload: Workload, settings: Settings, device: Device) -> int:
+def _take_memory(workload: Workload, settings: BurnOptions, device: Device) -> int:
     """Say how much of a device's memory the test takes, and return that."""
     free_bytes = workload.free_bytes(device)
     size = settings.memory_bytes(free_bytes)

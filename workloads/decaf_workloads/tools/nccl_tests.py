@@ -17,7 +17,7 @@ from decaf_workloads.core.flags import CommandLine, NotModelledError, help_text,
 from decaf_workloads.core.workload import Load, TimedOutError, Workload
 from decaf_workloads.nccl import settings, table
 from decaf_workloads.nccl.communicator import REMOTE_ERROR, Communicator, NcclError
-from decaf_workloads.nccl.plan import FLAGS, TYPE_SIZES, Plan
+from decaf_workloads.nccl.plan import FLAGS, TYPE_SIZES, NcclTestPlan
 from decaf_workloads.ranks.group import RankGroup, RankLostError
 
 NAMES = (
@@ -66,7 +66,7 @@ class Series(NamedTuple):
 class CollectiveTest:
     """One process's part in a test. Only that of rank 0 prints the table."""
 
-    def __init__(self, name: str, plan: Plan, workload: Workload, group: RankGroup) -> None:
+    def __init__(self, name: str, plan: NcclTestPlan, workload: Workload, group: RankGroup) -> None:
         self._name = name
         self._plan = plan
         self._workload = workload
@@ -244,7 +244,7 @@ def main(name: str, arguments: list[str]) -> int:
     if line.has("version"):
         print(notice.version_line(table.VERSION))
         return 0
-    plan = Plan.of(line)
+    plan = NcclTestPlan.of(line)
     if plan.min_bytes > plan.max_bytes:
         sizes = f"{plan.min_bytes} > {plan.max_bytes}"
         print(f"invalid sizes for 'minbytes' and 'maxbytes': {sizes}", file=sys.stderr)

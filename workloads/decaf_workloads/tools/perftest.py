@@ -16,7 +16,7 @@ from decaf_workloads.core.workload import Workload
 from decaf_workloads.perftest import table
 from decaf_workloads.perftest.connection import NO_EXCHANGE, Connection, open_socket
 from decaf_workloads.perftest.endpoint import Endpoint, FailedError
-from decaf_workloads.perftest.settings import FLAGS, Settings
+from decaf_workloads.perftest.settings import FLAGS, PerftestOptions
 from decaf_workloads.perftest.table import Result
 from decaf_workloads.ranks.channel import ClosedError
 
@@ -39,7 +39,11 @@ class Client:
     """It does the test, at the pace of the slower end, and tells the server the results."""
 
     def __init__(
-        self, workload: Workload, settings: Settings, endpoint: Endpoint, connection: Connection
+        self,
+        workload: Workload,
+        settings: PerftestOptions,
+        endpoint: Endpoint,
+        connection: Connection,
     ) -> None:
         self._workload = workload
         self._settings = settings
@@ -149,7 +153,7 @@ def main(name: str, arguments: list[str]) -> int:
         usage = help_text(f"Usage: {name} [FLAGS] as the server, or {name} [FLAGS] SERVER", FLAGS)
         print(usage if line.has("help") else notice.version_line("Version: 6.29"))
         return 0
-    settings = Settings.read(name, line)
+    settings = PerftestOptions.read(name, line)
     with Workload(name) as workload:
         # A script takes all that --output prints for the figure.
         print(notice.NOTICE, file=sys.stderr if settings.output else sys.stdout)
@@ -164,7 +168,7 @@ def main(name: str, arguments: list[str]) -> int:
     return 0
 
 
-def _run(workload: Workload, settings: Settings) -> None:
+def _run(workload: Workload, settings: PerftestOptions) -> None:
     endpoint = Endpoint(workload, settings.line)
     lines = endpoint.use_gpu(settings.line, settings.test.sizes[-1])
     with open_socket(settings) as connected:

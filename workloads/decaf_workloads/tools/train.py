@@ -40,7 +40,7 @@ class NanLossError(RuntimeError):
     """The text is what Megatron-LM says."""
 
 
-class Plan(NamedTuple):
+class TrainingPlan(NamedTuple):
     steps: int
     checkpoint: Checkpoint | None
     checkpoint_interval: int
@@ -73,7 +73,7 @@ def _collective_share(line: CommandLine) -> float:
     return share
 
 
-def _plan_of(line: CommandLine) -> Plan:
+def _plan_of(line: CommandLine) -> TrainingPlan:
     if line.operands:
         raise DecafError(f"it takes only flags, and got {quote(line.operands[0])}")
     folder = line.values.get("checkpoint-dir")
@@ -81,7 +81,7 @@ def _plan_of(line: CommandLine) -> Plan:
         raise DecafError("expected a folder, got nothing", "--checkpoint-dir")
     if line.has("checkpoint-interval") and not folder:
         raise DecafError("it needs --checkpoint-dir", "--checkpoint-interval")
-    return Plan(
+    return TrainingPlan(
         line.integer("steps", STEPS, low=1),
         Checkpoint(folder) if folder else None,
         line.integer("checkpoint-interval", CHECKPOINT_STEPS, low=1),
@@ -116,7 +116,7 @@ def _save(job: TrainingJob, checkpoint: Checkpoint, number: int) -> None:
     _log(job, f"saved step {number}")
 
 
-def _train(job: TrainingJob, plan: Plan) -> None:
+def _train(job: TrainingJob, plan: TrainingPlan) -> None:
     _log(job, notice.NOTICE)
     _log(job, f"ranks {job.world_size} | gpus {job.gpu_count}")
     done = _resume(job, plan.checkpoint) if plan.checkpoint else 0
