@@ -64,7 +64,7 @@ def test_every_tool_of_the_full_tier():
         "ibv_devices; sminfo; ibnetdiscover; iblinkinfo; perfquery -x; ibqueryerrors;"
         " ibping -f -c 3 $(lid mlx5_1); ibping -f -c 3 -G $(ibstat -p mlx5_1)"
     )
-    guids = re.findall(r"mlx5_\d\s+(\w{16})", shown)
+    guids = sorted(re.findall(r"mlx5_\d\s+(\w{16})", shown))  # It lists them as readdir does.
     assert sorted(re.findall(r"caguid=0x(\w+)", shown)) == guids != []
     assert shown.count("3 received, 0% packet loss") == 2
     for text in ("SMINFO_MASTER", "4xNDR", '"node-a mlx5_1"', "PortXmitData", "0 bad nodes found"):
