@@ -121,6 +121,34 @@ def test_the_other_files(read):
     assert times(read(drains=DRAINS)[0].outages) == [(110.29, 210.5)]
 
 
+def test_what_slurmdbd_gave_after_a_drill(read):
+    """The output of Slurm 24.11.5 with the times moved. Its slurmctld.log gives those expected.
+
+    The open event comes first, and a reboot is a row of its own within the drain.
+    """
+    events = """\
+Cluster|NodeName|TimeStart|TimeEnd|State|Reason|User
+lab||2026-05-28T22:26:59|Unknown||Cluster Registered TRES|
+lab|gpu-2|2026-05-28T22:29:05|Unknown|DRAIN|replace: GPU 1 has 25% of the best rate in gpu_burn|root(0)
+lab|gpu-2|2026-05-28T22:28:52|2026-05-28T22:28:56|DRAIN|health: Xid 120 on 0000:64:00|slurm(64030)
+lab|gpu-2|2026-05-28T22:28:56|2026-05-28T22:29:05|BOOT^|health: Xid 120 on 0000:64:00 : reboot issued|slurm(64030)
+lab|gpu-3|2026-05-28T22:29:06|2026-05-28T22:29:10|DRAIN|health: Xid 48 on 0000:86:00|slurm(64030)
+"""
+    sacct = """\
+JobIDRaw|NodeList|Start|End|State|AllocTRES
+4|gpu-[1-3]|2026-05-28T22:28:43|2026-05-28T22:28:52|FAILED|billing=3,cpu=3,gres/gpu=24,mem=3M,node=3
+5|gpu-[1,3-4]|2026-05-28T22:28:52|2026-05-28T22:29:06|FAILED|billing=3,cpu=3,gres/gpu=24,mem=3M,node=3
+6|gpu-[1,3-4]|2026-05-28T22:29:11|2026-05-28T22:29:25|COMPLETED|billing=3,cpu=3,gres/gpu=24,mem=3M,node=3
+"""
+    hosts = {**HOSTS, "gpu-3": journal([], number=3), "gpu-4": journal([], number=4)}
+    result = score(hosts, None, more=read(slurm_events=events, slurm_sacct=sacct), now=3000)
+    assert [(row["host"], row["start"], row["end"]) for row in result["outages"]] == [
+        ("gpu-2", "2026-05-28T20:28:52.000Z", None),
+        ("gpu-3", "2026-05-28T20:29:06.000Z", "2026-05-28T20:29:10.000Z"),
+    ]
+    assert [row["state"] for row in result["jobs"]] == ["failed", "failed", "completed"]
+
+
 def test_sources_combine(read):
     result = score(HOSTS, None, more=read(**SAMPLES), now=3000)
     assert [(row["job"], row["state"]) for row in result["jobs"]] == [
