@@ -130,6 +130,9 @@ def test_a_full_folder_loses_the_records_of_the_user_with_the_most(tmp_path, mon
     assert (owners.count(0), len(owners) <= 10) == (2, True)
     assert "were deleted, as a host keeps 10" in warnings[0]
     assert log.history(read_clock(), pytest.fail, "2999-01-01T00:00:00Z").missing_until is None
+    os.utime(tmp_path / "work/pruned", (1e9, 1e9))
+    last_gap = "2001-09-09T01:46:40.000Z"
+    assert log.history(read_clock(), ignore, last_gap).missing_until == last_gap
 
 
 @pytest.mark.parametrize("loss", ["damaged", "deleted"])

@@ -154,14 +154,15 @@ class WorkLog:
                 entries.append(entry)
         # After the records, so that none can be deleted unnoticed between the two readings.
         pruned_until = _last_change(os.path.join(self.folder, _PRUNED_MARK))
-        if pruned_until > cutoff:
+        if pruned_until and pruned_until >= cutoff:
             warn(
                 f"some records of work up to {format_instant(pruned_until)} were deleted,"
                 f" as a host keeps {MAX_RECORDS}"
             )
         last_gap = max(last_gap, pruned_until)
         entries.sort(key=lambda entry: entry["start"])
-        return WorkHistory(entries, format_instant(last_gap) if last_gap > cutoff else None)
+        has_gap = last_gap and last_gap >= cutoff
+        return WorkHistory(entries, format_instant(last_gap) if has_gap else None)
 
     def _names(self) -> list[str]:
         try:
@@ -192,8 +193,10 @@ class WorkLog:
 
     def _mark_pruned(self, until: float) -> None:
         path = os.path.join(self.folder, _PRUNED_MARK)
-        until = max(until, _last_change(path))
-        files.write(path, b"")
+        if os.path.exists(path):
+            until = max(until, os.stat(path).st_mtime)
+        else:
+            files.write(path, b"")
         os.utime(path, (until, until))
 
 
