@@ -17,7 +17,7 @@ from support.tools import GO_NVML, go_module, require
 
 LONGEST_FIRST = (
     "[vm]",
-    "[slurm]",  # It mostly waits, so others have the CPU meanwhile.
+    "[slurm]",
     "[containers]",
     "[kubernetes]",
     "[drill]",
